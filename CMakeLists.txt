@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(shardfeed VERSION 0.1.0 DESCRIPTION "Streams training batches from HDF5 files" LANGUAGES C CXX)
+
+option(SHARDFEED_DEVELOPER "Build the tests and the target tidy" OFF)
+set(SHARDFEED_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(common)
+add_subdirectory(proto)
+add_subdirectory(server)
+add_subdirectory(client)
+add_custom_target(programs)
+add_dependencies(programs shardfeed-server shardfeed_command shardfeed)
+
+if(SHARDFEED_DEVELOPER)
+  enable_testing()
+  add_subdirectory(tests)
+  shardfeed_add_tidy_target()
+endif()

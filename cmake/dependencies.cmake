@@ -1,0 +1,26 @@
+# Everything comes from the system. Nothing is vendored or downloaded.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(tomlplusplus CONFIG REQUIRED)
+
+# gRPC's CMake package demands plug-ins for every language, which distributions split off.
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
+find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+pkg_search_module(hdf5 REQUIRED IMPORTED_TARGET hdf5-serial>=1.10.5 hdf5>=1.10.5)
+pkg_get_variable(HDF5_PLUGIN_FOLDER ${hdf5_MODULE_NAME} PluginDir)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd)
+find_library(SZIP_LIBRARY sz REQUIRED)  # From libaec, which has no package file.
+
+if(SHARDFEED_DEVELOPER)
+  find_package(GTest CONFIG REQUIRED)
+  find_package(rapidcheck CONFIG REQUIRED)
+  find_program(CLANG_TIDY clang-tidy)
+endif()

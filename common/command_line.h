@@ -1,0 +1,49 @@
+// What both programs do with CLI11.
+#ifndef SHARDFEED_COMMON_COMMAND_LINE_H_
+#define SHARDFEED_COMMON_COMMAND_LINE_H_
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "common/text.h"
+
+namespace shardfeed {
+
+// Adds an option whose text `parse` turns into a StatusOr. CLI11's own numbers take "010" for 8 and "-1" for 2^64 - 1.
+template <typename T, typename Parse>
+CLI::Option* AddParsed(CLI::App& app, const std::string& name, const std::string& placeholder, T& out, Parse parse,
+                       const std::string& help) {
+  const auto assign = [name, &out, parse](const std::string& text) {
+    auto parsed = parse(text);
+    if (!parsed.ok()) throw CLI::ValidationError(name, std::string(parsed.status().message()));
+    out = *std::move(parsed);
+  };
+  return app.add_option_function<std::string>(name, assign, help)->type_name(placeholder)->take_last();
+}
+
+// Returns the exit code if the program should end: after --help, --version, or a mistake, which gets one line.
+inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
+  // gRPC's own log would add lines to an error that already has its one.
+  setenv("GRPC_VERBOSITY", "NONE", 0);
+  const std::string version = app.get_name() + " " SHARDFEED_VERSION;
+  app.set_version_flag("--version", version, "Print the version and exit");
+  for (CLI::App* command : app.get_subcommands({}))
+    command->set_version_flag("--version", version, "Print the version and exit");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::string message = Printable(error.what());
+    std::cerr << app.get_name() << ": " << message << (message.find(';') == std::string::npos ? "; see --help" : "")
+              << "\n";
+    return 2;
+  }
+  return std::nullopt;
+}
+
+}  // namespace shardfeed
+
+#endif  // SHARDFEED_COMMON_COMMAND_LINE_H_

@@ -1,0 +1,80 @@
+// How a request shapes a dataset's samples. docs/views.md has the details.
+#ifndef SHARDFEED_VIEW_H_
+#define SHARDFEED_VIEW_H_
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardfeed/dtype.h"
+
+namespace shardfeed {
+
+// Cuts consecutive rows into samples. What is left out is as the dataset has it, or else as the comment says.
+struct Window {
+  std::optional<uint64_t> length;      // Rows in a window.
+  std::optional<uint64_t> stride;      // From one window's first row to the next one's; 1.
+  std::optional<uint64_t> step;        // From one row of a window to the next; 1.
+  std::optional<uint64_t> pad_before;  // Copies of the first row that windows may reach into; 0.
+  std::optional<uint64_t> pad_after;   // And of the last; 0.
+
+  auto operator<=>(const Window&) const = default;
+};
+
+// How samples of differing shape become one tensor. Their own sizes come in NAME_lengths.
+struct Padding {
+  bool flat = false;  // No padding: the samples end to end, and NAME_offsets in place of NAME_lengths.
+  double value = 0;
+  bool left = false;
+  uint64_t multiple = 1;             // Pad to a multiple of this,
+  std::optional<uint64_t> length;    // or to this, and not to the batch's longest.
+  std::optional<uint64_t> truncate;  // Keep at most this many, from the start.
+
+  bool operator==(const Padding&) const = default;
+};
+
+// What is done to one field, in the order of the members.
+struct FieldView {
+  // The field's part of each window, counted in the window's rows.
+  std::optional<uint64_t> window_offset;
+  std::optional<uint64_t> window_length;
+
+  // Indexes into one sample as numpy writes them, such as "0:3, ::2" or ":, [4, 1, 7]".
+  std::string slice;
+
+  // Applies each file's scale_factor, add_offset and _FillValue.
+  bool unpack = false;
+
+  // A value that does not fit is an error. Rows of uint8 may be cast to kBytes.
+  std::optional<DType> cast;
+
+  // In place of the view's.
+  std::optional<Padding> padding;
+
+  // Add NAME_mask, which is true for tokens, and NAME_positions, which counts them from padding_idx + 1 and holds
+  // padding_idx elsewhere. Stored values that equal padding_idx are padding too. If it is left out it is the padding's
+  // value, and only a field of fixed shape is searched for it.
+  bool mask = false;
+  bool positions = false;
+  std::optional<int64_t> padding_idx;
+
+  std::string rename;
+};
+
+struct View {
+  std::vector<std::string> fields;               // Empty for all.
+  std::map<std::string, FieldView> field_views;  // By the name that the dataset gives the field.
+  std::string subset;                            // One that the dataset declares.
+  Window window;
+  Padding padding;
+
+  // Adds source_file, source_object and source_row, which say where each sample starts.
+  bool sources = false;
+};
+
+}  // namespace shardfeed
+
+#endif  // SHARDFEED_VIEW_H_

@@ -1,0 +1,19 @@
+// Shuffles and tails as users spell them.
+#ifndef SHARDFEED_COMMON_ORDER_NAMES_H_
+#define SHARDFEED_COMMON_ORDER_NAMES_H_
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "shardfeed/order.h"
+
+namespace shardfeed {
+
+absl::string_view ShuffleName(Shuffle shuffle);
+absl::StatusOr<Shuffle> ParseShuffle(absl::string_view name);
+
+absl::string_view TailName(Tail tail);
+absl::StatusOr<Tail> ParseTail(absl::string_view name);
+
+}  // namespace shardfeed
+
+#endif  // SHARDFEED_COMMON_ORDER_NAMES_H_

@@ -1,0 +1,18 @@
+# Each library may use only those above it.
+shardfeed_library(shardfeed_base base shardfeed_common PkgConfig::xxhash spdlog::spdlog)
+shardfeed_library(shardfeed_plan plan shardfeed_base)
+shardfeed_library(shardfeed_storage storage shardfeed_base)
+
+shardfeed_library(shardfeed_format format shardfeed_storage absl::inlined_vector PkgConfig::codecs PkgConfig::deflate
+                  ${SZIP_LIBRARY})
+set_source_files_properties(format/helper_pool.cc PROPERTIES COMPILE_DEFINITIONS
+  "SHARDFEED_HDF5_VERSION=\"${hdf5_VERSION}\";SHARDFEED_HDF5_PLUGIN_FOLDER=\"${HDF5_PLUGIN_FOLDER}\"")
+
+shardfeed_library(shardfeed_hdf5 format/hdf5 shardfeed_format PkgConfig::hdf5)
+target_compile_definitions(shardfeed_hdf5 PRIVATE H5_USE_110_API)
+
+shardfeed_library(shardfeed_catalog catalog shardfeed_format shardfeed_plan)
+shardfeed_library(shardfeed_batch batch shardfeed_catalog)
+shardfeed_library(shardfeed_stream stream shardfeed_batch)
+shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto ${GRPC_REFLECTION_LIBRARY})
+shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_hdf5 CLI11::CLI11 tomlplusplus::tomlplusplus)

@@ -1,0 +1,15 @@
+// The daemon's log, on standard error. Thread-safe.
+#ifndef SHARDFEED_SERVER_BASE_LOG_H_
+#define SHARDFEED_SERVER_BASE_LOG_H_
+
+#include "absl/strings/string_view.h"
+
+namespace shardfeed::server {
+
+void LogInfo(absl::string_view message);
+void LogWarning(absl::string_view message);
+void LogError(absl::string_view message);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BASE_LOG_H_

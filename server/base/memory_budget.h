@@ -1,0 +1,59 @@
+#ifndef SHARDFEED_SERVER_BASE_MEMORY_BUDGET_H_
+#define SHARDFEED_SERVER_BASE_MEMORY_BUDGET_H_
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+namespace shardfeed::server {
+
+// The books of --memory. It allocates nothing: holders of reservations and the block cache keep to its figures.
+// Thread-safe, and must outlive its reservations.
+class MemoryBudget {
+ public:
+  enum class Use {
+    kPrivate,  // The holder allocates these bytes itself, so the cache shrinks by as many.
+    kCached,   // Room that the cache must keep.
+  };
+
+  // Gives its bytes back when destroyed. Move-only.
+  class Reservation {
+   public:
+    Reservation() = default;
+    Reservation(Reservation&& other) noexcept { *this = std::move(other); }
+    Reservation& operator=(Reservation&& other) noexcept;
+    ~Reservation();
+
+    uint64_t bytes() const { return bytes_; }
+
+   private:
+    friend class MemoryBudget;
+    MemoryBudget* budget_ = nullptr;
+    Use use_ = Use::kPrivate;
+    uint64_t bytes_ = 0;
+  };
+
+  explicit MemoryBudget(uint64_t total) : total_(total) {}
+
+  // Empty if the bytes do not fit beside the other reservations.
+  std::optional<Reservation> Reserve(Use use, uint64_t bytes);
+
+  uint64_t total() const { return total_; }
+  uint64_t reserved() const;
+
+  // The most that the cache may hold now.
+  uint64_t cache_room() const;
+
+ private:
+  uint64_t& Account(Use use) { return use == Use::kPrivate ? private_ : cached_; }
+
+  const uint64_t total_;
+  mutable std::mutex mutex_;
+  uint64_t private_ = 0;
+  uint64_t cached_ = 0;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BASE_MEMORY_BUDGET_H_
