@@ -1,0 +1,104 @@
+#include "server/plan/origin.h"
+
+#include <algorithm>
+
+#include "common/order_names.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/hash.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr absl::string_view kWayOut = "start an epoch afresh with --epoch in place of the state";
+
+absl::StatusOr<IdRange> ResolveRange(const OrderRequest& request, uint64_t samples) {
+  if (samples == 0)
+    return FailedPrecondition("it has no samples; serve files that have rows, or choose another subset");
+  if (request.skip_samples >= samples) {
+    return InvalidArgument("skipping ", FormatCount(request.skip_samples), " of ", CountOf(samples, "sample"),
+                           " leaves none; lower --skip-samples");
+  }
+  if (request.max_samples == 0) return InvalidArgument("--max-samples is 0, which leaves no sample; raise it");
+  return IdRange{request.skip_samples, std::min(samples - request.skip_samples, request.max_samples.value_or(samples))};
+}
+
+std::optional<uint64_t> Find(const OrderHashes& hashes, OrderInput input) {
+  const auto found = hashes.find(input);
+  return found == hashes.end() ? std::nullopt : std::optional(found->second);
+}
+
+absl::Status CheckAgreement(const Origin& ours, const State& stored) {
+  const auto differs = [&](OrderInput input) { return Find(ours.state.hashes, input) != Find(stored.hashes, input); };
+  if (differs(OrderInput::kFingerprint)) {
+    return FailedPrecondition("the state is from other data: the fingerprint of the files differs; serve the files ",
+                              "that it was saved with, or ", kWayOut);
+  }
+  if (differs(OrderInput::kWindow)) {
+    return FailedPrecondition("the state was saved with another window; repeat its --window, or ", kWayOut);
+  }
+  if (differs(OrderInput::kSubset)) {
+    return FailedPrecondition("the state was saved with another subset; repeat its --subset, or ", kWayOut);
+  }
+  if (differs(OrderInput::kSampleRange)) {
+    return FailedPrecondition("the state was saved with another sample range; repeat its --skip-samples and ",
+                              "--max-samples, or ", kWayOut);
+  }
+  if (ours.state.hashes != stored.hashes) {
+    return FailedPrecondition("the state depends on a setting that this daemon lacks; upgrade it, or ", kWayOut);
+  }
+  std::optional<Difference> difference = FirstDifference(ours.spec, {ours.spec.range, stored.seed, stored.settings});
+  if (!difference && ours.state.cursor.epoch != stored.cursor.epoch) {
+    difference = {"epoch", absl::StrCat(ours.state.cursor.epoch), absl::StrCat(stored.cursor.epoch)};
+  }
+  if (difference) {
+    return FailedPrecondition("the request has ", difference->setting, " ", difference->ours, " but its state has ",
+                              difference->theirs, "; leave the setting out, or ", kWayOut);
+  }
+  if (stored.cursor.position >= ours.spec.range.count) {
+    return InvalidArgument("the state is damaged: its position lies past the end of the epoch; ", kWayOut);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDefaults& dataset) {
+  State base{.settings = dataset.settings};
+  if (request.state) {
+    SF_ASSIGN_OR_RETURN(base, DecodeState(*request.state));
+  }
+  const ShuffleSettings settings{request.shuffle.value_or(base.settings.shuffle),
+                                 request.shuffle_bytes.value_or(base.settings.shuffle_bytes),
+                                 request.lanes.value_or(base.settings.lanes)};
+  SF_RETURN_IF_ERROR(settings.Validate());
+  SF_ASSIGN_OR_RETURN(const IdRange range, ResolveRange(request, dataset.samples));
+
+  Origin origin;
+  origin.spec = {range, request.seed.value_or(base.seed), settings.Normalized()};
+  origin.state = {origin.spec.seed,
+                  origin.spec.settings,
+                  {request.epoch.value_or(base.cursor.epoch), base.cursor.position},
+                  dataset.hashes};
+  if (range.count != dataset.samples) {
+    origin.state.hashes[OrderInput::kSampleRange] = StableHash().AddNumber(range.first).AddNumber(range.count).value();
+  }
+  if (request.state) SF_RETURN_IF_ERROR(CheckAgreement(origin, base));
+  return origin;
+}
+
+std::optional<Difference> FirstDifference(const OrderSpec& ours, const OrderSpec& theirs) {
+  const ShuffleSettings& a = ours.settings;
+  const ShuffleSettings& b = theirs.settings;
+  if (ours.seed != theirs.seed) return Difference{"seed", absl::StrCat(ours.seed), absl::StrCat(theirs.seed)};
+  if (a.shuffle != b.shuffle) {
+    return Difference{"shuffle", Quoted(ShuffleName(a.shuffle)), Quoted(ShuffleName(b.shuffle))};
+  }
+  if (a.shuffle_bytes != b.shuffle_bytes) {
+    return Difference{"shuffle_bytes (--shuffle-bytes)", SizeSetting(a.shuffle_bytes), SizeSetting(b.shuffle_bytes)};
+  }
+  if (a.lanes != b.lanes) return Difference{"lanes", absl::StrCat(a.lanes), absl::StrCat(b.lanes)};
+  return std::nullopt;
+}
+
+}  // namespace shardfeed::server
