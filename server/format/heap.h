@@ -1,0 +1,31 @@
+// Variable-length values, which an array refers to and HDF5's global heap holds.
+#ifndef SHARDFEED_SERVER_FORMAT_HEAP_H_
+#define SHARDFEED_SERVER_FORMAT_HEAP_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/format/helper_pool.h"
+#include "server/format/indexed_file.h"
+
+namespace shardfeed::server {
+
+// The stored bytes of the values that `references` point to, each of which is `member` within an element that was
+// read from the array. Errors name the array.
+absl::StatusOr<std::vector<std::string>> ReadHeapValues(const ArrayRef& ref, const Member& member,
+                                                        std::span<const std::byte* const> references,
+                                                        HelperPool& helpers);
+
+// How many numbers or characters each of those values has. Reads no value unless the array needs a helper.
+absl::StatusOr<std::vector<uint64_t>> ReadHeapLengths(const ArrayRef& ref, const Member& member,
+                                                      std::span<const std::byte* const> references,
+                                                      HelperPool& helpers);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_FORMAT_HEAP_H_

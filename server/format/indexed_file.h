@@ -1,0 +1,65 @@
+#ifndef SHARDFEED_SERVER_FORMAT_INDEXED_FILE_H_
+#define SHARDFEED_SERVER_FORMAT_INDEXED_FILE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/format/index.h"
+#include "server/storage/source.h"
+
+namespace shardfeed::server {
+
+// A file's chunk table, where it is too large to keep in memory. Thread-safe.
+class ChunkTable {
+ public:
+  virtual ~ChunkTable() = default;
+  virtual absl::StatusOr<Chunk> At(uint64_t place) const = 0;
+};
+
+// Immutable.
+struct IndexedFile {
+  std::shared_ptr<const Source> source;
+  uint64_t identity = 0;  // A hash of the source's name and version.
+  FileIndex index;
+  std::unique_ptr<const ChunkTable> chunk_table;  // Stands in for index.chunks, if set.
+
+  // Nothing if the chunk was never written.
+  absl::StatusOr<std::optional<Chunk>> FindChunk(const Array& array, uint64_t number) const;
+};
+
+// A file that an array's elements lie in, other than its own.
+struct OtherFile {
+  std::shared_ptr<const Source> source;
+  bool holds_elements = true;  // Or else it only has a link on the way to them.
+};
+
+struct OtherFiles {
+  // By the name that is stored for external storage, or that libhdf5 asks for when it reads a virtual dataset.
+  std::map<std::string, OtherFile> by_name;
+  uint64_t identity = 0;  // A hash of their names and versions.
+};
+
+// An array that can be read. What it points to is kept alive by the dataset.
+struct ArrayRef {
+  const IndexedFile* file = nullptr;
+  const Array* array = nullptr;
+  const OtherFiles* others = nullptr;
+
+  // With the array's number, the same only for the same elements.
+  uint64_t files_identity() const { return others == nullptr ? file->identity : file->identity + others->identity; }
+  uint64_t number() const { return array - file->index.arrays.data(); }
+
+  const Shape& shape() const { return array->shape; }
+  const Encoding& encoding() const { return file->index.encodings[array->encoding]; }
+};
+
+// "FILE: 'PATH'", to start an error with. Slow: it searches the file for the array.
+std::string Describe(const ArrayRef& ref);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_FORMAT_INDEXED_FILE_H_

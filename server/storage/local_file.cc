@@ -1,0 +1,141 @@
+#include "server/storage/local_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/posix_io.h"
+
+namespace shardfeed::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Reading through a gap up to this size costs less than another system call.
+constexpr size_t kLargestGap = 1024;
+constexpr size_t kMostVectors = 256;
+
+absl::Status CannotOpen(const std::string& path, int error) {
+  const std::string what = absl::StrCat(Printable(path), ": ", ErrnoText(error));
+  if (error == ENOENT || error == ENOTDIR) return NotFound(what, "; check the path");
+  if (error == EMFILE || error == ENFILE) return ResourceExhausted(what, "; raise the limit on open files");
+  return FailedPrecondition(what, "; let the daemon's user read the file");
+}
+
+// Reads the first range, and those that follow it closely, in one call. Returns how many, or 0 with errno set.
+size_t ReadNeighbours(int descriptor, std::span<const ByteRange> ranges) {
+  std::array<std::byte, kLargestGap> gap;
+  std::array<iovec, kMostVectors> vectors;
+  size_t used = 0;
+  size_t taken = 0;
+  uint64_t end = ranges[0].offset;
+  for (; taken < ranges.size() && used + 2 <= vectors.size(); ++taken) {
+    const ByteRange& range = ranges[taken];
+    if (range.offset < end || range.offset - end > kLargestGap) break;
+    if (range.offset > end) vectors[used++] = {gap.data(), range.offset - end};
+    vectors[used++] = {range.out.data(), range.out.size()};
+    end = range.offset + range.out.size();
+  }
+  const auto first = static_cast<off_t>(ranges[0].offset);
+  if (taken > 1 &&
+      preadv(descriptor, vectors.data(), static_cast<int>(used), first) == static_cast<off_t>(end) - first) {
+    return taken;
+  }
+  return ReadAllAt(descriptor, ranges[0].offset, ranges[0].out) ? 1 : 0;
+}
+
+class LocalFile : public Source {
+ public:
+  LocalFile(std::string path, const struct stat& info, DescriptorPool& pool)
+      : path_(std::move(path)), size_(info.st_size), modified_(info.st_mtim), changed_(info.st_ctim), pool_(pool) {}
+  ~LocalFile() override { pool_.Erase(this); }
+
+  const std::string& name() const override { return path_; }
+  uint64_t size() const override { return size_; }
+
+  // The change time catches a file that was rewritten and given its old modification time.
+  std::string version() const override {
+    return absl::StrCat(size_, " ", modified_.tv_sec, ".", modified_.tv_nsec, " ", changed_.tv_sec, ".",
+                        changed_.tv_nsec);
+  }
+
+  absl::Status Read(std::span<const ByteRange> ranges) const override {
+    SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Descriptor> file, Open());
+    int error = 0;
+    while (!ranges.empty() && error == 0) {
+      const size_t taken = ReadNeighbours(file->get(), ranges);
+      if (taken == 0) error = errno;
+      ranges = ranges.subspan(taken);
+    }
+    // Afterwards, because a writer sets the modification time before it changes a byte.
+    struct stat info {};
+    if (fstat(file->get(), &info) != 0) error = errno;
+    if (info.st_mode != 0 && !IsThisVersion(info)) return Changed("changed");
+    if (error == 0) return absl::OkStatus();
+    if (error == ENODATA) {
+      return DataLoss(Printable(path_), ": the file is truncated or damaged: it has data at byte ",
+                      FormatCount(ranges[0].offset), " that runs past its end; restore it from a good copy");
+    }
+    pool_.Erase(this);  // A stale network handle is mended by opening the file again.
+    return DataLoss(Printable(path_), ": reading failed: ", ErrnoText(error), "; check its disk or mount");
+  }
+
+  absl::Status CheckUnchanged(Clock::time_point since) const override {
+    if (checked_.load(std::memory_order_relaxed) > since) return absl::OkStatus();
+    const Clock::time_point now = Clock::now();
+    struct stat info {};
+    if (stat(path_.c_str(), &info) != 0) return Lost(errno);
+    if (!IsThisVersion(info)) return Changed("changed");
+    checked_.store(now, std::memory_order_relaxed);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const override {
+    if (std::shared_ptr<const Descriptor> open = pool_.Find(this)) return open;
+    Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat info {};
+    if (!file.valid() || fstat(file.get(), &info) != 0) return Lost(errno);
+    if (!IsThisVersion(info)) return Changed("changed");
+    auto shared = std::make_shared<const Descriptor>(std::move(file));
+    pool_.Insert(this, shared);
+    return shared;
+  }
+
+ private:
+  // Not the change time, which chmod or a new hard link moves too.
+  bool IsThisVersion(const struct stat& info) const {
+    return static_cast<uint64_t>(info.st_size) == size_ && info.st_mtim.tv_sec == modified_.tv_sec &&
+           info.st_mtim.tv_nsec == modified_.tv_nsec;
+  }
+
+  absl::Status Changed(absl::string_view how) const {
+    return FailedPrecondition(Printable(path_), ": the file ", how,
+                              " while it was being served; restart the daemon to serve the files as they are now");
+  }
+
+  absl::Status Lost(int error) const { return error == ENOENT ? Changed("was removed") : CannotOpen(path_, error); }
+
+  const std::string path_;
+  const uint64_t size_;
+  const timespec modified_;
+  const timespec changed_;
+  DescriptorPool& pool_;
+  mutable std::atomic<Clock::time_point> checked_{};
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Source>> OpenLocalFile(const std::string& path, DescriptorPool& pool) {
+  struct stat info {};
+  if (stat(path.c_str(), &info) != 0 || access(path.c_str(), R_OK) != 0) return CannotOpen(path, errno);
+  if (!S_ISREG(info.st_mode)) return InvalidArgument(Printable(path), ": not a regular file; name a file on disk");
+  return std::make_shared<const LocalFile>(path, info, pool);
+}
+
+}  // namespace shardfeed::server
