@@ -1,0 +1,95 @@
+#ifndef SHARDFEED_SERVER_CATALOG_FILE_SET_H_
+#define SHARDFEED_SERVER_CATALOG_FILE_SET_H_
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "server/base/thread_pool.h"
+#include "server/catalog/index_store.h"
+
+namespace shardfeed::server {
+
+// A group or an array.
+struct Node {
+  const IndexedFile* file = nullptr;
+  const Group* group = nullptr;
+  const Array* array = nullptr;
+
+  static Node Root(const IndexedFile& file) { return {&file, file.index.groups.data(), nullptr}; }
+
+  std::span<const Entry> children() const;
+  std::span<const Entry> attributes() const;
+  std::optional<Node> Attribute(absl::string_view name) const;
+
+  // Of an array.
+  const Encoding& encoding() const { return file->index.encodings[array->encoding]; }
+};
+
+// What a path leads to. Past an array, the rest of it may name a member.
+struct Found {
+  Node node;
+  std::string rest;
+};
+
+// How far the indexing of a dataset's files has got.
+struct IndexProgress {
+  std::atomic<uint64_t> files = 0;
+  std::atomic<uint64_t> files_done = 0;
+  std::atomic<uint64_t> items = 0;  // Objects, attributes and chunks that helpers have reported.
+};
+
+// The files of one dataset, and those that they point to. It follows links, and keeps alive what it hands out.
+// Errors give the cause and the way out; callers add what they were looking for. One thread at a time.
+class FileSet {
+ public:
+  explicit FileSet(IndexStore& store) : store_(store) {}
+
+  // Each also allows whatever lies in or below a file's folder. Errors name the file.
+  const IndexedFile* Add(std::shared_ptr<const IndexedFile> file);
+  absl::StatusOr<std::vector<const IndexedFile*>> AddAll(const std::vector<std::string>& paths, ThreadPool& threads,
+                                                         IndexProgress& progress);
+
+  void AllowFolder(const std::filesystem::path& folder);
+
+  // Nothing if a name on the way does not exist. A link that leads nowhere is an error.
+  absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path);
+  absl::StatusOr<Node> Follow(Node group, const Entry& child);
+
+  // Checks that an array can be read, as far as can be known without reading it.
+  absl::StatusOr<ArrayRef> Readable(Node node);
+
+  IndexStore& store() const { return store_; }
+
+ private:
+  // Counts the links followed, and notes the files on the way.
+  struct Trail {
+    int links = 0;
+    OtherFiles* files = nullptr;
+  };
+
+  absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path, Trail& trail);
+  absl::StatusOr<Node> Follow(Node group, const Entry& child, Trail& trail);
+  absl::StatusOr<std::string> Locate(const IndexedFile& from, const std::string& stored_name);
+  absl::StatusOr<Node> OpenRoot(const IndexedFile& from, const std::string& stored_name, Trail& trail);
+  absl::Status AddSources(Node node, int depth, OtherFiles& others, std::set<const Array*>& seen);
+  absl::Status AddSource(Node node, const Outside& source, int depth, OtherFiles& others, std::set<const Array*>& seen);
+  absl::Status AddExternalFile(Node node, const Outside& range, OtherFiles& others);
+
+  IndexStore& store_;
+  std::map<std::string, std::shared_ptr<const IndexedFile>> files_;
+  std::map<std::string, std::shared_ptr<const Source>> raw_files_;
+  std::map<const Array*, OtherFiles> others_;
+  std::set<std::filesystem::path> allowed_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_CATALOG_FILE_SET_H_

@@ -1,0 +1,87 @@
+#include "server/catalog/packing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/format/numbers.h"
+
+namespace shardfeed::server {
+namespace {
+
+// Nothing if the array has none of the attributes. `needs_double` is set if one is in double precision.
+absl::StatusOr<std::optional<Packing>> ReadPacking(FileSet& set, const Column& column, bool& needs_double) {
+  const Node node{column.array.file, nullptr, column.array.array};
+  std::optional<Packing> packing;
+  for (const absl::string_view name : {"scale_factor", "add_offset", "_FillValue", "missing_value"}) {
+    const std::optional<Node> attribute = node.Attribute(name);
+    if (!attribute) continue;
+    const absl::StatusOr<Column> found = ColumnOf(set, {*attribute, ""});
+    if (!found.ok()) return About(absl::StrCat(Describe(column.array), ": its ", name), found.status());
+    SF_ASSIGN_OR_RETURN(const std::vector<double> values, ReadDoubles(*found, set.store().helpers()));
+    if (!packing) packing.emplace();
+    if (name == "_FillValue" || name == "missing_value") {
+      std::copy_if(values.begin(), values.end(), std::back_inserter(packing->fills),
+                   [](double v) { return !std::isnan(v); });
+    } else if (values.size() == 1) {
+      (name == "scale_factor" ? packing->scale : packing->offset) = values[0];
+      needs_double |= found->member->dtype == DType::kFloat64;
+    } else {
+      return FailedPrecondition(Describe(column.array), ": its ", name,
+                                " is not one number; serve it without unpacking");
+    }
+  }
+  if (absl::EqualsIgnoreCase(TextAttribute(node, "_Unsigned", set.store().helpers()), "true")) {
+    return Unimplemented(Describe(column.array),
+                         ": it is marked _Unsigned, which is not applied; serve it without unpacking");
+  }
+  if (packing) {
+    std::sort(packing->fills.begin(), packing->fills.end());
+    packing->fills.erase(std::unique(packing->fills.begin(), packing->fills.end()), packing->fills.end());
+  }
+  return packing;
+}
+
+const char* FirstDifference(const Packing& a, const Packing& b) {
+  if (a.scale != b.scale) return "scale_factor";
+  if (a.offset != b.offset) return "add_offset";
+  return a.fills != b.fills ? "_FillValue" : nullptr;
+}
+
+}  // namespace
+
+void ReadPackings(FileSet& set, Field& field) {
+  if (!IsReal(field.dtype) || field.is_heap_row) {
+    field.unpack_problem =
+        absl::StrCat("the field ", Quoted(field.name), " does not hold plain numbers; do not unpack it");
+    return;
+  }
+  bool needs_double = DTypeSize(field.dtype) > 2 && field.dtype != DType::kFloat32;
+  for (size_t i = 0; i < field.columns.size(); ++i) {
+    if (field.columns[i].member == nullptr || field.columns[i].array.array->attributes.count == 0) continue;
+    absl::StatusOr<std::optional<Packing>> packing = ReadPacking(set, field.columns[i], needs_double);
+    if (!packing.ok()) {
+      field.unpack_problem = std::string(packing.status().message());
+    } else if (*packing) {
+      field.packings.resize(field.columns.size());
+      field.packings[i] = **std::move(packing);
+    }
+  }
+  field.unpacked_dtype = needs_double ? DType::kFloat64 : DType::kFloat32;
+
+  std::optional<size_t> first;
+  for (size_t i = 0; i < field.packings.size() && field.packing_conflict.empty(); ++i) {
+    if (field.RowCount(i) == 0) continue;
+    if (!first) first = i;
+    if (const char* attribute = FirstDifference(field.packings[*first], field.packings[i])) {
+      field.packing_conflict =
+          absl::StrCat(Describe(field.columns[i].array), " has another ", attribute, " than ",
+                       Describe(field.columns[*first].array), ", so their stored numbers mean different ",
+                       "things; ask for --unpack ", Printable(field.name), ", or set unpack = true");
+    }
+  }
+}
+
+}  // namespace shardfeed::server

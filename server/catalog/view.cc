@@ -1,0 +1,181 @@
+#include "server/catalog/view.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/catalog/view_field.h"
+
+namespace shardfeed::server {
+namespace {
+
+using SchemaShape = std::vector<std::optional<uint64_t>>;
+
+// Of the first `rank` dimensions, as padded.
+SchemaShape ShapeOf(const ViewField& field, size_t rank) {
+  SchemaShape shape;
+  for (size_t d = 0; d < rank; ++d) {
+    if (!field.dropped[d]) shape.push_back(field.shape[d].ragged ? field.padding.length : field.shape[d].most);
+  }
+  return shape;
+}
+
+void AddTensors(const ViewField& field, std::vector<FieldSchema>& tensors) {
+  const SchemaShape shape = ShapeOf(field, field.padded_rank());
+  tensors.push_back({field.name, field.dtype, shape, field.field->attributes});
+  size_t ragged = field.RaggedDimensions().size();
+  const bool nested = field.has_many_heap_rows();
+  if (nested) {
+    tensors.push_back({field.name + kLengthsSuffix, DType::kInt64, ShapeOf(field, field.shape.size() - 1)});
+    --ragged;
+  }
+  if (ragged > 0) {
+    const char* suffix = nested ? kCountsSuffix : field.padding.flat ? kOffsetsSuffix : kLengthsSuffix;
+    tensors.push_back({field.name + suffix, DType::kInt64, ragged == 1 ? SchemaShape() : SchemaShape{ragged}});
+  }
+  if (field.mask) tensors.push_back({field.name + kMaskSuffix, DType::kBool, {shape[0]}});
+  if (field.positions) tensors.push_back({field.name + kPositionsSuffix, DType::kInt64, {shape[0]}});
+}
+
+absl::StatusOr<const Field*> FindField(const Dataset& dataset, const std::string& name) {
+  std::vector<std::string> names;
+  for (const Field& field : dataset.fields()) {
+    if (field.name == name) return &field;
+    names.push_back(field.name);
+  }
+  return NotFound("it has no field ", Quoted(name), "; choose from ", QuotedList(names));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::shared_ptr<const Dataset> dataset,
+                                                                          const View& view) {
+  auto resolved = std::make_shared<ResolvedView>();
+  SF_ASSIGN_OR_RETURN(resolved->samples_, dataset->Samples(view.subset, view.window));
+  std::vector<std::string> names = view.fields;
+  if (names.empty()) {
+    for (const Field& field : dataset->fields()) names.push_back(field.name);
+  }
+  for (const auto& [name, ignored] : view.field_views) {
+    SF_RETURN_IF_ERROR(FindField(*dataset, name).status());
+    if (std::count(names.begin(), names.end(), name) == 0) {
+      return InvalidArgument("the field ", Quoted(name), " is shaped but not asked for; add it to --fields");
+    }
+  }
+  for (const std::string& name : names) {
+    SF_ASSIGN_OR_RETURN(const Field* field, FindField(*dataset, name));
+    const auto request = view.field_views.find(name);
+    absl::StatusOr<ViewField> shaped =
+        ResolveField(*field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
+                     resolved->samples_->windows());
+    if (!shaped.ok()) return About(absl::StrCat("field ", Quoted(name)), shaped.status());
+    resolved->fields_.push_back(*std::move(shaped));
+  }
+  resolved->dataset_ = std::move(dataset);
+  resolved->has_sources_ = view.sources;
+
+  std::set<std::string> taken;
+  for (const FieldSchema& tensor : resolved->Describe().fields) {
+    if (taken.insert(tensor.name).second) continue;
+    return InvalidArgument("a batch would have two fields named ", Quoted(tensor.name),
+                           "; ask for each once, or use --rename");
+  }
+  return resolved;
+}
+
+bool ResolvedView::has_window_mask() const {
+  const WindowsLayout* windows = samples_->windows();
+  return windows != nullptr && windows->shape().pad_before + windows->shape().pad_after > 0;
+}
+
+Schema ResolvedView::Describe() const {
+  Schema schema{.samples = samples_->size(), .attributes = dataset_->attributes()};
+  for (const ViewField& field : fields_) AddTensors(field, schema.fields);
+  if (has_window_mask()) schema.fields.push_back({kWindowMask, DType::kBool, {samples_->windows()->shape().length}});
+  if (has_sources_) {
+    schema.fields.insert(schema.fields.end(),
+                         {{kSourceFile, DType::kString}, {kSourceObject, DType::kString}, {kSourceRow, DType::kInt64}});
+  }
+  for (const auto& [name, ignored] : dataset_->config().subsets) schema.subsets.push_back(name);
+  return schema;
+}
+
+uint64_t ResolvedView::batch_bytes() const {
+  uint64_t bytes = (has_sources_ ? dataset_->longest_source() + 24 : 0) +
+                   (has_window_mask() ? samples_->windows()->shape().length : 0);
+  for (const ViewField& field : fields_) bytes = SaturatingAdd(bytes, field.batch_bytes);
+  return bytes;
+}
+
+uint64_t ResolvedView::working_bytes() const {
+  uint64_t bytes = 0;
+  for (const ViewField& field : fields_) bytes = SaturatingAdd(bytes, field.working_bytes);
+  return bytes;
+}
+
+void ResolvedView::Locate(const ViewField& field, uint64_t id, std::vector<Piece>& pieces) const {
+  if (field.rows_pick.IsAll()) return samples_->layout().Locate(*field.field, field.window, id, pieces);
+  std::vector<Piece> all;
+  samples_->layout().Locate(*field.field, field.window, id, all);
+  std::vector<uint64_t> starts = {0};
+  for (const Piece& piece : all) starts.push_back(starts.back() + piece.rows.count);
+  for (const Run run : field.rows_pick.Resolve(starts.back())) {
+    for (uint64_t at = run.first; at < run.end(); at += pieces.back().rows.count) {
+      const size_t i = std::upper_bound(starts.begin(), starts.end(), at) - starts.begin() - 1;
+      pieces.push_back({all[i].column, {all[i].rows.first + at - starts[i], std::min(run.end(), starts[i + 1]) - at}});
+    }
+  }
+}
+
+absl::StatusOr<std::vector<uint64_t>> ResolvedView::Lengths(absl::string_view field_name, IdRange places) const {
+  const auto field =
+      std::find_if(fields_.begin(), fields_.end(), [&](const ViewField& other) { return other.name == field_name; });
+  if (field == fields_.end()) {
+    std::vector<std::string> names;
+    for (const ViewField& other : fields_) names.push_back(other.name);
+    return NotFound("it has no field ", Quoted(field_name), "; choose from ", QuotedList(names));
+  }
+  const auto ragged =
+      std::find_if(field->shape.begin(), field->shape.end(), [](const Dimension& size) { return size.ragged; });
+  const Field& stored = *field->field;
+  const bool in_heap = stored.is_heap_row && ragged + 1 == field->shape.end();
+  if (ragged == field->shape.end() || (in_heap && (field->shape.size() > 1 || stored.heap_starts.empty()))) {
+    return InvalidArgument("the field ", Quoted(field_name),
+                           " does not have one length for each sample; name a ragged field");
+  }
+  std::vector<uint64_t> lengths;
+  std::vector<Piece> pieces;
+  for (uint64_t place = places.first; place < places.end(); ++place) {
+    pieces.clear();
+    Locate(*field, samples_->IdAt(place), pieces);
+    lengths.push_back(in_heap ? field->last_pick.Count(
+                                    stored.heap_lengths[stored.heap_starts[pieces[0].column] + pieces[0].rows.first])
+                              : SampleShape(*field, pieces)[ragged - field->shape.begin()]);
+  }
+  return lengths;
+}
+
+View PlainestView(const Dataset& dataset) {
+  View view;
+  for (const Field& field : dataset.fields()) view.field_views[field.name].unpack = !field.packing_conflict.empty();
+  return view;
+}
+
+Shape SampleShape(const ViewField& field, std::span<const Piece> pieces) {
+  Shape shape;
+  for (size_t d = 0; d < field.shape.size() - (field.field->is_heap_row ? 1 : 0); ++d) {
+    shape.push_back(field.shape[d].ragged ? 0 : field.shape[d].most);
+  }
+  if (pieces.empty() || field.field->sparse_indices != nullptr) return shape;
+  if (field.has_rows) {
+    shape[0] = 0;
+    for (const Piece& piece : pieces) shape[0] += piece.rows.count;
+  }
+  const Shape row = field.projection.RowShape(field.field->columns[pieces[0].column].array.shape());
+  std::copy(row.begin(), row.end(), shape.begin() + (field.has_rows ? 1 : 0));
+  return shape;
+}
+
+}  // namespace shardfeed::server

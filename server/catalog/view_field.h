@@ -1,0 +1,15 @@
+#ifndef SHARDFEED_SERVER_CATALOG_VIEW_FIELD_H_
+#define SHARDFEED_SERVER_CATALOG_VIEW_FIELD_H_
+
+#include "absl/status/statusor.h"
+#include "server/catalog/view.h"
+
+namespace shardfeed::server {
+
+// Checks what a request asks of one field. `windows` may be null. Errors do not name the field.
+absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& request, const Padding& default_padding,
+                                       const WindowsLayout* windows);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_CATALOG_VIEW_FIELD_H_
