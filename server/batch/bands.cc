@@ -1,0 +1,98 @@
+#include "server/batch/bands.h"
+
+#include <algorithm>
+
+#include "server/base/hash.h"
+#include "server/format/array_reader.h"
+
+namespace shardfeed::server {
+namespace {
+
+// Whether an undecoded row lies in many short runs.
+bool IsScattered(const ArrayRef& array, size_t axis) {
+  constexpr uint64_t kLongRun = 8 << 10;
+  const Encoding& encoding = array.encoding();
+  if (encoding.storage == Storage::kUnwritten || encoding.storage == Storage::kInline) return false;
+  const Shape& tile = encoding.chunk_shape.empty() ? array.shape() : encoding.chunk_shape;
+  uint64_t run = encoding.element_size;
+  bool splits_rows = false;
+  for (size_t d = 0; d < tile.size(); ++d) {
+    if (d > axis) run *= tile[d];
+    splits_rows |= d < axis ? array.shape()[d] > 1 : d > axis && tile[d] != array.shape()[d];
+  }
+  return splits_rows && run < kLongRun;
+}
+
+class BandLoader : public BlockLoader {
+ public:
+  BandLoader(std::shared_ptr<const ResolvedView> view, const Track& track, HelperPool& helpers,
+             std::shared_ptr<DecodeMeter> meter)
+      : view_(std::move(view)), track_(track), helpers_(helpers), meter_(std::move(meter)) {}
+
+  absl::Status Load(const Block& block, std::span<std::byte> out) const override {
+    ArrayReader reader(helpers_);
+    absl::Status status = reader.Read(track_.field->columns[block.column].array, track_.view->projection,
+                                      Bands(track_, block.column).Rows(block.key.number), out.data());
+    view_->dataset().chunks_decoded() += reader.chunks_decoded();
+    if (meter_ != nullptr && reader.chunks_decoded() > 0) {
+      meter_->Note(StableHash().AddBytes(std::as_bytes(std::span(&block.key, 1))).value());
+    }
+    return status;
+  }
+
+ private:
+  const std::shared_ptr<const ResolvedView> view_;
+  const Track track_;
+  HelperPool& helpers_;
+  const std::shared_ptr<DecodeMeter> meter_;
+};
+
+}  // namespace
+
+std::vector<Track> TracksOf(const ResolvedView& view) {
+  std::vector<Track> tracks;
+  for (const ViewField& field : view.fields()) {
+    tracks.push_back({&field, field.field});
+    if (field.field->sparse_indices != nullptr) tracks.push_back({&field, field.field->sparse_indices.get()});
+  }
+  return tracks;
+}
+
+Bands::Bands(const Track& track, size_t column)
+    : array_(track.field->columns[column].array),
+      column_(column),
+      projection_id_(track.view->projection.id()),
+      rows_(track.field->RowCount(column)),
+      row_bytes_(track.view->projection.RowElements(array_.shape()) * array_.encoding().element_size),
+      height_(std::min(rows_, BandHeight(array_, track.field->axis))),
+      access_(IsDecoded(array_.encoding())                            ? Access::kCached
+              : height_ > 1 && IsScattered(array_, track.field->axis) ? Access::kCachedIfRoom
+                                                                      : Access::kDirect) {
+  if (row_bytes_ == 0) access_ = Access::kDirect;
+}
+
+Block Bands::BlockOf(uint64_t band) const {
+  return {Key(band), Rows(band).count * row_bytes_, ArrayReader::ScratchBytes(array_.encoding()), column_};
+}
+
+std::vector<Block> BlocksOf(const Track& track, std::span<const Piece> pieces) {
+  std::vector<Block> blocks;
+  for (const Piece& piece : pieces) {
+    const Bands bands(track, piece.column);
+    if (bands.access() == Access::kDirect) continue;
+    for (uint64_t band = piece.rows.first / bands.height(); band * bands.height() < piece.rows.end(); ++band) {
+      if (blocks.empty() || blocks.back().key != bands.Key(band)) blocks.push_back(bands.BlockOf(band));
+    }
+  }
+  std::sort(blocks.begin(), blocks.end(), [](const Block& a, const Block& b) { return a.key < b.key; });
+  blocks.erase(std::unique(blocks.begin(), blocks.end(), [](const Block& a, const Block& b) { return a.key == b.key; }),
+               blocks.end());
+  return blocks;
+}
+
+std::shared_ptr<const BlockLoader> MakeBandLoader(std::shared_ptr<const ResolvedView> view, const Track& track,
+                                                  HelperPool& helpers, std::shared_ptr<DecodeMeter> meter) {
+  return std::make_shared<const BandLoader>(std::move(view), track, helpers, std::move(meter));
+}
+
+}  // namespace shardfeed::server

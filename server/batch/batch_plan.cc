@@ -1,0 +1,31 @@
+#include "server/batch/batch_plan.h"
+
+namespace shardfeed::server {
+
+BatchPlan::BatchPlan(const ResolvedView& view, std::vector<uint64_t> sample_ids)
+    : ids(std::move(sample_ids)), fields(view.fields().size()) {
+  for (size_t f = 0; f < fields.size(); ++f) {
+    FieldPlan& plan = fields[f];
+    plan.pieces.reserve(ids.size());
+    plan.starts.reserve(ids.size() + 1);
+    plan.starts.push_back(0);
+    for (const uint64_t id : ids) {
+      view.Locate(view.fields()[f], id, plan.pieces);
+      plan.starts.push_back(plan.pieces.size());
+    }
+  }
+}
+
+uint64_t BatchPlan::BytesPerSample(const ResolvedView& view) {
+  constexpr uint64_t kBytesPerPiece = 192;
+  const WindowsLayout* windows = view.samples().windows();
+  uint64_t pieces = 0;
+  for (const ViewField& field : view.fields()) {
+    const bool row_by_row =
+        field.rows_pick.step > 1 || !field.rows_pick.list.empty() || (windows != nullptr && windows->shape().step > 1);
+    pieces += field.has_rows && row_by_row ? field.shape[0].most : 1;
+  }
+  return 4 * sizeof(uint64_t) + pieces * kBytesPerPiece;
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,36 @@
+#ifndef SHARDFEED_SERVER_BATCH_BATCH_PLAN_H_
+#define SHARDFEED_SERVER_BATCH_BATCH_PLAN_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "server/catalog/view.h"
+
+namespace shardfeed::server {
+
+// The rows that one field of a batch takes.
+struct FieldPlan {
+  std::vector<Piece> pieces;
+  std::vector<size_t> starts;  // Each sample's first piece, and their number last.
+
+  std::span<const Piece> Of(size_t sample) const {
+    return std::span(pieces).subspan(starts[sample], starts[sample + 1] - starts[sample]);
+  }
+};
+
+struct BatchPlan {
+  // `ids` are below the layout's number of samples.
+  BatchPlan(const ResolvedView& view, std::vector<uint64_t> ids);
+
+  // A bound on what plans and their reads take, for each sample.
+  static uint64_t BytesPerSample(const ResolvedView& view);
+
+  std::vector<uint64_t> ids;
+  std::vector<FieldPlan> fields;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BATCH_BATCH_PLAN_H_

@@ -1,0 +1,246 @@
+#include "server/batch/block_cache.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+
+namespace shardfeed::server {
+
+// What is freed after the lock has been released. Declare it before the lock.
+class BlockCache::Discards {
+ public:
+  ~Discards() { Free(); }
+
+  void Free() {
+    buffers.clear();
+    loaders.clear();
+    // Blocks of many sizes leave holes in the heap, which would otherwise count as resident.
+    if (std::exchange(trim, false)) malloc_trim(0);
+  }
+
+  std::vector<Buffer> buffers;
+  std::vector<std::shared_ptr<const BlockLoader>> loaders;
+  bool trim = false;
+};
+
+uint64_t BlockKey::Hash() const {
+  const uint64_t mixed = (files + projection + array * 0x9e3779b97f4a7c15 + number) * 0xbf58476d1ce4e5b9;
+  return mixed ^ (mixed >> 32);
+}
+
+BlockCache::Claim::~Claim() {
+  Discards discards;
+  std::lock_guard lock(cache_.mutex_);
+  for (Entry* entry : entries_) {
+    --entry->claims[static_cast<size_t>(need_)];
+    if (entry->rank() == 0) cache_.claimed_ -= entry->block.size + kOverhead;
+    cache_.File(*entry, discards);
+  }
+  if (!cache_.to_load_.empty()) cache_.work_.notify_all();
+}
+
+BlockCache::BlockCache(MemoryBudget& budget, size_t read_ahead_threads) : budget_(budget) {
+  for (size_t i = 0; i < read_ahead_threads; ++i) threads_.emplace_back([this] { ReadAhead(); });
+}
+
+BlockCache::~BlockCache() {
+  {
+    std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  work_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+BlockCache::Entry& BlockCache::Find(const Block& block) {
+  const auto [place, added] = entries_.try_emplace(block.key);
+  if (added) {
+    place->second.block = block;
+    used_ += kOverhead;
+  }
+  return place->second;
+}
+
+// Moves an entry to the queue that its state calls for, or removes it if nothing needs it.
+void BlockCache::File(Entry& entry, Discards& discards) {
+  if (entry.loader != nullptr && (entry.rank() == 0 || entry.loading || entry.ready)) {
+    discards.loaders.push_back(std::move(entry.loader));
+  }
+  Queue* queue = entry.ready ? &resident_[entry.rank()] : entry.loader != nullptr ? &to_load_ : nullptr;
+  if (queue != entry.queue) {
+    if (entry.queue != nullptr) entry.queue->erase(entry.place);
+    if (queue != nullptr) entry.place = queue->insert(queue->end(), &entry);
+    entry.queue = queue;
+  }
+  if (!entry.ready && !entry.loading && entry.users == 0 && entry.rank() == 0) {
+    used_ -= kOverhead;
+    entries_.erase(BlockKey(entry.block.key));
+  }
+}
+
+bool BlockCache::MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards) {
+  constexpr uint64_t kFreedBeforeTrim = 32 << 20;
+  const uint64_t room = budget_.cache_room();
+  const auto is_unused = [](const Entry* entry) { return entry->users == 0; };
+  for (size_t rank = 0; used_ + bytes > room;) {
+    if (rank > highest_rank) return false;
+    // Of those wanted soon, the last to be claimed is needed last.
+    const Queue& queue = resident_[rank];
+    Entry* victim = nullptr;
+    if (rank == static_cast<size_t>(Need::kSoon)) {
+      if (const auto found = std::find_if(queue.rbegin(), queue.rend(), is_unused); found != queue.rend())
+        victim = *found;
+    } else if (const auto found = std::find_if(queue.begin(), queue.end(), is_unused); found != queue.end()) {
+      victim = *found;
+    }
+    if (victim == nullptr) {
+      ++rank;
+      continue;
+    }
+    used_ -= victim->block.size;
+    freed_since_trim_ += victim->block.size;
+    victim->ready = false;
+    discards.buffers.push_back(std::move(victim->bytes));
+    File(*victim, discards);
+  }
+  if (freed_since_trim_ >= kFreedBeforeTrim) {
+    freed_since_trim_ = 0;
+    discards.trim = true;
+  }
+  return true;
+}
+
+// The entry is marked as loading, and room has been made.
+absl::Status BlockCache::Load(Entry& entry, const BlockLoader& loader, std::unique_lock<std::mutex>& lock,
+                              Discards& discards) {
+  const Block block = entry.block;
+  used_ += block.size + block.scratch;
+  ++busy_;
+  lock.unlock();
+  discards.buffers.clear();
+  Buffer bytes(block.size);
+  discards.Free();
+  absl::Status status = loader.Load(block, bytes.span());
+  lock.lock();
+  --busy_;
+  used_ -= block.scratch + (status.ok() ? 0 : block.size);
+  entry.loading = false;
+  entry.ready = status.ok();
+  if (entry.ready) entry.bytes = std::move(bytes);
+  File(entry, discards);
+  loaded_or_freed_.notify_all();
+  if (!to_load_.empty()) work_.notify_one();
+  return status;
+}
+
+void BlockCache::UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void(size_t, const std::byte*)> use) {
+  std::vector<Entry*> found(keys.size());
+  std::unique_lock lock(mutex_);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const auto place = entries_.find(keys[i]);
+    if (place == entries_.end() || !place->second.ready) continue;
+    Entry& entry = place->second;
+    ++entry.users;
+    found[i] = &entry;
+    if (entry.rank() == 0) resident_[0].splice(resident_[0].end(), resident_[0], entry.place);
+  }
+  ++busy_;
+  lock.unlock();
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (found[i] != nullptr) use(i, found[i]->bytes.data());
+  }
+  lock.lock();
+  --busy_;
+  bool frees_room = false;
+  for (Entry* entry : found) frees_room |= entry != nullptr && --entry->users == 0 && entry->rank() == 0;
+  loaded_or_freed_.notify_all();
+  if (frees_room && !to_load_.empty()) work_.notify_one();
+}
+
+absl::Status BlockCache::Use(const Block& block, const BlockLoader& loader,
+                             absl::FunctionRef<void(const std::byte*)> use) {
+  Discards discards;
+  std::unique_lock lock(mutex_);
+  Entry& entry = Find(block);
+  ++entry.users;
+  loaded_or_freed_.wait(lock, [&] { return !entry.loading; });
+  absl::Status status;
+  if (!entry.ready) {
+    entry.loading = true;
+    entry.block = block;
+    File(entry, discards);
+    // With nobody left to wait for it goes ahead, past the budget, so that nothing can hang.
+    loaded_or_freed_.wait(lock, [&] { return MakeRoom(block.size + block.scratch, 2, discards) || busy_ == 0; });
+    status = Load(entry, loader, lock, discards);
+  }
+  if (status.ok()) {
+    ++busy_;
+    lock.unlock();
+    use(entry.bytes.data());
+    lock.lock();
+    --busy_;
+  }
+  --entry.users;
+  File(entry, discards);
+  loaded_or_freed_.notify_all();
+  return status;
+}
+
+std::unique_ptr<BlockCache::Claim> BlockCache::Want(std::span<const Block> blocks,
+                                                    const std::shared_ptr<const BlockLoader>& loader, Need need) {
+  auto claim = std::make_unique<Claim>(*this, need);
+  Discards discards;
+  const uint64_t room = budget_.cache_room();
+  std::lock_guard lock(mutex_);
+  for (const Block& block : blocks) {
+    Entry& entry = Find(block);
+    const bool is_first = entry.rank() == 0;
+    if (!is_first || need == Need::kReserved || claimed_ + block.size + kOverhead <= room) {
+      if (is_first) claimed_ += block.size + kOverhead;
+      ++entry.claims[static_cast<size_t>(need)];
+      claim->entries_.push_back(&entry);
+      if (!entry.ready && !entry.loading && entry.loader == nullptr) {
+        entry.loader = loader;
+        entry.block = block;
+      }
+    }
+    File(entry, discards);
+  }
+  MakeRoom(0, 0, discards);
+  if (!to_load_.empty()) work_.notify_all();
+  return claim;
+}
+
+void BlockCache::FitToBudget() {
+  Discards discards;
+  std::lock_guard lock(mutex_);
+  MakeRoom(0, 2, discards);
+  if (!to_load_.empty()) work_.notify_all();
+}
+
+uint64_t BlockCache::used_bytes() const {
+  std::lock_guard lock(mutex_);
+  return used_;
+}
+
+void BlockCache::ReadAhead() {
+  while (true) {
+    Discards discards;
+    std::shared_ptr<const BlockLoader> loader;
+    std::unique_lock lock(mutex_);
+    work_.wait(lock, [&] {
+      if (stopping_ || to_load_.empty()) return stopping_;
+      const bool has_room = MakeRoom(to_load_.front()->block.size + to_load_.front()->block.scratch, 0, discards);
+      if (!has_room) discards.buffers.clear();
+      return has_room;
+    });
+    if (stopping_) return;
+    Entry& entry = *to_load_.front();
+    loader = std::move(entry.loader);
+    entry.loading = true;
+    File(entry, discards);
+    Load(entry, *loader, lock, discards).IgnoreError();  // Whoever needs the block tries again, and gets the error.
+  }
+}
+
+}  // namespace shardfeed::server

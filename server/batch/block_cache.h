@@ -1,0 +1,136 @@
+#ifndef SHARDFEED_SERVER_BATCH_BLOCK_CACHE_H_
+#define SHARDFEED_SERVER_BATCH_BLOCK_CACHE_H_
+
+#include <array>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "common/buffer.h"
+#include "server/base/memory_budget.h"
+
+namespace shardfeed::server {
+
+// Equal keys stand for equal bytes.
+struct BlockKey {
+  uint64_t files;
+  uint64_t array;
+  uint64_t projection;
+  uint64_t number;
+
+  uint64_t Hash() const;
+  auto operator<=>(const BlockKey&) const = default;
+};
+
+struct Block {
+  BlockKey key;
+  uint64_t size;
+  uint64_t scratch;  // What loading takes beside `size`.
+  size_t column;     // For its loader.
+};
+
+class BlockLoader {
+ public:
+  virtual ~BlockLoader() = default;
+  virtual absl::Status Load(const Block& block, std::span<std::byte> out) const = 0;
+};
+
+// Decoded blocks, shared by all streams within the budget's cache room. However many threads want a block at once, it
+// is loaded once. Thread-safe, and must outlive its claims.
+//
+// Blocks that are claimed are loaded ahead of their use, into room that holds no claimed block. A block that is needed
+// now takes its room from unclaimed blocks first, then from those claimed as kSoon, and last from kReserved ones.
+class BlockCache {
+  struct Entry;
+
+ public:
+  enum class Need : uint8_t { kSoon = 1, kReserved = 2 };
+
+  // What the cache's own records cost, for each block.
+  static constexpr uint64_t kOverhead = 320;
+
+  // Its blocks stay claimed until it is destroyed.
+  class Claim {
+   public:
+    Claim(BlockCache& cache, Need need) : cache_(cache), need_(need) {}
+    Claim(const Claim&) = delete;
+    ~Claim();
+
+   private:
+    friend class BlockCache;
+    BlockCache& cache_;
+    const Need need_;
+    std::vector<Entry*> entries_;
+  };
+
+  BlockCache(MemoryBudget& budget, size_t read_ahead_threads);
+  ~BlockCache();
+
+  // Calls use(i, bytes) for each of the blocks that is in memory. It never waits, and neither may `use`.
+  void UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void(size_t, const std::byte*)> use);
+
+  // Loads the block if need be. `use` may not call the cache.
+  absl::Status Use(const Block& block, const BlockLoader& loader, absl::FunctionRef<void(const std::byte*)> use);
+
+  // A kSoon claim leaves out the blocks that would not fit beside those already claimed.
+  std::unique_ptr<Claim> Want(std::span<const Block> blocks, const std::shared_ptr<const BlockLoader>& loader,
+                              Need need);
+
+  // Call when the budget's cache room has changed.
+  void FitToBudget();
+
+  uint64_t used_bytes() const;
+
+ private:
+  using Queue = std::list<Entry*>;
+  struct Entry {
+    Block block;
+    Buffer bytes;
+    bool ready = false;
+    bool loading = false;
+    uint32_t users = 0;
+    std::array<uint32_t, 3> claims = {};        // By Need.
+    std::shared_ptr<const BlockLoader> loader;  // Set while it waits to be loaded ahead.
+    Queue* queue = nullptr;
+    Queue::iterator place;
+
+    size_t rank() const { return claims[2] > 0 ? 2 : claims[1] > 0 ? 1 : 0; }
+  };
+  struct KeyHash {
+    size_t operator()(const BlockKey& key) const { return key.Hash(); }
+  };
+  class Discards;
+
+  Entry& Find(const Block& block);
+  void File(Entry& entry, Discards& discards);
+  bool MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards);
+  absl::Status Load(Entry& entry, const BlockLoader& loader, std::unique_lock<std::mutex>& lock, Discards& discards);
+  void ReadAhead();
+
+  MemoryBudget& budget_;
+  mutable std::mutex mutex_;
+  std::condition_variable loaded_or_freed_;
+  std::condition_variable work_;
+  std::unordered_map<BlockKey, Entry, KeyHash> entries_;
+  std::array<Queue, 3> resident_;  // By rank, the oldest first.
+  Queue to_load_;
+  uint64_t used_ = 0;
+  uint64_t claimed_ = 0;
+  uint64_t freed_since_trim_ = 0;
+  size_t busy_ = 0;  // Threads that are loading or reading blocks, and so will soon make room.
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BATCH_BLOCK_CACHE_H_

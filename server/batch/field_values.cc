@@ -1,0 +1,303 @@
+#include "server/batch/field_values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <numeric>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/format/heap.h"
+#include "server/format/numbers.h"
+
+namespace shardfeed::server {
+namespace {
+
+std::vector<uint64_t> PickedOffsets(const Member& member, const std::vector<Pick>& picks) {
+  std::vector<uint64_t> offsets = {member.offset};
+  for (size_t d = 0; d < member.shape.size(); ++d) {
+    std::vector<uint64_t> finer;
+    const Runs runs = picks[d].Resolve(member.shape[d]);
+    for (const uint64_t offset : offsets) {
+      for (const Run run : runs) {
+        for (uint64_t i = run.first; i < run.end(); ++i) finer.push_back(offset + i * member.strides[d]);
+      }
+    }
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
+
+// Appends what `pick` takes of `size` numbers.
+std::byte* CopyPicked(const Pick& pick, const std::byte* in, uint64_t size, size_t width, std::byte* out) {
+  for (const Run run : pick.Resolve(size)) out = std::copy_n(in + run.first * width, run.count * width, out);
+  return out;
+}
+
+absl::Status Unpack(const Packing& packing, DType from, const std::byte* in, size_t count, DType to, std::byte* out) {
+  std::array<double, 512> values{};
+  auto* const bytes = reinterpret_cast<std::byte*>(values.data());
+  for (size_t first = 0; first < count; first += values.size()) {
+    const size_t part = std::min(values.size(), count - first);
+    SF_RETURN_IF_ERROR(CastNumbers(from, in + first * DTypeSize(from), part, DType::kFloat64, bytes));
+    for (const double fill : packing.fills) {
+      const double stored = from == DType::kFloat32 ? static_cast<float>(fill) : fill;
+      std::replace(values.begin(), values.begin() + part, stored, std::nan(""));
+    }
+    for (size_t i = 0; i < part; ++i) values[i] = values[i] * packing.scale + packing.offset;
+    SF_RETURN_IF_ERROR(CastNumbers(DType::kFloat64, bytes, part, to, out + first * DTypeSize(to)));
+  }
+  return absl::OkStatus();
+}
+
+class Extractor {
+ public:
+  Extractor(const Machinery& machinery, const ViewField& view, const FieldPlan& plan, std::span<const uint64_t> ids)
+      : machinery_(machinery), view_(view), field_(*view.field), plan_(plan), ids_(ids) {}
+
+  absl::StatusOr<FieldValues> Run(Buffer stored, Buffer sparse_indices) && {
+    values_.samples = ids_.size();
+    values_.rank = view_.shape.size() - (field_.is_heap_row ? 1 : 0);
+    for (size_t i = 0; i < ids_.size(); ++i) {
+      const Shape shape = SampleShape(view_, plan_.Of(i));
+      values_.shapes.insert(values_.shapes.end(), shape.begin(), shape.end());
+    }
+    if (field_.is_heap_row || IsBlob(field_.dtype)) {
+      values_.stored = std::move(stored);
+      SF_RETURN_IF_ERROR(TakeBlobs());
+      if (!field_.is_heap_row) return std::move(values_);
+      JoinHeapRows();
+    } else {
+      values_.numbers = TakeNumbers(field_, std::move(stored));
+      if (view_.unpack) SF_RETURN_IF_ERROR(UnpackNumbers());
+      if (field_.sparse_indices != nullptr) SF_RETURN_IF_ERROR(MakeDense(std::move(sparse_indices)));
+    }
+    if (view_.rows_to_blobs) {
+      CutIntoBlobs();
+      return std::move(values_);
+    }
+    if (field_.is_heap_row && !view_.has_many_heap_rows()) AppendRowLengths();
+    if (view_.dtype != view_.uncast_dtype()) SF_RETURN_IF_ERROR(Cast());
+    return std::move(values_);
+  }
+
+ private:
+  // Calls visit(piece, column, its stored elements, the offsets of its values in one).
+  template <typename Visit>
+  void ForEachPiece(const Field& field, const Buffer& stored, Visit visit) const {
+    const Member* member = nullptr;
+    std::vector<uint64_t> offsets;
+    const std::byte* at = stored.data();
+    for (const Piece& piece : plan_.pieces) {
+      const Column& column = field.columns[piece.column];
+      if (std::exchange(member, column.member) != column.member) offsets = PickedOffsets(*member, view_.member_picks);
+      const uint64_t size =
+          piece.rows.count * view_.projection.RowElements(column.array.shape()) * column.array.encoding().element_size;
+      visit(piece, column, std::span(at, size), offsets);
+      at += size;
+    }
+  }
+
+  uint64_t ValuesIn(const Piece& piece) const {
+    uint64_t count = piece.rows.count * view_.projection.RowElements(field_.columns[piece.column].array.shape());
+    for (size_t d = 0; d < view_.member_picks.size(); ++d) count *= view_.member_picks[d].Count(field_.member_shape[d]);
+    return count;
+  }
+
+  uint64_t ValueCount() const {
+    uint64_t count = 0;
+    for (const Piece& piece : plan_.pieces) count += ValuesIn(piece);
+    return count;
+  }
+
+  Buffer TakeNumbers(const Field& field, Buffer stored) const {
+    if (field.elements_are_values && view_.member_picks.empty()) return stored;
+    Buffer numbers(ValueCount() * DTypeSize(field.dtype));
+    std::byte* out = numbers.data();
+    ForEachPiece(
+        field, stored,
+        [&](const Piece& piece, const Column& column, std::span<const std::byte> elements, const auto& offsets) {
+          ExtractNumbers(*column.member, offsets, elements, column.array.encoding().element_size, out);
+          out += ValuesIn(piece) * column.member->size;
+        });
+    return numbers;
+  }
+
+  absl::Status TakeBlobs() {
+    struct Task {
+      std::vector<const std::byte*> references;
+      std::vector<size_t> places;
+    };
+    constexpr size_t kValuesInTask = 32;
+    std::multimap<size_t, Task> by_column;
+    std::vector<absl::string_view>& blobs = values_.blobs;
+    ForEachPiece(
+        field_, values_.stored,
+        [&](const Piece& piece, const Column& column, std::span<const std::byte> elements, const auto& offsets) {
+          for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
+            for (const uint64_t offset : offsets) {
+              const std::byte* value = &elements[at + offset];
+              blobs.push_back(
+                  TrimBlob(column.member->kind, {reinterpret_cast<const char*>(value), column.member->size}));
+              if (!column.member->in_heap()) continue;
+              auto task = by_column.upper_bound(piece.column);
+              if (task == by_column.begin() || (--task)->first != piece.column ||
+                  task->second.places.size() == kValuesInTask) {
+                task = by_column.emplace(piece.column, Task());
+              }
+              task->second.references.push_back(value);
+              task->second.places.push_back(blobs.size() - 1);
+            }
+          }
+        });
+    std::vector<const std::pair<const size_t, Task>*> tasks;
+    for (const auto& task : by_column) tasks.push_back(&task);
+    values_.heap_values.resize(tasks.empty() ? 0 : blobs.size());
+    return machinery_.threads.ForEach(tasks.size(), [&](size_t i) {
+      const auto& [number, task] = *tasks[i];
+      const Column& column = field_.columns[number];
+      SF_ASSIGN_OR_RETURN(std::vector<std::string> read,
+                          ReadHeapValues(column.array, *column.member, task.references, machinery_.helpers));
+      for (size_t j = 0; j < read.size(); ++j) {
+        std::string& value = values_.heap_values[task.places[j]] = std::move(read[j]);
+        if (column.member->big_endian) SwapBytes(field_.dtype, std::as_writable_bytes(std::span(value)));
+        blobs[task.places[j]] = TrimBlob(column.member->kind, value);
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  void JoinHeapRows() {
+    const size_t width = DTypeSize(field_.dtype);
+    for (const absl::string_view row : values_.blobs)
+      values_.row_lengths.push_back(view_.last_pick.Count(row.size() / width));
+    values_.numbers = Buffer(std::reduce(values_.row_lengths.begin(), values_.row_lengths.end()) * width);
+    std::byte* out = values_.numbers.data();
+    for (const absl::string_view row : values_.blobs) {
+      out = CopyPicked(view_.last_pick, reinterpret_cast<const std::byte*>(row.data()), row.size() / width, width, out);
+    }
+    values_.blobs = {};
+    values_.heap_values = {};
+  }
+
+  // Every row of a sample has the same length, so that is one more dimension.
+  void AppendRowLengths() {
+    std::vector<uint64_t> shapes;
+    size_t row = 0;
+    for (size_t i = 0; i < values_.samples; ++i) {
+      const std::span<const uint64_t> shape = values_.ShapeOf(i);
+      const uint64_t rows = SaturatingProduct(shape);
+      shapes.insert(shapes.end(), shape.begin(), shape.end());
+      shapes.push_back(rows == 0 ? view_.shape.back().least : values_.row_lengths[row]);
+      row += rows;
+    }
+    values_.shapes = std::move(shapes);
+    values_.row_lengths = {};
+    ++values_.rank;
+  }
+
+  void CutIntoBlobs() {
+    if (!field_.is_heap_row) {  // The last dimension becomes the rows' lengths.
+      std::vector<uint64_t> shapes;
+      for (size_t i = 0; i < values_.samples; ++i) {
+        const std::span<const uint64_t> outer = values_.ShapeOf(i).first(values_.rank - 1);
+        shapes.insert(shapes.end(), outer.begin(), outer.end());
+        values_.row_lengths.insert(values_.row_lengths.end(), SaturatingProduct(outer), values_.ShapeOf(i).back());
+      }
+      values_.shapes = std::move(shapes);
+      --values_.rank;
+    }
+    const char* at = reinterpret_cast<const char*>(values_.numbers.data());
+    for (const uint64_t length : std::exchange(values_.row_lengths, {}))
+      values_.blobs.emplace_back(std::exchange(at, at + length), length);
+  }
+
+  absl::Status UnpackNumbers() {
+    const DType to = field_.unpacked_dtype;
+    Buffer unpacked(ValueCount() * DTypeSize(to));
+    uint64_t done = 0;
+    for (const Piece& piece : plan_.pieces) {
+      const absl::Status status = Unpack(field_.packings.empty() ? Packing() : field_.packings[piece.column],
+                                         field_.dtype, values_.numbers.data() + done * DTypeSize(field_.dtype),
+                                         ValuesIn(piece), to, unpacked.data() + done * DTypeSize(to));
+      if (!status.ok()) {
+        return absl::OutOfRangeError(absl::StrCat(Describe(field_.columns[piece.column].array), ": unpacked, ",
+                                                  status.message(), "; check its scale_factor, or do not unpack it"));
+      }
+      done += ValuesIn(piece);
+    }
+    values_.numbers = std::move(unpacked);
+    return absl::OkStatus();
+  }
+
+  absl::Status MakeDense(Buffer stored_indices) {
+    const Field& index_field = *field_.sparse_indices;
+    const Buffer indices = TakeNumbers(index_field, std::move(stored_indices));
+    const size_t width = DTypeSize(view_.uncast_dtype());
+    Buffer dense(values_.samples * view_.shape[0].most * width);
+    const Buffer row(field_.sparse_width * width);
+    std::vector<uint64_t> places;
+    std::byte* out = dense.data();
+    uint64_t done = 0;
+    for (size_t i = 0; i < values_.samples; ++i) {
+      std::memset(row.data(), 0, row.size());
+      for (const Piece& piece : plan_.Of(i)) {
+        places.resize(piece.rows.count);
+        const absl::Status cast =
+            CastNumbers(index_field.dtype, indices.data() + done * DTypeSize(index_field.dtype), places.size(),
+                        DType::kUint64, reinterpret_cast<std::byte*>(places.data()));
+        if (!cast.ok() || *std::max_element(places.begin(), places.end()) >= field_.sparse_width) {
+          return DataLoss(Describe(index_field.columns[piece.column].array), ": sample ", ids_[i],
+                          " has a column outside the matrix's ", FormatCount(field_.sparse_width),
+                          "; write the file again");
+        }
+        AddAt(view_.uncast_dtype(), values_.numbers.data() + done * width, places, row.data());
+        done += places.size();
+      }
+      out = CopyPicked(view_.last_pick, row.data(), field_.sparse_width, width, out);
+    }
+    values_.numbers = std::move(dense);
+    return absl::OkStatus();
+  }
+
+  absl::Status Cast() {
+    const DType from = view_.uncast_dtype();
+    Buffer cast(values_.numbers.size() / DTypeSize(from) * DTypeSize(view_.dtype));
+    uint64_t done = 0;
+    auto row_length = values_.row_lengths.begin();
+    for (size_t i = 0; i < values_.samples; ++i) {
+      uint64_t count = SaturatingProduct(values_.ShapeOf(i));
+      if (view_.has_many_heap_rows()) {
+        const auto end = row_length + static_cast<ptrdiff_t>(count);
+        count = std::reduce(std::exchange(row_length, end), end);
+      }
+      const absl::Status status = CastNumbers(from, values_.numbers.data() + done * DTypeSize(from), count, view_.dtype,
+                                              cast.data() + done * DTypeSize(view_.dtype));
+      if (!status.ok()) {
+        return absl::OutOfRangeError(absl::StrCat("field ", Quoted(field_.name), " of sample ", ids_[i], ": ",
+                                                  status.message(), "; cast it to a wider type"));
+      }
+      done += count;
+    }
+    values_.numbers = std::move(cast);
+    return absl::OkStatus();
+  }
+
+  const Machinery& machinery_;
+  const ViewField& view_;
+  const Field& field_;
+  const FieldPlan& plan_;
+  const std::span<const uint64_t> ids_;
+  FieldValues values_;
+};
+
+}  // namespace
+
+absl::StatusOr<FieldValues> ExtractValues(const Machinery& machinery, const ViewField& field, const FieldPlan& plan,
+                                          std::span<const uint64_t> ids, Buffer stored, Buffer sparse_indices) {
+  return Extractor(machinery, field, plan, ids).Run(std::move(stored), std::move(sparse_indices));
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,42 @@
+#ifndef SHARDFEED_SERVER_BATCH_FIELD_VALUES_H_
+#define SHARDFEED_SERVER_BATCH_FIELD_VALUES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "common/buffer.h"
+#include "server/batch/bands.h"
+#include "server/batch/batch_plan.h"
+
+namespace shardfeed::server {
+
+// One field of a batch, in its final type, with the samples end to end. Move-only.
+struct FieldValues {
+  size_t samples = 0;
+  size_t rank = 0;
+  std::vector<uint64_t> shapes;  // `rank` sizes for each sample.
+
+  // With many heap rows a sample, the shapes count rows, and this has each row's length.
+  std::vector<uint64_t> row_lengths;
+
+  Buffer numbers;
+  std::vector<absl::string_view> blobs;  // In place of numbers. They point into the members below, or `numbers`.
+  Buffer stored;
+  std::vector<std::string> heap_values;
+
+  std::span<const uint64_t> ShapeOf(size_t sample) const { return std::span(shapes).subspan(sample * rank, rank); }
+};
+
+// Turns the stored elements that a plan names into values: members, byte order, heaps, sparse rows, unpacking and the
+// cast. `sparse_indices` are the stored elements of the field's second track, if it has one.
+absl::StatusOr<FieldValues> ExtractValues(const Machinery& machinery, const ViewField& field, const FieldPlan& plan,
+                                          std::span<const uint64_t> ids, Buffer stored, Buffer sparse_indices);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BATCH_FIELD_VALUES_H_

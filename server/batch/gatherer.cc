@@ -1,0 +1,143 @@
+#include "server/batch/gatherer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+#include <tuple>
+
+#include "common/status.h"
+#include "server/format/array_reader.h"
+
+namespace shardfeed::server {
+namespace {
+
+// Direct reads are shared out in portions of about this much work, where a system call counts as 4 KiB.
+constexpr uint64_t kPortion = 2 << 20;
+constexpr uint64_t kCallCost = 4 << 10;
+
+}  // namespace
+
+Gatherer::Gatherer(const Machinery& machinery, std::shared_ptr<const ResolvedView> view)
+    : machinery_(machinery),
+      view_(std::move(view)),
+      tracks_(TracksOf(*view_)),
+      started_(std::chrono::steady_clock::now()) {
+  SetMeter(nullptr);
+}
+
+void Gatherer::SetMeter(const std::shared_ptr<DecodeMeter>& meter) {
+  if (meter == meter_ && !loaders_.empty()) return;
+  meter_ = meter;
+  loaders_.clear();
+  for (const Track& track : tracks_) loaders_.push_back(MakeBandLoader(view_, track, machinery_.helpers, meter));
+}
+
+uint64_t Gatherer::Size(size_t track, std::span<const Piece> pieces) const {
+  uint64_t size = 0;
+  for (const Piece& piece : pieces) size += piece.rows.count * Bands(tracks_[track], piece.column).row_bytes();
+  return size;
+}
+
+void Gatherer::Add(size_t track, std::span<const Piece> pieces, std::byte* out) {
+  for (const Piece& piece : pieces) {
+    const Bands bands(tracks_[track], piece.column);
+    arrays_.push_back(&tracks_[track].field->columns[piece.column].array);
+    const bool direct = bands.access() == Access::kDirect;
+    for (uint64_t row = piece.rows.first; row < piece.rows.end();) {
+      const uint64_t band = direct ? 0 : row / bands.height();
+      const uint64_t count = (direct ? piece.rows.end() : std::min(piece.rows.end(), bands.Rows(band).end())) - row;
+      const Read read{track,
+                      {piece.column, {row, count}},
+                      out,
+                      count * bands.row_bytes(),
+                      (row - band * bands.height()) * bands.row_bytes(),
+                      bands.access()};
+      (direct ? direct_ : cached_).push_back(read);
+      if (!direct) keys_.push_back(bands.Key(band));
+      row += count;
+      out += read.size;
+    }
+  }
+}
+
+absl::Status Gatherer::Run() {
+  absl::Status status = CheckFiles();
+  if (status.ok()) status = RunTasks();
+  arrays_.clear();
+  direct_.clear();
+  cached_.clear();
+  keys_.clear();
+  return status;
+}
+
+// Reads check the file that they have open. This also notices a change behind cached bands, or a file replaced.
+absl::Status Gatherer::CheckFiles() {
+  const auto since = std::max(started_, std::chrono::steady_clock::now() - std::chrono::seconds(1));
+  std::set<const OtherFiles*> others;
+  for (const ArrayRef* array : arrays_) {
+    SF_RETURN_IF_ERROR(array->file->source->CheckUnchanged(since));
+    if (array->others == nullptr || !others.insert(array->others).second) continue;
+    for (const auto& [name, other] : array->others->by_name) SF_RETURN_IF_ERROR(other.source->CheckUnchanged(since));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Gatherer::RunTasks() {
+  if (!cached_.empty()) {
+    machinery_.cache.UseReady(keys_, [this](size_t i, const std::byte* band) {
+      std::memcpy(std::exchange(cached_[i].out, nullptr), band + cached_[i].band_offset, cached_[i].size);
+    });
+  }
+  std::erase_if(cached_, [this](const Read& read) {
+    if (read.out != nullptr && read.access == Access::kCachedIfRoom) direct_.push_back(read);
+    return read.out == nullptr || read.access == Access::kCachedIfRoom;
+  });
+
+  // By file and place, so that the reads of one band, and neighbours on disk, come together.
+  const auto place = [this](const Read& read) {
+    const ArrayRef& array = tracks_[read.track].field->columns[read.piece.column].array;
+    return std::tuple(array.file, array.array->address, read.track, read.piece.column, read.piece.rows.first);
+  };
+  const auto in_stored_order = [&](const Read& a, const Read& b) { return place(a) < place(b); };
+  std::sort(cached_.begin(), cached_.end(), in_stored_order);
+  std::sort(direct_.begin(), direct_.end(), in_stored_order);
+
+  std::vector<std::span<const Read>> tasks;
+  const auto band_start = [](const Read& read) {
+    return std::tuple(read.track, read.piece.column,
+                      read.piece.rows.first - read.band_offset / (read.size / read.piece.rows.count));
+  };
+  for (size_t first = 0, end = 0; first < cached_.size(); first = end) {
+    while (end < cached_.size() && band_start(cached_[end]) == band_start(cached_[first])) ++end;
+    tasks.emplace_back(&cached_[first], end - first);
+  }
+  const size_t band_tasks = tasks.size();
+  for (size_t first = 0, end = 0; first < direct_.size(); first = end) {
+    for (uint64_t work = 0; end < direct_.size() && work < kPortion; ++end) work += direct_[end].size + kCallCost;
+    tasks.emplace_back(&direct_[first], end - first);
+  }
+  return machinery_.threads.ForEach(
+      tasks.size(), [&](size_t i) { return i < band_tasks ? ReadFromBand(tasks[i]) : ReadDirectly(tasks[i]); });
+}
+
+absl::Status Gatherer::ReadDirectly(std::span<const Read> reads) {
+  ArrayReader reader(machinery_.helpers);
+  for (const Read& read : reads) {
+    const Track& track = tracks_[read.track];
+    SF_RETURN_IF_ERROR(
+        reader.Queue(track.field->columns[read.piece.column].array, track.view->projection, read.piece.rows, read.out));
+  }
+  return reader.Flush();
+}
+
+absl::Status Gatherer::ReadFromBand(std::span<const Read> reads) {
+  const Read& first = reads.front();
+  const Bands bands(tracks_[first.track], first.piece.column);
+  return machinery_.cache.Use(bands.BlockOf(first.piece.rows.first / bands.height()), *loaders_[first.track],
+                              [&](const std::byte* band) {
+                                for (const Read& read : reads)
+                                  std::memcpy(read.out, band + read.band_offset, read.size);
+                              });
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,64 @@
+#ifndef SHARDFEED_SERVER_BATCH_GATHERER_H_
+#define SHARDFEED_SERVER_BATCH_GATHERER_H_
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/batch/bands.h"
+
+namespace shardfeed::server {
+
+// Brings stored rows together, from the cache or straight from their files, on all cores. One thread at a time.
+class Gatherer {
+ public:
+  // A file that changed before now is noticed at its first use, and one that changes later within a second.
+  Gatherer(const Machinery& machinery, std::shared_ptr<const ResolvedView> view);
+
+  const ResolvedView& view() const { return *view_; }
+  const std::vector<Track>& tracks() const { return tracks_; }
+  const Machinery& machinery() const { return machinery_; }
+
+  // Where decoding is counted from now on.
+  void SetMeter(const std::shared_ptr<DecodeMeter>& meter);
+
+  // The size of the pieces' stored elements.
+  uint64_t Size(size_t track, std::span<const Piece> pieces) const;
+
+  // Has the next Run write the pieces' stored elements, end to end, to `out`.
+  void Add(size_t track, std::span<const Piece> pieces, std::byte* out);
+  absl::Status Run();
+
+ private:
+  struct Read {
+    size_t track;
+    Piece piece;
+    std::byte* out;
+    uint64_t size;
+    uint64_t band_offset;
+    Access access;
+  };
+
+  absl::Status CheckFiles();
+  absl::Status RunTasks();
+  absl::Status ReadDirectly(std::span<const Read> reads);
+  absl::Status ReadFromBand(std::span<const Read> reads);
+
+  const Machinery machinery_;
+  const std::shared_ptr<const ResolvedView> view_;
+  const std::vector<Track> tracks_;
+  const std::chrono::steady_clock::time_point started_;
+  std::shared_ptr<DecodeMeter> meter_;
+  std::vector<std::shared_ptr<const BlockLoader>> loaders_;
+  std::vector<const ArrayRef*> arrays_;
+  std::vector<Read> direct_;
+  std::vector<Read> cached_;    // Each within one band,
+  std::vector<BlockKey> keys_;  // which has this key.
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BATCH_GATHERER_H_

@@ -1,0 +1,77 @@
+#include "server/stream/admission.h"
+
+#include <array>
+#include <chrono>
+#include <thread>
+
+#include "absl/strings/str_join.h"
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace shardfeed::server {
+
+absl::StatusOr<MemoryBudget::Reservation> Admission::Admit(const MemoryNeed& need) {
+  constexpr int kAttempts = 20;
+  uint64_t alone = need.batch_bytes;
+  for (const SharedRoom* room : need.rooms) alone = SaturatingAdd(alone, room->bytes);
+  for (int attempt = 0; attempt < kAttempts && alone <= machinery_.budget.total(); ++attempt) {
+    if (attempt > 0) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    if (std::optional<MemoryBudget::Reservation> reservation = TryAdmit(need)) {
+      machinery_.cache.FitToBudget();
+      return *std::move(reservation);
+    }
+  }
+  return Refusal(need);
+}
+
+std::optional<MemoryBudget::Reservation> Admission::TryAdmit(const MemoryNeed& need) {
+  std::lock_guard lock(mutex_);
+  std::optional<MemoryBudget::Reservation> batches =
+      machinery_.budget.Reserve(MemoryBudget::Use::kPrivate, need.batch_bytes);
+  std::vector<SharedRoom*> reserved;
+  for (SharedRoom* room : need.rooms) {
+    if (!batches || room->reservation) continue;
+    const bool is_cached = room->purpose != SharedRoom::Purpose::kTables;
+    room->reservation =
+        machinery_.budget.Reserve(is_cached ? MemoryBudget::Use::kCached : MemoryBudget::Use::kPrivate, room->bytes);
+    reserved.push_back(room);
+    if (!room->reservation) batches.reset();
+  }
+  if (!batches) {
+    for (SharedRoom* room : reserved) room->reservation.reset();
+  }
+  return batches;
+}
+
+absl::Status Admission::Refusal(const MemoryNeed& need) {
+  std::array<uint64_t, 3> bytes{};  // By purpose.
+  {
+    std::lock_guard lock(mutex_);
+    for (const SharedRoom* room : need.rooms) {
+      uint64_t& sum = bytes[static_cast<size_t>(room->purpose)];
+      if (!room->reservation) sum = SaturatingAdd(sum, room->bytes);
+    }
+  }
+  const auto [tables, decoding, pools] = bytes;
+  const uint64_t total = SaturatingAdd(SaturatingAdd(need.batch_bytes, tables), SaturatingAdd(decoding, pools));
+  std::vector<std::string> parts;
+  std::vector<std::string> ways_out;
+  const auto add = [&](uint64_t size, absl::string_view what, absl::string_view way_out) {
+    if (size < total / 10) return;
+    parts.push_back(absl::StrCat(FormatSize(size), what));
+    ways_out.emplace_back(way_out);
+  };
+  add(need.batch_bytes, absl::StrCat(" for batches of ", CountOf(need.batch_samples, "sample")), "lower --batch-size");
+  add(pools, " for the decoded chunks of a shuffle pool",
+      absl::StrCat("lower --shuffle-bytes from ", SizeSetting(need.shuffle_bytes)));
+  add(decoding, " for decoding a row of chunks", "ask for fewer fields");
+  add(tables, " for the order's tables", "raise --shuffle-bytes");
+  const uint64_t taken = machinery_.budget.reserved();
+  return ResourceExhausted("it needs ", FormatSize(total), " (", absl::StrJoin(parts, ", "),
+                           ") but the daemon's --memory is ", FormatSize(machinery_.budget.total()),
+                           taken == 0 ? "" : absl::StrCat(", of which other streams have reserved ", FormatSize(taken)),
+                           "; ", absl::StrJoin(ways_out, ", "), ", or raise --memory");
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,41 @@
+#ifndef SHARDFEED_SERVER_STREAM_ADMISSION_H_
+#define SHARDFEED_SERVER_STREAM_ADMISSION_H_
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "server/batch/bands.h"
+#include "server/stream/shared_order.h"
+
+namespace shardfeed::server {
+
+// What a request needs of the memory budget.
+struct MemoryNeed {
+  uint64_t batch_samples = 0;
+  uint64_t batch_bytes = 0;  // For its batches, and for collating one.
+  std::vector<SharedRoom*> rooms;
+  uint64_t shuffle_bytes = 0;
+};
+
+// Reserves all that a request needs, or nothing. Thread-safe.
+class Admission {
+ public:
+  explicit Admission(const Machinery& machinery) : machinery_(machinery) {}
+
+  // Returns the reservation for the batches, and leaves the others in their rooms. It waits a moment for streams that
+  // are just ending. A refusal gives the figures and the settings to change.
+  absl::StatusOr<MemoryBudget::Reservation> Admit(const MemoryNeed& need);
+
+ private:
+  std::optional<MemoryBudget::Reservation> TryAdmit(const MemoryNeed& need);
+  absl::Status Refusal(const MemoryNeed& need);
+
+  const Machinery machinery_;
+  std::mutex mutex_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STREAM_ADMISSION_H_

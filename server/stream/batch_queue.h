@@ -1,0 +1,71 @@
+#ifndef SHARDFEED_SERVER_STREAM_BATCH_QUEUE_H_
+#define SHARDFEED_SERVER_STREAM_BATCH_QUEUE_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/buffer_recycler.h"
+#include "server/base/memory_budget.h"
+#include "server/batch/collator.h"
+#include "server/plan/schedule.h"
+
+namespace shardfeed::server {
+
+struct ReadyBatch {
+  Step step;
+  std::string state;
+  std::vector<uint64_t> ids;
+  std::vector<TensorPlace> tensors;
+  std::shared_ptr<const std::byte> bytes;  // Holds a slot of its queue for as long as it has a copy.
+  uint64_t size = 0;
+  double decodes_per_chunk = 0;  // In its epoch so far, for all streams of the order.
+};
+
+// Carries one stream's batches from the thread that makes them to the one that sends them. A batch takes one of a few
+// slots from when it is begun until it has left the process, which bounds the bytes. Thread-safe.
+class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
+ public:
+  BatchQueue(size_t slots, MemoryBudget::Reservation reservation)
+      : reservation_(std::move(reservation)), recycler_(reservation_.bytes()), slots_(slots), free_slots_(slots) {}
+
+  // Whether a slot is free or the queue is closed, after waiting at most `timeout` for that.
+  bool WaitForSlot(std::chrono::milliseconds timeout);
+
+  // Collates a batch in a free slot.
+  absl::StatusOr<ReadyBatch> Fill(Gatherer& gatherer, const Step& step, BatchPlan plan);
+
+  void Push(absl::StatusOr<ReadyBatch> batch);
+
+  // Nothing if none comes within `timeout`.
+  std::optional<absl::StatusOr<ReadyBatch>> Pop(std::chrono::milliseconds timeout);
+
+  // Drops what is queued, now and from now on.
+  void Close();
+  bool closed() const;
+
+ private:
+  std::shared_ptr<std::byte> Allocate(uint64_t size);
+
+  const MemoryBudget::Reservation reservation_;
+  BufferRecycler recycler_;
+  const size_t slots_;
+  mutable std::mutex mutex_;
+  std::condition_variable slot_freed_;
+  std::condition_variable pushed_;
+  size_t free_slots_;
+  std::deque<absl::StatusOr<ReadyBatch>> batches_;
+  bool closed_ = false;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STREAM_BATCH_QUEUE_H_

@@ -1,0 +1,184 @@
+#include "server/stream/feed.h"
+
+#include <thread>
+
+#include "absl/strings/str_format.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/weak_map.h"
+
+namespace shardfeed::server {
+namespace {
+
+using Clock = StreamRecord::Clock;
+
+// How often a waiting handler looks whether its client is still there.
+constexpr std::chrono::milliseconds kPoll(50);
+
+constexpr double kMostDecodesPerChunk = 3;
+
+absl::Status ClientLeft() { return absl::CancelledError("the client left"); }
+
+absl::Status InDataset(const std::string& name, const absl::Status& status) {
+  return absl::IsCancelled(status) ? status : About(absl::StrCat("dataset ", Quoted(name)), status);
+}
+
+absl::Status CheckWorker(const StreamRequest& request) {
+  if (request.num_workers == 0) return InvalidArgument("the number of workers is 0; set --num-workers to 1 or more");
+  if (request.worker_id < request.num_workers) return absl::OkStatus();
+  return InvalidArgument("worker ", request.worker_id, " is out of range for ", CountOf(request.num_workers, "worker"),
+                         "; set --worker-id from 0 to ", request.num_workers - 1, ", or raise --num-workers");
+}
+
+std::string ThrashingWarning(double decodes_per_chunk, Shuffle shuffle) {
+  return absl::StrFormat(
+      "each chunk is being decoded %.1f times an epoch, because the cache can't keep what is in use; %s, or raise "
+      "--memory",
+      decodes_per_chunk,
+      shuffle == Shuffle::kBlock ? "keep the ranks in step, lower --shuffle-bytes" : "use --shuffle block");
+}
+
+bool SendWarnings(StreamRecord& record, Sink& sink) {
+  const std::vector<std::string> warnings = record.TakeWarnings();
+  return std::all_of(warnings.begin(), warnings.end(), [&](const std::string& text) { return sink.Warn(text); });
+}
+
+}  // namespace
+
+struct Feed::Session {
+  JobKey key;
+  JobSettings settings;
+  StreamStart start;
+  std::shared_ptr<StreamRecord> record;  // Set once it is in the registry.
+  std::unique_ptr<Producer> producer;    // Null if there are no batches.
+};
+
+absl::StatusOr<std::shared_ptr<const ResolvedView>> Feed::Resolve(const std::string& name, const View& view,
+                                                                  Sink& sink) {
+  Clock::time_point next_notice = Clock::now() + std::chrono::seconds(2);
+  const auto is_abandoned = [&] {
+    if (Clock::now() < next_notice) return !sink.IsOpen();
+    next_notice += std::chrono::seconds(15);
+    const std::vector<Catalog::Listing> all = catalog_.List();
+    const auto listing =
+        std::find_if(all.begin(), all.end(), [&](const Catalog::Listing& other) { return other.name == name; });
+    return !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->Progress()));
+  };
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> dataset, catalog_.Find(name, is_abandoned));
+  absl::StatusOr<std::shared_ptr<const ResolvedView>> resolved = ResolvedView::Resolve(std::move(dataset), view);
+  if (!resolved.ok()) return InDataset(name, resolved.status());
+  return resolved;
+}
+
+absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
+  SF_RETURN_IF_ERROR(request.sharding.Validate());
+  SF_RETURN_IF_ERROR(CheckWorker(request));
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view, Resolve(request.dataset, request.view, sink));
+  Session session;
+  absl::Status status = Open(request, view, session);
+  if (status.ok()) status = Pump(session, sink);
+  if (session.record != nullptr) session.record->End(status, Clock::now());
+  return InDataset(request.dataset, status);
+}
+
+absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<const ResolvedView>& view,
+                        Session& session) {
+  OrderDefaults defaults{view->samples().size(), view->samples().hashes(), view->dataset().config().shuffle};
+  defaults.hashes[OrderInput::kFingerprint] = view->dataset().fingerprint();
+  SF_ASSIGN_OR_RETURN(const Origin origin, ResolveOrigin(request.order, defaults));
+  const Sharding& sharding = request.sharding;
+  const Extent extent{origin.state.cursor, request.epochs, request.skip_steps.value_or(request.worker_id),
+                      request.num_workers, request.max_batches};
+  SF_ASSIGN_OR_RETURN(const Schedule schedule,
+                      Schedule::Create(origin.spec.range.count, origin.spec.settings.lanes, sharding, extent));
+
+  session.key = {request.job, request.run, request.dataset, request.view.subset, origin.state.hashes};
+  session.settings = {origin.spec, sharding.world_size, sharding.batch_size, sharding.tail};
+  const auto record = std::make_shared<StreamRecord>(
+      StreamStatus{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch},
+      schedule, request.client_reports, Clock::now());
+  // The streams that it differs from may be those of an earlier loader, whose end is on its way here.
+  const Clock::time_point patience = Clock::now() + std::chrono::milliseconds(500);
+  absl::StatusOr<uint64_t> id = registry_.Add(session.key, session.settings, record, Clock::now());
+  for (; !id.ok() && Clock::now() < patience; id = registry_.Add(session.key, session.settings, record, Clock::now())) {
+    std::this_thread::sleep_for(kPoll);
+  }
+  SF_RETURN_IF_ERROR(id.status());
+  session.record = record;
+  session.start = {*id, EncodeState(origin.state), schedule.batches(), schedule.steps_per_epoch()};
+  if (schedule.batches() == 0) return absl::OkStatus();
+
+  std::shared_ptr<SharedOrder> order = ShareOrder(view, origin.spec);
+  if (const std::optional<std::string> warning = PoorMixingWarning(origin.spec, order->blocks())) {
+    registry_.Warn(session.key, session.settings, "mixing", *warning);
+  }
+  SF_ASSIGN_OR_RETURN(session.producer,
+                      Producer::Start(machinery_, admission_, view, std::move(order), schedule, origin.state));
+  return absl::OkStatus();
+}
+
+std::shared_ptr<SharedOrder> Feed::ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec) {
+  std::lock_guard lock(mutex_);
+  return FindOrMake(orders_, {&view->samples(), spec}, [&] { return std::make_shared<SharedOrder>(view, spec); });
+}
+
+absl::Status Feed::Pump(Session& session, Sink& sink) {
+  StreamRecord& record = *session.record;
+  if (!sink.Start(session.start)) return ClientLeft();
+  bool warned_of_thrashing = false;
+  for (uint64_t sent = 0; sent < session.start.batches;) {
+    record.SetPhase(StreamRecord::Phase::kAwaitingBatch, Clock::now());
+    const std::optional<absl::StatusOr<ReadyBatch>> next = session.producer->Next(kPoll);
+    if (!next && !sink.IsOpen()) return ClientLeft();
+    if (!next) continue;
+    if (!next->ok()) return next->status();
+    const ReadyBatch& batch = **next;
+    if (batch.decodes_per_chunk > kMostDecodesPerChunk && !std::exchange(warned_of_thrashing, true)) {
+      registry_.Warn(session.key, session.settings, "thrashing",
+                     ThrashingWarning(batch.decodes_per_chunk, session.settings.order.settings.shuffle));
+    }
+    record.SetPhase(StreamRecord::Phase::kSending, Clock::now());
+    if (!SendWarnings(record, sink) || !sink.Send(batch)) return ClientLeft();
+    record.NoteSent(batch.ids.size(), batch.size, batch.decodes_per_chunk);
+    ++sent;
+  }
+  session.producer.reset();
+
+  // The client may hold many batches that the trainer has yet to take. Until it has, the stream is live.
+  while (!record.WaitUntilConsumed(kPoll)) {
+    if (!sink.IsOpen() || !SendWarnings(record, sink)) {
+      return record.WaitUntilConsumed(std::chrono::milliseconds(0)) ? absl::OkStatus() : ClientLeft();
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Feed::Fetch(const std::string& dataset, const View& view, std::vector<uint64_t> ids, Sink& sink) {
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> resolved, Resolve(dataset, view, sink));
+  return InDataset(dataset, FetchFrom(resolved, std::move(ids), sink));
+}
+
+absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, std::vector<uint64_t> ids, Sink& sink) {
+  const SampleSet& samples = view->samples();
+  if (ids.empty()) return InvalidArgument("no ids are given; give at least one");
+  for (const uint64_t id : ids) {
+    if (samples.Contains(id)) continue;
+    return absl::OutOfRangeError(
+        id < samples.layout().samples()
+            ? absl::StrCat("sample ", id, " is not in the subset; remove --subset, or give ids that are in it")
+            : absl::StrCat("there is no sample ", id, "; give ids below ", samples.layout().samples()));
+  }
+  const std::shared_ptr<SharedOrder> order = ShareOrder(view, {{0, samples.size()}, 0, {Shuffle::kNone}});
+  MemoryNeed need{ids.size(), SaturatingAdd(LargestBatchBytes(*view, ids.size()), CollationBytes(*view, ids.size()))};
+  Gatherer gatherer(machinery_, view);
+  std::vector<std::shared_ptr<TrackRoom>> rooms;
+  for (const Track& track : gatherer.tracks()) need.rooms.push_back(rooms.emplace_back(order->RoomOf(track)).get());
+  SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission_.Admit(need));
+
+  const auto queue = std::make_shared<BatchQueue>(1, std::move(reservation));
+  const Step step{.samples = ids.size(), .valid = ids.size()};
+  SF_ASSIGN_OR_RETURN(const ReadyBatch batch, queue->Fill(gatherer, step, BatchPlan(*view, std::move(ids))));
+  return sink.Send(batch) ? absl::OkStatus() : ClientLeft();
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,114 @@
+#include "server/stream/producer.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+
+namespace shardfeed::server {
+namespace {
+
+// Small batches get more than two slots, up to this many bytes or a 1,024th of the budget.
+constexpr uint64_t kSmallQueueBytes = 1 << 20;
+constexpr uint64_t kMostSlots = 64;
+
+// How far ahead bands are claimed, where that is done batch by batch.
+constexpr uint64_t kLookAheadBytes = 8 << 20;
+constexpr uint64_t kMostBatchesAhead = 16;
+
+// A client that takes nothing for this long loses its read-ahead, so that the room goes to others.
+constexpr std::chrono::seconds kPauseAfter(2);
+
+}  // namespace
+
+struct Producer::Planned {
+  Step step;
+  std::shared_ptr<const Epoch> epoch;
+  BatchPlan plan;
+  Claims claims;
+};
+
+absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Machinery& machinery, Admission& admission,
+                                                          std::shared_ptr<const ResolvedView> view,
+                                                          std::shared_ptr<SharedOrder> order, const Schedule& schedule,
+                                                          State origin) {
+  const uint64_t samples = schedule.largest_batch();
+  const uint64_t batch = SaturatingAdd(LargestBatchBytes(*view, samples), samples * sizeof(uint64_t));
+  const uint64_t slots =
+      std::clamp<uint64_t>(std::min(kSmallQueueBytes, machinery.budget.total() / 1024) / batch, 2, kMostSlots);
+  MemoryNeed need{samples,
+                  SaturatingAdd(SaturatingMultiply(slots, batch), CollationBytes(*view, samples)),
+                  {&order->table_room()},
+                  order->spec().settings.shuffle_bytes};
+  // Measuring the pools builds the tables.
+  if (order->table_room().bytes > machinery.budget.total()) return admission.Admit(need).status();
+
+  std::unique_ptr<Producer> producer(
+      new Producer(machinery, std::move(view), std::move(order), schedule, std::move(origin)));
+  need.rooms = producer->read_ahead_.Rooms();
+  SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission.Admit(need));
+  producer->queue_ = std::make_shared<BatchQueue>(slots, std::move(reservation));
+  producer->thread_ = std::thread(&Producer::Run, producer.get());
+  return producer;
+}
+
+Producer::Producer(const Machinery& machinery, std::shared_ptr<const ResolvedView> view,
+                   std::shared_ptr<SharedOrder> order, const Schedule& schedule, State origin)
+    : view_(std::move(view)),
+      order_(std::move(order)),
+      schedule_(schedule),
+      state_(std::move(origin)),
+      read_ahead_(machinery, view_, order_, schedule_),
+      gatherer_(machinery, view_) {}
+
+Producer::~Producer() {
+  if (!thread_.joinable()) return;
+  queue_->Close();
+  thread_.join();
+}
+
+void Producer::Run() {
+  const uint64_t samples = schedule_.largest_batch();
+  const uint64_t cost = SaturatingAdd(LargestBatchBytes(*view_, samples), CollationBytes(*view_, samples));
+  const uint64_t ahead =
+      read_ahead_.works_by_batch() ? std::clamp<uint64_t>(kLookAheadBytes / cost, 1, kMostBatchesAhead) : 0;
+  std::deque<Planned> planned;
+  for (uint64_t batch = 0; batch < schedule_.batches(); ++batch) {
+    while (planned.size() <= ahead && batch + planned.size() < schedule_.batches())
+      planned.push_back(Plan(batch + planned.size()));
+    while (!queue_->WaitForSlot(kPauseAfter)) {
+      read_ahead_.Pause();
+      for (Planned& later : planned) later.claims.clear();
+    }
+    if (queue_->closed()) return;
+    absl::StatusOr<ReadyBatch> ready = Read(std::move(planned.front()));
+    planned.pop_front();
+    const bool failed = !ready.ok();
+    queue_->Push(std::move(ready));
+    if (failed) return;
+  }
+}
+
+Producer::Planned Producer::Plan(uint64_t batch) {
+  const Step step = schedule_[batch];
+  if (epoch_ == nullptr || epoch_->number != step.epoch) epoch_ = order_->GetEpoch(step.epoch);
+  std::vector<uint64_t> ids(step.samples);
+  for (uint64_t i = 0; i < step.samples; ++i)
+    ids[i] = view_->samples().IdAt(epoch_->order.IdAt(schedule_.Position(step, i)));
+  Planned planned{step, epoch_, BatchPlan(*view_, std::move(ids))};
+  planned.claims = read_ahead_.ClaimBatch(planned.plan, *epoch_);
+  return planned;
+}
+
+absl::StatusOr<ReadyBatch> Producer::Read(Planned planned) {
+  const Claims earlier_pools = read_ahead_.ClaimPools(planned.step, planned.epoch);
+  gatherer_.SetMeter(planned.epoch->meter);
+  SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue_->Fill(gatherer_, planned.step, std::move(planned.plan)));
+  state_.cursor = planned.step.after;
+  batch.state = EncodeState(state_);
+  batch.decodes_per_chunk = planned.epoch->meter->DecodesPerBlock();
+  return batch;
+}
+
+}  // namespace shardfeed::server

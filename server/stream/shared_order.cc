@@ -1,0 +1,100 @@
+#include "server/stream/shared_order.h"
+
+#include <algorithm>
+
+#include "common/arithmetic.h"
+#include "server/base/hash.h"
+#include "server/base/weak_map.h"
+
+namespace shardfeed::server {
+namespace {
+
+// Members of one compound array share their bands, so a track goes by its arrays and not by its field.
+uint64_t TrackIdentity(const Track& track) {
+  const std::vector<Column>& columns = track.field->columns;
+  const auto first =
+      std::find_if(columns.begin(), columns.end(), [](const Column& column) { return column.member != nullptr; });
+  StableHash hash;
+  if (first != columns.end()) hash.AddNumber(first->array.files_identity()).AddNumber(first->array.number());
+  hash.AddNumber(columns.size())
+      .AddNumber(static_cast<uint64_t>(track.field->take))
+      .AddNumber(track.view->projection.id());
+  return hash.AddNumber(track.view->window.offset.value_or(0)).AddNumber(track.view->window.length.value_or(0)).value();
+}
+
+}  // namespace
+
+SharedOrder::SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSpec& spec)
+    : view_(std::move(view)),
+      spec_(spec),
+      blocks_(view_->samples().Segments(spec.settings.shuffle_bytes), spec.range, spec.settings.shuffle_bytes),
+      table_room_{SharedRoom::Purpose::kTables, 2 * EpochOrder::TableBytes(spec, blocks_)} {}
+
+std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {
+  std::lock_guard lock(epochs_mutex_);
+  return FindOrMake(epochs_, number, [&] {
+    return std::make_shared<const Epoch>(
+        Epoch{number, EpochOrder(spec_, blocks_, number), std::make_shared<DecodeMeter>()});
+  });
+}
+
+std::vector<Block> SharedOrder::PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const {
+  std::vector<Piece> pieces;
+  for (const IdRange& places : epoch.order.PoolIds(pool)) {
+    for (const IdRange& ids : samples().IdsAt(places))
+      samples().layout().Cover(*track.field, track.view->window, ids, pieces);
+  }
+  return BlocksOf(track, pieces);
+}
+
+std::shared_ptr<TrackRoom> SharedOrder::RoomOf(const Track& track) {
+  std::lock_guard lock(tracks_mutex_);
+  return FindOrMake(tracks_, TrackIdentity(track), [&] {
+    auto room = std::make_shared<TrackRoom>();
+    uint64_t tallest = 1;
+    uint64_t band = 0;
+    uint64_t scratch = 0;
+    for (size_t column = 0; column < track.field->columns.size(); ++column) {
+      if (track.field->RowCount(column) == 0) continue;
+      const Bands bands(track, column);
+      room->access = std::max(room->access, bands.access());
+      if (bands.access() != Access::kDirect) tallest = std::max(tallest, bands.height());
+      if (bands.access() != Access::kCached) continue;
+      band = std::max(band, bands.BlockOf(0).size + BlockCache::kOverhead);
+      scratch = std::max(scratch, bands.BlockOf(0).scratch);
+    }
+    room->by_pools = spec_.settings.shuffle == Shuffle::kBlock && room->access != Access::kDirect &&
+                     samples().layout().SharesBands(*track.field, track.view->window, tallest);
+    room->purpose = SharedRoom::Purpose::kDecoding;
+    room->bytes = scratch + (room->by_pools ? 0 : band);
+    return room;
+  });
+}
+
+std::shared_ptr<PoolRoom> SharedOrder::RoomOf(const Track& track, TrackRoom& track_room, uint64_t lane, Cursor origin) {
+  constexpr size_t kPoolsMeasured = 4;
+  std::lock_guard lock(track_room.mutex);
+  return FindOrMake(track_room.lanes, lane, [&] {
+    auto room = std::make_shared<PoolRoom>();
+    room->purpose = SharedRoom::Purpose::kPool;
+    if (track_room.access != Access::kCached) return room;
+    const std::shared_ptr<const Epoch> epoch = GetEpoch(origin.epoch);
+    const uint64_t lanes = spec_.settings.lanes;
+    const size_t first = epoch->order.PoolAt(lane);
+    const size_t count =
+        (lane + 1 < std::min(lanes, spec_.range.count) ? epoch->order.PoolAt(lane + 1) : epoch->order.pool_count()) -
+        first;
+    const uint64_t position = origin.position / lanes * lanes + lane;
+    const size_t start = position < spec_.range.count ? epoch->order.PoolAt(position) - first : 0;
+    for (size_t i = 0; i < std::min(count, kPoolsMeasured); ++i) {
+      uint64_t bytes = 0;
+      for (const Block& block : PoolBlocks(*epoch, first + (start + i) % count, track)) {
+        bytes = SaturatingAdd(bytes, block.size + BlockCache::kOverhead);
+      }
+      room->bytes = std::max(room->bytes, bytes);
+    }
+    return room;
+  });
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,89 @@
+#ifndef SHARDFEED_SERVER_STREAM_SHARED_ORDER_H_
+#define SHARDFEED_SERVER_STREAM_SHARED_ORDER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "server/batch/bands.h"
+#include "server/plan/epoch_order.h"
+#include "server/plan/schedule.h"
+
+namespace shardfeed::server {
+
+// Memory that several streams rely on. The first of them reserves it.
+struct SharedRoom {
+  enum class Purpose : uint8_t { kTables, kDecoding, kPool };
+
+  Purpose purpose = Purpose::kTables;
+  uint64_t bytes = 0;
+  std::optional<MemoryBudget::Reservation> reservation;  // Guarded by the admission's lock.
+};
+
+struct Epoch {
+  uint64_t number;
+  EpochOrder order;
+  std::shared_ptr<DecodeMeter> meter;
+};
+
+// One track's bands, for the pools of one lane.
+struct PoolRoom : SharedRoom {
+  using PoolId = std::pair<uint64_t, size_t>;  // The epoch, and the pool's number in it.
+
+  std::mutex mutex;
+  std::optional<PoolId> reserved_pool;
+  std::unique_ptr<BlockCache::Claim> reserved_claim;
+  std::map<PoolId, std::weak_ptr<BlockCache::Claim>> claims;
+};
+
+// How an order reads a track. Its bytes are for decoding one band.
+struct TrackRoom : SharedRoom {
+  Access access = Access::kDirect;  // The most demanding of its columns'.
+  bool by_pools = false;            // Or else batch by batch.
+
+  std::mutex mutex;
+  std::map<uint64_t, std::weak_ptr<PoolRoom>> lanes;
+};
+
+// What the streams of one order have in common, whatever their jobs, ranks and batch sizes. Thread-safe.
+class SharedOrder {
+ public:
+  // `view` is any that has the order's samples.
+  SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSpec& spec);
+
+  const OrderSpec& spec() const { return spec_; }
+  const SampleSet& samples() const { return view_->samples(); }
+  const Blocks& blocks() const { return blocks_; }
+
+  // For the tables of two epochs.
+  SharedRoom& table_room() { return table_room_; }
+
+  std::shared_ptr<const Epoch> GetEpoch(uint64_t number);
+
+  // The bands that a pool's samples touch.
+  std::vector<Block> PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const;
+
+  std::shared_ptr<TrackRoom> RoomOf(const Track& track);
+
+  // Its size is that of the largest of a few pools from `origin` on, since all are about equal.
+  std::shared_ptr<PoolRoom> RoomOf(const Track& track, TrackRoom& room, uint64_t lane, Cursor origin);
+
+ private:
+  const std::shared_ptr<const ResolvedView> view_;
+  const OrderSpec spec_;
+  const Blocks blocks_;
+  SharedRoom table_room_;
+
+  std::mutex epochs_mutex_;
+  std::map<uint64_t, std::weak_ptr<const Epoch>> epochs_;
+  std::mutex tracks_mutex_;
+  std::map<uint64_t, std::weak_ptr<TrackRoom>> tracks_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STREAM_SHARED_ORDER_H_

@@ -1,0 +1,114 @@
+#include "server/stream/stream_record.h"
+
+#include <algorithm>
+
+namespace shardfeed::server {
+namespace {
+
+constexpr std::chrono::seconds kWindow(2);
+
+}  // namespace
+
+StreamRecord::StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Clock::time_point now)
+    : start_(std::move(start)),
+      schedule_(schedule),
+      client_reports_(client_reports),
+      started_(now),
+      now_{now},
+      recent_{now},
+      older_{now},
+      last_report_(now) {}
+
+void StreamRecord::Advance(Clock::time_point now) {
+  if (end_ || now < now_.at) return;
+  if (phase_ == Phase::kAwaitingBatch) now_.awaiting_batch += now - now_.at;
+  now_.at = now;
+  if (now - recent_.at >= kWindow) older_ = std::exchange(recent_, now_);
+}
+
+void StreamRecord::SetPhase(Phase phase, Clock::time_point now) {
+  std::lock_guard lock(mutex_);
+  Advance(now);
+  phase_ = phase;
+}
+
+void StreamRecord::NoteSent(uint64_t samples, uint64_t bytes, double decodes_per_chunk) {
+  std::lock_guard lock(mutex_);
+  decodes_per_chunk_ = decodes_per_chunk;
+  if (!client_reports_) now_.done = {now_.done.batches + 1, now_.done.samples + samples, now_.done.bytes + bytes};
+}
+
+void StreamRecord::NoteReport(Progress consumed, Clock::duration waited, Clock::time_point now) {
+  std::lock_guard lock(mutex_);
+  if (!client_reports_ || end_ || consumed.batches < now_.done.batches) return;
+  now_.done = {std::min(consumed.batches, schedule_.batches()), std::max(consumed.samples, now_.done.samples),
+               std::max(consumed.bytes, now_.done.bytes)};
+  now_.trainer_waited = waited;
+  last_report_ = now;
+  Advance(now);
+  reported_.notify_all();
+}
+
+bool StreamRecord::WaitUntilConsumed(std::chrono::milliseconds timeout) {
+  std::unique_lock lock(mutex_);
+  return reported_.wait_for(lock, timeout, [this] { return now_.done.batches == schedule_.batches(); });
+}
+
+bool StreamRecord::Warn(const std::string& kind, const std::string& text) {
+  std::lock_guard lock(mutex_);
+  if (std::count(warned_.begin(), warned_.end(), kind) > 0) return false;
+  warned_.push_back(kind);
+  warnings_.push_back(text);
+  return true;
+}
+
+std::vector<std::string> StreamRecord::TakeWarnings() {
+  std::lock_guard lock(mutex_);
+  return std::exchange(warnings_, {});
+}
+
+void StreamRecord::End(absl::Status status, Clock::time_point now) {
+  std::lock_guard lock(mutex_);
+  Advance(now);
+  if (!end_) end_ = std::move(status);
+}
+
+std::optional<StreamRecord::Clock::time_point> StreamRecord::ended_at() const {
+  std::lock_guard lock(mutex_);
+  return end_ ? std::optional(now_.at) : std::nullopt;
+}
+
+// A handler that is held up in sending can't tell a slow trainer from a slow network. The client's reports can.
+Bottleneck StreamRecord::Limit(Clock::time_point now) const {
+  const Clock::duration span = now_.at - older_.at;
+  const bool awaits_batches = 2 * (now_.awaiting_batch - older_.awaiting_batch) >= span;
+  if (!client_reports_) return awaits_batches ? Bottleneck::kStorage : Bottleneck::kTrainer;
+  if (now - last_report_ > kWindow) return Bottleneck::kTrainer;  // It has been stopped.
+  if (last_report_ == started_) return awaits_batches ? Bottleneck::kStorage : Bottleneck::kTrainer;
+  if (5 * (now_.trainer_waited - older_.trainer_waited) < span) return Bottleneck::kTrainer;
+  return awaits_batches ? Bottleneck::kStorage : Bottleneck::kNetwork;
+}
+
+StreamStatus StreamRecord::Status(Clock::time_point now) {
+  std::lock_guard lock(mutex_);
+  Advance(now);
+  StreamStatus status = start_;
+  status.done = now_.done;
+  if (schedule_.batches() > 0) {
+    const Step step = schedule_[std::max<uint64_t>(now_.done.batches, 1) - 1];
+    status.epoch = step.epoch;
+    status.step = step.number + (now_.done.batches > 0 ? 1 : 0);
+    status.steps_in_epoch = step.steps_in_epoch;
+  }
+  const Totals since = end_ ? Totals{started_} : older_;
+  if (const double seconds = std::chrono::duration<double>(now_.at - since.at).count(); seconds > 0) {
+    status.samples_per_second = static_cast<double>(now_.done.samples - since.done.samples) / seconds;
+    status.bytes_per_second = static_cast<double>(now_.done.bytes - since.done.bytes) / seconds;
+  }
+  status.decodes_per_chunk = decodes_per_chunk_;
+  status.waiting_on = Limit(now);
+  status.end = end_;
+  return status;
+}
+
+}  // namespace shardfeed::server

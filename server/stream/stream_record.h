@@ -1,0 +1,107 @@
+#ifndef SHARDFEED_SERVER_STREAM_STREAM_RECORD_H_
+#define SHARDFEED_SERVER_STREAM_STREAM_RECORD_H_
+
+#include <chrono>
+#include <compare>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/plan/schedule.h"
+
+namespace shardfeed::server {
+
+// How much of a stream has been sent, or consumed.
+struct Progress {
+  uint64_t batches = 0;
+  uint64_t samples = 0;
+  uint64_t bytes = 0;
+};
+
+enum class Bottleneck : uint8_t { kTrainer, kNetwork, kStorage };
+
+struct StreamStatus {
+  uint64_t rank = 0;
+  uint64_t worker_id = 0;
+  uint64_t num_workers = 1;
+  std::string peer;
+  uint64_t epoch = 0;
+  uint64_t step = 0;  // Those before it in the epoch are done.
+  uint64_t steps_in_epoch = 0;
+  Progress done;
+  double samples_per_second = 0;  // Of late; over its whole life once it has ended.
+  double bytes_per_second = 0;
+  double decodes_per_chunk = 0;
+  Bottleneck waiting_on = Bottleneck::kStorage;
+  std::optional<absl::Status> end;  // Cancelled if the client left early.
+};
+
+// The life of one stream, as the status shows it. Thread-safe.
+class StreamRecord {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // What the handler is doing.
+  enum class Phase : uint8_t { kAwaitingBatch, kSending };
+
+  // `start` has the rank, worker and peer.
+  StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Clock::time_point now);
+
+  uint64_t rank() const { return start_.rank; }
+  uint64_t worker_id() const { return start_.worker_id; }
+
+  void SetPhase(Phase phase, Clock::time_point now);
+  void NoteSent(uint64_t samples, uint64_t bytes, double decodes_per_chunk);
+
+  // What the trainer has taken, and for how long in all it has waited.
+  void NoteReport(Progress consumed, Clock::duration waited, Clock::time_point now);
+
+  // Whether the trainer has all the batches, as far as is known, after waiting at most `timeout` for that.
+  bool WaitUntilConsumed(std::chrono::milliseconds timeout);
+
+  // Queues a warning for the client, unless it has had one of this `kind`. Returns whether it did.
+  bool Warn(const std::string& kind, const std::string& text);
+  std::vector<std::string> TakeWarnings();
+
+  void End(absl::Status status, Clock::time_point now);
+  std::optional<Clock::time_point> ended_at() const;
+
+  StreamStatus Status(Clock::time_point now);
+
+ private:
+  // Totals at one moment. Rates are differences from one of a few seconds ago.
+  struct Totals {
+    Clock::time_point at;
+    Progress done;
+    Clock::duration awaiting_batch{};
+    Clock::duration trainer_waited{};
+  };
+
+  void Advance(Clock::time_point now);
+  Bottleneck Limit(Clock::time_point now) const;
+
+  const StreamStatus start_;
+  const Schedule schedule_;
+  const bool client_reports_;
+  const Clock::time_point started_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable reported_;
+  Phase phase_ = Phase::kAwaitingBatch;
+  Totals now_;
+  Totals recent_;
+  Totals older_;
+  Clock::time_point last_report_;
+  double decodes_per_chunk_ = 0;
+  std::vector<std::string> warned_;
+  std::vector<std::string> warnings_;
+  std::optional<absl::Status> end_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STREAM_STREAM_RECORD_H_
