@@ -1,0 +1,163 @@
+#include "proto/convert.h"
+
+#include "common/status.h"
+#include "common/text.h"
+
+namespace shardfeed {
+namespace {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+void Fill(const Padding& padding, v1::Padding& message) {
+  message.set_flat(padding.flat);
+  message.set_value(padding.value);
+  message.set_left(padding.left);
+  message.set_multiple(padding.multiple);
+  if (padding.length) message.set_length(*padding.length);
+  if (padding.truncate) message.set_truncate(*padding.truncate);
+}
+
+Padding Read(const v1::Padding& message) {
+  return {message.flat(),
+          message.value(),
+          message.left(),
+          SF_OPTIONAL(message, multiple).value_or(1),
+          SF_OPTIONAL(message, length),
+          SF_OPTIONAL(message, truncate)};
+}
+
+void Fill(const FieldView& field, v1::FieldView& message) {
+  if (field.window_offset) message.set_window_offset(*field.window_offset);
+  if (field.window_length) message.set_window_length(*field.window_length);
+  message.set_slice(ValidUtf8(field.slice));
+  message.set_unpack(field.unpack);
+  if (field.cast) message.set_cast(std::string(DTypeName(*field.cast)));
+  if (field.padding) Fill(*field.padding, *message.mutable_padding());
+  message.set_mask(field.mask);
+  message.set_positions(field.positions);
+  if (field.padding_idx) message.set_padding_idx(*field.padding_idx);
+  message.set_rename(ValidUtf8(field.rename));
+}
+
+absl::StatusOr<FieldView> Read(const v1::FieldView& message) {
+  FieldView field{.window_offset = SF_OPTIONAL(message, window_offset),
+                  .window_length = SF_OPTIONAL(message, window_length),
+                  .slice = message.slice(),
+                  .unpack = message.unpack(),
+                  .mask = message.mask(),
+                  .positions = message.positions(),
+                  .padding_idx = SF_OPTIONAL(message, padding_idx),
+                  .rename = message.rename()};
+  if (message.has_padding()) field.padding = Read(message.padding());
+  if (!message.cast().empty()) {
+    SF_ASSIGN_OR_RETURN(field.cast, ParseDType(message.cast()));
+  }
+  return field;
+}
+
+void Fill(const std::vector<Attribute>& attributes, Repeated<v1::Attribute>& messages) {
+  for (const Attribute& attribute : attributes) {
+    v1::Attribute& message = *messages.Add();
+    message.set_name(ValidUtf8(attribute.name));
+    message.mutable_shape()->Assign(attribute.shape.begin(), attribute.shape.end());
+    message.mutable_integers()->Assign(attribute.integers.begin(), attribute.integers.end());
+    message.mutable_floats()->Assign(attribute.floats.begin(), attribute.floats.end());
+    for (const std::string& text : attribute.strings) message.add_strings(ValidUtf8(text));
+  }
+}
+
+std::vector<Attribute> Read(const Repeated<v1::Attribute>& messages) {
+  std::vector<Attribute> attributes;
+  for (const v1::Attribute& message : messages) {
+    attributes.push_back({message.name(),
+                          {message.shape().begin(), message.shape().end()},
+                          {message.integers().begin(), message.integers().end()},
+                          {message.floats().begin(), message.floats().end()},
+                          {message.strings().begin(), message.strings().end()}});
+  }
+  return attributes;
+}
+
+}  // namespace
+
+// Both enumerations follow ours, after a first value for "unspecified".
+v1::Shuffle ToProto(Shuffle shuffle) { return static_cast<v1::Shuffle>(static_cast<int>(shuffle) + 1); }
+v1::Tail ToProto(Tail tail) { return static_cast<v1::Tail>(static_cast<int>(tail) + 1); }
+
+absl::StatusOr<std::optional<Shuffle>> FromProto(v1::Shuffle shuffle) {
+  if (!v1::Shuffle_IsValid(shuffle))
+    return InvalidArgument("shuffle number ", shuffle, " is unknown; upgrade the daemon");
+  return shuffle == v1::SHUFFLE_UNSPECIFIED ? std::nullopt : std::optional(static_cast<Shuffle>(shuffle - 1));
+}
+
+absl::StatusOr<Tail> FromProto(v1::Tail tail) {
+  if (!v1::Tail_IsValid(tail)) return InvalidArgument("tail number ", tail, " is unknown; upgrade the daemon");
+  return tail == v1::TAIL_UNSPECIFIED ? Tail::kPad : static_cast<Tail>(tail - 1);
+}
+
+absl::StatusOr<DType> ParseDType(absl::string_view name) {
+  if (const std::optional<DType> dtype = DTypeFromName(name)) return *dtype;
+  std::vector<std::string> names;
+  for (int i = 0; i <= static_cast<int>(DType::kBytes); ++i) names.emplace_back(DTypeName(static_cast<DType>(i)));
+  return InvalidArgument(Quoted(name), " is not a known type; choose from ", QuotedList(names));
+}
+
+v1::View ToProto(const View& view) {
+  v1::View message;
+  for (const std::string& name : view.fields) message.add_fields(ValidUtf8(name));
+  for (const auto& [name, field] : view.field_views) Fill(field, (*message.mutable_field_views())[ValidUtf8(name)]);
+  message.set_subset(ValidUtf8(view.subset));
+  v1::Window& window = *message.mutable_window();
+  if (view.window.length) window.set_length(*view.window.length);
+  if (view.window.stride) window.set_stride(*view.window.stride);
+  if (view.window.step) window.set_step(*view.window.step);
+  if (view.window.pad_before) window.set_pad_before(*view.window.pad_before);
+  if (view.window.pad_after) window.set_pad_after(*view.window.pad_after);
+  Fill(view.padding, *message.mutable_padding());
+  message.set_sources(view.sources);
+  return message;
+}
+
+absl::StatusOr<View> FromProto(const v1::View& message) {
+  const v1::Window& window = message.window();
+  View view{.fields = {message.fields().begin(), message.fields().end()},
+            .subset = message.subset(),
+            .window = {SF_OPTIONAL(window, length), SF_OPTIONAL(window, stride), SF_OPTIONAL(window, step),
+                       SF_OPTIONAL(window, pad_before), SF_OPTIONAL(window, pad_after)},
+            .padding = Read(message.padding()),
+            .sources = message.sources()};
+  for (const auto& entry : message.field_views()) {
+    SF_ASSIGN_OR_RETURN(view.field_views[entry.first], Read(entry.second));
+  }
+  return view;
+}
+
+v1::Schema ToProto(const Schema& schema) {
+  v1::Schema message;
+  message.set_samples(schema.samples);
+  for (const FieldSchema& field : schema.fields) {
+    v1::FieldSchema& added = *message.add_fields();
+    added.set_name(field.name);
+    added.set_dtype(std::string(DTypeName(field.dtype)));
+    for (const std::optional<uint64_t>& size : field.shape) added.add_shape(size ? static_cast<int64_t>(*size) : -1);
+    Fill(field.attributes, *added.mutable_attributes());
+  }
+  for (const std::string& subset : schema.subsets) message.add_subsets(ValidUtf8(subset));
+  Fill(schema.attributes, *message.mutable_attributes());
+  return message;
+}
+
+absl::StatusOr<Schema> FromProto(const v1::Schema& message) {
+  Schema schema{
+      message.samples(), {}, {message.subsets().begin(), message.subsets().end()}, Read(message.attributes())};
+  for (const v1::FieldSchema& field : message.fields()) {
+    SF_ASSIGN_OR_RETURN(const DType dtype, ParseDType(field.dtype()));
+    FieldSchema& added = schema.fields.emplace_back(FieldSchema{field.name(), dtype, {}, Read(field.attributes())});
+    for (const int64_t size : field.shape())
+      added.shape.push_back(size < 0 ? std::nullopt : std::optional<uint64_t>(size));
+  }
+  return schema;
+}
+
+}  // namespace shardfeed

@@ -1,0 +1,31 @@
+// The configuration file. docs/configuration.md lists its keys.
+#ifndef SHARDFEED_SERVER_APP_CONFIG_H_
+#define SHARDFEED_SERVER_APP_CONFIG_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/catalog/dataset_config.h"
+
+namespace shardfeed::server {
+
+struct Config {
+  std::optional<std::string> listen;
+  std::optional<uint64_t> memory;
+  std::optional<std::filesystem::path> cache_dir;
+  std::vector<DatasetConfig> datasets;  // Valid, and in the file's order.
+};
+
+// Errors start with the file and the line.
+absl::StatusOr<Config> ReadConfig(const std::filesystem::path& path);
+
+// A [dataset.NAME] table that ReadConfig turns back into the settings that `inspect` can suggest.
+std::string FormatDatasetConfig(const DatasetConfig& config);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_APP_CONFIG_H_

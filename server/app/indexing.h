@@ -1,0 +1,26 @@
+#ifndef SHARDFEED_SERVER_APP_INDEXING_H_
+#define SHARDFEED_SERVER_APP_INDEXING_H_
+
+#include <filesystem>
+
+#include "server/base/thread_pool.h"
+#include "server/catalog/index_store.h"
+
+namespace shardfeed::server {
+
+// All that it takes to open datasets.
+struct Indexing {
+  explicit Indexing(std::filesystem::path cache_folder);
+
+  DescriptorPool descriptors;
+  HelperPool helpers;
+  IndexStore store;
+  ThreadPool threads;
+};
+
+// The user's cache folder for shardfeed; empty if there is none.
+std::filesystem::path DefaultCacheFolder();
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_APP_INDEXING_H_

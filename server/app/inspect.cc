@@ -1,0 +1,127 @@
+#include "server/app/inspect.h"
+
+#include "absl/strings/str_join.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/app/config.h"
+#include "server/app/summary.h"
+#include "server/catalog/readings.h"
+#include "server/format/filters.h"
+#include "server/storage/listing.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr size_t kArraysListed = 100;
+
+std::string StorageName(const Encoding& encoding) {
+  if (!encoding.chunk_shape.empty()) return FormatShape(encoding.chunk_shape);
+  switch (encoding.storage) {
+    case Storage::kUnwritten:
+      return "unwritten";
+    case Storage::kInline:
+      return "compact";
+    case Storage::kExternal:
+      return "external";
+    case Storage::kHelper:
+      return "-";
+    default:
+      return "contiguous";
+  }
+}
+
+std::vector<std::string> DescribeArray(FileSet& set, Node root, const ArrayPath& array) {
+  const absl::StatusOr<std::optional<Found>> found = set.Find(root, array.path);
+  const absl::StatusOr<Column> column =
+      found.ok() && *found ? ColumnOf(set, **found) : FindColumn(set, root, "", array.path);
+  std::vector<std::string> cells = {Printable(array.path), "?", "?", "?", "?"};
+  if (array.node && !array.node->encoding().members.empty() && found.ok() && *found) {
+    const Encoding& encoding = array.node->encoding();
+    const auto member = std::find_if(encoding.members.begin(), encoding.members.end(),
+                                     [&](const Member& m) { return m.name == (*found)->rest; });
+    Shape shape = array.node->array->shape;
+    if (member != encoding.members.end()) {
+      cells[1] = absl::StrCat(Printable(TypeName(*member)), member->big_endian ? " big-endian" : "");
+      shape.insert(shape.end(), member->shape.begin(), member->shape.end());
+    }
+    cells[2] = FormatShape(shape);
+    cells[3] = StorageName(encoding);
+    cells[4] = absl::StrJoin(encoding.filters, ", ",
+                             [](std::string* out, const Filter& filter) { *out += FilterName(filter); });
+    if (cells[4].empty()) cells[4] = "none";
+  }
+  if (!column.ok()) {
+    cells.push_back(absl::StrCat("refused: ", Printable(column.status().message())));
+  } else if (const Encoding& encoding = column->array.encoding(); encoding.storage == Storage::kHelper) {
+    cells.push_back(absl::StrCat("read by a helper, which is slower: ", Printable(encoding.helper_reason)));
+  }
+  return cells;
+}
+
+void PrintArrays(FileSet& set, const IndexedFile& file, size_t file_count, bool list_all, std::ostream& out) {
+  out << "# " << Printable(file.source->name())
+      << (file_count == 1 ? "" : absl::StrCat(", one of ", CountOf(file_count, "file"))) << "\n#\n";
+  const std::vector<ArrayPath> arrays = ListArrays(set, Node::Root(file), true);
+  std::vector<std::vector<std::string>> rows = {{"ARRAY", "TYPE", "SHAPE", "CHUNKS", "FILTERS"}};
+  const size_t listed = list_all ? arrays.size() : std::min(arrays.size(), kArraysListed);
+  for (size_t i = 0; i < listed; ++i) rows.push_back(DescribeArray(set, Node::Root(file), arrays[i]));
+  out << FormatTable(rows, "#   ");
+  if (listed < arrays.size()) out << "#   and " << FormatCount(arrays.size() - listed) << " more; --all lists them\n";
+  out << "#\n" << std::flush;
+}
+
+struct Tried {
+  DatasetConfig config;
+  DatasetSummary summary;
+};
+
+absl::StatusOr<Tried> Try(DatasetConfig config, Indexing& indexing) {
+  IndexProgress progress;
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> dataset,
+                      Dataset::Open(std::move(config), indexing.store, indexing.threads, progress));
+  config = dataset->config();
+  bool unpacks_more = false;
+  for (size_t i = 0; i < config.fields.size(); ++i) {
+    if (!dataset->fields()[i].packing_conflict.empty()) unpacks_more |= !std::exchange(config.fields[i].unpack, true);
+  }
+  if (unpacks_more) return Try(std::move(config), indexing);
+  SF_ASSIGN_OR_RETURN(DatasetSummary summary, Summarize(dataset));
+  return Tried{std::move(config), std::move(summary)};
+}
+
+}  // namespace
+
+absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& indexing, std::ostream& out) {
+  SF_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ListFiles(config.files, config.folder));
+  IndexProgress progress;
+  FileSet set(indexing.store);
+  SF_ASSIGN_OR_RETURN(const std::vector<const IndexedFile*> files, set.AddAll(paths, indexing.threads, progress));
+  PrintArrays(set, TypicalFile(files), files.size(), list_all, out);
+
+  std::vector<Reading> readings = config.fields.empty() ? SuggestReadings(set, files) : std::vector<Reading>();
+  readings.push_back({"", config});
+  absl::Status first_failure;
+  for (const Reading& reading : readings) {
+    DatasetConfig candidate = reading.config;
+    candidate.name = config.name;
+    candidate.folder = config.folder;
+    candidate.files.clear();
+    for (const std::string& pattern : config.files) candidate.files.push_back(config.folder / pattern);
+    const absl::StatusOr<Tried> tried = Try(std::move(candidate), indexing);
+    if (!tried.ok()) {
+      first_failure.Update(tried.status());
+      continue;
+    }
+    out << "# This configuration serves " << tried->summary.line << ".\n";
+    if (tried->summary.warning) out << "# Warning: " << *tried->summary.warning << ".\n";
+    if (!first_failure.ok()) out << "# A likelier reading failed: " << Printable(first_failure.message()) << ".\n";
+    for (const Reading& other : readings) {
+      if (&other > &reading && !other.summary.empty()) out << "# The files could also give " << other.summary << ".\n";
+    }
+    out << FormatDatasetConfig(tried->config);
+    return absl::OkStatus();
+  }
+  return first_failure;
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <iostream>
+
+#include "common/address.h"
+#include "common/command_line.h"
+#include "common/status.h"
+#include "server/app/config.h"
+#include "server/app/inspect.h"
+#include "server/app/serve.h"
+#include "server/base/machine.h"
+#include "server/format/hdf5/helper_main.h"
+#include "server/format/helper_protocol.h"
+
+namespace shardfeed::server {
+namespace {
+
+struct Flags {
+  std::vector<std::string> paths;
+  std::optional<std::string> name;
+  std::vector<std::string> fields;
+  std::optional<std::string> config;
+  std::optional<std::string> listen;
+  std::optional<uint64_t> memory;
+  std::optional<std::string> cache_dir;
+  bool list_all = false;
+};
+
+void AddDatasetFlags(CLI::App& app, Flags& flags) {
+  app.add_option("PATH", flags.paths, "HDF5 files, folders or globs, served as one dataset")->type_name("");
+  app.add_option("--name", flags.name, "The name of that dataset [default]")->type_name("NAME");
+  app.add_option("--fields", flags.fields, "The arrays to serve as rows, by their paths [the top-level ones]")
+      ->type_name("A,B")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void AddCacheFlag(CLI::App& app, Flags& flags) {
+  app.add_option("--cache-dir", flags.cache_dir, "Where indexes are kept [~/.cache/shardfeed]")->type_name("DIR");
+}
+
+// The configuration file's settings, with the flags' over them.
+absl::StatusOr<Config> Configure(const Flags& flags) {
+  Config config;
+  if (flags.config) {
+    SF_ASSIGN_OR_RETURN(config, ReadConfig(*flags.config));
+  }
+  if (flags.listen) config.listen = flags.listen;
+  if (flags.memory) config.memory = flags.memory;
+  if (flags.cache_dir) config.cache_dir = flags.cache_dir->empty() ? "" : std::filesystem::absolute(*flags.cache_dir);
+  if (config.memory == 0) return InvalidArgument("--memory is 0; give a size such as 4G");
+  if (flags.paths.empty()) {
+    if (flags.name || !flags.fields.empty())
+      return InvalidArgument("--name and --fields are for a PATH, but none is given; give one, or remove them");
+    if (!config.datasets.empty()) return config;
+    if (flags.config)
+      return InvalidArgument(Printable(*flags.config),
+                             ": it declares no dataset; add a [dataset.NAME] table with 'files'");
+    return InvalidArgument("there is nothing to serve; give a PATH or --config FILE, or see --help");
+  }
+  DatasetConfig dataset{
+      .name = flags.name.value_or("default"), .folder = std::filesystem::current_path(), .files = flags.paths};
+  for (const std::string& path : flags.fields) dataset.fields.push_back(FieldAt(path));
+  if (!flags.fields.empty()) dataset.layout = LayoutKind::kRows;
+  SF_RETURN_IF_ERROR(dataset.Validate());
+  if (std::any_of(config.datasets.begin(), config.datasets.end(),
+                  [&](const auto& other) { return other.name == dataset.name; })) {
+    return InvalidArgument("the configuration has a dataset ", Quoted(dataset.name),
+                           " too; give the PATHs another --name");
+  }
+  config.datasets.push_back(std::move(dataset));
+  return config;
+}
+
+int Main(int argc, char** argv) {
+  if (argc == 2 && argv[1] == kHelperArgument) hdf5::RunHelper();
+  Flags flags;
+  CLI::App app("Streams batches from HDF5 files to the ranks of training jobs.", "shardfeed-server");
+  AddDatasetFlags(app, flags);
+  app.add_option("--config", flags.config, "A TOML file of datasets and settings")->type_name("FILE");
+  app.add_option("--listen", flags.listen,
+                 absl::StrCat("HOST:PORT or unix:PATH; port 0 picks one [", kDefaultAddress, "]"))
+      ->type_name("ADDRESS");
+  AddParsed(app, "--memory", "SIZE", flags.memory, ParseSize,
+            "For the cache and batches, such as 4G [a quarter of the machine's]");
+  AddCacheFlag(app, flags);
+  app.require_subcommand(0, 1);
+
+  CLI::App& inspect = *app.add_subcommand("inspect", "Print what files hold, and a configuration that serves them");
+  AddDatasetFlags(inspect, flags);
+  inspect.get_option("PATH")->required();
+  inspect.add_flag("--all", flags.list_all, "List every array, however many");
+  AddCacheFlag(inspect, flags);
+
+  CLI::App& check = *app.add_subcommand("check", "Open every dataset of a configuration, and report on each");
+  check.add_option("--config", flags.config, "The TOML file")->type_name("FILE")->required();
+  AddCacheFlag(check, flags);
+  if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
+
+  const absl::StatusOr<Config> config = Configure(flags);
+  if (!config.ok()) {
+    PrintError(config.status());
+    return 1;
+  }
+  const bool serves = !inspect.parsed() && !check.parsed();
+  if (serves) {
+    signal(SIGPIPE, SIG_IGN);
+    BlockStopSignals();
+  }
+  signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then one more way for the cache folder to be full.
+  signal(SIGCHLD, SIG_DFL);  // If it were ignored, a helper's fate could not be learnt.
+  Indexing indexing(config->cache_dir.value_or(DefaultCacheFolder()));
+  if (serves)
+    Serve(config->datasets, config->listen.value_or(kDefaultAddress), config->memory.value_or(UsableMemory() / 4),
+          indexing);
+  if (check.parsed()) return Check(config->datasets, indexing) ? 0 : 1;
+  const absl::Status status = Inspect(config->datasets.back(), flags.list_all, indexing, std::cout);
+  if (!status.ok()) PrintError(status);
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace shardfeed::server
+
+int main(int argc, char** argv) {
+  try {
+    return shardfeed::server::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "shardfeed-server: " << error.what() << "\n";
+    return 1;
+  }
+}

@@ -1,0 +1,104 @@
+#include "server/rpc/admin_service.h"
+
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "common/text.h"
+#include "proto/convert.h"
+
+namespace shardfeed::server {
+namespace {
+
+void Fill(const std::shared_ptr<const Dataset>& dataset, v1::Dataset& message) {
+  const DatasetConfig& config = dataset->config();
+  message.set_state(v1::Dataset::STATE_READY);
+  message.set_layout(std::string(LayoutName(*config.layout)));
+  const absl::StatusOr<std::shared_ptr<const ResolvedView>> view =
+      ResolvedView::Resolve(dataset, PlainestView(*dataset));
+  if (view.ok()) *message.mutable_schema() = ToProto((*view)->Describe());
+  message.set_error(Printable(view.status().message()));
+  message.set_decoded_bytes(dataset->decoded_bytes());
+  message.set_fingerprint(absl::StrFormat("%016x", dataset->fingerprint()));
+  message.set_shuffle(ToProto(config.shuffle.shuffle));
+  message.set_shuffle_bytes(config.shuffle.shuffle_bytes);
+  message.set_lanes(config.shuffle.lanes);
+  message.set_chunks(dataset->chunks());
+  message.set_chunks_decoded(dataset->chunks_decoded());
+}
+
+void Fill(const StreamStatus& stream, v1::StreamStatus& message) {
+  message.set_rank(stream.rank);
+  message.set_worker_id(stream.worker_id);
+  message.set_num_workers(stream.num_workers);
+  message.set_peer(Printable(stream.peer));
+  message.set_epoch(stream.epoch);
+  message.set_step(stream.step);
+  message.set_total_steps(stream.steps_in_epoch);
+  message.set_samples(stream.done.samples);
+  message.set_samples_per_second(std::round(stream.samples_per_second * 100) / 100);
+  message.set_bytes_per_second(std::round(stream.bytes_per_second));
+  message.set_decodes_per_chunk(std::round(stream.decodes_per_chunk * 100) / 100);
+  if (!stream.end) {
+    message.set_state(v1::StreamStatus::STATE_RUNNING);
+    message.set_waiting_on(stream.waiting_on == Bottleneck::kTrainer   ? v1::StreamStatus::WAITING_ON_TRAINER
+                           : stream.waiting_on == Bottleneck::kNetwork ? v1::StreamStatus::WAITING_ON_NETWORK
+                                                                       : v1::StreamStatus::WAITING_ON_STORAGE);
+  } else if (stream.end->ok() || absl::IsCancelled(*stream.end)) {
+    message.set_state(stream.end->ok() ? v1::StreamStatus::STATE_FINISHED : v1::StreamStatus::STATE_CANCELLED);
+  } else {
+    message.set_state(v1::StreamStatus::STATE_FAILED);
+    message.set_error(Printable(stream.end->message()));
+  }
+}
+
+void Fill(const JobStatus& job, v1::Job& message) {
+  constexpr size_t kMostRanksListed = 1024;
+  message.set_name(Printable(job.key.job));
+  message.set_run(Printable(job.key.run));
+  message.set_dataset(Printable(job.key.dataset));
+  message.set_subset(Printable(job.key.subset));
+  message.set_world_size(job.settings.world_size);
+  message.set_batch_size(job.settings.batch_size);
+  message.set_tail(ToProto(job.settings.tail));
+  message.set_seed(job.settings.order.seed);
+  message.set_shuffle(ToProto(job.settings.order.settings.shuffle));
+  message.set_samples(job.settings.order.range.count);
+  for (const StreamStatus& stream : job.streams) {
+    v1::StreamStatus& added = *message.add_streams();
+    added.set_world_size(job.settings.world_size);
+    Fill(stream, added);
+  }
+  for (size_t i = 0; i < std::min(job.missing_ranks.size(), kMostRanksListed); ++i)
+    message.add_missing_ranks(job.missing_ranks[i]);
+  message.set_missing_rank_count(job.missing_ranks.size());
+  if (job.furthest_behind) message.set_furthest_behind_rank(*job.furthest_behind);
+  for (const std::string& warning : job.warnings) message.add_warnings(Printable(warning));
+}
+
+}  // namespace
+
+grpc::Status AdminService::ListDatasets(grpc::ServerContext*, const v1::ListDatasetsRequest*,
+                                        v1::ListDatasetsResponse* response) {
+  for (const Catalog::Listing& listing : catalog_.List()) {
+    v1::Dataset& message = *response->add_datasets();
+    message.set_name(ValidUtf8(listing.name));
+    message.set_files(listing.files);
+    message.set_files_indexed(listing.files_done);
+    message.set_state(listing.result ? v1::Dataset::STATE_FAILED : v1::Dataset::STATE_INDEXING);
+    if (listing.result) message.set_error(Printable(listing.result->status().message()));
+    if (listing.result && listing.result->ok()) Fill(**listing.result, message);
+  }
+  return grpc::Status::OK;
+}
+
+grpc::Status AdminService::GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
+                                     v1::GetStatusResponse* response) {
+  for (const JobStatus& job : registry_.Status(Registry::Clock::now())) Fill(job, *response->add_jobs());
+  response->set_memory_bytes(machinery_.budget.total());
+  response->set_reserved_bytes(machinery_.budget.reserved());
+  response->set_cached_bytes(machinery_.cache.used_bytes());
+  response->set_helpers_started(machinery_.helpers.started());
+  return grpc::Status::OK;
+}
+
+}  // namespace shardfeed::server

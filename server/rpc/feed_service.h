@@ -1,0 +1,37 @@
+#ifndef SHARDFEED_SERVER_RPC_FEED_SERVICE_H_
+#define SHARDFEED_SERVER_RPC_FEED_SERVICE_H_
+
+#include <grpcpp/grpcpp.h>
+
+#include "server/stream/feed.h"
+#include "shardfeed/v1/feed.grpc.pb.h"
+
+namespace shardfeed::server {
+
+// Translates between gRPC and Feed.
+class FeedService final : public v1::Feed::Service {
+ public:
+  FeedService(Feed& feed, Registry& registry);
+
+  grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
+                      v1::ReportResponse* response) override;
+  grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* request,
+                        v1::Schema* response) override;
+  grpc::Status GetLengths(grpc::ServerContext* context, const v1::GetLengthsRequest* request,
+                          grpc::ServerWriter<v1::GetLengthsResponse>* writer) override;
+
+ private:
+  // Makes a method answer with ready-made frames, so that a batch's bytes are not copied into messages.
+  template <typename Request>
+  void ServeFrames(const char* method, absl::Status (FeedService::*answer)(const Request&, const std::string&, Sink&));
+
+  absl::Status AnswerStream(const v1::StreamRequest& message, const std::string& peer, Sink& sink);
+  absl::Status AnswerFetch(const v1::FetchRequest& message, const std::string& peer, Sink& sink);
+
+  Feed& feed_;
+  Registry& registry_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_RPC_FEED_SERVICE_H_
