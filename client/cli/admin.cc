@@ -1,0 +1,131 @@
+#include "client/cli/admin.h"
+
+#include <unistd.h>
+
+#include <iostream>
+#include <thread>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/connection.h"
+#include "common/order_names.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "proto/convert.h"
+#include "shardfeed/v1/admin.grpc.pb.h"
+
+namespace shardfeed {
+namespace {
+
+template <typename Request, typename Response>
+absl::StatusOr<Response> Ask(Connection& connection,
+                             grpc::Status (v1::Admin::Stub::*method)(grpc::ClientContext*, const Request&, Response*)) {
+  Response response;
+  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) {
+    grpc::ClientContext context;
+    v1::Admin::Stub stub(channel);
+    return Outcome::Of((stub.*method)(&context, Request(), &response), context);
+  }));
+  return response;
+}
+
+std::string FormatDataset(const v1::Dataset& dataset) {
+  const std::string name = Printable(dataset.name());
+  if (dataset.state() == v1::Dataset::STATE_INDEXING) {
+    return absl::StrCat(name, ": being indexed, ", FormatCount(dataset.files_indexed()), " of ",
+                        CountOf(dataset.files(), "file"), " done\n");
+  }
+  if (!dataset.error().empty()) return absl::StrCat(name, ": failed: ", Printable(dataset.error()), "\n");
+  const v1::Schema& schema = dataset.schema();
+  std::string out =
+      absl::StrCat(name, ": ", CountOf(schema.samples(), "sample"), " in ", CountOf(dataset.files(), "file"), " (",
+                   FormatSize(dataset.decoded_bytes()), " decoded), as ", Printable(dataset.layout()), "\n");
+  std::vector<std::vector<std::string>> rows;
+  for (const v1::FieldSchema& field : schema.fields()) {
+    const auto append_size = [](std::string* text, int64_t size) { *text += size < 0 ? "ragged" : absl::StrCat(size); };
+    rows.push_back({Printable(field.name()), Printable(field.dtype()),
+                    absl::StrCat("[", absl::StrJoin(field.shape(), ", ", append_size), "]")});
+  }
+  out += FormatTable(rows, "  ");
+  if (!schema.subsets().empty())
+    absl::StrAppend(&out, "  subsets: ", Printable(absl::StrJoin(schema.subsets(), ", ")), "\n");
+  return out;
+}
+
+std::string StateOf(const v1::StreamStatus& stream) {
+  if (stream.state() == v1::StreamStatus::STATE_FINISHED) return "finished";
+  if (stream.state() == v1::StreamStatus::STATE_CANCELLED) return "cancelled by the client";
+  if (stream.state() == v1::StreamStatus::STATE_FAILED) return "failed: " + Printable(stream.error());
+  if (stream.waiting_on() == v1::StreamStatus::WAITING_ON_TRAINER) return "waiting on the trainer";
+  return stream.waiting_on() == v1::StreamStatus::WAITING_ON_NETWORK ? "waiting on the network" : "waiting on storage";
+}
+
+// "1, 4-7".
+std::string FormatRanks(const v1::Job& job) {
+  std::vector<std::string> runs;
+  const auto& ranks = job.missing_ranks();
+  for (int first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    runs.push_back(
+        absl::StrCat(ranks[first], last > first ? absl::StrCat(last > first + 1 ? "-" : ", ", ranks[last]) : ""));
+  }
+  const uint64_t more = job.missing_rank_count() - ranks.size();
+  return absl::StrCat(absl::StrJoin(runs, ", "), more > 0 ? absl::StrCat(" and ", FormatCount(more), " more") : "");
+}
+
+std::string FormatJob(const v1::Job& job) {
+  const std::optional<Shuffle> shuffle = FromProto(job.shuffle()).value_or(std::nullopt);
+  std::string out = absl::StrCat(job.name().empty() ? "unnamed job" : "job " + Quoted(job.name()),
+                                 job.run().empty() ? "" : ", run " + Quoted(job.run()), ": dataset ",
+                                 Quoted(job.dataset()), job.subset().empty() ? "" : ", subset " + Quoted(job.subset()),
+                                 ", ", CountOf(job.world_size(), "rank"), ", batch size ", job.batch_size(), ", seed ",
+                                 job.seed(), ", shuffle ", shuffle ? ShuffleName(*shuffle) : "unknown", "\n");
+  std::vector<std::vector<std::string>> rows = {
+      {"RANK", "WORKER", "PEER", "EPOCH", "STEP", "SAMPLES/S", "BYTES/S", "STATE"}};
+  for (const v1::StreamStatus& stream : job.streams()) {
+    rows.push_back({absl::StrCat(stream.rank(), "/", stream.world_size()),
+                    absl::StrCat(stream.worker_id(), "/", stream.num_workers()), Printable(stream.peer()),
+                    absl::StrCat(stream.epoch()), absl::StrCat(stream.step(), "/", stream.total_steps()),
+                    FormatCount(std::llround(stream.samples_per_second())),
+                    FormatSize(std::llround(stream.bytes_per_second())), StateOf(stream)});
+  }
+  out += FormatTable(rows, "  ");
+  if (job.missing_rank_count() > 0)
+    absl::StrAppend(&out, "  not connected: rank", job.missing_rank_count() > 1 ? "s " : " ", FormatRanks(job), "\n");
+  if (job.has_furthest_behind_rank())
+    absl::StrAppend(&out, "  furthest behind: rank ", job.furthest_behind_rank(), "\n");
+  for (const std::string& warning : job.warnings()) absl::StrAppend(&out, "  warning: ", Printable(warning), "\n");
+  return out;
+}
+
+std::string FormatStatus(const v1::GetStatusResponse& status) {
+  std::string out =
+      absl::StrCat("memory: ", FormatSize(status.memory_bytes()), ", with ", FormatSize(status.reserved_bytes()),
+                   " reserved and ", FormatSize(status.cached_bytes()), " cached\n");
+  for (const v1::Job& job : status.jobs()) absl::StrAppend(&out, "\n", FormatJob(job));
+  return status.jobs().empty() ? out + "\nno streams\n" : out;
+}
+
+}  // namespace
+
+absl::Status PrintDatasets(const ClientOptions& options) {
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(options));
+  SF_ASSIGN_OR_RETURN(const v1::ListDatasetsResponse response, Ask(*connection, &v1::Admin::Stub::ListDatasets));
+  for (const v1::Dataset& dataset : response.datasets()) std::cout << FormatDataset(dataset);
+  return absl::OkStatus();
+}
+
+absl::Status PrintStatus(const ClientOptions& options, bool watch) {
+  constexpr absl::string_view kClearScreen = "\x1b[H\x1b[2J";
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(options));
+  while (true) {
+    SF_ASSIGN_OR_RETURN(const v1::GetStatusResponse response, Ask(*connection, &v1::Admin::Stub::GetStatus));
+    const bool redraws = watch && isatty(STDOUT_FILENO) != 0;
+    std::cout << (redraws ? kClearScreen : "") << FormatStatus(response) << (watch && !redraws ? "\n" : "")
+              << std::flush;
+    if (!watch || !std::cout) return absl::OkStatus();
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
+}
+
+}  // namespace shardfeed

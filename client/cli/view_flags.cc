@@ -1,0 +1,150 @@
+#include "client/cli/view_flags.h"
+
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "proto/convert.h"
+
+namespace shardfeed {
+namespace {
+
+using Pair = std::pair<std::string, std::string>;
+
+// The field that "FIELD=VALUE" names, and the value. A field's name may hold '=' itself.
+absl::StatusOr<std::pair<FieldView*, std::string>> FieldSetting(absl::string_view text, View& view) {
+  const size_t equals = text.rfind('=');
+  if (equals == absl::string_view::npos || equals == 0 || equals + 1 == text.size()) {
+    return InvalidArgument(Quoted(text), " does not name a field and a value; write FIELD=VALUE");
+  }
+  return std::pair(&view.field_views[std::string(text.substr(0, equals))], std::string(text.substr(equals + 1)));
+}
+
+std::vector<std::string> Items(absl::string_view text) {
+  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  return items;
+}
+
+absl::Status UnknownSetting(const std::string& key, const std::vector<std::string>& known) {
+  return InvalidArgument(Quoted(key), " is not a setting; choose from ", QuotedList(known));
+}
+
+absl::Status SetFields(absl::string_view text, View& view) {
+  if (Items(text).empty()) return InvalidArgument("the list is empty; name a field, or remove the flag");
+  for (const std::string& name : Items(text)) view.fields.push_back(name);
+  return absl::OkStatus();
+}
+
+absl::Status SetWindow(absl::string_view text, View& view) {
+  Window& window = view.window;
+  const std::map<std::string, std::optional<uint64_t>*> settings = {{"length", &window.length},
+                                                                    {"stride", &window.stride},
+                                                                    {"step", &window.step},
+                                                                    {"pad_before", &window.pad_before},
+                                                                    {"pad_after", &window.pad_after}};
+  for (const std::string& item : Items(text)) {
+    const Pair setting =
+        absl::StrContains(item, '=') ? Pair(absl::StrSplit(item, absl::MaxSplits('=', 1))) : Pair("length", item);
+    if (!settings.contains(setting.first))
+      return UnknownSetting(setting.first, {"length", "stride", "step", "pad_before", "pad_after"});
+    SF_ASSIGN_OR_RETURN(*settings.at(setting.first), ParseCount(setting.second));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetFieldWindow(absl::string_view text, View& view) {
+  SF_ASSIGN_OR_RETURN(const auto setting, FieldSetting(text, view));
+  const Pair bounds = absl::StrSplit(setting.second, absl::MaxSplits(':', 1));
+  const absl::StatusOr<uint64_t> start = ParseCount(bounds.first);
+  const absl::StatusOr<uint64_t> stop = ParseCount(bounds.second);
+  if (!start.ok() || !stop.ok() || *stop <= *start)
+    return InvalidArgument(Quoted(setting.second), " is not a part of a window; write START:STOP, such as 0:2");
+  setting.first->window_offset = *start;
+  setting.first->window_length = *stop - *start;
+  return absl::OkStatus();
+}
+
+absl::Status SetPaddingItem(const Pair& setting, Padding& padding) {
+  const auto& [key, value] = setting;
+  if (key == "flat" && value.empty()) {
+    padding.flat = true;
+  } else if (key == "side") {
+    if (value != "left" && value != "right")
+      return InvalidArgument(Quoted(value), " is not a side; write left or right");
+    padding.left = value == "left";
+  } else if (key == "value") {
+    if (!absl::SimpleAtod(value, &padding.value))
+      return InvalidArgument(Quoted(value), " is not a number; write one, such as -100");
+  } else if (key == "multiple") {
+    SF_ASSIGN_OR_RETURN(padding.multiple, ParseCount(value));
+  } else if (key == "length" || key == "truncate") {
+    SF_ASSIGN_OR_RETURN(key == "length" ? padding.length : padding.truncate, ParseCount(value));
+  } else {
+    return UnknownSetting(key, {"flat", "value", "side", "multiple", "length", "truncate"});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetPadding(absl::string_view text, View& view) {
+  Padding* padding = &view.padding;
+  if (const size_t colon = text.rfind(':'); colon != absl::string_view::npos) {
+    std::optional<Padding>& own = view.field_views[std::string(text.substr(0, colon))].padding;
+    padding = own ? &*own : &own.emplace();
+    text.remove_prefix(colon + 1);
+  }
+  for (const std::string& item : Items(text))
+    SF_RETURN_IF_ERROR(SetPaddingItem(absl::StrSplit(item, absl::MaxSplits('=', 1)), *padding));
+  return absl::OkStatus();
+}
+
+template <std::string FieldView::*kMember>
+absl::Status SetText(absl::string_view text, View& view) {
+  SF_ASSIGN_OR_RETURN(const auto setting, FieldSetting(text, view));
+  setting.first->*kMember = setting.second;
+  return absl::OkStatus();
+}
+
+template <bool FieldView::*kMember>
+absl::Status SetSwitch(absl::string_view text, View& view) {
+  for (const std::string& name : Items(text)) view.field_views[name].*kMember = true;
+  return absl::OkStatus();
+}
+
+absl::Status SetCast(absl::string_view text, View& view) {
+  SF_ASSIGN_OR_RETURN(const auto setting, FieldSetting(text, view));
+  SF_ASSIGN_OR_RETURN(setting.first->cast, ParseDType(setting.second));
+  return absl::OkStatus();
+}
+
+absl::Status SetPaddingIndex(absl::string_view text, View& view) {
+  SF_ASSIGN_OR_RETURN(const auto setting, FieldSetting(text, view));
+  if (absl::SimpleAtoi(setting.second, &setting.first->padding_idx.emplace())) return absl::OkStatus();
+  return InvalidArgument(Quoted(setting.second), " is not a whole number; write the padding token's");
+}
+
+}  // namespace
+
+const std::vector<ViewFlag>& ViewFlags() {
+  static const std::vector<ViewFlag>* const flags = new std::vector<ViewFlag>{
+      {"--fields", "A,B", "The fields wanted [all]", SetFields},
+      {"--window", "SETTINGS", "Windows of rows: length=N,stride=N,step=N,pad_before=N,pad_after=N", SetWindow},
+      {"--field-window", "FIELD=START:STOP", "A field's part of each window", SetFieldWindow},
+      {"--slice", "FIELD=INDEXES", "Part of each sample, as numpy writes it: 0:3,[4,1]", SetText<&FieldView::slice>},
+      {"--unpack", "A,B", "Apply scale_factor, add_offset and _FillValue", SetSwitch<&FieldView::unpack>},
+      {"--cast", "FIELD=TYPE", "Convert a field; a value that does not fit is an error", SetCast},
+      {"--pad", "[FIELD:]SETTINGS", "For ragged fields: flat, or value=X,side=left,multiple=N,length=N; truncate=N",
+       SetPadding},
+      {"--mask", "A,B", "Add an attention mask, FIELD_mask", SetSwitch<&FieldView::mask>},
+      {"--positions", "A,B", "Add position ids, FIELD_positions", SetSwitch<&FieldView::positions>},
+      {"--padding-idx", "FIELD=N", "The token that stands for padding", SetPaddingIndex},
+      {"--rename", "FIELD=NAME", "Give a field another name", SetText<&FieldView::rename>},
+  };
+  return *flags;
+}
+
+}  // namespace shardfeed

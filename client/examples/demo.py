@@ -1,0 +1,123 @@
+"""Serves Fashion-MNIST to four ranks, and shows from the ids that each image came once.
+
+Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando Research). `./dev demo` runs this.
+"""
+
+import argparse
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+import time
+import zlib
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+SOURCE = Path("/usr/share/datasets/fashion-mnist")
+SHARD_ROWS = (21_000, 4_321, 17_500, 9, 17_170)
+RANKS = 4
+BATCH_SIZE = 64
+
+
+def read_idx(path: Path) -> NDArray[np.uint8]:
+    """An IDX file of bytes: the fourth byte counts the dimensions, whose sizes follow."""
+    data = gzip.decompress(path.read_bytes())
+    shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
+    return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+
+
+def write_shards(folder: Path, columns: dict[str, NDArray[np.uint8]]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    first = 0
+    for number, rows in enumerate(SHARD_ROWS):
+        with h5py.File(folder / f"part-{number}.h5", "w") as file:
+            for name, values in columns.items():
+                chunks = (min(rows, 128), *values.shape[1:])
+                file.create_dataset(name, data=values[first : first + rows], chunks=chunks, compression="gzip")
+        first += rows
+
+
+def announce(*command: object) -> list[str]:
+    words = [str(word) for word in command]
+    print("\n$", *words, flush=True)
+    return words
+
+
+def start(stack: ExitStack, command: list[str]) -> IO[str]:
+    """Returns the output of a process that ends with the stack."""
+    process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+    stack.callback(process.terminate)
+    assert process.stdout is not None
+    return process.stdout
+
+
+def verdict(ranks: list[list[dict[str, Any]]], columns: dict[str, NDArray[np.uint8]]) -> list[str]:
+    """What is wrong with the batches that the ranks got."""
+    batches = [batch for rank in ranks for batch in rank]
+    seen = Counter(sample for batch in batches for sample in batch["ids"][: batch["valid"]])
+    faults = []
+    if seen != Counter(range(len(columns["label"]))):
+        faults.append(f"{seen.total():,} samples came, of which {len(seen):,} were distinct")
+    if len({len(rank) for rank in ranks}) != 1:
+        faults.append(f"the ranks took {[len(rank) for rank in ranks]} steps")
+    for name, values in columns.items():
+        if any(batch["fields"][name]["crc32"] != zlib.crc32(values[batch["ids"]].tobytes()) for batch in batches):
+            faults.append(f"some batches' {name} differs from the original")
+    return faults
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=Path, required=True, help="the folder of shardfeed and shardfeed-server")
+    parser.add_argument("--folder", type=Path, required=True, help="where to write the shards")
+    args = parser.parse_args()
+    columns = {
+        "image": read_idx(SOURCE / "train-images-idx3-ubyte.gz"),
+        "label": read_idx(SOURCE / "train-labels-idx1-ubyte.gz"),
+    }
+    print(f"Writing Fashion-MNIST to {args.folder / 'data'} as gzip shards of {SHARD_ROWS} images")
+    write_shards(args.folder / "data", columns)
+
+    with ExitStack() as stack:
+        serve = ["--name", "fashion", "--listen", "127.0.0.1:0", "--cache-dir", args.folder / "cache"]
+        ready = start(stack, announce(args.programs / "shardfeed-server", args.folder / "data", *serve)).readline()
+        if not ready.startswith("listening on "):
+            sys.exit("the daemon did not start")
+        print(ready, end="")
+        address = ready.split()[-1]
+        client = args.programs / "shardfeed"
+        subprocess.run(announce(client, "datasets", "--server", address), check=True)
+
+        pull = [client, "pull", "fashion", "--server", address, "--job", "demo", "--batch-size", BATCH_SIZE, "--json"]
+        outputs = [start(stack, announce(*pull, "--world-size", RANKS, "--rank", rank)) for rank in range(RANKS)]
+        # Each rank gets as far as its output is read, like a trainer in the middle of an epoch.
+        lines = [[output.readline() for _ in range(10 + 25 * rank)] for rank, output in enumerate(outputs)]
+        time.sleep(1)
+        subprocess.run(announce(client, "status", "--server", address), check=True)
+        ranks = [[json.loads(line) for line in [*read, *rest] if line] for read, rest in zip(lines, outputs, strict=True)]
+        subprocess.run(announce(client, "status", "--server", address), check=True)
+        grpcurl = shutil.which("grpcurl") or shutil.which("grpcurl", path=args.programs.parent / "tools" / "bin")
+        ask = ["-plaintext", address, "shardfeed.v1.Admin/GetStatus"]
+        if grpcurl:
+            status = subprocess.run(announce(grpcurl, *ask), check=True, capture_output=True, text=True).stdout
+            print(*status.splitlines()[:28], "        ...", sep="\n")
+        else:
+            print("\nWith grpcurl installed, the same status is: grpcurl", *ask)
+
+    if faults := verdict(ranks, columns):
+        sys.exit("FAILED: " + "; ".join(faults))
+    print(
+        f"\nEach of the {len(columns['label']):,} images came exactly once, with its own bytes and label."
+        f" Each of the {RANKS} ranks took {len(ranks[0])} steps."
+    )
+
+
+if __name__ == "__main__":
+    main()

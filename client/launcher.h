@@ -1,0 +1,25 @@
+#ifndef SHARDFEED_CLIENT_LAUNCHER_H_
+#define SHARDFEED_CLIENT_LAUNCHER_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace shardfeed {
+
+// What a launcher's variables say of this process.
+struct Launch {
+  std::optional<uint64_t> rank;
+  std::optional<uint64_t> world_size;
+  std::string run;  // The same on all ranks of one attempt at a job; empty with no launcher.
+};
+
+// `get` is std::getenv.
+absl::StatusOr<Launch> ReadLaunch(const std::function<const char*(const char*)>& get);
+
+}  // namespace shardfeed
+
+#endif  // SHARDFEED_CLIENT_LAUNCHER_H_
