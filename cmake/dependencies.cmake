@@ -9,6 +9,8 @@ find_package(tomlplusplus CONFIG REQUIRED)
 # gRPC's CMake package demands plug-ins for every language, which distributions split off.
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
 find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
+find_path(GRPC_PROTO_FOLDER grpc/health/v1/health.proto PATHS /usr/share /usr/local/share PATH_SUFFIXES grpc-proto
+          REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 

@@ -20,5 +20,13 @@ target_include_directories(shardfeed_generated SYSTEM PUBLIC ${CMAKE_CURRENT_BIN
 target_link_libraries(shardfeed_generated PUBLIC PkgConfig::grpc)
 target_compile_options(shardfeed_generated PRIVATE -O1)
 
+# gRPC serves health itself, but reflection can describe it to grpcurl only if its descriptor is linked in.
+set(health ${CMAKE_CURRENT_BINARY_DIR}/grpc/health/v1/health.pb.cc)
+add_custom_command(
+  OUTPUT ${health}
+  COMMAND ${PROTOC} --proto_path=${GRPC_PROTO_FOLDER} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} grpc/health/v1/health.proto)
+add_library(shardfeed_health OBJECT ${health})
+target_link_libraries(shardfeed_health PRIVATE shardfeed_generated)
+
 shardfeed_library(shardfeed_proto . shardfeed_common shardfeed_generated)
 set_target_properties(shardfeed_generated shardfeed_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -15,4 +15,5 @@ shardfeed_library(shardfeed_catalog catalog shardfeed_format shardfeed_plan)
 shardfeed_library(shardfeed_batch batch shardfeed_catalog)
 shardfeed_library(shardfeed_stream stream shardfeed_batch)
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto ${GRPC_REFLECTION_LIBRARY})
-shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_hdf5 CLI11::CLI11 tomlplusplus::tomlplusplus)
+shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_hdf5 shardfeed_health CLI11::CLI11
+                  tomlplusplus::tomlplusplus)

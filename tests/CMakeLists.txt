@@ -1,1 +1,50 @@
+# shardfeed_test(NAME LABEL FOLDER DEPENDENCY...)
+# Tests labelled `unit` link no gRPC, and also run under the sanitizers.
+function(shardfeed_test name label folder)
+  shardfeed_sources(sources ${folder})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE shardfeed_test_support ${ARGN} GTest::gtest_main)
+  if(NOT SHARDFEED_SANITIZE)
+    target_compile_options(${name} PRIVATE -O0)  # Optimising takes longer than the tests do.
+  endif()
+  shardfeed_own(${name})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=500")
+  if(label STREQUAL unit)
+    add_dependencies(unit_tests ${name})
+  endif()
+endfunction()
 
+add_custom_target(unit_tests)
+shardfeed_library(shardfeed_test_support support shardfeed_format GTest::gmock rapidcheck)
+
+shardfeed_test(common_test unit common)
+shardfeed_test(base_test unit server/base)
+shardfeed_test(plan_test unit server/plan shardfeed_plan)
+shardfeed_test(storage_test unit server/storage)
+shardfeed_test(format_test unit server/format shardfeed_fuzz_targets)
+shardfeed_test(batch_test unit server/batch shardfeed_batch)
+shardfeed_test(stream_test unit server/stream shardfeed_stream)
+
+shardfeed_test(client_test processes client shardfeed)
+target_compile_definitions(client_test PRIVATE SHARDFEED_SERVER_PROGRAM="$<TARGET_FILE:shardfeed-server>")
+target_link_libraries(client_test PRIVATE PkgConfig::hdf5)
+add_dependencies(client_test shardfeed-server)
+
+# The unit tests run these on seeded mutations; `./dev fuzz` runs them under libFuzzer.
+add_library(shardfeed_fuzz_targets STATIC fuzz/targets.cc fuzz/seeds.cc)
+target_link_libraries(shardfeed_fuzz_targets PUBLIC shardfeed_test_support shardfeed_catalog)
+shardfeed_own(shardfeed_fuzz_targets)
+add_library(shardfeed_fuzz_entry OBJECT fuzz/entry.cc)
+target_link_libraries(shardfeed_fuzz_entry PUBLIC shardfeed_fuzz_targets)
+shardfeed_own(shardfeed_fuzz_entry)
+if(SHARDFEED_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE shardfeed_fuzz_entry)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
+
+# Built here so that it is linted. An end-to-end test builds it against the installed package.
+add_executable(count_samples ${PROJECT_SOURCE_DIR}/client/examples/count_samples.cc)
+target_link_libraries(count_samples PRIVATE shardfeed::shardfeed)
+shardfeed_own(count_samples)

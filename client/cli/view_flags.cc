@@ -83,7 +83,8 @@ absl::Status SetPaddingItem(const Pair& setting, Padding& padding) {
   } else if (key == "multiple") {
     SF_ASSIGN_OR_RETURN(padding.multiple, ParseCount(value));
   } else if (key == "length" || key == "truncate") {
-    SF_ASSIGN_OR_RETURN(key == "length" ? padding.length : padding.truncate, ParseCount(value));
+    std::optional<uint64_t>& size = key == "length" ? padding.length : padding.truncate;
+    SF_ASSIGN_OR_RETURN(size, ParseCount(value));
   } else {
     return UnknownSetting(key, {"flat", "value", "side", "multiple", "length", "truncate"});
   }

@@ -101,7 +101,9 @@ def main() -> None:
         lines = [[output.readline() for _ in range(10 + 25 * rank)] for rank, output in enumerate(outputs)]
         time.sleep(1)
         subprocess.run(announce(client, "status", "--server", address), check=True)
-        ranks = [[json.loads(line) for line in [*read, *rest] if line] for read, rest in zip(lines, outputs, strict=True)]
+        ranks = [
+            [json.loads(line) for line in [*read, *rest] if line] for read, rest in zip(lines, outputs, strict=True)
+        ]
         subprocess.run(announce(client, "status", "--server", address), check=True)
         grpcurl = shutil.which("grpcurl") or shutil.which("grpcurl", path=args.programs.parent / "tools" / "bin")
         ask = ["-plaintext", address, "shardfeed.v1.Admin/GetStatus"]

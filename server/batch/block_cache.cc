@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <functional>
 
 namespace shardfeed::server {
 
@@ -115,14 +116,14 @@ absl::Status BlockCache::Load(Entry& entry, const BlockLoader& loader, std::uniq
                               Discards& discards) {
   const Block block = entry.block;
   used_ += block.size + block.scratch;
-  ++busy_;
+  ++loads_;
   lock.unlock();
   discards.buffers.clear();
   Buffer bytes(block.size);
   discards.Free();
   absl::Status status = loader.Load(block, bytes.span());
   lock.lock();
-  --busy_;
+  --loads_;
   used_ -= block.scratch + (status.ok() ? 0 : block.size);
   entry.loading = false;
   entry.ready = status.ok();
@@ -144,13 +145,11 @@ void BlockCache::UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void
     found[i] = &entry;
     if (entry.rank() == 0) resident_[0].splice(resident_[0].end(), resident_[0], entry.place);
   }
-  ++busy_;
   lock.unlock();
   for (size_t i = 0; i < keys.size(); ++i) {
     if (found[i] != nullptr) use(i, found[i]->bytes.data());
   }
   lock.lock();
-  --busy_;
   bool frees_room = false;
   for (Entry* entry : found) frees_room |= entry != nullptr && --entry->users == 0 && entry->rank() == 0;
   loaded_or_freed_.notify_all();
@@ -169,16 +168,18 @@ absl::Status BlockCache::Use(const Block& block, const BlockLoader& loader,
     entry.loading = true;
     entry.block = block;
     File(entry, discards);
-    // With nobody left to wait for it goes ahead, past the budget, so that nothing can hang.
-    loaded_or_freed_.wait(lock, [&] { return MakeRoom(block.size + block.scratch, 2, discards) || busy_ == 0; });
+    // What can't be evicted is in use, and soon will not be. With nothing left to wait for it goes ahead, past the
+    // budget, so that nothing can hang.
+    const auto is_empty = [this] {
+      return loads_ == 0 && std::all_of(resident_.begin(), resident_.end(), std::mem_fn(&Queue::empty));
+    };
+    loaded_or_freed_.wait(lock, [&] { return MakeRoom(block.size + block.scratch, 2, discards) || is_empty(); });
     status = Load(entry, loader, lock, discards);
   }
   if (status.ok()) {
-    ++busy_;
     lock.unlock();
     use(entry.bytes.data());
     lock.lock();
-    --busy_;
   }
   --entry.users;
   File(entry, discards);

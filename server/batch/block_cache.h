@@ -126,7 +126,7 @@ class BlockCache {
   uint64_t used_ = 0;
   uint64_t claimed_ = 0;
   uint64_t freed_since_trim_ = 0;
-  size_t busy_ = 0;  // Threads that are loading or reading blocks, and so will soon make room.
+  size_t loads_ = 0;  // Under way.
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

@@ -17,11 +17,11 @@ namespace {
 constexpr uint64_t kMostChunksInIndex = 256;
 constexpr uint64_t kMostChunksInMemory = 500'000;
 
-std::string CacheKey(const Source& source) {
+}  // namespace
+
+std::string IndexStore::CacheKey(const Source& source) {
   return absl::StrCat(kIndexVersion, "\n", source.name(), "\n", source.version(), "\n", HelperPool::PlugInVersion());
 }
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<const Source>> IndexStore::OpenRaw(const std::string& path) {
   return OpenLocalFile(path, descriptors_);

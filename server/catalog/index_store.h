@@ -40,13 +40,16 @@ class IndexStore {
 
   HelperPool& helpers() const { return helpers_; }
 
+  // Where something is cached, and the key that an index must have been stored with.
+  std::filesystem::path CachePath(absl::string_view name, absl::string_view extension) const;
+  static std::string CacheKey(const Source& source);
+
  private:
   struct Slot {
     std::mutex mutex;
     std::weak_ptr<const IndexedFile> file;
   };
 
-  std::filesystem::path CachePath(absl::string_view name, absl::string_view extension) const;
   bool Store(const std::filesystem::path& path, absl::string_view key, absl::string_view contents);
   bool LoadCached(IndexedFile& file, const std::string& key);
   bool AttachChunks(IndexedFile& file, const std::string& key);

@@ -25,6 +25,12 @@ void SignalAfter(std::chrono::seconds processor_time) {
   setitimer(ITIMER_PROF, &timer, nullptr);
 }
 
+// From version 3 on, a superblock has flags that a writer sets on opening and clears on closing.
+bool IsMarkedSuperblock(std::span<const std::byte> bytes) {
+  return bytes.size() >= 12 && std::memcmp(bytes.data(), "\x89HDF\r\n\x1a\n", 8) == 0 && bytes[8] >= std::byte{3} &&
+         bytes[11] != std::byte{0};
+}
+
 void LimitMemory([[maybe_unused]] uint64_t bytes) {
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // Their shadow memory counts too.
   rlimit limit{};
@@ -116,13 +122,16 @@ herr_t Driver::Read(H5FD_t* base, H5FD_mem_t type, hid_t, haddr_t address, size_
   const size_t present = std::min<uint64_t>(size, file.size - std::min(file.size, address));
   if (present < size && type == H5FD_MEM_DRAW) return -1;
   std::fill(bytes.begin() + static_cast<ptrdiff_t>(present), bytes.end(), std::byte{0});
-  return ReadAllAt(file.descriptor.get(), address, bytes.first(present)) ? 0 : -1;
+  if (!ReadAllAt(file.descriptor.get(), address, bytes.first(present))) return -1;
+  driver.saw_write_mark_ |= type == H5FD_MEM_SUPER && IsMarkedSuperblock(bytes);
+  return 0;
 }
 
 void Driver::BeginRequest(uint64_t work_bytes) {
   constexpr uint64_t kGiB = uint64_t{1} << 30;
   const uint64_t counted = std::min(work_bytes, 2 * kGiB);
   LimitMemory(kGiB + 8 * counted);
+  saw_write_mark_ = false;
   time_limit_ = std::chrono::seconds(5 + 20 * counted / kGiB);
   bytes_that_count_ = SaturatingMultiply(work_bytes, 4);
   SignalAfter(time_limit_);

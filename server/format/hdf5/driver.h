@@ -41,6 +41,9 @@ class Driver {
   // libhdf5 reads a virtual dataset's source as fill values if it can't open it. This tells whether that happened.
   absl::Status CheckSourcesOpened() const;
 
+  // Whether a file opened for this request says that a writer has it. With no locks, the library opens it anyway.
+  bool saw_write_mark() const { return saw_write_mark_; }
+
   size_t files_opened() const { return opened_.size(); }
 
   // Call when all files have been closed.
@@ -59,6 +62,7 @@ class Driver {
   const int socket_;
   Id access_;
   std::map<std::string, Opened> opened_;
+  bool saw_write_mark_ = false;
   bool locating_ = false;
   std::optional<Range> located_;
   std::chrono::seconds time_limit_{0};

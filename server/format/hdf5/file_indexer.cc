@@ -146,9 +146,7 @@ void FixMetadataCacheSize(hid_t file) {
   H5Fset_mdc_config(file, &config);
 }
 
-}  // namespace
-
-absl::StatusOr<FileIndex> IndexFile(Driver& driver, const std::string& name, uint64_t file_size) {
+absl::StatusOr<FileIndex> OpenAndIndex(Driver& driver, const std::string& name, uint64_t file_size) {
   SF_ASSIGN_OR_RETURN(const Id file, driver.OpenFile(name));
   FixMetadataCacheSize(file.get());
   const Id properties(H5Fget_create_plist(file.get()));
@@ -164,6 +162,16 @@ absl::StatusOr<FileIndex> IndexFile(Driver& driver, const std::string& name, uin
   index.address_size = address_size;
   index.length_size = length_size;
   SF_RETURN_IF_ERROR(FileIndexer(driver, file.get(), file_size, index).Run());
+  return index;
+}
+
+}  // namespace
+
+absl::StatusOr<FileIndex> IndexFile(Driver& driver, const std::string& name, uint64_t file_size) {
+  absl::StatusOr<FileIndex> index = OpenAndIndex(driver, name, file_size);
+  if (!driver.saw_write_mark()) return index;
+  if (!index.ok()) return DataLoss(BlameWriter(std::string(index.status().message())));
+  for (Encoding& encoding : index->encodings) encoding.problem = BlameWriter(encoding.problem);
   return index;
 }
 

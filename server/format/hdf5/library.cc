@@ -9,6 +9,14 @@
 
 namespace shardfeed::server::hdf5 {
 
+namespace {
+
+constexpr char kStillOpen[] =
+    "the file is incomplete, and marked as open for writing; let its writer finish, or if that has crashed try "
+    "`h5clear --status --increment FILE`";
+
+}  // namespace
+
 std::string ExplainFailure() {
   std::vector<std::string> stack;  // The innermost first.
   H5Ewalk2(
@@ -25,9 +33,7 @@ std::string ExplainFailure() {
   if (says("truncated file")) {
     return absl::StrCat("the file is truncated (", detail, "); copy it again, or wait until it is written");
   }
-  if (says("already open for")) {
-    return "the file is marked as open for writing; if its writer has ended, clear the mark with `h5clear -s FILE`";
-  }
+  if (says("already open for")) return kStillOpen;
   if (says("version")) {
     return absl::StrCat("it is damaged, or too new for this daemon's libhdf5 ", H5_VERS_MAJOR, ".", H5_VERS_MINOR, ".",
                         H5_VERS_RELEASE, " (", detail, "); write it without libver='latest', convert it with ",
@@ -41,6 +47,11 @@ std::string ExplainFailure() {
 
 std::string ExplainDamage(const std::string& cause) {
   return absl::StrCat("it is damaged or truncated (", cause, "); restore the file from a good copy");
+}
+
+std::string BlameWriter(const std::string& explanation) {
+  const bool is_damage = absl::StrContains(explanation, "damaged") || absl::StrContains(explanation, "truncated");
+  return is_damage ? kStillOpen : explanation;
 }
 
 }  // namespace shardfeed::server::hdf5

@@ -19,6 +19,9 @@ std::string ExplainFailure();
 // The same, for damage that the library did not notice.
 std::string ExplainDamage(const std::string& cause);
 
+// For a file that a writer has not closed, turns an explanation of damage into one of that. Leaves others as they are.
+std::string BlameWriter(const std::string& explanation);
+
 }  // namespace shardfeed::server::hdf5
 
 #endif  // SHARDFEED_SERVER_FORMAT_HDF5_LIBRARY_H_

@@ -1,0 +1,58 @@
+"""A daemon to measure."""
+
+import json
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Daemon:
+    programs: Path
+    process: "subprocess.Popen[str]"
+    address: str
+
+    def pull(self, *flags: object) -> str:
+        command = [self.programs / "shardfeed", "pull", "default", "--server", self.address, "--transport", "grpc"]
+        place = ["--rank", "0", "--world-size", "1"]
+        return subprocess.check_output([str(word) for word in (*command, *place, *flags)], text=True)
+
+    def dataset(self) -> dict[str, Any]:
+        """The dataset's entry in Admin.ListDatasets, its keys in lower case with no underscores."""
+        listing = subprocess.check_output(["grpcurl", "-plaintext", self.address, "shardfeed.v1.Admin/ListDatasets"])
+        dataset = json.loads(listing)["datasets"][0]
+        return {key.replace("_", "").lower(): value for key, value in dataset.items()}  # Versions differ in style.
+
+    def peak_memory(self) -> int:
+        return peak_memory(self.process.pid)
+
+
+def peak_memory(process_id: int) -> int:
+    """The most bytes that a process has had resident; 0 once it has ended."""
+    try:
+        found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process_id}/status").read_text())
+    except OSError:
+        return 0
+    return 1024 * int(found[1]) if found else 0
+
+
+def start(programs: Path, *arguments: object) -> "subprocess.Popen[str]":
+    command = [str(word) for word in (programs / "shardfeed-server", *arguments, "--listen", "127.0.0.1:0")]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+@contextmanager
+def ready(programs: Path, process: "subprocess.Popen[str]") -> Iterator[Daemon]:
+    """Waits for a started daemon, and stops it afterwards."""
+    with process:
+        try:
+            assert process.stdout is not None
+            if not (line := process.stdout.readline()):
+                raise SystemExit(process.communicate()[1])
+            yield Daemon(programs, process, line.split()[-1])
+        finally:
+            process.terminate()

@@ -1,0 +1,153 @@
+// The public API, through the shared library, against a real daemon.
+#include "shardfeed/client.h"
+
+#include <hdf5.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <numeric>
+#include <thread>
+
+#include "tests/support/testing.h"
+
+namespace shardfeed {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+constexpr uint64_t kRows = 1000;
+
+std::vector<int64_t> Values(const Batch& batch) {
+  const std::span<const int64_t> values = batch.field("x").value().values<int64_t>().value();
+  return {values.begin(), values.end()};
+}
+
+// Serves one array, x, in which row i is i.
+class ClientTest : public ::testing::Test {
+ protected:
+  ClientTest() {
+    std::vector<int64_t> values(kRows);
+    std::iota(values.begin(), values.end(), 0);
+    const hsize_t rows = kRows;
+    const hid_t file = H5Fcreate(data_.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    const hid_t space = H5Screate_simple(1, &rows, nullptr);
+    const hid_t array = H5Dcreate2(file, "x", H5T_STD_I64BE, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    H5Dwrite(array, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data());
+    for (const hid_t id : {array, space, file}) H5Idec_ref(id);
+    StartDaemon();
+  }
+  ~ClientTest() override { KillDaemon(); }
+
+  void StartDaemon() {
+    const char* const words[] = {SHARDFEED_SERVER_PROGRAM, data_.c_str(), "--listen", address_.c_str(), "--cache-dir",
+                                 folder_.path().c_str(),   nullptr};
+    ASSERT_EQ(posix_spawn(&daemon_, words[0], nullptr, nullptr, const_cast<char* const*>(words), environ), 0);
+  }
+
+  void KillDaemon() {
+    if (daemon_ == 0) return;
+    kill(daemon_, SIGKILL);
+    waitpid(std::exchange(daemon_, 0), nullptr, 0);
+  }
+
+  Client Connect(uint64_t prefetch_bytes = 1 << 20) const {
+    return Client::Create(
+               {.server = address_, .connect_timeout = std::chrono::seconds(60), .prefetch_bytes = prefetch_bytes})
+        .value();
+  }
+
+  const TemporaryFolder folder_;
+  const std::string data_ = folder_.path() / "data.h5";
+  const std::string address_ = "unix:" + (folder_.path() / "socket").string();
+  pid_t daemon_ = 0;
+};
+
+TEST_F(ClientTest, ManyStreamsWorkOnManyThreads) {
+  const Client client = Connect();
+  std::vector<std::vector<uint64_t>> ids(8);
+  std::vector<std::jthread> threads;
+  for (uint64_t rank = 0; rank < ids.size(); ++rank) {
+    threads.emplace_back([&, rank] {
+      Stream stream = client.Open({.rank = rank, .world_size = 8, .batch_size = 7}).value();
+      EXPECT_EQ(stream.batches(), 18U);
+      while (const std::optional<Batch> batch = stream.Next().value()) {
+        EXPECT_THAT(Values(*batch), ::testing::ElementsAreArray(batch->ids));
+        ids[rank].insert(ids[rank].end(), batch->ids.begin(), batch->ids.end());
+      }
+      EXPECT_FALSE(stream.Next().value());
+    });
+  }
+  threads.clear();
+  std::vector<int> seen(kRows);
+  for (const std::vector<uint64_t>& rank : ids) {
+    for (const uint64_t id : rank) ++seen[id];
+  }
+  EXPECT_THAT(seen, ::testing::Each(1));
+}
+
+TEST_F(ClientTest, ATensorOutlivesItsBatchStreamAndClient) {
+  std::optional<Tensor> kept;
+  {
+    Stream stream = Connect(0).Open({.rank = 0, .world_size = 1, .batch_size = 2, .shuffle = Shuffle::kNone}).value();
+    kept = stream.Next().value()->field("x").value();
+    while (stream.Next().value()) continue;
+  }
+  EXPECT_EQ(kept->values<int64_t>().value()[1], 1);
+  EXPECT_THAT(kept->shape(), ElementsAre(2));
+}
+
+TEST_F(ClientTest, AStreamGoesOnAfterARestartAndCanBeCancelledWhileItWaits) {
+  Stream stream =
+      Connect(0)
+          .Open({.rank = 0, .world_size = 1, .batch_size = kRows, .shuffle = Shuffle::kNone, .epochs = 1'000'000})
+          .value();
+  for (uint64_t epoch = 0; epoch < 3000; ++epoch) {
+    ASSERT_EQ(stream.Next().value()->epoch, epoch);
+    if (epoch != 10) continue;
+    KillDaemon();
+    StartDaemon();
+  }
+  KillDaemon();
+  std::jthread trainer([&] {
+    absl::Status status;
+    while (status.ok()) status = stream.Next().status();
+    EXPECT_TRUE(absl::IsCancelled(status));
+  });
+  stream.Cancel();
+}
+
+TEST_F(ClientTest, FetchesAndDescribesThroughAView) {
+  const Client client = Connect();
+  const View view{
+      .field_views = {{"x", {.cast = DType::kFloat32, .rename = "y"}}}, .window = {.length = 3}, .sources = true};
+  const Schema schema = client.Describe("default", view).value();
+  EXPECT_EQ(schema.samples, kRows - 2);
+  EXPECT_EQ(schema.fields[0].name, "y");
+  EXPECT_THAT(schema.fields[0].shape, ElementsAre(3));
+
+  const Batch batch = client.Fetch("default", std::vector<uint64_t>{7, 2}, view).value();
+  const std::span<const float> values = batch.field("y").value().values<float>().value();
+  EXPECT_THAT(std::vector(values.begin(), values.end()), ElementsAre(7, 8, 9, 2, 3, 4));
+  EXPECT_THAT(batch.field("source_file").value().strings().value(), ElementsAre("data.h5", "data.h5"));
+  EXPECT_THAT(ErrorOf(batch.field("x")), HasSubstr("choose from 'y', "));
+}
+
+TEST_F(ClientTest, RefusalsKeepTheirCodesAndWarningsReachTheCallback) {
+  const Client client = Connect();
+  EXPECT_TRUE(absl::IsNotFound(client.Open({.dataset = "other"}).status()));
+  EXPECT_TRUE(absl::IsOutOfRange(client.Fetch("default", std::vector<uint64_t>{kRows}).status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(client.GetLengths("default", "x").status()));
+
+  std::string warning;
+  const Client listener =
+      Client::Create({.server = address_, .on_warning = [&](absl::string_view text) { warning = std::string(text); }})
+          .value();
+  const Stream first = client.Open({.rank = 0, .world_size = 2, .seed = 1}).value();
+  ASSERT_TRUE(listener.Open({.rank = 1, .world_size = 2, .seed = 2}).value().Next().ok());
+  EXPECT_THAT(warning, HasSubstr("seed 2"));
+}
+
+}  // namespace
+}  // namespace shardfeed

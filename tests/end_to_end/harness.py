@@ -1,0 +1,237 @@
+"""Runs the real programs, on loopback."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SHARDFEED_BUILD", ROOT / "build"))
+SERVER = BUILD / "bin" / "shardfeed-server"
+CLIENT = BUILD / "bin" / "shardfeed"
+PATIENCE = 60
+
+
+def environment(**extra):
+    """This process's variables, without those that would steer the programs."""
+    steering = re.compile(r"SHARDFEED_SERVER|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH")
+    return {**{k: v for k, v in os.environ.items() if not steering.fullmatch(k)}, **extra}
+
+
+def words(*arguments, **options):
+    """Command-line words: batch_size=4 gives --batch-size 4, True a bare flag, and a list the flag several times."""
+    out = [str(argument) for argument in arguments]
+    for name, values in options.items():
+        for value in values if isinstance(values, list) else [values]:
+            flag = "--" + name.replace("_", "-")
+            if value is not None and value is not False:
+                out.append(flag if value is True else f"{flag}={value}")
+    return out
+
+
+def run(*arguments, env=None, **options):
+    return subprocess.run(
+        words(*arguments, **options), capture_output=True, text=True, timeout=PATIENCE, env=environment(**env or {})
+    )
+
+
+def error_line(result):
+    """The one line that a failed command printed. It must offer a way out."""
+    assert result.returncode in (1, 2), result
+    lines = [line for line in result.stderr.splitlines() if not re.search(r"warning: |info: ", line)]
+    assert len(lines) == 1, result.stderr
+    assert "; " in lines[0], lines[0]
+    return lines[0]
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.02)
+    return result
+
+
+def need_program(name):
+    if (path := shutil.which(name)) is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return path
+
+
+def write(path, options=None, **arrays):
+    """Writes arrays to a new file, each with the same create_dataset options."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        for name, values in arrays.items():
+            file.create_dataset(name, data=values, **options or {})
+    return path
+
+
+def snake_case_keys(message):
+    """grpcurl writes field names in either style, by its version and gRPC's."""
+    return {re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), key): value for key, value in message.items()}
+
+
+def to_array(field):
+    data = base64.b64decode(field["base64"])
+    if "sizes" not in field:
+        return np.frombuffer(data, field["dtype"]).reshape(field["shape"])
+    ends = np.cumsum(field["sizes"], dtype=int)
+    values = np.empty(len(ends), object)
+    values[:] = [data[end - size : end] for end, size in zip(ends, field["sizes"], strict=True)]
+    return values.reshape(field["shape"])
+
+
+class Batch(dict):
+    """A line of `pull`: its fields by name, and the rest as attributes."""
+
+    def __init__(self, line):
+        self.json = json.loads(line)
+        fields = self.json["fields"]
+        super().__init__({name: to_array(field) for name, field in fields.items() if "base64" in field})
+        self.epoch, self.step, self.ids, self.valid, self.state = (
+            self.json[key] for key in ("epoch", "step", "ids", "valid", "state")
+        )
+
+    def __eq__(self, other):
+        return self.json == other.json
+
+    def __ne__(self, other):
+        return self.json != other.json
+
+
+def valid_ids(batches):
+    return [sample for batch in batches for sample in batch.ids[: batch.valid]]
+
+
+def assert_same(served, expected):
+    """Equal in type, shape and every bit."""
+    expected = np.asarray(expected)
+    assert served.shape == expected.shape
+    if served.dtype == object:
+        assert served.tolist() == expected.tolist()
+        return
+    assert served.dtype == expected.dtype.newbyteorder("=")
+    if served.tobytes() != expected.astype(served.dtype).tobytes():
+        np.testing.assert_array_equal(served, expected)
+        pytest.fail("the values are equal, but not their bits")
+
+
+class Daemon:
+    def __init__(self, process, log_path, lab):
+        self.process, self.log_path, self.lab = process, log_path, lab
+        self.address = None
+
+    def wait_until_ready(self):
+        line = self.process.stdout.readline()
+        assert line.startswith("listening on "), self.log
+        self.address = line.split(" ", 2)[2].strip()
+        return self
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def command(self, *arguments, **options):
+        return run(CLIENT, *arguments, server=self.address, **options)
+
+    def pull(self, dataset="default", values=True, **options):
+        result = self.command("pull", dataset, json=True, values=values, **options)
+        assert result.returncode == 0, result.stderr
+        return [Batch(line) for line in result.stdout.splitlines()]
+
+    def everything(self, dataset="default", **options):
+        """All samples in stored order, as one batch."""
+        (batch,) = self.pull(dataset, shuffle="none", batch_size=2**30, **options)
+        return batch
+
+    def refusal(self, dataset="default", **options):
+        return error_line(self.command("pull", dataset, **options))
+
+    def start_pull(self, dataset="default", **options):
+        """A client whose output is a pipe, so that it gets only as far as the test reads."""
+        return self.lab.start(words(CLIENT, "pull", dataset, server=self.address, json=True, **options))
+
+    def grpcurl(self, *arguments, request=None):
+        data = [] if request is None else ["-d", json.dumps(request)]
+        return run(need_program("grpcurl"), "-plaintext", *data, self.address, *arguments)
+
+    def admin(self, method):
+        result = self.grpcurl(f"shardfeed.v1.Admin/{method}")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout, object_hook=snake_case_keys)
+
+    def dataset(self, name="default"):
+        return next(each for each in self.admin("ListDatasets")["datasets"] if each["name"] == name)
+
+    def job(self, name):
+        return next((each for each in self.admin("GetStatus").get("jobs", []) if each.get("name") == name), None)
+
+    def helpers_started(self):
+        return int(self.admin("GetStatus")["helpers_started"])
+
+    def peak_memory(self):
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE)
+
+
+class Lab:
+    """One test's folder and processes."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.cache = folder / "cache"
+        self.processes, self.daemons = [], []
+
+    def start(self, command, env=None, stderr=subprocess.PIPE, **options):
+        process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=environment(**env or {}), **options
+        )
+        self.processes.append(process)
+        return process
+
+    def server_words(self, *paths, config=None, **options):
+        if isinstance(config, str):
+            path = self.folder / f"config-{len(self.processes)}.toml"
+            path.write_text(config)
+            config = path
+        return words(SERVER, *paths, config=config, **{"cache_dir": self.cache, **options})
+
+    def launch(self, *paths, env=None, preexec_fn=None, **options):
+        """A daemon that may not be ready yet."""
+        log_path = self.folder / f"daemon-{len(self.processes)}.log"
+        command = self.server_words(*paths, **{"listen": "127.0.0.1:0", "memory": "1G", **options})
+        with log_path.open("w") as log:
+            self.daemons.append(Daemon(self.start(command, env, log, preexec_fn=preexec_fn), log_path, self))
+        return self.daemons[-1]
+
+    def serve(self, *paths, **options):
+        return self.launch(*paths, **options).wait_until_ready()
+
+    def refusal(self, *paths, env=None, **options):
+        """The error of a daemon that does not start."""
+        return error_line(run(*self.server_words(*paths, **{"listen": "127.0.0.1:0", **options}), env=env))
+
+    def inspect(self, *paths, env=None, **options):
+        result = run(*self.server_words("inspect", *paths, **options), env=env)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def close(self):
+        crashed = [d for d in self.daemons if d.process.poll() not in (None, 0, -signal.SIGKILL)]
+        for process in self.processes:
+            process.kill()
+            process.communicate()
+        assert not crashed, crashed[0].log

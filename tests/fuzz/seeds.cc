@@ -1,0 +1,106 @@
+#include <blosc.h>
+#include <libdeflate.h>
+#include <lz4.h>
+#include <zstd.h>
+
+extern "C" {
+#include <lzf.h>
+#include <szlib.h>
+}
+
+#include "absl/strings/str_cat.h"
+#include "server/base/wire.h"
+#include "server/format/filters.h"
+#include "server/plan/state.h"
+#include "tests/fuzz/targets.h"
+
+namespace shardfeed::server {
+namespace {
+
+std::string LittleEndian(uint64_t value, size_t width) { return {reinterpret_cast<const char*>(&value), width}; }
+
+std::string BigEndian(uint64_t value, size_t width) {
+  const std::string bytes = LittleEndian(value, width);
+  return {bytes.rbegin(), bytes.rend()};
+}
+
+// `compress` fills a buffer, and returns how much of it.
+template <typename Compress>
+std::string Compressed(Compress compress) {
+  std::string out(4096, '\0');
+  out.resize(compress(out.data(), out.size()));
+  return out;
+}
+
+}  // namespace
+
+std::vector<std::string> ChunkSeeds() {
+  std::string raw;
+  for (int i = 0; i < 512; ++i) raw += static_cast<char>(i / 16 + i % 3);
+  const auto seed = [&](const std::vector<Filter>& filters, const std::string& stored) {
+    return absl::StrCat(ToWire(filters), ToWire(0), ToWire(raw.size()), stored);
+  };
+  libdeflate_compressor* deflater = libdeflate_alloc_compressor(6);
+  const std::string gzip = Compressed(
+      [&](char* out, size_t size) { return libdeflate_zlib_compress(deflater, raw.data(), raw.size(), out, size); });
+  libdeflate_free_compressor(deflater);
+  const std::string lz4 = Compressed(
+      [&](char* out, size_t size) { return LZ4_compress_default(raw.data(), out, 512, static_cast<int>(size)); });
+  SZ_com_t szip{SZ_RAW_OPTION_MASK | SZ_NN_OPTION_MASK | SZ_LSB_OPTION_MASK, 16, 8, 64};
+  const std::string szipped = Compressed([&](char* out, size_t size) {
+    SZ_BufftoBuffCompress(out, &size, raw.data(), raw.size(), &szip);
+    return size;
+  });
+  return {
+      seed({{kShuffleFilter, {4}}, {kGzipFilter}}, gzip),
+      seed({{kShuffleFilter, {3}}, {kFletcher32Filter}}, std::string(516, '\0')),
+      seed({{kSzipFilter, {static_cast<uint32_t>(szip.options_mask), 8, 16, 64}}}, LittleEndian(512, 4) + szipped),
+      seed({{kLz4Filter}}, absl::StrCat(BigEndian(512, 8), BigEndian(512, 4), BigEndian(lz4.size(), 4), lz4)),
+      seed({{kLzfFilter}},
+           Compressed([&](char* out, size_t size) { return lzf_compress(raw.data(), raw.size(), out, size); })),
+      seed({{kZstdFilter}},
+           Compressed([&](char* out, size_t size) { return ZSTD_compress(out, size, raw.data(), raw.size(), 1); })),
+      seed({{kBloscFilter}}, Compressed([&](char* out, size_t size) {
+             return blosc_compress_ctx(5, 1, 2, raw.size(), raw.data(), out, size, "lz4", 0, 1);
+           })),
+  };
+}
+
+std::vector<std::string> HeapSeeds() {
+  const auto reference = [](uint64_t length, uint64_t object) {
+    return absl::StrCat(LittleEndian(length, 4), LittleEndian(32, 8), LittleEndian(object, 4));
+  };
+  const auto object = [](uint64_t number, const std::string& bytes) {
+    return absl::StrCat(LittleEndian(number, 8), LittleEndian(bytes.size(), 8), bytes,
+                        std::string(-bytes.size() % 8, '\0'));
+  };
+  const std::string objects = object(1, "abcdef") + object(2, "0123456789") + object(0, "");
+  return {absl::StrCat(reference(5, 2), reference(3, 1), "GCOL", LittleEndian(1, 4),
+                       LittleEndian(16 + objects.size(), 8), objects)};
+}
+
+std::vector<std::string> IndexSeeds() {
+  const Member number{.kind = ValueKind::kNumber, .dtype = DType::kInt16, .big_endian = true, .size = 2};
+  const Member pair{"pair", ValueKind::kNumber, DType::kUint8, false, 1, 1, {2}, {2}};
+  FileIndex index{.groups = {{{0, 3}, {3, 1}}, {}},
+                  .arrays = {{{4, 6}, 0, {0, 2}, {}, 0}, {{3, 2, 2}, 100, {}, {}, 1}, {{2}, 0, {}, {}, 2}},
+                  .entries = {{"a", Entry::Kind::kArray, 0},
+                              {"b", Entry::Kind::kArray, 1},
+                              {"g", Entry::Kind::kGroup, 1},
+                              {"n", Entry::Kind::kArray, 2}},
+                  .encodings = {{Storage::kChunked, 2, {number}, {3, 4}, {{kShuffleFilter, {2}}}, "ab"},
+                                {Storage::kContiguous, 4, {pair, number}},
+                                {Storage::kInline, 2, {number}}},
+                  .outside = {{"other.h5", "x"}},
+                  .chunks = {{1, 10, 24, 0}, {3, 50, 24, 1}},
+                  .chunk_count = 2,
+                  .inline_bytes = "abcd"};
+  return {ToWire(index)};
+}
+
+std::vector<std::string> StateSeeds() {
+  return {EncodeState({7, {}, {3, 1000}, {{OrderInput::kFingerprint, 99}}}),
+          EncodeState({0, {Shuffle::kNone}, {}, {}})};
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,133 @@
+#include "server/batch/block_cache.h"
+
+#include <algorithm>
+#include <atomic>
+#include <random>
+
+#include "common/status.h"
+#include "server/batch/decode_meter.h"
+#include "tests/support/testing.h"
+
+namespace shardfeed::server {
+namespace {
+
+using Need = BlockCache::Need;
+using ::testing::ElementsAre;
+
+constexpr uint64_t kSize = 10'000;
+constexpr uint64_t kCost = kSize + BlockCache::kOverhead;
+
+// Fills a block with its number.
+class Loader : public BlockLoader {
+ public:
+  absl::Status Load(const Block& block, std::span<std::byte> out) const override {
+    ++loads;
+    open.wait(false);
+    std::fill(out.begin(), out.end(), static_cast<std::byte>(block.key.number));
+    return fails ? DataLoss("damaged") : absl::OkStatus();
+  }
+
+  mutable std::atomic<int> loads = 0;
+  std::atomic<bool> open = true;
+  std::atomic<bool> fails = false;
+};
+
+Block Numbered(uint64_t number) { return {{0, 0, 0, number}, kSize, 0, 0}; }
+
+class BlockCacheTest : public ::testing::Test {
+ protected:
+  absl::Status Use(uint64_t number) {
+    return cache_.Use(Numbered(number), *loader_, [number](const std::byte* bytes) {
+      EXPECT_EQ(bytes[kSize - 1], static_cast<std::byte>(number));
+    });
+  }
+
+  std::unique_ptr<BlockCache::Claim> Want(const std::vector<uint64_t>& numbers, Need need) {
+    std::vector<Block> blocks;
+    std::transform(numbers.begin(), numbers.end(), std::back_inserter(blocks), Numbered);
+    return cache_.Want(blocks, loader_, need);
+  }
+
+  std::vector<uint64_t> Resident() {
+    std::vector<BlockKey> keys(10);
+    for (uint64_t i = 0; i < keys.size(); ++i) keys[i] = Numbered(i).key;
+    std::vector<uint64_t> numbers;
+    cache_.UseReady(keys, [&](size_t i, const std::byte*) { numbers.push_back(i); });
+    return numbers;
+  }
+
+  MemoryBudget budget_{4 * kCost + kSize / 2};
+  const std::shared_ptr<Loader> loader_ = std::make_shared<Loader>();
+  BlockCache cache_{budget_, 2};
+};
+
+TEST_F(BlockCacheTest, ThreadsThatWantOneBlockAtOnceLoadItOnce) {
+  loader_->open = false;
+  std::atomic<int> asked = 0;
+  std::vector<std::jthread> threads(8);
+  for (std::jthread& thread : threads) thread = std::jthread([&] { EXPECT_TRUE((++asked, Use(1).ok())); });
+  EXPECT_TRUE(Eventually([&] { return asked == 8 && loader_->loads > 0; }));
+  loader_->open = true;
+  loader_->open.notify_all();
+  threads.clear();
+  EXPECT_EQ(loader_->loads, 1);
+}
+
+TEST_F(BlockCacheTest, TheLeastRecentlyUsedGoesFirst) {
+  for (const uint64_t number : {1, 2, 3, 4}) ASSERT_TRUE(Use(number).ok());
+  const BlockKey first = Numbered(1).key;
+  cache_.UseReady({&first, 1}, [](size_t, const std::byte*) {});
+  ASSERT_TRUE(Use(5).ok());
+  EXPECT_THAT(Resident(), ElementsAre(1, 3, 4, 5));
+}
+
+TEST_F(BlockCacheTest, ClaimsAreLoadedAheadAndReservedOnesKeptLongest) {
+  const auto reserved = Want({1, 2}, Need::kReserved);
+  const auto soon = Want({3, 4, 5}, Need::kSoon);
+  ASSERT_TRUE(Eventually([&] { return Resident().size() == 4; }));
+  EXPECT_THAT(Resident(), ElementsAre(1, 2, 3, 4));
+  for (const uint64_t number : {6, 7, 8}) ASSERT_TRUE(Use(number).ok());
+  EXPECT_EQ(loader_->loads, 7);
+
+  const auto batches = budget_.Reserve(MemoryBudget::Use::kPrivate, 2 * kCost);
+  cache_.FitToBudget();
+  EXPECT_THAT(Resident(), ElementsAre(1, 2));
+}
+
+TEST_F(BlockCacheTest, AFailedLoadIsNotKept) {
+  loader_->fails = true;
+  auto claim = Want({1}, Need::kSoon);
+  EXPECT_EQ(ErrorOf(Use(1)), "damaged");
+  claim.reset();
+  EXPECT_TRUE(Eventually([&] { return cache_.used_bytes() == 0; }));
+  loader_->fails = false;
+  EXPECT_TRUE(Use(1).ok());
+}
+
+TEST_F(BlockCacheTest, ManyThreadsInLittleRoomGetTheRightBytes) {
+  std::vector<std::jthread> threads;
+  for (uint32_t seed = 0; seed < 6; ++seed) {
+    threads.emplace_back([this, seed] {
+      std::mt19937 random(seed);
+      for (int round = 0; round < 400; ++round) {
+        const auto claim = Want({random() % 10, random() % 10}, round % 5 == 0 ? Need::kReserved : Need::kSoon);
+        EXPECT_TRUE(Use(random() % 10).ok());
+        EXPECT_LE(Resident().size(), 4U);
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_LE(cache_.used_bytes(), budget_.total());
+}
+
+TEST(DecodeMeter, FollowsASampleOfManyBlocks) {
+  DecodeMeter meter;
+  for (uint64_t pass = 0; pass < 3; ++pass) {
+    std::mt19937_64 hashes(1);
+    for (int block = 0; block < (pass == 2 ? 25'000 : 50'000); ++block) meter.Note(hashes());
+  }
+  EXPECT_NEAR(meter.DecodesPerBlock(), 2.5, 0.05);
+}
+
+}  // namespace
+}  // namespace shardfeed::server

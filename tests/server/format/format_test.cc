@@ -1,0 +1,96 @@
+#include <random>
+
+#include "server/format/array_reader.h"
+#include "server/format/codecs.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/memory_source.h"
+#include "tests/support/testing.h"
+
+namespace shardfeed::server {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::span<const std::byte> BytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
+
+TEST(FuzzTargets, AcceptTheirSeedsAndSurviveMutations) {
+  std::mt19937 random(1);
+  for (const FuzzTarget& target : FuzzTargets()) {
+    int refused = 0;
+    for (const std::string& seed : target.seeds()) {
+      ASSERT_TRUE(target.run(seed)) << target.name;
+      for (int round = 0; round < 3000; ++round) {
+        std::string input = seed;
+        for (uint32_t edits = 1 + random() % 3; edits > 0; --edits)
+          input[random() % input.size()] = static_cast<char>(random() >> random() % 32);
+        if (round % 8 == 0) input.resize(random() % input.size());
+        refused += target.run(input) ? 0 : 1;
+      }
+    }
+    EXPECT_GT(refused, 500) << target.name;
+  }
+}
+
+TEST(Fletcher32, AcceptsBothStoredByteOrdersAndAnOddLength) {
+  // The words 0x6162, 0x6364 and 0x6500 sum to 0x29C7, and their running sums to 0x4FF0.
+  EXPECT_TRUE(HasValidFletcher32(BytesOf("abcde\xC7\x29\xF0\x4F")));
+  EXPECT_TRUE(HasValidFletcher32(BytesOf("abcde\x29\xC7\x4F\xF0")));
+  EXPECT_FALSE(HasValidFletcher32(BytesOf("abcdf\xC7\x29\xF0\x4F")));
+  EXPECT_TRUE(HasValidFletcher32(BytesOf("\xFF\xFF\xFF\xFF\xFF\xFF")));
+  EXPECT_FALSE(HasValidFletcher32(BytesOf("abc")));
+}
+
+TEST(Pick, FollowsNumpy) {
+  const auto indexes = [](const Pick& pick) {
+    std::vector<uint64_t> all;
+    for (const server::Run run : pick.Resolve(5)) {
+      for (uint64_t i = run.first; i < run.end(); ++i) all.push_back(i);
+    }
+    EXPECT_EQ(all.size(), pick.Count(5));
+    return all;
+  };
+  EXPECT_THAT(indexes({-2}), ElementsAre(3, 4));
+  EXPECT_THAT(indexes({-9, 99, 2}), ElementsAre(0, 2, 4));
+  EXPECT_THAT(indexes({4, 1}), ElementsAre());
+  EXPECT_THAT(indexes({.list = {-1, 0, 1, 1}}), ElementsAre(4, 0, 1, 1));
+  EXPECT_FALSE((Pick{.list = {-6}}).Fits(5));
+}
+
+// A 3 x 3 array of letters in 2 x 2 chunks, of which the last was never written.
+class LettersTest : public ::testing::Test {
+ protected:
+  LettersTest() {
+    file_.index.groups = {{{0, 1}}};
+    file_.index.entries = {{"letters"}};
+    file_.index.arrays = {{{3, 3}, 0, {0, 3}}};
+    file_.index.encodings = {{Storage::kChunked, 1, {{.kind = ValueKind::kNumber, .size = 1}}, {2, 2}, {}, "."}};
+    file_.index.chunks = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}};
+  }
+
+  std::string Read(const Projection& projection, server::Run rows) {
+    std::string out(rows.count * projection.RowElements({3, 3}), '\0');
+    const absl::Status status = ArrayReader(helpers_).Read({&file_, file_.index.arrays.data()}, projection, rows,
+                                                           reinterpret_cast<std::byte*>(out.data()));
+    return status.ok() ? out : ErrorOf(status);
+  }
+
+  HelperPool helpers_{"", 0};
+  IndexedFile file_{std::make_shared<MemorySource>("abdec?f?gh??")};
+};
+
+TEST_F(LettersTest, RowsComeTogetherFromTilesAlongEitherAxis) {
+  EXPECT_EQ(Read(Projection(0), {0, 3}), "abcdefgh.");
+  EXPECT_EQ(Read(Projection(1), {1, 2}), "behcf.");
+  EXPECT_EQ(Read(Projection(0, {{.list = {2, 0, 2}}}), {1, 2}), "fdf.g.");
+}
+
+TEST_F(LettersTest, AChunkOfTheWrongSizeOrPastTheEndIsNamed) {
+  file_.index.chunks[1].size = 3;
+  file_.index.chunks[2].offset = 9;
+  EXPECT_THAT(Read(Projection(0), {0, 1}), HasSubstr("/memory: 'letters': the chunk at [0, 2] is damaged"));
+  EXPECT_THAT(Read(Projection(0), {2, 1}), HasSubstr("past the end"));
+}
+
+}  // namespace
+}  // namespace shardfeed::server

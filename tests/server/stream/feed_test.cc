@@ -1,0 +1,150 @@
+// Whole streams in one process, so that the thread sanitizer sees producers, read-ahead and the cache together.
+#include "server/stream/feed.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "absl/strings/str_join.h"
+#include "server/base/cache_file.h"
+#include "server/base/wire.h"
+#include "server/format/filters.h"
+#include "server/storage/local_file.h"
+#include "tests/support/testing.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr uint64_t kRows = 4000;
+constexpr uint64_t kRowsInChunk = 20;
+constexpr uint64_t kRowBytes = 256;
+
+class Collector : public Sink {
+ public:
+  explicit Collector(size_t patience = SIZE_MAX) : patience_(patience) {}
+
+  bool IsOpen() override { return ids.size() < patience_; }
+  bool Start(const StreamStart&) override { return true; }
+  bool Warn(const std::string&) override { return true; }
+  bool Send(const ReadyBatch& batch) override {
+    for (size_t i = 0; i < batch.step.valid; ++i) {
+      EXPECT_EQ(batch.bytes.get()[i * batch.size / batch.ids.size()], static_cast<std::byte>(batch.ids[i]));
+      ids.push_back(batch.ids[i]);
+    }
+    state = batch.state;
+    return IsOpen();
+  }
+
+  std::vector<uint64_t> ids;
+  std::string state;
+
+ private:
+  const size_t patience_;
+};
+
+// One file in which row i is filled with i. Its index is put in the cache, so it needs no helper and need not be HDF5.
+class FeedTest : public ::testing::Test {
+ protected:
+  DatasetConfig WriteDataset() {
+    std::string bytes;
+    for (uint64_t row = 0; row < kRows; ++row) bytes.append(kRowBytes, static_cast<char>(row));
+    const std::string path = folder_.Write("data.h5", bytes);
+    FileIndex index{.groups = {{{0, 1}}},
+                    .arrays = {{{kRows, kRowBytes}, 0, {0, kRows / kRowsInChunk}}},
+                    .entries = {{"x"}},
+                    .encodings = {{Storage::kChunked,
+                                   1,
+                                   {{.kind = ValueKind::kNumber, .size = 1}},
+                                   {kRowsInChunk, kRowBytes},
+                                   {{kShuffleFilter, {1}}}}},
+                    .chunk_count = kRows / kRowsInChunk};
+    for (uint64_t i = 0; i < index.chunk_count; ++i)
+      index.chunks.push_back({i, i * kRowsInChunk * kRowBytes, kRowsInChunk * kRowBytes});
+    const auto source = OpenLocalFile(path, descriptors_).value();
+    index.ends_checksum = EndsChecksum(*source).value();
+    EXPECT_TRUE(WriteCacheFile(store_.CachePath(path, "index"), IndexStore::CacheKey(*source), ToWire(index)).ok());
+    return {.name = "d",
+            .folder = folder_.path(),
+            .files = {path},
+            .subsets = {{"tenth", {.fraction = std::pair(0.1, 0.2), .seed = 3}}}};
+  }
+
+  uint64_t ChunksDecoded() {
+    return catalog_.Find("d", [] { return false; }).value()->chunks_decoded();
+  }
+
+  TemporaryFolder folder_;
+  DescriptorPool descriptors_{8};
+  HelperPool helpers_{"", 1};
+  IndexStore store_{folder_.path() / "cache", helpers_, descriptors_};
+  ThreadPool threads_{2};
+  Catalog catalog_{{WriteDataset()}, store_, threads_};
+  MemoryBudget budget_{600'000};
+  BlockCache cache_{budget_, 2};
+  Registry registry_;
+  Feed feed_{{budget_, cache_, threads_, helpers_}, catalog_, registry_};
+};
+
+TEST_F(FeedTest, ConcurrentRanksShareOneReservationAndCoverTheEpochs) {
+  for (const Shuffle shuffle : {Shuffle::kBlock, Shuffle::kGlobal, Shuffle::kNone}) {
+    std::vector<Collector> ranks(4);
+    std::vector<std::jthread> threads;
+    for (uint64_t rank = 0; rank < ranks.size(); ++rank) {
+      const StreamRequest request{.dataset = "d",
+                                  .order = {.shuffle = shuffle, .shuffle_bytes = 300'000, .lanes = 2},
+                                  .sharding = {rank, 4, 16},
+                                  .epochs = 2};
+      threads.emplace_back([&, rank, request] { EXPECT_EQ(ErrorOf(feed_.Stream(request, ranks[rank])), ""); });
+    }
+    threads.clear();
+    std::vector<int> seen(kRows);
+    for (const Collector& rank : ranks) {
+      for (const uint64_t id : rank.ids) ++seen[id];
+    }
+    EXPECT_THAT(seen, ::testing::Each(2));
+    EXPECT_EQ(budget_.reserved(), 0U);
+  }
+}
+
+TEST_F(FeedTest, AnEpochDecodesEachChunkOnceWithRoomForOnePoolAndABit) {
+  Collector collector;
+  ASSERT_EQ(ErrorOf(feed_.Stream({.dataset = "d", .order = {.shuffle_bytes = 360'000}, .sharding = {.batch_size = 16}},
+                                 collector)),
+            "");
+  EXPECT_LE(ChunksDecoded(), kRows / kRowsInChunk * 11 / 10);
+}
+
+// Stored states depend on these: on the fingerprint, the cutting into blocks, and the hashes of views.
+TEST_F(FeedTest, GoldenStatesResumeTheSameSamples) {
+  const auto expect = [&](const View& view, uint64_t skip_samples, const std::string& state,
+                          const std::string& next_ids) {
+    StreamRequest request{.dataset = "d",
+                          .view = view,
+                          .order = {.seed = 5, .shuffle_bytes = 200'000, .skip_samples = skip_samples},
+                          .sharding = {.batch_size = 6},
+                          .max_batches = 1};
+    Collector first;
+    Collector next;
+    EXPECT_EQ(ErrorOf(feed_.Stream(request, first)), "");
+    EXPECT_EQ(first.state, state);
+    request.order = {.state = first.state, .skip_samples = skip_samples};
+    EXPECT_EQ(ErrorOf(feed_.Stream(request, next)), "");
+    EXPECT_EQ(absl::StrJoin(next.ids, " "), next_ids);
+  };
+  expect({}, 0, "sf1-BQLAmgwBAAYBw_jE9Ji8l6sLgbS_5A", "2948 2478 1052 3789 2108 2068");
+  expect({.subset = "tenth"}, 7, "sf1-BQLAmgwBAAYBw_jE9Ji8l6sLApDHw6ziuqHdwAEDx4aMl9zj5aAXPL-BFQ",
+         "2853 3450 3453 3812 3519 2312");
+  expect({.window = {.length = 4}}, 0, "sf1-BQLAmgwBAAYBw_jE9Ji8l6sLBK2Aoe7yjMWkZnd1Z80",
+         "3328 1558 1032 2409 3108 1968");
+}
+
+TEST_F(FeedTest, AClientThatLeavesGivesEverythingBack) {
+  Collector collector(100);
+  const StreamRequest request{
+      .dataset = "d", .order = {.shuffle_bytes = 100'000}, .sharding = {.batch_size = 16}, .epochs = 1000};
+  EXPECT_TRUE(absl::IsCancelled(feed_.Stream(request, collector)));
+  EXPECT_EQ(budget_.reserved(), 0U);
+}
+
+}  // namespace
+}  // namespace shardfeed::server

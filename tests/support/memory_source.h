@@ -1,0 +1,41 @@
+#ifndef SHARDFEED_TESTS_SUPPORT_MEMORY_SOURCE_H_
+#define SHARDFEED_TESTS_SUPPORT_MEMORY_SOURCE_H_
+
+#include <algorithm>
+#include <string>
+
+#include "common/status.h"
+#include "server/storage/source.h"
+
+namespace shardfeed::server {
+
+// A file that is a string.
+class MemorySource : public Source {
+ public:
+  explicit MemorySource(std::string bytes) : bytes_(std::move(bytes)) {}
+
+  const std::string& name() const override { return name_; }
+  uint64_t size() const override { return bytes_.size(); }
+  std::string version() const override { return "1"; }
+  absl::Status CheckUnchanged(std::chrono::steady_clock::time_point) const override { return absl::OkStatus(); }
+  absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const override {
+    return Unimplemented("it has no descriptor");
+  }
+
+  absl::Status Read(std::span<const ByteRange> ranges) const override {
+    for (const ByteRange& range : ranges) {
+      if (range.offset > size() || range.out.size() > size() - range.offset) return DataLoss("past the end");
+      std::copy_n(reinterpret_cast<const std::byte*>(bytes_.data()) + range.offset, range.out.size(),
+                  range.out.begin());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::string name_ = "/memory";
+  const std::string bytes_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_TESTS_SUPPORT_MEMORY_SOURCE_H_
