@@ -20,6 +20,13 @@ target_link_options(shardfeed PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SO
 set_target_properties(shardfeed PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.map)
 
+# Built here so that it is linted. An end-to-end test builds it against the installed package.
+if(SHARDFEED_DEVELOPER)
+  add_executable(count_samples examples/count_samples.cc)
+  target_link_libraries(count_samples PRIVATE shardfeed::shardfeed)
+  shardfeed_own(count_samples)
+endif()
+
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardfeed)
 write_basic_package_version_file(shardfeed-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -43,8 +43,3 @@ if(SHARDFEED_SANITIZE MATCHES fuzzer)
   target_link_libraries(fuzzer PRIVATE shardfeed_fuzz_entry)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
-
-# Built here so that it is linted. An end-to-end test builds it against the installed package.
-add_executable(count_samples ${PROJECT_SOURCE_DIR}/client/examples/count_samples.cc)
-target_link_libraries(count_samples PRIVATE shardfeed::shardfeed)
-shardfeed_own(count_samples)

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <iostream>
 
 #include "absl/strings/numbers.h"
@@ -133,6 +135,9 @@ int Main(int argc, char** argv) {
   });
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
 
+  // gRPC frees its read buffers after every frame. Given back to the kernel, they would be faulted in anew each time.
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
   const Output output = values ? Output::kValues : json ? Output::kJson : Output::kSummary;
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)
                               : status.parsed()  ? PrintStatus(client, watch)

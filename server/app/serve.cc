@@ -37,7 +37,7 @@ sigset_t StopSignals() {
 void TuneAllocator() {
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
-  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_ARENA_MAX, 1);  // One thread frees what another allocates.
 }
 
 [[noreturn]] void Exit(int code) {

@@ -80,7 +80,7 @@ void BlockCache::File(Entry& entry, Discards& discards) {
 }
 
 bool BlockCache::MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards) {
-  constexpr uint64_t kFreedBeforeTrim = 32 << 20;
+  constexpr uint64_t kFreedBeforeTrim = 256 << 20;
   const uint64_t room = budget_.cache_room();
   const auto is_unused = [](const Entry* entry) { return entry->users == 0; };
   for (size_t rank = 0; used_ + bytes > room;) {

@@ -111,6 +111,8 @@ absl::Status Gatherer::RunTasks() {
     while (end < cached_.size() && band_start(cached_[end]) == band_start(cached_[first])) ++end;
     tasks.emplace_back(&cached_[first], end - first);
   }
+  // Read-ahead goes through these from the front. Following it would mean waiting for each block in turn.
+  std::reverse(tasks.begin(), tasks.end());
   const size_t band_tasks = tasks.size();
   for (size_t first = 0, end = 0; first < direct_.size(); first = end) {
     for (uint64_t work = 0; end < direct_.size() && work < kPortion; ++end) work += direct_[end].size + kCallCost;

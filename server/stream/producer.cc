@@ -14,7 +14,7 @@ constexpr uint64_t kSmallQueueBytes = 1 << 20;
 constexpr uint64_t kMostSlots = 64;
 
 // How far ahead bands are claimed, where that is done batch by batch.
-constexpr uint64_t kLookAheadBytes = 8 << 20;
+constexpr uint64_t kLookAheadBytes = 24 << 20;
 constexpr uint64_t kMostBatchesAhead = 16;
 
 // A client that takes nothing for this long loses its read-ahead, so that the room goes to others.

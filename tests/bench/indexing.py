@@ -39,6 +39,7 @@ def measure(programs: Path, folder: Path, objects: int) -> Indexing:
     for _ in ("first", "cached"):
         start = time.perf_counter()
         process = daemon.start(programs, "--config", config, "--cache-dir", cache)
+        assert process.stdout is not None
         while not select.select([process.stdout], [], [], 0.02)[0]:
             helper_bytes = max([helper_bytes, *map(daemon.peak_memory, helpers_of(process.pid))])
         with daemon.ready(programs, process) as running:

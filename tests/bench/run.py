@@ -9,7 +9,6 @@ import sys
 import time
 import zlib
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import h5py
@@ -44,7 +43,7 @@ def check_values(running: daemon.Daemon, name: str, data: Path, flags: list[obje
             for place, sample in enumerate(batch["ids"]):
                 file = files[sample // in_a_file]
                 values = file[f"{sample}:{field}"][()] if name == "records" else file[field][sample % in_a_file]
-                expected[(place, *map(slice, np.shape(values)))] = values
+                expected.reshape(len(expected), -1)[place, : np.size(values)] = np.ravel(values)
             if zlib.crc32(expected.tobytes()) != served["crc32"]:
                 raise SystemExit(f"{name}: {field} differs from what h5py reads")
 
@@ -82,8 +81,8 @@ def spread(rates: list[float]) -> str:
 def compare(args: argparse.Namespace, name: str) -> tuple[str, list[str]]:
     """A row of the table, and the targets that it misses."""
     workload = WORKLOADS[name]
-    write = partial(workload.write, random=np.random.default_rng(list(name.encode())), scale=args.scale)  # type: ignore[call-arg]
-    data = ensure(args.folder / f"{name}-{args.scale}", write)
+    random = np.random.default_rng(list(name.encode()))
+    data = ensure(args.folder / f"{name}-{args.scale}", lambda folder: workload.write(folder, random, args.scale))
     ours: list[Run] = []
     peers: dict[int, list[float]] = {0: [], 2: []}
     for round_number in range(args.rounds):

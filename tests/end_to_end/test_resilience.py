@@ -8,8 +8,7 @@ import socket
 import numpy as np
 import pytest
 
-from harness import PATIENCE, Batch, error_line, run, valid_ids, wait_until, words, write
-from harness import CLIENT
+from harness import CLIENT, PATIENCE, Batch, error_line, run, valid_ids, wait_until, words, write
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What an admin sees, with a stock grpcurl and with the shardfeed command."""
 
 import base64
+import itertools
 import json
 import os
 import pty
@@ -185,7 +186,7 @@ def test_everything_in_the_protocol_has_a_comment():
     declared = 0
     for path in (ROOT / "proto").rglob("*.proto"):
         lines = [line.strip() for line in path.read_text().splitlines()]
-        for before, line in zip(lines, lines[1:], strict=False):
+        for before, line in itertools.pairwise(lines):
             if re.match(r"(message|enum|service|rpc) |[^/].* = \d+;", line):
                 declared += 1
                 assert before.startswith("//"), f"{path.name}: {line}"

@@ -12,7 +12,8 @@ import pytest
 from h5py_values import assert_equals_h5py, dataset_table, members
 from harness import assert_same, write
 
-NUMBERS = ["?", "i1", "u1", *(order + kind for order in "<>" for kind in "i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split())]
+WIDE_NUMBERS = ["i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
+NUMBERS = ["?", "i1", "u1", *(order + kind for order in "<>" for kind in WIDE_NUMBERS)]
 OTHERS = [
     np.dtype("S7"),
     np.dtype("V5"),
