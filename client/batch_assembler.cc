@@ -56,11 +56,13 @@ bool CopyData(grpc::ByteBuffer& frame, DataField data, std::byte* out) {
 
 absl::StatusOr<Tensor> MakeTensor(const v1::TensorHeader& header, const std::shared_ptr<Buffer>& bytes, uint64_t size) {
   const std::optional<DType> dtype = DTypeFromName(header.dtype());
-  if (!dtype)
+  if (!dtype) {
     return Unimplemented("the field '", header.name(), "' has a type that this client does not know; upgrade it");
+  }
   if (SaturatingAdd(header.offset_bytes(), header.size_bytes()) > size ||
-      header.offset_bytes() % Buffer::kAlignment != 0)
+      header.offset_bytes() % Buffer::kAlignment != 0) {
     return Malformed();
+  }
   std::vector<uint64_t> shape(header.shape().begin(), header.shape().end());
   const std::byte* const start = bytes->data() + header.offset_bytes();
   const bool has_ends = DTypeSize(*dtype) == 0;
@@ -87,8 +89,9 @@ absl::StatusOr<std::optional<Batch>> BatchAssembler::Add(grpc::ByteBuffer& frame
     ids_.clear();
     filled_ = 0;
   }
-  if (bytes_ == nullptr)
+  if (bytes_ == nullptr) {
     return data->size == 0 && message_.ids().empty() ? absl::StatusOr<std::optional<Batch>>(std::nullopt) : Malformed();
+  }
   ids_.insert(ids_.end(), message_.ids().begin(), message_.ids().end());
   if (ids_.size() > header_.samples() || filled_ + data->size > header_.size_bytes() ||
       !CopyData(frame, *data, bytes_->data() + filled_)) {

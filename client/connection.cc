@@ -94,6 +94,11 @@ std::shared_ptr<grpc::Channel> Attempts::Connect(absl::FunctionRef<bool()> cance
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 15'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // Left to itself the receive window grows to many times the prefetch bound.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                   static_cast<int>(std::clamp<uint64_t>(connection_.options().prefetch_bytes / 4, 1 << 20, 1 << 28)));
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 << 20);
   arguments.SetMaxReceiveMessageSize(256 << 20);  // For a large status.
   const std::vector<std::string>& targets = connection_.targets();
   std::shared_ptr<grpc::Channel> channel =

@@ -92,8 +92,9 @@ class Stream::Receiver::Attempt {
   Outcome Ended() {
     Outcome outcome = call_.Finish();
     if (has_all()) return {absl::OkStatus(), true};
-    if (outcome.status.ok())
+    if (outcome.status.ok()) {
       return {absl::InternalError("the server ended the stream early; check that it is a shardfeed daemon"), true};
+    }
     return outcome;
   }
 
@@ -104,8 +105,9 @@ class Stream::Receiver::Attempt {
     if (message.has_start()) return TakeStart(message.start());
     if (!batch) return absl::OkStatus();
     v1::StreamRequest& request = receiver_.request_;
-    if (!stream_id_ || has_all())
+    if (!stream_id_ || has_all()) {
       return absl::InternalError("the server sent a batch too many; check that it is a shardfeed daemon");
+    }
     request.set_state(batch->state);
     request.set_skip_steps(request.num_workers() - 1);
     request.set_max_batches(request.max_batches() - 1);

@@ -52,7 +52,7 @@ function(shardfeed_add_tidy_target)
       add_custom_command(
         OUTPUT ${object}.tidy
         COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} --extra-arg=-Wno-unknown-warning-option
-                --extra-arg=-fno-caret-diagnostics ${source}
+                --extra-arg=-Wold-style-cast --extra-arg=-fno-caret-diagnostics ${source}
         COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
         DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
         COMMENT "clang-tidy ${relative}")

@@ -30,8 +30,9 @@ inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv)
   setenv("GRPC_VERBOSITY", "NONE", 0);
   const std::string version = app.get_name() + " " SHARDFEED_VERSION;
   app.set_version_flag("--version", version, "Print the version and exit");
-  for (CLI::App* command : app.get_subcommands({}))
+  for (CLI::App* command : app.get_subcommands({})) {
     command->set_version_flag("--version", version, "Print the version and exit");
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -11,7 +11,7 @@ using Repeated = google::protobuf::RepeatedPtrField<T>;
 
 void Fill(const Padding& padding, v1::Padding& message) {
   message.set_flat(padding.flat);
-  message.set_value(padding.value);
+  if (padding.value) message.set_value(*padding.value);
   message.set_left(padding.left);
   message.set_multiple(padding.multiple);
   if (padding.length) message.set_length(*padding.length);
@@ -20,7 +20,7 @@ void Fill(const Padding& padding, v1::Padding& message) {
 
 Padding Read(const v1::Padding& message) {
   return {message.flat(),
-          message.value(),
+          SF_OPTIONAL(message, value),
           message.left(),
           SF_OPTIONAL(message, multiple).value_or(1),
           SF_OPTIONAL(message, length),
@@ -86,8 +86,9 @@ v1::Shuffle ToProto(Shuffle shuffle) { return static_cast<v1::Shuffle>(static_ca
 v1::Tail ToProto(Tail tail) { return static_cast<v1::Tail>(static_cast<int>(tail) + 1); }
 
 absl::StatusOr<std::optional<Shuffle>> FromProto(v1::Shuffle shuffle) {
-  if (!v1::Shuffle_IsValid(shuffle))
+  if (!v1::Shuffle_IsValid(shuffle)) {
     return InvalidArgument("shuffle number ", shuffle, " is unknown; upgrade the daemon");
+  }
   return shuffle == v1::SHUFFLE_UNSPECIFIED ? std::nullopt : std::optional(static_cast<Shuffle>(shuffle - 1));
 }
 
@@ -154,8 +155,9 @@ absl::StatusOr<Schema> FromProto(const v1::Schema& message) {
   for (const v1::FieldSchema& field : message.fields()) {
     SF_ASSIGN_OR_RETURN(const DType dtype, ParseDType(field.dtype()));
     FieldSchema& added = schema.fields.emplace_back(FieldSchema{field.name(), dtype, {}, Read(field.attributes())});
-    for (const int64_t size : field.shape())
+    for (const int64_t size : field.shape()) {
       added.shape.push_back(size < 0 ? std::nullopt : std::optional<uint64_t>(size));
+    }
   }
   return schema;
 }

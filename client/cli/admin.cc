@@ -47,8 +47,9 @@ std::string FormatDataset(const v1::Dataset& dataset) {
                     absl::StrCat("[", absl::StrJoin(field.shape(), ", ", append_size), "]")});
   }
   out += FormatTable(rows, "  ");
-  if (!schema.subsets().empty())
+  if (!schema.subsets().empty()) {
     absl::StrAppend(&out, "  subsets: ", Printable(absl::StrJoin(schema.subsets(), ", ")), "\n");
+  }
   return out;
 }
 
@@ -90,10 +91,12 @@ std::string FormatJob(const v1::Job& job) {
                     FormatSize(std::llround(stream.bytes_per_second())), StateOf(stream)});
   }
   out += FormatTable(rows, "  ");
-  if (job.missing_rank_count() > 0)
+  if (job.missing_rank_count() > 0) {
     absl::StrAppend(&out, "  not connected: rank", job.missing_rank_count() > 1 ? "s " : " ", FormatRanks(job), "\n");
-  if (job.has_furthest_behind_rank())
+  }
+  if (job.has_furthest_behind_rank()) {
     absl::StrAppend(&out, "  furthest behind: rank ", job.furthest_behind_rank(), "\n");
+  }
   for (const std::string& warning : job.warnings()) absl::StrAppend(&out, "  warning: ", Printable(warning), "\n");
   return out;
 }

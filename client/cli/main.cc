@@ -17,8 +17,9 @@ namespace {
 
 absl::StatusOr<std::chrono::milliseconds> ParseSeconds(const std::string& text) {
   double seconds = 0;
-  if (absl::SimpleAtod(text, &seconds) && seconds >= 0 && seconds <= 1e9)
+  if (absl::SimpleAtod(text, &seconds) && seconds >= 0 && seconds <= 1e9) {
     return std::chrono::milliseconds(std::llround(seconds * 1000));
+  }
   return InvalidArgument(Quoted(text), " is not a time; write a number of seconds");
 }
 
@@ -129,8 +130,9 @@ int Main(int argc, char** argv) {
 
   pull.callback([&] {
     for (const CLI::Option* flag : order_flags) {
-      if (*flag && *ids_flag)
+      if (*flag && *ids_flag) {
         throw CLI::ValidationError(flag->get_name(), "it has no meaning with --ids; remove one of them");
+      }
     }
   });
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;

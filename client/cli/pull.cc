@@ -28,6 +28,8 @@ class Tally {
     if (!batch.state.empty()) state_ = batch.state;
   }
 
+  const std::string& state() const { return state_; }
+
   std::string Bar(const Batch& batch, uint64_t total) const {
     constexpr size_t kWidth = 20;
     const double share = static_cast<double>(batches_) / static_cast<double>(total);
@@ -77,6 +79,9 @@ absl::Status Pull(ClientOptions client_options, const StreamOptions& options, Ou
     const absl::StatusOr<std::optional<Batch>> next = stream.Next();
     if (!next.ok() || !*next) {
       if (shows_bar) std::cerr << kClearLine;
+      if (absl::IsUnavailable(next.status()) && !tally.state().empty()) {
+        return absl::UnavailableError(absl::StrCat(next.status().message(), ", which is ", tally.state()));
+      }
       SF_RETURN_IF_ERROR(next.status());
       return output == Output::kSummary ? Print(tally.Summary()) : absl::OkStatus();
     }
@@ -102,8 +107,9 @@ absl::Status PullIds(const ClientOptions& client_options, const StreamOptions& o
 absl::Status PrintLengths(const ClientOptions& client_options, const StreamOptions& options, const std::string& field) {
   SF_ASSIGN_OR_RETURN(const Client client, Client::Create(client_options));
   SF_ASSIGN_OR_RETURN(const Lengths table, client.GetLengths(options.dataset, field, options.view));
-  for (size_t i = 0; i < std::min(table.ids.size(), table.lengths.size()); ++i)
+  for (size_t i = 0; i < std::min(table.ids.size(), table.lengths.size()); ++i) {
     std::cout << table.ids[i] << '\t' << table.lengths[i] << '\n';
+  }
   return Print("");
 }
 

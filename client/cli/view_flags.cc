@@ -50,8 +50,9 @@ absl::Status SetWindow(absl::string_view text, View& view) {
   for (const std::string& item : Items(text)) {
     const Pair setting =
         absl::StrContains(item, '=') ? Pair(absl::StrSplit(item, absl::MaxSplits('=', 1))) : Pair("length", item);
-    if (!settings.contains(setting.first))
+    if (!settings.contains(setting.first)) {
       return UnknownSetting(setting.first, {"length", "stride", "step", "pad_before", "pad_after"});
+    }
     SF_ASSIGN_OR_RETURN(*settings.at(setting.first), ParseCount(setting.second));
   }
   return absl::OkStatus();
@@ -62,8 +63,9 @@ absl::Status SetFieldWindow(absl::string_view text, View& view) {
   const Pair bounds = absl::StrSplit(setting.second, absl::MaxSplits(':', 1));
   const absl::StatusOr<uint64_t> start = ParseCount(bounds.first);
   const absl::StatusOr<uint64_t> stop = ParseCount(bounds.second);
-  if (!start.ok() || !stop.ok() || *stop <= *start)
+  if (!start.ok() || !stop.ok() || *stop <= *start) {
     return InvalidArgument(Quoted(setting.second), " is not a part of a window; write START:STOP, such as 0:2");
+  }
   setting.first->window_offset = *start;
   setting.first->window_length = *stop - *start;
   return absl::OkStatus();
@@ -74,12 +76,14 @@ absl::Status SetPaddingItem(const Pair& setting, Padding& padding) {
   if (key == "flat" && value.empty()) {
     padding.flat = true;
   } else if (key == "side") {
-    if (value != "left" && value != "right")
+    if (value != "left" && value != "right") {
       return InvalidArgument(Quoted(value), " is not a side; write left or right");
+    }
     padding.left = value == "left";
   } else if (key == "value") {
-    if (!absl::SimpleAtod(value, &padding.value))
+    if (!absl::SimpleAtod(value, &padding.value.emplace())) {
       return InvalidArgument(Quoted(value), " is not a number; write one, such as -100");
+    }
   } else if (key == "multiple") {
     SF_ASSIGN_OR_RETURN(padding.multiple, ParseCount(value));
   } else if (key == "length" || key == "truncate") {
@@ -98,8 +102,9 @@ absl::Status SetPadding(absl::string_view text, View& view) {
     padding = own ? &*own : &own.emplace();
     text.remove_prefix(colon + 1);
   }
-  for (const std::string& item : Items(text))
+  for (const std::string& item : Items(text)) {
     SF_RETURN_IF_ERROR(SetPaddingItem(absl::StrSplit(item, absl::MaxSplits('=', 1)), *padding));
+  }
   return absl::OkStatus();
 }
 

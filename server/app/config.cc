@@ -163,6 +163,7 @@ absl::Status ReadFields(const toml::node& node, std::vector<FieldConfig>& fields
                              {"ragged", Into(field.ragged)},
                              {"per_object", Into(field.per_object)},
                              {"unpack", Into(field.unpack)},
+                             {"mixed_labels", Into(field.mixed_labels)},
                              {"offsets", Into(field.offsets)},
                              {"lengths", Into(field.lengths)},
                              {"offset", Into(field.window_offset)},
@@ -201,8 +202,9 @@ absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
       return ReadSubset(subset, dataset.subsets[name]);
     });
   };
-  if (!node.is_table())
+  if (!node.is_table()) {
     return InvalidArgument("it stands directly under [dataset]; give the dataset a name, as in [dataset.train]");
+  }
   SF_RETURN_IF_ERROR(
       ReadTable(node, {{"files", Paths(dataset.files)},
                        {"layout", Parsed(dataset.layout, ParseLayout)},

@@ -19,6 +19,8 @@ std::string FormatField(const FieldConfig& field) {
   if (field.path || !field.attribute) settings.push_back("path = " + DoubleQuoted(field.Path()));
   if (field.attribute) settings.push_back("attribute = " + DoubleQuoted(*field.attribute));
   if (!field.ragged.empty()) settings.push_back(absl::StrCat("ragged = [", absl::StrJoin(field.ragged, ", "), "]"));
+  if (field.axis != 0) settings.push_back(absl::StrCat("axis = ", field.axis));
+  if (field.offsets) settings.push_back("offsets = " + DoubleQuoted(*field.offsets));
   if (field.unpack) settings.emplace_back("unpack = true");
   return absl::StrCat("fields.", Key(field.name), " = { ", absl::StrJoin(settings, ", "), " }\n");
 }

@@ -1,10 +1,15 @@
 #include "server/app/inspect.h"
 
+#include <future>
+
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/app/config.h"
 #include "server/app/summary.h"
+#include "server/base/log.h"
 #include "server/catalog/readings.h"
 #include "server/format/filters.h"
 #include "server/storage/listing.h"
@@ -73,6 +78,7 @@ void PrintArrays(FileSet& set, const IndexedFile& file, size_t file_count, bool 
 struct Tried {
   DatasetConfig config;
   DatasetSummary summary;
+  std::vector<std::string> faults;
 };
 
 absl::StatusOr<Tried> Try(DatasetConfig config, Indexing& indexing) {
@@ -89,13 +95,49 @@ absl::StatusOr<Tried> Try(DatasetConfig config, Indexing& indexing) {
   return Tried{std::move(config), std::move(summary)};
 }
 
+// Tries each field alone, and then those together that worked.
+absl::StatusOr<Tried> TryWithoutBadFields(DatasetConfig config, Indexing& indexing) {
+  std::vector<std::string> faults;
+  for (const FieldConfig& field : std::exchange(config.fields, {})) {
+    DatasetConfig alone = config;
+    alone.fields = {field};
+    const absl::Status status = Try(std::move(alone), indexing).status();
+    if (status.ok()) {
+      config.fields.push_back(field);
+    } else {
+      faults.emplace_back(status.message());
+    }
+  }
+  if (config.fields.empty() || faults.empty()) return FailedPrecondition("no single field is at fault");
+  SF_ASSIGN_OR_RETURN(Tried tried, Try(std::move(config), indexing));
+  tried.faults = std::move(faults);
+  return tried;
+}
+
+void PrintUnused(FileSet& set, const IndexedFile& file, const DatasetConfig& config, std::ostream& out) {
+  if (config.objects || config.layout == LayoutKind::kRecords) return;
+  std::vector<std::string> unused;
+  for (const ArrayPath& array : ListArrays(set, Node::Root(file), true)) {
+    const auto uses_it = [&](const FieldConfig& field) {
+      return absl::StartsWith(array.path + "/", absl::StrCat(absl::StripPrefix(field.Path(), "/"), "/")) ||
+             field.offsets == array.path;
+    };
+    if (std::none_of(config.fields.begin(), config.fields.end(), uses_it)) unused.push_back(array.path);
+  }
+  if (!unused.empty()) out << "# It does not use " << QuotedList(unused) << ".\n";
+}
+
 }  // namespace
 
 absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& indexing, std::ostream& out) {
   SF_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ListFiles(config.files, config.folder));
   IndexProgress progress;
   FileSet set(indexing.store);
-  SF_ASSIGN_OR_RETURN(const std::vector<const IndexedFile*> files, set.AddAll(paths, indexing.threads, progress));
+  auto indexed = std::async(std::launch::async, [&] { return set.AddAll(paths, indexing.threads, progress); });
+  while (indexed.wait_for(std::chrono::seconds(3)) != std::future_status::ready) {
+    LogInfo("indexed " + progress.ToString());
+  }
+  SF_ASSIGN_OR_RETURN(const std::vector<const IndexedFile*> files, indexed.get());
   PrintArrays(set, TypicalFile(files), files.size(), list_all, out);
 
   std::vector<Reading> readings = config.fields.empty() ? SuggestReadings(set, files) : std::vector<Reading>();
@@ -107,7 +149,11 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
     candidate.folder = config.folder;
     candidate.files.clear();
     for (const std::string& pattern : config.files) candidate.files.push_back(config.folder / pattern);
-    const absl::StatusOr<Tried> tried = Try(std::move(candidate), indexing);
+    absl::StatusOr<Tried> tried = Try(candidate, indexing);
+    if (!tried.ok() && !reading.summary.empty()) {
+      absl::StatusOr<Tried> fewer = TryWithoutBadFields(std::move(candidate), indexing);
+      if (fewer.ok()) tried = std::move(fewer);
+    }
     if (!tried.ok()) {
       first_failure.Update(tried.status());
       continue;
@@ -118,6 +164,8 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
     for (const Reading& other : readings) {
       if (&other > &reading && !other.summary.empty()) out << "# The files could also give " << other.summary << ".\n";
     }
+    for (const std::string& fault : tried->faults) out << "# It leaves out a field: " << Printable(fault) << ".\n";
+    PrintUnused(set, TypicalFile(files), tried->config, out);
     out << FormatDatasetConfig(tried->config);
     return absl::OkStatus();
   }

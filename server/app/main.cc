@@ -51,12 +51,14 @@ absl::StatusOr<Config> Configure(const Flags& flags) {
   if (flags.cache_dir) config.cache_dir = flags.cache_dir->empty() ? "" : std::filesystem::absolute(*flags.cache_dir);
   if (config.memory == 0) return InvalidArgument("--memory is 0; give a size such as 4G");
   if (flags.paths.empty()) {
-    if (flags.name || !flags.fields.empty())
+    if (flags.name || !flags.fields.empty()) {
       return InvalidArgument("--name and --fields are for a PATH, but none is given; give one, or remove them");
+    }
     if (!config.datasets.empty()) return config;
-    if (flags.config)
+    if (flags.config) {
       return InvalidArgument(Printable(*flags.config),
                              ": it declares no dataset; add a [dataset.NAME] table with 'files'");
+    }
     return InvalidArgument("there is nothing to serve; give a PATH or --config FILE, or see --help");
   }
   DatasetConfig dataset{
@@ -111,9 +113,10 @@ int Main(int argc, char** argv) {
   signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then one more way for the cache folder to be full.
   signal(SIGCHLD, SIG_DFL);  // If it were ignored, a helper's fate could not be learnt.
   Indexing indexing(config->cache_dir.value_or(DefaultCacheFolder()));
-  if (serves)
+  if (serves) {
     Serve(config->datasets, config->listen.value_or(kDefaultAddress), config->memory.value_or(UsableMemory() / 4),
           indexing);
+  }
   if (check.parsed()) return Check(config->datasets, indexing) ? 0 : 1;
   const absl::Status status = Inspect(config->datasets.back(), flags.list_all, indexing, std::cout);
   if (!status.ok()) PrintError(status);

@@ -52,6 +52,10 @@ void TuneAllocator() {
   Exit(code);
 }
 
+void LogProgress(const Catalog::Listing& listing) {
+  LogInfo(absl::StrCat("dataset ", Quoted(listing.name), ": indexed ", listing.progress));
+}
+
 void LogOutcome(const Catalog::Listing& listing) {
   if (!listing.result->ok()) return LogError(listing.result->status().message());
   const std::string subject = absl::StrCat("dataset ", Quoted(listing.name), ": ");
@@ -80,8 +84,9 @@ void WatchIndexing(const Catalog& catalog, Server& server) {
     const bool shows_progress = Clock::now() >= next_progress;
     if (shows_progress) next_progress += kProgressInterval;
     for (const Catalog::Listing& listing : listings) {
-      if (!listing.result && shows_progress)
-        LogInfo(absl::StrCat("dataset ", Quoted(listing.name), ": indexed ", listing.Progress()));
+      if (!listing.result && shows_progress) {
+        LogProgress(listing);
+      }
       if (listing.result && (any_is_open || shows_progress) && logged.insert(listing.name).second) LogOutcome(listing);
     }
     if (any_is_open && (settled || Clock::now() - start >= kPatience) && !std::exchange(ready, true)) {
@@ -126,6 +131,11 @@ void Serve(const std::vector<DatasetConfig>& datasets, const std::string& addres
 
 bool Check(const std::vector<DatasetConfig>& datasets, Indexing& indexing) {
   const Catalog catalog(datasets, indexing.store, indexing.threads);
+  while (!catalog.WaitUntilSettled(kProgressInterval)) {
+    for (const Catalog::Listing& listing : catalog.List()) {
+      if (!listing.result) LogProgress(listing);
+    }
+  }
   bool all_work = true;
   for (const DatasetConfig& config : datasets) {
     const std::string subject = absl::StrCat("dataset ", Quoted(config.name));

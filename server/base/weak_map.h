@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_SERVER_BASE_WEAK_MAP_H_
 #define SHARDFEED_SERVER_BASE_WEAK_MAP_H_
 
+#include <bit>
 #include <map>
 #include <memory>
 
@@ -12,7 +13,8 @@ std::shared_ptr<Value> FindOrMake(std::map<Key, std::weak_ptr<Value>>& held, con
   if (const auto found = held.find(key); found != held.end()) {
     if (std::shared_ptr<Value> value = found->second.lock()) return value;
   }
-  std::erase_if(held, [](const auto& entry) { return entry.second.expired(); });
+  // Not every time, which would be quadratic.
+  if (std::has_single_bit(held.size())) std::erase_if(held, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<Value> value = make();
   held[key] = value;
   return value;

@@ -10,7 +10,7 @@ BatchPlan::BatchPlan(const ResolvedView& view, std::vector<uint64_t> sample_ids)
     plan.starts.reserve(ids.size() + 1);
     plan.starts.push_back(0);
     for (const uint64_t id : ids) {
-      view.Locate(view.fields()[f], id, plan.pieces);
+      LocateRows(view.samples().layout(), view.fields()[f], id, plan.pieces);
       plan.starts.push_back(plan.pieces.size());
     }
   }

@@ -33,11 +33,12 @@ BlockCache::Claim::~Claim() {
   Discards discards;
   std::lock_guard lock(cache_.mutex_);
   for (Entry* entry : entries_) {
-    --entry->claims[static_cast<size_t>(need_)];
-    if (entry->rank() == 0) cache_.claimed_ -= entry->block.size + kOverhead;
+    if (--entry->claims[static_cast<size_t>(need_)] == 0 && need_ == Need::kNow) {
+      cache_.needed_now_ -= entry->block.size + kOverhead;
+    }
     cache_.File(*entry, discards);
   }
-  if (!cache_.to_load_.empty()) cache_.work_.notify_all();
+  if (cache_.NextToLoad() != nullptr) cache_.work_.notify_all();
 }
 
 BlockCache::BlockCache(MemoryBudget& budget, size_t read_ahead_threads) : budget_(budget) {
@@ -67,7 +68,7 @@ void BlockCache::File(Entry& entry, Discards& discards) {
   if (entry.loader != nullptr && (entry.rank() == 0 || entry.loading || entry.ready)) {
     discards.loaders.push_back(std::move(entry.loader));
   }
-  Queue* queue = entry.ready ? &resident_[entry.rank()] : entry.loader != nullptr ? &to_load_ : nullptr;
+  Queue* queue = entry.ready ? &resident_[entry.rank()] : entry.loader != nullptr ? &to_load_[entry.rank()] : nullptr;
   if (queue != entry.queue) {
     if (entry.queue != nullptr) entry.queue->erase(entry.place);
     if (queue != nullptr) entry.place = queue->insert(queue->end(), &entry);
@@ -89,8 +90,9 @@ bool BlockCache::MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discard
     const Queue& queue = resident_[rank];
     Entry* victim = nullptr;
     if (rank == static_cast<size_t>(Need::kSoon)) {
-      if (const auto found = std::find_if(queue.rbegin(), queue.rend(), is_unused); found != queue.rend())
+      if (const auto found = std::find_if(queue.rbegin(), queue.rend(), is_unused); found != queue.rend()) {
         victim = *found;
+      }
     } else if (const auto found = std::find_if(queue.begin(), queue.end(), is_unused); found != queue.end()) {
       victim = *found;
     }
@@ -130,7 +132,7 @@ absl::Status BlockCache::Load(Entry& entry, const BlockLoader& loader, std::uniq
   if (entry.ready) entry.bytes = std::move(bytes);
   File(entry, discards);
   loaded_or_freed_.notify_all();
-  if (!to_load_.empty()) work_.notify_one();
+  if (NextToLoad() != nullptr) work_.notify_one();
   return status;
 }
 
@@ -153,7 +155,7 @@ void BlockCache::UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void
   bool frees_room = false;
   for (Entry* entry : found) frees_room |= entry != nullptr && --entry->users == 0 && entry->rank() == 0;
   loaded_or_freed_.notify_all();
-  if (frees_room && !to_load_.empty()) work_.notify_one();
+  if (frees_room && NextToLoad() != nullptr) work_.notify_one();
 }
 
 absl::Status BlockCache::Use(const Block& block, const BlockLoader& loader,
@@ -190,33 +192,42 @@ absl::Status BlockCache::Use(const Block& block, const BlockLoader& loader,
 std::unique_ptr<BlockCache::Claim> BlockCache::Want(std::span<const Block> blocks,
                                                     const std::shared_ptr<const BlockLoader>& loader, Need need) {
   auto claim = std::make_unique<Claim>(*this, need);
+  // The records of tiny blocks take as much room as their bytes, and that room must not be another's.
+  if (need == Need::kSoon) {
+    blocks = blocks.first(std::min<uint64_t>(blocks.size(), (budget_.total() - budget_.reserved()) / (4 * kOverhead)));
+  }
   Discards discards;
-  const uint64_t room = budget_.cache_room();
   std::lock_guard lock(mutex_);
   for (const Block& block : blocks) {
     Entry& entry = Find(block);
-    const bool is_first = entry.rank() == 0;
-    if (!is_first || need == Need::kReserved || claimed_ + block.size + kOverhead <= room) {
-      if (is_first) claimed_ += block.size + kOverhead;
-      ++entry.claims[static_cast<size_t>(need)];
-      claim->entries_.push_back(&entry);
-      if (!entry.ready && !entry.loading && entry.loader == nullptr) {
-        entry.loader = loader;
-        entry.block = block;
-      }
+    if (entry.claims[static_cast<size_t>(need)]++ == 0 && need == Need::kNow) needed_now_ += block.size + kOverhead;
+    claim->entries_.push_back(&entry);
+    if (!entry.ready && !entry.loading && entry.loader == nullptr) {
+      entry.loader = loader;
+      entry.block = block;
     }
     File(entry, discards);
   }
   MakeRoom(0, 0, discards);
-  if (!to_load_.empty()) work_.notify_all();
+  if (NextToLoad() != nullptr) work_.notify_all();
   return claim;
+}
+
+uint64_t BlockCache::unreserved_room() const {
+  const uint64_t room = budget_.cache_room();
+  std::lock_guard lock(mutex_);
+  return room - std::min(room, needed_now_);
+}
+
+BlockCache::Entry* BlockCache::NextToLoad() const {
+  return !to_load_[2].empty() ? to_load_[2].front() : !to_load_[1].empty() ? to_load_[1].front() : nullptr;
 }
 
 void BlockCache::FitToBudget() {
   Discards discards;
   std::lock_guard lock(mutex_);
   MakeRoom(0, 2, discards);
-  if (!to_load_.empty()) work_.notify_all();
+  if (NextToLoad() != nullptr) work_.notify_all();
 }
 
 uint64_t BlockCache::used_bytes() const {
@@ -230,13 +241,13 @@ void BlockCache::ReadAhead() {
     std::shared_ptr<const BlockLoader> loader;
     std::unique_lock lock(mutex_);
     work_.wait(lock, [&] {
-      if (stopping_ || to_load_.empty()) return stopping_;
-      const bool has_room = MakeRoom(to_load_.front()->block.size + to_load_.front()->block.scratch, 0, discards);
+      if (stopping_ || NextToLoad() == nullptr) return stopping_;
+      const bool has_room = MakeRoom(NextToLoad()->block.size + NextToLoad()->block.scratch, 0, discards);
       if (!has_room) discards.buffers.clear();
       return has_room;
     });
     if (stopping_) return;
-    Entry& entry = *to_load_.front();
+    Entry& entry = *NextToLoad();
     loader = std::move(entry.loader);
     entry.loading = true;
     File(entry, discards);

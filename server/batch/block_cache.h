@@ -48,12 +48,12 @@ class BlockLoader {
 // is loaded once. Thread-safe, and must outlive its claims.
 //
 // Blocks that are claimed are loaded ahead of their use, into room that holds no claimed block. A block that is needed
-// now takes its room from unclaimed blocks first, then from those claimed as kSoon, and last from kReserved ones.
+// now takes its room from unclaimed blocks first, then from those claimed as kSoon, and last from kNow ones.
 class BlockCache {
   struct Entry;
 
  public:
-  enum class Need : uint8_t { kSoon = 1, kReserved = 2 };
+  enum class Need : uint8_t { kSoon = 1, kNow = 2 };
 
   // What the cache's own records cost, for each block.
   static constexpr uint64_t kOverhead = 320;
@@ -81,7 +81,7 @@ class BlockCache {
   // Loads the block if need be. `use` may not call the cache.
   absl::Status Use(const Block& block, const BlockLoader& loader, absl::FunctionRef<void(const std::byte*)> use);
 
-  // A kSoon claim leaves out the blocks that would not fit beside those already claimed.
+  // A kSoon claim leaves out blocks if there is no room even for their records.
   std::unique_ptr<Claim> Want(std::span<const Block> blocks, const std::shared_ptr<const BlockLoader>& loader,
                               Need need);
 
@@ -89,6 +89,9 @@ class BlockCache {
   void FitToBudget();
 
   uint64_t used_bytes() const;
+
+  // The room that is not taken or claimed as kNow.
+  uint64_t unreserved_room() const;
 
  private:
   using Queue = std::list<Entry*>;
@@ -114,6 +117,7 @@ class BlockCache {
   void File(Entry& entry, Discards& discards);
   bool MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards);
   absl::Status Load(Entry& entry, const BlockLoader& loader, std::unique_lock<std::mutex>& lock, Discards& discards);
+  Entry* NextToLoad() const;
   void ReadAhead();
 
   MemoryBudget& budget_;
@@ -122,9 +126,9 @@ class BlockCache {
   std::condition_variable work_;
   std::unordered_map<BlockKey, Entry, KeyHash> entries_;
   std::array<Queue, 3> resident_;  // By rank, the oldest first.
-  Queue to_load_;
+  std::array<Queue, 3> to_load_;   // Likewise.
   uint64_t used_ = 0;
-  uint64_t claimed_ = 0;
+  uint64_t needed_now_ = 0;
   uint64_t freed_since_trim_ = 0;
   size_t loads_ = 0;  // Under way.
   bool stopping_ = false;

@@ -15,8 +15,9 @@ void AddLayoutTensors(const ResolvedView& view, const std::vector<uint64_t>& ids
     const uint64_t length = windows.shape().length;
     tensors.push_back(
         {kWindowMask, DType::kBool, {ids.size(), length}, ids.size() * length, [&, length](std::byte* out) {
-           for (size_t i = 0; i < ids.size(); ++i)
+           for (size_t i = 0; i < ids.size(); ++i) {
              windows.FillMask(ids[i], {reinterpret_cast<bool*>(out) + i * length, length});
+           }
          }});
   }
   if (!view.has_sources()) return;
@@ -85,8 +86,9 @@ absl::StatusOr<std::vector<TensorPlace>> Collate(Gatherer& gatherer, const Batch
     size += RoundUp(tensor.size, Buffer::kAlignment);
   }
   batch = allocate(size);
-  for (const auto& [track, tensor] : in_place)
+  for (const auto& [track, tensor] : in_place) {
     gatherer.Add(track, plan_of(track).pieces, batch + places[tensor].offset);
+  }
   SF_RETURN_IF_ERROR(gatherer.Run());
   for (size_t i = 0; i < tensors.size(); ++i) {
     std::byte* const out = batch + places[i].offset;

@@ -42,6 +42,7 @@ absl::Status Unpack(const Packing& packing, DType from, const std::byte* in, siz
   for (size_t first = 0; first < count; first += values.size()) {
     const size_t part = std::min(values.size(), count - first);
     SF_RETURN_IF_ERROR(CastNumbers(from, in + first * DTypeSize(from), part, DType::kFloat64, bytes));
+    for (size_t i = 0; i < part && packing.wrap != 0; ++i) values[i] += values[i] < 0 ? packing.wrap : 0;
     for (const double fill : packing.fills) {
       const double stored = from == DType::kFloat32 ? static_cast<float>(fill) : fill;
       std::replace(values.begin(), values.begin() + part, stored, std::nan(""));
@@ -171,8 +172,9 @@ class Extractor {
 
   void JoinHeapRows() {
     const size_t width = DTypeSize(field_.dtype);
-    for (const absl::string_view row : values_.blobs)
+    for (const absl::string_view row : values_.blobs) {
       values_.row_lengths.push_back(view_.last_pick.Count(row.size() / width));
+    }
     values_.numbers = Buffer(std::reduce(values_.row_lengths.begin(), values_.row_lengths.end()) * width);
     std::byte* out = values_.numbers.data();
     for (const absl::string_view row : values_.blobs) {
@@ -210,8 +212,9 @@ class Extractor {
       --values_.rank;
     }
     const char* at = reinterpret_cast<const char*>(values_.numbers.data());
-    for (const uint64_t length : std::exchange(values_.row_lengths, {}))
+    for (const uint64_t length : std::exchange(values_.row_lengths, {})) {
       values_.blobs.emplace_back(std::exchange(at, at + length), length);
+    }
   }
 
   absl::Status UnpackNumbers() {
@@ -232,31 +235,36 @@ class Extractor {
     return absl::OkStatus();
   }
 
+  // Only the picked columns are ever made dense: a row can be far wider than memory.
   absl::Status MakeDense(Buffer stored_indices) {
     const Field& index_field = *field_.sparse_indices;
     const Buffer indices = TakeNumbers(index_field, std::move(stored_indices));
     const size_t width = DTypeSize(view_.uncast_dtype());
-    Buffer dense(values_.samples * view_.shape[0].most * width);
-    const Buffer row(field_.sparse_width * width);
-    std::vector<uint64_t> places;
-    std::byte* out = dense.data();
+    const uint64_t row_size = view_.shape[0].most;
+    const PickInverse inverse(view_.last_pick, field_.sparse_width);
+    Buffer dense(values_.samples * row_size * width);
+    std::memset(dense.data(), 0, dense.size());
+    std::vector<uint64_t> columns;
+    std::vector<std::pair<uint64_t, uint64_t>> moves;
     uint64_t done = 0;
     for (size_t i = 0; i < values_.samples; ++i) {
-      std::memset(row.data(), 0, row.size());
       for (const Piece& piece : plan_.Of(i)) {
-        places.resize(piece.rows.count);
+        columns.resize(piece.rows.count);
         const absl::Status cast =
-            CastNumbers(index_field.dtype, indices.data() + done * DTypeSize(index_field.dtype), places.size(),
-                        DType::kUint64, reinterpret_cast<std::byte*>(places.data()));
-        if (!cast.ok() || *std::max_element(places.begin(), places.end()) >= field_.sparse_width) {
+            CastNumbers(index_field.dtype, indices.data() + done * DTypeSize(index_field.dtype), columns.size(),
+                        DType::kUint64, reinterpret_cast<std::byte*>(columns.data()));
+        if (!cast.ok() || *std::max_element(columns.begin(), columns.end()) >= field_.sparse_width) {
           return DataLoss(Describe(index_field.columns[piece.column].array), ": sample ", ids_[i],
                           " has a column outside the matrix's ", FormatCount(field_.sparse_width),
                           "; write the file again");
         }
-        AddAt(view_.uncast_dtype(), values_.numbers.data() + done * width, places, row.data());
-        done += places.size();
+        moves.clear();
+        for (const uint64_t column : columns) {
+          inverse.ForEachPlace(column, [&](uint64_t place) { moves.emplace_back(done, i * row_size + place); });
+          ++done;
+        }
+        AddAt(view_.uncast_dtype(), values_.numbers.data(), moves, dense.data());
       }
-      out = CopyPicked(view_.last_pick, row.data(), field_.sparse_width, width, out);
     }
     values_.numbers = std::move(dense);
     return absl::OkStatus();

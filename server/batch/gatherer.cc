@@ -137,8 +137,9 @@ absl::Status Gatherer::ReadFromBand(std::span<const Read> reads) {
   const Bands bands(tracks_[first.track], first.piece.column);
   return machinery_.cache.Use(bands.BlockOf(first.piece.rows.first / bands.height()), *loaders_[first.track],
                               [&](const std::byte* band) {
-                                for (const Read& read : reads)
+                                for (const Read& read : reads) {
                                   std::memcpy(read.out, band + read.band_offset, read.size);
+                                }
                               });
 }
 

@@ -20,10 +20,10 @@ std::array<std::byte, 16> AsStored(double value, DType dtype) {
   return stored;
 }
 
-void FillWith(double value, DType dtype, std::span<std::byte> out) {
+void FillWith(std::optional<double> value, DType dtype, std::span<std::byte> out) {
   if (out.empty()) return;
   size_t filled = DTypeSize(dtype);
-  std::memcpy(out.data(), AsStored(value, dtype).data(), filled);
+  std::memcpy(out.data(), AsStored(value.value_or(0), dtype).data(), filled);
   for (; filled < out.size(); filled *= 2) std::memcpy(&out[filled], out.data(), std::min(filled, out.size() - filled));
 }
 
@@ -36,8 +36,9 @@ const std::byte* CopyPadded(const std::byte* in, Sizes shape, Sizes padded, uint
   }
   const uint64_t stride = SaturatingProduct(padded.subspan(1), width);
   if (left) out += (padded[0] - shape[0]) * stride;
-  for (uint64_t i = 0; i < shape[0]; ++i)
+  for (uint64_t i = 0; i < shape[0]; ++i) {
     in = CopyPadded(in, shape.subspan(1), padded.subspan(1), width, left, out + i * stride);
+  }
   return in;
 }
 
@@ -125,8 +126,9 @@ void AddNestedTensors(const ViewField& field, const std::shared_ptr<const FieldV
   shape.pop_back();
   tensors.push_back(IntegerTensor(field.name + kLengthsSuffix, std::move(shape), std::move(lengths)));
   std::vector<uint64_t> counts;
-  if (field.RaggedDimensions().size() > 1)
+  if (field.RaggedDimensions().size() > 1) {
     tensors.push_back(RaggedSizes(field.name + kCountsSuffix, field, *values, counts));
+  }
 }
 
 // Calls mark(place, position) for each token. `padded` is 0 where samples are flat.
@@ -140,8 +142,9 @@ void ForEachToken(const ViewField& field, Sizes lengths, uint64_t padded, const 
     const uint64_t first = field.padding.flat ? read : i * padded + (field.padding.left ? padded - lengths[i] : 0);
     int64_t position = field.padding_idx;
     for (uint64_t j = 0; j < lengths[i]; ++j, ++read) {
-      if (!field.finds_padding || std::memcmp(tokens + read * width, padding.data(), width) != 0)
+      if (!field.finds_padding || std::memcmp(tokens + read * width, padding.data(), width) != 0) {
         mark(first + j, ++position);
+      }
     }
   }
 }
@@ -178,10 +181,10 @@ void AddFieldTensors(const ViewField& field, FieldValues field_values, std::vect
     tensors.push_back(std::move(sizes));
   }
   AddTokenTensors(
-      field, std::move(lengths), std::move(shape), [values] { return values->numbers.data(); }, tensors);
+      field, lengths, std::move(shape), [values] { return values->numbers.data(); }, tensors);
 }
 
-void AddTokenTensors(const ViewField& field, std::vector<uint64_t> lengths, std::vector<uint64_t> shape,
+void AddTokenTensors(const ViewField& field, const std::vector<uint64_t>& lengths, std::vector<uint64_t> shape,
                      const std::function<const std::byte*()>& tokens, std::vector<PendingTensor>& tensors) {
   if (!field.mask && !field.positions) return;
   shape.resize(field.padding.flat ? 1 : 2);

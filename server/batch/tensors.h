@@ -32,7 +32,7 @@ std::vector<uint64_t> BatchShape(const ViewField& field, uint64_t samples, std::
 void AddFieldTensors(const ViewField& field, FieldValues values, std::vector<PendingTensor>& tensors);
 
 // Appends its mask and positions. `tokens` has the field's numbers, end to end, by the time that they are written.
-void AddTokenTensors(const ViewField& field, std::vector<uint64_t> lengths, std::vector<uint64_t> shape,
+void AddTokenTensors(const ViewField& field, const std::vector<uint64_t>& lengths, std::vector<uint64_t> shape,
                      const std::function<const std::byte*()>& tokens, std::vector<PendingTensor>& tensors);
 
 PendingTensor IntegerTensor(std::string name, std::vector<uint64_t> shape, std::vector<uint64_t> values);

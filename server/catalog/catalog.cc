@@ -7,11 +7,6 @@
 
 namespace shardfeed::server {
 
-std::string Catalog::Listing::Progress() const {
-  return absl::StrCat(FormatCount(files_done), " of ", CountOf(files, "file"), ", ", FormatCount(items),
-                      " objects and chunks");
-}
-
 Catalog::Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads)
     : opening_(configs.size()) {
   for (const DatasetConfig& config : configs) {
@@ -52,8 +47,10 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Catalog::Find(const std::string& 
 std::vector<Catalog::Listing> Catalog::List() const {
   std::lock_guard lock(mutex_);
   std::vector<Listing> listings;
-  for (const Slot& slot : slots_)
-    listings.push_back({slot.name, slot.result, slot.progress.files, slot.progress.files_done, slot.progress.items});
+  for (const Slot& slot : slots_) {
+    listings.push_back(
+        {slot.name, slot.result, slot.progress.files, slot.progress.files_done, slot.progress.ToString()});
+  }
   return listings;
 }
 

@@ -27,10 +27,7 @@ class Catalog {
     uint64_t files = 0;
     uint64_t files_done = 0;
 
-    uint64_t items = 0;
-
-    // "3 of 100 files, 2,000 objects and chunks".
-    std::string Progress() const;
+    std::string progress;
   };
 
   Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads);

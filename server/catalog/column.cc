@@ -26,6 +26,14 @@ absl::Status ForEachPart(const Column& column, HelperPool& helpers, Use use) {
   const uint64_t rows = whole.Rows(ref.shape());
   if (row_bytes == 0 || rows == 0) return absl::OkStatus();
   const uint64_t at_once = std::min(rows, RoundUp(std::max<uint64_t>(1, kBytesAtOnce / row_bytes), BandHeight(ref, 0)));
+  // No filter shrinks a table of this kind by more, so an array that is larger still has not been written.
+  constexpr uint64_t kBestCompression = 2000;
+  const uint64_t plausible = SaturatingAdd(SaturatingMultiply(ref.file->source->size(), kBestCompression), 16 << 20);
+  if (ref.others == nullptr && SaturatingMultiply(rows, row_bytes) > plausible) {
+    return DataLoss(Describe(ref), ": its shape ", FormatShape(ref.shape()),
+                    " is far more than the file can hold, and it has to be read ",
+                    "whole; resize it to what was written, or leave it out");
+  }
   if (SaturatingProduct(ref.shape(), SaturatingProduct(column.member->shape)) > kMostValues ||
       at_once * row_bytes > kMaxChunkBytes) {
     return ResourceExhausted(Describe(ref), ": it has to be read whole, and its shape ", FormatShape(ref.shape()),
@@ -68,7 +76,7 @@ absl::StatusOr<std::vector<T>> ReadNumbers(const Column& column, HelperPool& hel
     ExtractNumbers(member, offsets, elements, element_size, stored.Ensure(count * member.size).data());
     numbers.resize(numbers.size() + count);
     auto* out = reinterpret_cast<std::byte*>(&numbers[numbers.size() - count]);
-    const absl::Status status = CastNumbers(member.dtype, stored.data(), count, *kDTypeOf<T>, out);
+    absl::Status status = CastNumbers(member.dtype, stored.data(), count, *kDTypeOf<T>, out);
     if (status.ok()) return status;
     return FailedPrecondition(Describe(column.array), ": ", status.message(), "; name another array, or mend this one");
   }));
@@ -154,8 +162,9 @@ absl::StatusOr<Column> FindColumn(FileSet& files, Node from, absl::string_view f
 }
 
 absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers) {
-  if (column.member->kind != ValueKind::kNumber || column.member->dtype > DType::kUint64)
+  if (column.member->kind != ValueKind::kNumber || column.member->dtype > DType::kUint64) {
     return WrongType(column, "integers");
+  }
   return ReadNumbers<uint64_t>(column, helpers);
 }
 
@@ -183,15 +192,13 @@ absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, Helpe
   return strings;
 }
 
-absl::StatusOr<std::vector<uint64_t>> ReadLengths(const Column& column, HelperPool& helpers) {
-  std::vector<uint64_t> lengths;
-  SF_RETURN_IF_ERROR(ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
-    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> part,
+absl::Status ReadLengths(const Column& column, HelperPool& helpers, absl::FunctionRef<void(uint64_t)> use) {
+  return ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
+    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths,
                         ReadHeapLengths(column.array, *column.member, ValuesIn(column, elements, offsets), helpers));
-    lengths.insert(lengths.end(), part.begin(), part.end());
+    std::for_each(lengths.begin(), lengths.end(), use);
     return absl::OkStatus();
-  }));
-  return lengths;
+  });
 }
 
 std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room, HelperPool& helpers) {

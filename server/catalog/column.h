@@ -34,7 +34,7 @@ absl::StatusOr<Column> FindColumn(FileSet& files, Node from, absl::string_view f
 absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers);
 absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column, HelperPool& helpers);
 absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, HelperPool& helpers);
-absl::StatusOr<std::vector<uint64_t>> ReadLengths(const Column& column, HelperPool& helpers);
+absl::Status ReadLengths(const Column& column, HelperPool& helpers, absl::FunctionRef<void(uint64_t)> use);
 
 // The attributes that can be read, their names after `prefix`. Those past `room` bytes are left out, and the rest are
 // taken from it.

@@ -7,9 +7,9 @@
 #include "common/text.h"
 #include "server/base/names.h"
 #include "server/catalog/dataset.h"
+#include "server/catalog/default_fields.h"
 #include "server/catalog/field_builder.h"
 #include "server/catalog/fingerprint.h"
-#include "server/catalog/readings.h"
 #include "server/catalog/records.h"
 #include "server/format/array_reader.h"
 #include "server/storage/listing.h"
@@ -144,16 +144,17 @@ class DatasetBuilder {
     std::map<std::string, const IndexedFile*> list_files;
     for (const auto& [name, subset] : config_.subsets) {
       if (!subset.file) continue;
-      SF_ASSIGN_OR_RETURN(auto file, set_.store().Open((config_.folder / *subset.file).lexically_normal()));
-      list_files[name] = set_.Add(std::move(file));
+      SF_ASSIGN_OR_RETURN(const auto file, set_.store().Open(ResolveFolders(config_.folder / *subset.file)));
+      list_files[name] = set_.Add(file);
     }
     // Windows of one object overlap, so a split keeps objects whole where it can.
     const std::vector<Object>& objects = dataset_->objects_;
     const bool splits_windows_by_object =
         config_.layout == LayoutKind::kWindows && !config_.across_files && objects.size() > 1;
     SubsetUniverse universe{objects, samples_are_objects() || splits_windows_by_object, {0}, first_record_};
-    for (size_t i = 0; i < objects.size(); ++i)
+    for (size_t i = 0; i < objects.size(); ++i) {
       universe.sample_starts.push_back(samples->layout().IdsOfObject(i).end());
+    }
     SF_ASSIGN_OR_RETURN(dataset_->subsets_, ReadSubsets(set_, config_, list_files, universe));
     return absl::OkStatus();
   }

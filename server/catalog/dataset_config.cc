@@ -39,8 +39,9 @@ absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dat
   if (int{subset.list.has_value()} + int{subset.fraction.has_value()} + int{subset.except.has_value()} != 1) {
     return InvalidArgument("give it exactly one of 'list', 'fraction' and 'except'");
   }
-  if (subset.file && !subset.list)
+  if (subset.file && !subset.list) {
     return InvalidArgument("'file' says where its 'list' is; set 'list' or remove 'file'");
+  }
   if (subset.fraction && !(0 <= subset.fraction->first && subset.fraction->first < subset.fraction->second &&
                            subset.fraction->second <= 1)) {
     return InvalidArgument("its fraction is empty or not within 0 to 1; write it as 0.1 or [0.1, 0.2]");

@@ -30,6 +30,7 @@ struct FieldConfig {
   std::vector<int64_t> ragged;  // Dimensions of the stored arrays.
   bool per_object = false;
   bool unpack = false;
+  bool mixed_labels = false;
   std::optional<std::string> offsets;
   std::optional<std::string> lengths;
   std::optional<uint64_t> window_offset;

@@ -26,6 +26,7 @@ struct Dimension {
 struct Packing {
   double scale = 1;
   double offset = 0;
+  double wrap = 0;  // Added to negative numbers, if they are marked _Unsigned.
   std::vector<double> fills;
 };
 
@@ -66,6 +67,7 @@ struct Field {
   std::vector<Dimension> row_shape;
   Shape member_shape;
   uint64_t largest_element = 0;  // Stored bytes.
+  uint64_t shortest_value = 0;   // Of heap rows.
   uint64_t longest_value = 0;    // Of strings, blobs and heap rows.
 
   // For variable-length values: each column's bytes in the heap and, if a row is one value, each row's length.

@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/catalog/field_tables.h"
+#include "server/catalog/labels.h"
 #include "server/catalog/packing.h"
 #include "server/catalog/sparse.h"
 #include "server/format/numbers.h"
@@ -62,8 +63,9 @@ class FieldBuilder {
     const std::string owner = JoinPath(object.path, path_);
     const absl::StatusOr<std::optional<Found>> found = set_.Find(object.node, path_);
     if (!found.ok()) return About(Place(*object.file, owner), found.status());
-    if (!*found || !(*found)->rest.empty())
+    if (!*found || !(*found)->rest.empty()) {
       return NotFound(Place(*object.file, owner), ": it does not exist; correct 'path'");
+    }
     if (const std::optional<Node> attribute = (*found)->node.Attribute(*config_.attribute)) {
       absl::StatusOr<Column> column = ColumnOf(set_, {*attribute, ""});
       if (column.ok()) return column;
@@ -111,14 +113,16 @@ class FieldBuilder {
     field_.axis = *axis;
     field_.take = config_.offsets || config_.lengths ? Field::Take::kSlices : Field::Take::kRows;
     if (field_.take == Field::Take::kSlices && field_.is_scalar) return no_such_dimension("path", 0);
-    if (samples_are_objects() || config_.per_object || config_.attribute || field_.is_scalar)
+    if (samples_are_objects() || config_.per_object || config_.attribute || field_.is_scalar) {
       field_.take = Field::Take::kWhole;
+    }
     field_.dtype = column.member->dtype;
     field_.is_heap_row = column.member->kind == ValueKind::kHeapRow;
     field_.member_shape = column.member->shape;
     field_.rows = {kSaturated, 0, layout_ == LayoutKind::kRecords};
-    for (const uint64_t size : Projection(field_.axis).RowShape(shape))
+    for (const uint64_t size : Projection(field_.axis).RowShape(shape)) {
       field_.row_shape.push_back(Dimension::Fixed(size));
+    }
     for (const int64_t dimension : config_.ragged) {
       const std::optional<size_t> d = Resolve(dimension, shape.size());
       if (!d) return no_such_dimension("ragged", dimension);
@@ -179,8 +183,9 @@ class FieldBuilder {
     }
     if (field_.take == Field::Take::kSlices) return ReadSlices(set_, config_, objects_, field_);
     field_.starts = {0};
-    for (size_t i = 0; i < objects_.size(); ++i)
+    for (size_t i = 0; i < objects_.size(); ++i) {
       field_.starts.push_back(SaturatingAdd(field_.starts.back(), field_.RowCount(i)));
+    }
     return absl::OkStatus();
   }
 
@@ -212,10 +217,11 @@ absl::StatusOr<Field> BuildSparseField(FileSet& set, const FieldConfig& config, 
 absl::StatusOr<Field> BuildField(FileSet& set, const FieldConfig& config, LayoutKind layout,
                                  const std::vector<Object>& objects, uint64_t& attribute_room) {
   const bool may_be_sparse = (layout == LayoutKind::kRows || layout == LayoutKind::kOffsets) && !config.attribute;
-  if (may_be_sparse && !objects.empty() && IsSparseMatrix(set, objects[0].node, config.Path())) {
-    return BuildSparseField(set, config, objects, attribute_room);
-  }
-  return FieldBuilder(set, config, layout, objects).Build(attribute_room);
+  const bool is_sparse = may_be_sparse && !objects.empty() && IsSparseMatrix(set, objects[0].node, config.Path());
+  SF_ASSIGN_OR_RETURN(Field field, is_sparse ? BuildSparseField(set, config, objects, attribute_room)
+                                             : FieldBuilder(set, config, layout, objects).Build(attribute_room));
+  SF_RETURN_IF_ERROR(CheckLabels(set, config, objects, field, attribute_room));
+  return field;
 }
 
 }  // namespace shardfeed::server

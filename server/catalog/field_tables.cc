@@ -17,11 +17,26 @@ uint64_t ValueCount(const Column& column) {
                                   : SaturatingProduct(column.array.shape(), SaturatingProduct(column.member->shape));
 }
 
-// Gives `use` each column's number and what `read` makes of it, one for each value. Neighbours in one file share a
+absl::StatusOr<std::vector<uint64_t>> ListLengths(const Column& column, HelperPool& helpers) {
+  std::vector<uint64_t> lengths;
+  SF_RETURN_IF_ERROR(ReadLengths(column, helpers, [&](uint64_t length) { lengths.push_back(length); }));
+  return lengths;
+}
+
+// Their sum, the least and the most.
+absl::StatusOr<std::vector<uint64_t>> SummarizeLengths(const Column& column, HelperPool& helpers) {
+  std::vector<uint64_t> summary = {0, kSaturated, 0};
+  SF_RETURN_IF_ERROR(ReadLengths(column, helpers, [&](uint64_t length) {
+    summary = {summary[0] + length, std::min(summary[1], length), std::max(summary[2], length)};
+  }));
+  return summary;
+}
+
+// Gives `use` each column's number and the `size` numbers that `read` makes of it. Neighbours in one file share a
 // cache file, so that a million objects do not make a million files.
 template <typename Use>
 absl::Status ForEachCached(IndexStore& store, std::span<const Column> columns, absl::string_view what, ReadColumn read,
-                           Use use) {
+                           uint64_t (*size)(const Column&), Use use) {
   for (size_t first = 0, end = 0; first < columns.size(); first = end) {
     const IndexedFile* file = nullptr;
     StableHash inputs;
@@ -34,7 +49,7 @@ absl::Status ForEachCached(IndexStore& store, std::span<const Column> columns, a
       file = column.array.file;
       inputs.AddNumber(column.array.files_identity());
       which.AddNumber(column.array.number()).AddText(column.member->name);
-      total = SaturatingAdd(total, ValueCount(column));
+      total = SaturatingAdd(total, size(column));
     }
     const auto compute = [&]() -> absl::StatusOr<std::vector<uint64_t>> {
       std::vector<uint64_t> all;
@@ -54,8 +69,8 @@ absl::Status ForEachCached(IndexStore& store, std::span<const Column> columns, a
     }
     std::span<const uint64_t> rest = numbers;
     for (size_t i = first; i < end; ++i) {
-      SF_RETURN_IF_ERROR(use(i, rest.first(ValueCount(columns[i]))));
-      rest = rest.subspan(ValueCount(columns[i]));
+      SF_RETURN_IF_ERROR(use(i, rest.first(size(columns[i]))));
+      rest = rest.subspan(size(columns[i]));
     }
   }
   return absl::OkStatus();
@@ -106,13 +121,14 @@ absl::Status ReadSlices(FileSet& set, const FieldConfig& config, const std::vect
   }
   field.starts = {0};
   field.rows = {kSaturated, 0, true};
-  return ForEachCached(set.store(), tables, "counts", ReadCounts, [&](size_t i, std::span<const uint64_t> numbers) {
-    if (tables[i].member != nullptr) {
-      SF_RETURN_IF_ERROR(AddSlices(tables[i], numbers, config.lengths.has_value(), field.RowCount(i), field));
-    }
-    field.starts.push_back(field.slices.size());
-    return absl::OkStatus();
-  });
+  return ForEachCached(
+      set.store(), tables, "counts", ReadCounts, ValueCount, [&](size_t i, std::span<const uint64_t> numbers) {
+        if (tables[i].member != nullptr) {
+          SF_RETURN_IF_ERROR(AddSlices(tables[i], numbers, config.lengths.has_value(), field.RowCount(i), field));
+        }
+        field.starts.push_back(field.slices.size());
+        return absl::OkStatus();
+      });
 }
 
 absl::Status MeasureHeapValues(IndexStore& store, Field& field) {
@@ -120,21 +136,25 @@ absl::Status MeasureHeapValues(IndexStore& store, Field& field) {
   if (std::none_of(field.columns.begin(), field.columns.end(), in_heap)) return absl::OkStatus();
   std::vector<Column> columns = field.columns;
   std::replace_if(columns.begin(), columns.end(), std::not_fn(in_heap), Column());
-  const bool one_a_row = field.is_heap_row && field.row_shape.empty() && field.member_shape.empty();
   const uint64_t unit = field.is_heap_row ? DTypeSize(field.dtype) : 1;
-  return ForEachCached(store, columns, "lengths", ReadLengths, [&](size_t, std::span<const uint64_t> lengths) {
-    uint64_t total = 0;
-    for (const uint64_t length : lengths) {
-      total += length;
-      field.longest_value = std::max(field.longest_value, length);
-    }
-    field.heap_bytes.push_back(total * unit);
-    if (one_a_row) {
-      field.heap_starts.push_back(field.heap_lengths.size());
-      field.heap_lengths.insert(field.heap_lengths.end(), lengths.begin(), lengths.end());
-    }
-    return absl::OkStatus();
-  });
+  field.shortest_value = kSaturated;
+  const auto summary_size = [](const Column& column) -> uint64_t { return column.member == nullptr ? 0 : 3; };
+  SF_RETURN_IF_ERROR(ForEachCached(store, columns, "summary", SummarizeLengths, summary_size,
+                                   [&](size_t, std::span<const uint64_t> summary) {
+                                     field.heap_bytes.push_back(summary.empty() ? 0 : summary[0] * unit);
+                                     if (summary.empty()) return absl::OkStatus();
+                                     field.shortest_value = std::min(field.shortest_value, summary[1]);
+                                     field.longest_value = std::max(field.longest_value, summary[2]);
+                                     return absl::OkStatus();
+                                   }));
+  field.shortest_value = std::min(field.shortest_value, field.longest_value);
+  if (!field.is_heap_row || !field.row_shape.empty() || !field.member_shape.empty()) return absl::OkStatus();
+  return ForEachCached(store, columns, "lengths", ListLengths, ValueCount,
+                       [&](size_t, std::span<const uint64_t> lengths) {
+                         field.heap_starts.push_back(field.heap_lengths.size());
+                         field.heap_lengths.insert(field.heap_lengths.end(), lengths.begin(), lengths.end());
+                         return absl::OkStatus();
+                       });
 }
 
 }  // namespace shardfeed::server

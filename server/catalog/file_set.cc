@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
+#include "server/storage/listing.h"
 
 namespace shardfeed::server {
 namespace {
@@ -30,6 +31,11 @@ fs::path Real(const fs::path& path) {
 
 }  // namespace
 
+std::string IndexProgress::ToString() const {
+  return absl::StrCat(FormatCount(files_done), " of ", CountOf(files, "file"), ", ", FormatCount(items),
+                      " objects and chunks");
+}
+
 std::span<const Entry> Node::children() const {
   return (group == nullptr ? Slice() : group->children).of(file->index.entries);
 }
@@ -45,11 +51,11 @@ std::optional<Node> Node::Attribute(absl::string_view name) const {
   return Node{file, nullptr, &file->index.arrays[entry->target]};
 }
 
-const IndexedFile* FileSet::Add(std::shared_ptr<const IndexedFile> file) {
+const IndexedFile* FileSet::Add(const std::shared_ptr<const IndexedFile>& file) {
   const fs::path path = file->source->name();
   if (!allowed_.contains(path.parent_path())) AllowFolder(path.parent_path());
   if (!file->index.outside.empty()) AllowFolder(Real(path).parent_path());
-  return files_.try_emplace(path, std::move(file)).first->second.get();
+  return files_.try_emplace(path, file).first->second.get();
 }
 
 absl::StatusOr<std::vector<const IndexedFile*>> FileSet::AddAll(const std::vector<std::string>& paths,
@@ -62,7 +68,8 @@ absl::StatusOr<std::vector<const IndexedFile*>> FileSet::AddAll(const std::vecto
     return absl::OkStatus();
   }));
   std::vector<const IndexedFile*> files;
-  for (std::shared_ptr<const IndexedFile>& file : opened) files.push_back(Add(std::move(file)));
+  files.reserve(opened.size());
+  for (const std::shared_ptr<const IndexedFile>& file : opened) files.push_back(Add(file));
   return files;
 }
 
@@ -114,11 +121,11 @@ absl::StatusOr<Node> FileSet::Follow(Node group, const Entry& child, Trail& trai
 absl::StatusOr<std::string> FileSet::Locate(const IndexedFile& from, const std::string& stored_name) {
   const fs::path stored = stored_name;
   const fs::path folder = fs::path(from.source->name()).parent_path();
-  fs::path path = (folder / stored).lexically_normal();
-  if (stored.is_absolute() && Real(path).empty()) path = folder / stored.filename();
+  fs::path path = ResolveFolders(folder / stored);
+  if (stored.is_absolute() && Real(path).empty()) path = ResolveFolders(folder / stored.filename());
   const fs::path real = Real(path);
   if (real.empty()) {
-    return NotFound("it needs ", Printable((folder / stored).lexically_normal().string()),
+    return NotFound("it needs ", Printable(ResolveFolders(folder / stored)),
                     ", which is missing; put that file back, or leave this out");
   }
   for (fs::path above = real; above.has_relative_path();) {
@@ -158,8 +165,9 @@ absl::StatusOr<ArrayRef> FileSet::Readable(Node node) {
       }
     }
     StableHash hash;
-    for (const auto& [name, other] : others.by_name)
+    for (const auto& [name, other] : others.by_name) {
       hash.AddText(other.source->name()).AddText(other.source->version());
+    }
     others.identity = hash.value();
     known = others_.emplace(node.array, std::move(others)).first;
   }
@@ -170,7 +178,7 @@ absl::Status FileSet::AddSources(Node node, int depth, OtherFiles& others, std::
   if (depth > kMostHops) return FailedPrecondition("its sources go round in a circle; leave it out");
   if (seen.contains(node.array)) return absl::OkStatus();
   for (const Outside& source : node.array->parts.of(node.file->index.outside)) {
-    const absl::Status status = AddSource(node, source, depth, others, seen);
+    absl::Status status = AddSource(node, source, depth, others, seen);
     if (status.ok()) continue;
     if (depth > 0) return status;
     return About(
@@ -194,11 +202,20 @@ absl::Status FileSet::AddSource(Node node, const Outside& source, int depth, Oth
   }
   const Encoding& encoding = found->node.encoding();
   if (!encoding.problem.empty()) return FailedPrecondition(Printable(encoding.problem));
+  // libhdf5 would read on past its end, into zeros or another array.
+  const Shape& shape = found->node.array->shape;
+  const Shape& least = source.least_shape;
+  if (least.empty() ? source.size != 0 && source.size != SaturatingProduct(shape)
+                    : !std::equal(least.begin(), least.end(), shape.begin(), shape.end(), std::less_equal())) {
+    return FailedPrecondition("it has shape ", FormatShape(shape), " but is mapped as having ",
+                              least.empty() ? CountOf(source.size, "element") : FormatShape(least),
+                              "; restore it, or map it anew");
+  }
   if (encoding.storage == Storage::kExternal) {  // libhdf5 would open its files behind the daemon's back.
     return Unimplemented("it is in external storage, which is not served through a virtual dataset; serve it directly");
   }
   const std::shared_ptr<const Source>& holder = found->node.file->source;
-  others.by_name[holder->name()] = {holder, true};
+  others.by_name[ResolveFolders(holder->name())] = {holder, true};
   return encoding.storage == Storage::kHelper ? AddSources(found->node, depth + 1, others, seen) : absl::OkStatus();
 }
 

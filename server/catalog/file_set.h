@@ -44,6 +44,9 @@ struct IndexProgress {
   std::atomic<uint64_t> files = 0;
   std::atomic<uint64_t> files_done = 0;
   std::atomic<uint64_t> items = 0;  // Objects, attributes and chunks that helpers have reported.
+
+  // "3 of 100 files, 2,000 objects and chunks".
+  std::string ToString() const;
 };
 
 // The files of one dataset, and those that they point to. It follows links, and keeps alive what it hands out.
@@ -53,7 +56,7 @@ class FileSet {
   explicit FileSet(IndexStore& store) : store_(store) {}
 
   // Each also allows whatever lies in or below a file's folder. Errors name the file.
-  const IndexedFile* Add(std::shared_ptr<const IndexedFile> file);
+  const IndexedFile* Add(const std::shared_ptr<const IndexedFile>& file);
   absl::StatusOr<std::vector<const IndexedFile*>> AddAll(const std::vector<std::string>& paths, ThreadPool& threads,
                                                          IndexProgress& progress);
 

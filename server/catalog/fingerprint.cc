@@ -14,7 +14,10 @@ namespace {
 class LinkedFiles {
  public:
   explicit LinkedFiles(std::span<const IndexedFile* const> listed) {
-    for (const IndexedFile* file : listed) seen_.insert(file->source.get());
+    for (const IndexedFile* file : listed) {
+      seen_.insert(file->source.get());
+      listed_.insert(HashOf(*file->source, file->index.ends_checksum));
+    }
   }
 
   absl::Status Add(const ArrayRef& array) {
@@ -31,9 +34,16 @@ class LinkedFiles {
   const std::set<uint64_t>& hashes() const { return hashes_; }
 
  private:
-  void Note(const Source& source, uint64_t checksum) {
-    hashes_.insert(StableHash().AddNumber(source.size()).AddNumber(checksum).value());
+  static uint64_t HashOf(const Source& source, uint64_t checksum) {
+    return StableHash().AddNumber(source.size()).AddNumber(checksum).value();
   }
+
+  // A listed file may be met again under another name.
+  void Note(const Source& source, uint64_t checksum) {
+    if (const uint64_t hash = HashOf(source, checksum); !listed_.contains(hash)) hashes_.insert(hash);
+  }
+
+  std::unordered_set<uint64_t> listed_;
 
   std::unordered_set<const Source*> seen_;
   std::set<uint64_t> hashes_;

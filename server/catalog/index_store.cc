@@ -82,8 +82,9 @@ absl::Status IndexStore::IndexAnew(IndexedFile& file, const std::string& key, st
   SF_ASSIGN_OR_RETURN(file.index.ends_checksum, EndsChecksum(*file.source));
   std::vector<Chunk> chunks;
   if (file.index.chunk_count > kMostChunksInIndex) {
-    if (!Store(CachePath(name, "chunks"), key, EncodeChunkTable(file.index.chunks, file.identity)))
+    if (!Store(CachePath(name, "chunks"), key, EncodeChunkTable(file.index.chunks, file.identity))) {
       return absl::OkStatus();
+    }
     chunks.swap(file.index.chunks);
   }
   Store(CachePath(name, "index"), key, ToWire(file.index));

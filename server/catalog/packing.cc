@@ -11,31 +11,41 @@
 namespace shardfeed::server {
 namespace {
 
-// Nothing if the array has none of the attributes. `needs_double` is set if one is in double precision.
-absl::StatusOr<std::optional<Packing>> ReadPacking(FileSet& set, const Column& column, bool& needs_double) {
+// `needs_double` is set if a scale or offset is in double precision.
+absl::Status ApplyAttribute(FileSet& set, Node attribute, absl::string_view name, Packing& packing,
+                            bool& needs_double) {
+  SF_ASSIGN_OR_RETURN(const Column column, ColumnOf(set, {attribute, ""}));
+  SF_ASSIGN_OR_RETURN(const std::vector<double> values, ReadDoubles(column, set.store().helpers()));
+  if (name == "_FillValue" || name == "missing_value") {
+    std::copy_if(values.begin(), values.end(), std::back_inserter(packing.fills),
+                 [](double v) { return !std::isnan(v); });
+    return absl::OkStatus();
+  }
+  if (values.size() != 1) return absl::InvalidArgumentError("");
+  (name == "scale_factor" ? packing.scale : packing.offset) = values[0];
+  needs_double |= column.member->dtype == DType::kFloat64;
+  return absl::OkStatus();
+}
+
+// Nothing if the array has none of the attributes. One that can't be used keeps the field from being unpacked, but the
+// others still tell whether files differ.
+std::optional<Packing> ReadPacking(FileSet& set, const Column& column, Field& field, bool& needs_double) {
   const Node node{column.array.file, nullptr, column.array.array};
   std::optional<Packing> packing;
   for (const absl::string_view name : {"scale_factor", "add_offset", "_FillValue", "missing_value"}) {
     const std::optional<Node> attribute = node.Attribute(name);
     if (!attribute) continue;
-    const absl::StatusOr<Column> found = ColumnOf(set, {*attribute, ""});
-    if (!found.ok()) return About(absl::StrCat(Describe(column.array), ": its ", name), found.status());
-    SF_ASSIGN_OR_RETURN(const std::vector<double> values, ReadDoubles(*found, set.store().helpers()));
     if (!packing) packing.emplace();
-    if (name == "_FillValue" || name == "missing_value") {
-      std::copy_if(values.begin(), values.end(), std::back_inserter(packing->fills),
-                   [](double v) { return !std::isnan(v); });
-    } else if (values.size() == 1) {
-      (name == "scale_factor" ? packing->scale : packing->offset) = values[0];
-      needs_double |= found->member->dtype == DType::kFloat64;
-    } else {
-      return FailedPrecondition(Describe(column.array), ": its ", name,
-                                " is not one number; serve it without unpacking");
+    if (!ApplyAttribute(set, *attribute, name, *packing, needs_double).ok() && field.unpack_problem.empty()) {
+      field.unpack_problem = absl::StrCat(Describe(column.array), ": its ", name,
+                                          " is not a number, so it can't be unpacked; mend that attribute");
     }
   }
-  if (absl::EqualsIgnoreCase(TextAttribute(node, "_Unsigned", set.store().helpers()), "true")) {
-    return Unimplemented(Describe(column.array),
-                         ": it is marked _Unsigned, which is not applied; serve it without unpacking");
+  const bool is_signed = field.dtype >= DType::kInt8 && field.dtype <= DType::kInt64;
+  if (is_signed && absl::EqualsIgnoreCase(TextAttribute(node, "_Unsigned", set.store().helpers()), "true")) {
+    if (!packing) packing.emplace();
+    packing->wrap = std::ldexp(1, 8 * static_cast<int>(DTypeSize(field.dtype)));
+    for (double& fill : packing->fills) fill += fill < 0 ? packing->wrap : 0;
   }
   if (packing) {
     std::sort(packing->fills.begin(), packing->fills.end());
@@ -47,6 +57,7 @@ absl::StatusOr<std::optional<Packing>> ReadPacking(FileSet& set, const Column& c
 const char* FirstDifference(const Packing& a, const Packing& b) {
   if (a.scale != b.scale) return "scale_factor";
   if (a.offset != b.offset) return "add_offset";
+  if (a.wrap != b.wrap) return "_Unsigned";
   return a.fills != b.fills ? "_FillValue" : nullptr;
 }
 
@@ -61,12 +72,9 @@ void ReadPackings(FileSet& set, Field& field) {
   bool needs_double = DTypeSize(field.dtype) > 2 && field.dtype != DType::kFloat32;
   for (size_t i = 0; i < field.columns.size(); ++i) {
     if (field.columns[i].member == nullptr || field.columns[i].array.array->attributes.count == 0) continue;
-    absl::StatusOr<std::optional<Packing>> packing = ReadPacking(set, field.columns[i], needs_double);
-    if (!packing.ok()) {
-      field.unpack_problem = std::string(packing.status().message());
-    } else if (*packing) {
+    if (std::optional<Packing> packing = ReadPacking(set, field.columns[i], field, needs_double)) {
       field.packings.resize(field.columns.size());
-      field.packings[i] = **std::move(packing);
+      field.packings[i] = *std::move(packing);
     }
   }
   field.unpacked_dtype = needs_double ? DType::kFloat64 : DType::kFloat32;

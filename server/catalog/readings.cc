@@ -6,24 +6,22 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "common/arithmetic.h"
-#include "common/status.h"
 #include "common/text.h"
 #include "server/base/names.h"
 #include "server/catalog/column.h"
 #include "server/catalog/objects.h"
 #include "server/catalog/records.h"
-#include "server/catalog/sparse.h"
+#include "server/catalog/single_cell.h"
+#include "server/format/numbers.h"
 
 namespace shardfeed::server {
 namespace {
 
-// With this many arrays in a group, they are likelier to be samples than fields.
-constexpr size_t kManyArrays = 64;
 constexpr size_t kMostGroupsSearched = 256;
 constexpr size_t kMostReadings = 4;
 
+// The reading that takes in the most bytes is the likeliest.
 struct Scored {
   Reading reading;
   uint64_t bytes = 0;
@@ -33,79 +31,73 @@ struct Scored {
 struct Candidate {
   std::string path;
   Shape shape;
-  uint64_t bytes;
-};
+  uint64_t bytes = 0;
+  bool is_integer = false;
+  bool is_scale = false;  // The coordinates of a netCDF dimension.
+  bool is_matlab = false;
 
-std::vector<Candidate> Candidates(FileSet& set, Node group, bool recurse) {
-  std::vector<Candidate> candidates;
+  uint64_t Rows(int64_t axis) const { return shape.empty() ? 0 : axis < 0 ? shape.back() : shape.front(); }
+};
+using Candidates = std::vector<Candidate>;
+
+Candidates ListCandidates(FileSet& set, Node group, bool recurse) {
+  Candidates candidates;
+  HelperPool& helpers = set.store().helpers();
   for (const ArrayPath& array : ListArrays(set, group, recurse)) {
     const absl::StatusOr<Column> column = FindColumn(set, group, "", array.path);
-    if (!column.ok()) continue;
+    // netCDF keeps a dimension that has no coordinates as an array of zeros.
+    if (!column.ok() ||
+        absl::StartsWith(TextAttribute(*array.node, "NAME", helpers), "This is a netCDF dimension but not")) {
+      continue;
+    }
     const Shape& shape = column->array.shape();
-    const uint64_t bytes = SaturatingProduct(shape, SaturatingProduct(column->member->shape, column->member->size));
-    // netCDF keeps a dimension that has no values as an array of zeros.
-    const std::string name = TextAttribute(*array.node, "NAME", set.store().helpers());
-    if (!absl::StartsWith(name, "This is a netCDF dimension but not")) candidates.push_back({array.path, shape, bytes});
+    candidates.push_back(
+        {array.path, shape, SaturatingProduct(shape, SaturatingProduct(column->member->shape, column->member->size)),
+         IsInteger(column->member->dtype), TextAttribute(*array.node, "CLASS", helpers) == "DIMENSION_SCALE",
+         array.node->Attribute("MATLAB_class").has_value()});
   }
   return candidates;
 }
 
-// The arrays that have one length, for the length that takes in the most bytes.
-std::vector<Candidate> Aligned(std::vector<Candidate> arrays) {
-  std::erase_if(arrays, [](const Candidate& array) { return array.shape.empty(); });
-  std::map<uint64_t, uint64_t> bytes;
-  for (const Candidate& array : arrays) bytes[array.shape[0]] = SaturatingAdd(bytes[array.shape[0]], array.bytes);
-  const auto best = std::max_element(bytes.begin(), bytes.end(), [](auto a, auto b) { return a.second < b.second; });
-  std::erase_if(arrays, [&](const Candidate& array) { return array.shape[0] != best->first; });
+// Those with that many rows. Of several dimensions with one size, which is theirs is not known.
+Candidates WithRows(Candidates arrays, uint64_t rows, int64_t axis = 0) {
+  std::erase_if(arrays, [&](const Candidate& array) { return array.shape.empty() || array.Rows(axis) != rows; });
+  const auto scales =
+      static_cast<size_t>(std::count_if(arrays.begin(), arrays.end(), std::mem_fn(&Candidate::is_scale)));
+  if (scales > 1 && scales < arrays.size()) std::erase_if(arrays, std::mem_fn(&Candidate::is_scale));
   return arrays;
 }
 
-Scored WithFields(LayoutKind layout, absl::string_view prefix, const std::vector<Candidate>& arrays) {
+// The arrays that have one length, for the length that takes in the most bytes.
+Candidates Aligned(const Candidates& arrays, int64_t axis = 0) {
+  std::map<uint64_t, uint64_t> bytes;
+  for (const Candidate& array : arrays) {
+    if (!array.shape.empty()) bytes[array.Rows(axis)] = SaturatingAdd(bytes[array.Rows(axis)], array.bytes);
+  }
+  const auto best = std::max_element(bytes.begin(), bytes.end(), [](auto a, auto b) { return a.second < b.second; });
+  return best == bytes.end() ? Candidates() : WithRows(arrays, best->first, axis);
+}
+
+Scored WithFields(LayoutKind layout, absl::string_view prefix, const Candidates& arrays, int64_t axis = 0) {
   Scored scored{{"", {.layout = layout}}};
   std::vector<std::string> names;
   for (const Candidate& array : arrays) {
-    scored.reading.config.fields.push_back({.name = array.path, .path = JoinPath(prefix, array.path)});
+    scored.reading.config.fields.push_back({.name = array.path, .path = JoinPath(prefix, array.path), .axis = axis});
     scored.bytes = SaturatingAdd(scored.bytes, array.bytes);
     if (names.size() < 4) names.push_back(JoinPath(prefix, array.path));
   }
-  scored.reading.summary =
-      absl::StrCat(LayoutName(layout), " of ", QuotedList(names), names.size() < arrays.size() ? " and more" : "");
+  scored.reading.summary = absl::StrCat(layout == LayoutKind::kOffsets ? "slices" : "rows", " of ", QuotedList(names),
+                                        names.size() < arrays.size() ? " and more" : "");
   return scored;
 }
 
-std::optional<Node> GroupAt(FileSet& set, Node from, absl::string_view path) {
-  const std::optional<Found> found = set.Find(from, path).value_or(std::nullopt);
-  return found && found->node.group != nullptr ? std::optional(found->node) : std::nullopt;
-}
+struct Family {
+  std::string pattern;
+  bool is_certain;  // A few groups with unnumbered names may as well be splits, or parts of each sample.
+};
 
-// AnnData's X with the annotations of its rows, or a 10x matrix with its barcodes.
-std::optional<Reading> SingleCellReading(FileSet& set, Node root) {
-  Reading reading{"", {.layout = LayoutKind::kOffsets}};
-  std::vector<FieldConfig>& fields = reading.config.fields;
-  const std::optional<Found> annotations = set.Find(root, "obs").value_or(std::nullopt);
-  if (annotations && set.Find(root, "var").value_or(std::nullopt) && set.Find(root, "X").value_or(std::nullopt)) {
-    reading.summary = "AnnData's rows of 'X', with their annotations";
-    if (!IsSparseMatrix(set, root, "X")) reading.config.layout = LayoutKind::kRows;
-    fields.push_back({.name = "X"});
-    for (const Candidate& array : Candidates(set, root, true)) {
-      const bool is_category_list =
-          absl::EndsWith(array.path, "/categories") || absl::StrContains(array.path, "/__categories/");
-      if (absl::StartsWith(array.path, "obs/") && !is_category_list && !array.shape.empty())
-        fields.push_back({.name = array.path});
-    }
-    return reading;
-  }
-  if (root.children().size() != 1) return std::nullopt;
-  const std::string& matrix = root.children()[0].name;
-  if (!IsSparseMatrix(set, root, matrix) || !set.Find(root, matrix + "/barcodes").value_or(std::nullopt))
-    return std::nullopt;
-  reading.summary = "a 10x matrix's cells as dense rows, with their barcodes";
-  fields = {{.name = "X", .path = matrix}, {.name = "barcodes", .path = matrix + "/barcodes"}};
-  return reading;
-}
-
-// "demo_*" for demo_0, demo_1 and so on, if most of a group's children are named so; or "*" for many of any name.
-std::optional<std::string> FamilyPattern(Node group) {
+// "demo_*" for demo_0, demo_1 and so on, if most of a group's children are named so; or "*" for children of any name.
+std::optional<Family> FindFamily(Node group) {
   std::map<std::string, size_t> stems;
   for (const Entry& child : group.children()) {
     const auto digit = std::find_if(child.name.begin(), child.name.end(), absl::ascii_isdigit);
@@ -114,140 +106,196 @@ std::optional<std::string> FamilyPattern(Node group) {
   const auto best = std::max_element(stems.begin(), stems.end(), [](auto a, auto b) { return a.second < b.second; });
   const size_t children = group.children().size();
   if (best != stems.end() && best->second >= 2 && 2 * best->second > children && !HasWildcard(best->first)) {
-    return absl::StrCat(best->first, best->second == children || !best->first.empty() ? "*" : "[0-9]*");
+    return Family{absl::StrCat(best->first, best->second == children || !best->first.empty() ? "*" : "[0-9]*"), true};
   }
   const auto is_group = [](const Entry& child) { return child.kind == Entry::Kind::kGroup; };
-  const bool alike_groups = children >= 2 && std::all_of(group.children().begin(), group.children().end(), is_group);
-  return children >= kManyArrays || alike_groups ? std::optional<std::string>("*") : std::nullopt;
+  const bool all_groups = children >= 2 && std::all_of(group.children().begin(), group.children().end(), is_group);
+  if (children < kManyArrays && !all_groups) return std::nullopt;
+  return Family{"*", children >= kManyArrays / 8};
 }
 
-// Declares the dimensions that differ among some of the objects.
-void DeclareRagged(FileSet& set, std::span<const Object> objects, DatasetConfig& config) {
-  constexpr size_t kMostCompared = 1000;
-  for (FieldConfig& field : config.fields) {
-    std::optional<Shape> first;
-    std::set<int64_t> differing;
-    for (size_t i = 0; i < objects.size(); i += DivideRoundingUp(objects.size(), kMostCompared)) {
-      const absl::StatusOr<Column> column = FindColumn(set, objects[i].node, "", field.Path());
-      if (field.attribute || !column.ok()) continue;
-      const Shape& shape = column->array.shape();
-      if (!first) first = shape;
-      for (size_t d = 1; d < std::min(shape.size(), first->size()); ++d) {
-        if (shape[d] != (*first)[d]) differing.insert(static_cast<int64_t>(d));
+class Suggester {
+ public:
+  Suggester(FileSet& set, std::span<const IndexedFile* const> files)
+      : set_(set),
+        files_(files),
+        root_(Node::Root(TypicalFile(files))),
+        roots_(MatchObjects(set, files, "").value_or(std::vector<Object>())) {}
+
+  std::vector<Reading> Run() && {
+    if (HoldsRecords(*root_.file)) {
+      scored_.push_back({{"seqp's records, by INDEX", {.layout = LayoutKind::kRecords}}, kSaturated});
+    }
+    if (std::optional<Reading> cells = SingleCellReading(set_, root_)) {
+      scored_.push_back({*std::move(cells), kSaturated});
+    }
+    if (scored_.empty()) SearchGroups();
+    std::stable_sort(scored_.begin(), scored_.end(),
+                     [](const Scored& a, const Scored& b) { return a.bytes > b.bytes; });
+    scored_.resize(std::min(scored_.size(), kMostReadings));
+    if (const Candidates all = scored_.empty() ? ListCandidates(set_, root_, true) : Candidates(); !all.empty()) {
+      scored_.push_back(WithFields(LayoutKind::kObjects, "", all));
+      scored_.back().reading.summary = "one sample for each file";
+    }
+    std::vector<Reading> readings(scored_.size());
+    std::transform(scored_.begin(), scored_.end(), readings.begin(), std::mem_fn(&Scored::reading));
+    return readings;
+  }
+
+ private:
+  void SearchGroups() {
+    std::deque<std::pair<Node, std::string>> groups = {{root_, ""}};
+    std::set<const Group*> seen = {root_.group};
+    for (; !groups.empty(); groups.pop_front()) {
+      const auto& [group, path] = groups.front();
+      const std::optional<Family> family = FindFamily(group);
+      const bool holds_samples =
+          family && AddFamily(JoinPath(path, family->pattern), family->is_certain) && family->is_certain;
+      if (holds_samples && group.children().size() >= kManyArrays) continue;
+      AddRows(group, path, !holds_samples);
+      for (const Entry& child : group.children()) {
+        const absl::StatusOr<Node> node = set_.Follow(group, child);
+        if (node.ok() && node->group != nullptr && seen.size() < kMostGroupsSearched &&
+            seen.insert(node->group).second) {
+          groups.emplace_back(*node, JoinPath(path, child.name));
+        }
       }
     }
-    field.ragged.assign(differing.begin(), differing.end());
   }
-}
 
-// robomimic keeps the names of each split's episodes in an array under "mask".
-void AddSplits(FileSet& set, Node root, DatasetConfig& config) {
-  const std::optional<Node> masks = GroupAt(set, root, "mask");
-  for (const Entry& mask : masks ? masks->children() : std::span<const Entry>()) {
-    const absl::StatusOr<Column> list = FindColumn(set, *masks, "", mask.name);
-    if (list.ok() && list->member->dtype == DType::kString) config.subsets[mask.name].list = "mask/" + mask.name;
+  void AddRows(Node group, const std::string& path, bool look_below) {
+    const Candidates own = ListCandidates(set_, group, false);
+    const Candidates all = look_below ? ListCandidates(set_, group, true) : own;
+    // MATLAB stores dimensions in reverse, so what are rows to its users come last.
+    const bool is_matlab = std::any_of(own.begin(), own.end(), std::mem_fn(&Candidate::is_matlab));
+    const int64_t axis = is_matlab && Aligned(own, -1).size() >= Aligned(own).size() ? -1 : 0;
+    const Candidates leading = Aligned(own, axis);
+    const Candidates rows = leading.empty() ? Aligned(all) : WithRows(all, leading[0].Rows(axis), axis);
+    // inputs/x goes with targets/y, but train/x does not go with test/x. Arrays of one subgroup are left to that.
+    std::set<std::string> names;
+    std::set<std::string> subgroups;
+    for (const Candidate& array : rows) {
+      names.insert(array.path.substr(array.path.rfind('/') + 1));
+      subgroups.insert(array.path.substr(0, array.path.find('/')));
+    }
+    if (!leading.empty() || (names.size() == rows.size() && subgroups.size() > 1)) {
+      scored_.push_back(WithFields(LayoutKind::kRows, path, rows, axis));
+      if (axis == 0) DeclareRagged(roots_, scored_.back().reading.config);
+    }
+    AddSlices(own, path);
   }
-}
 
-void AddFamilyReadings(FileSet& set, std::span<const IndexedFile* const> files, const std::string& pattern,
-                       std::vector<Scored>& readings) {
-  const absl::StatusOr<std::vector<Object>> objects = MatchObjects(set, files, pattern);
-  if (!objects.ok() || objects->size() < 2) return;
-  const Node first = objects->front().node;
-  std::vector<Candidate> arrays;
-  if (first.group != nullptr) {
-    arrays = Candidates(set, first, true);
-    std::erase_if(arrays,
-                  [&](const Candidate& array) { return !FindColumn(set, objects->back().node, "", array.path).ok(); });
-  } else if (const absl::StatusOr<Column> column = FindColumn(set, first, "", "."); column.ok()) {
-    arrays = {{"data", column->array.shape(), SaturatingProduct(column->array.shape(), column->member->size)}};
+  void AddSlices(const Candidates& arrays, const std::string& path) {
+    const auto offsets = std::find_if(arrays.begin(), arrays.end(), [](const Candidate& array) {
+      const std::string name = absl::AsciiStrToLower(array.path);
+      return array.is_integer && array.shape.size() == 1 && array.shape[0] >= 2 &&
+             (absl::StrContains(name, "offset") || absl::EndsWith(name, "ptr") || absl::EndsWith(name, "splits"));
+    });
+    if (offsets == arrays.end()) return;
+    Candidates flat = arrays;
+    std::erase_if(flat, [&](const Candidate& array) {
+      return array.Rows(0) == offsets->shape[0] || array.Rows(0) == offsets->shape[0] - 1;
+    });
+    Candidates fields = Aligned(flat);
+    const size_t sliced = fields.size();
+    if (sliced == 0) return;
+    for (const Candidate& array : WithRows(arrays, offsets->shape[0] - 1)) fields.push_back(array);
+    Scored& scored = scored_.emplace_back(WithFields(LayoutKind::kOffsets, path, fields));
+    scored.bytes = SaturatingAdd(scored.bytes, offsets->bytes);
+    for (size_t i = 0; i < sliced; ++i) scored.reading.config.fields[i].offsets = JoinPath(path, offsets->path);
   }
-  if (arrays.empty()) return;
 
-  const auto add = [&](Scored scored) {
-    DatasetConfig& config = scored.reading.config;
-    config.objects = pattern;
-    if (first.group == nullptr) config.fields[0].path = ".";
-    DeclareRagged(set, *objects, config);
-    AddSplits(set, Node::Root(TypicalFile(files)), config);
-    scored.reading.summary = absl::StrCat(
-        config.layout == LayoutKind::kWindows ? "windows within each of " : "one sample for each of ", Quoted(pattern));
-    // Ahead of the rows of the same arrays only if there are many.
-    const uint64_t in_a_file = DivideRoundingUp(objects->size(), files.size());
-    scored.bytes = SaturatingMultiply(scored.bytes, in_a_file);
-    if (first.group == nullptr)
-      scored.bytes = in_a_file >= kManyArrays ? SaturatingMultiply(scored.bytes, 2) : scored.bytes / 2;
-    readings.push_back(std::move(scored));
-  };
-  // Episodes have several arrays of one length.
-  const std::vector<Candidate> steps = Aligned(arrays);
-  if (steps.size() >= 2 && steps.size() == arrays.size() && steps[0].shape[0] > 1 &&
-      absl::StrContains(
-          absl::StrJoin(steps, " ", [](std::string* out, const Candidate& array) { out->append(array.path); }),
-          "action")) {
-    Scored windows = WithFields(LayoutKind::kWindows, "", steps);
-    windows.reading.config.window.length = 1;
-    add(std::move(windows));
+  // Returns whether the pattern gives samples.
+  bool AddFamily(const std::string& pattern, bool is_certain, int depth_left = 3) {
+    const absl::StatusOr<std::vector<Object>> objects = MatchObjects(set_, files_, pattern);
+    if (!objects.ok() || objects->size() < 2) return false;
+    const Node first = objects->front().node;
+    // Such as a group for each class, with an array for each picture.
+    const std::optional<Family> inner =
+        first.children().size() >= kManyArrays / 4 && depth_left > 0 ? FindFamily(first) : std::nullopt;
+    if (inner && AddFamily(JoinPath(pattern, inner->pattern), is_certain, depth_left - 1)) return true;
+
+    Candidates arrays;
+    if (first.group != nullptr) {
+      arrays = ListCandidates(set_, first, true);
+      std::erase_if(
+          arrays, [&](const Candidate& array) { return !FindColumn(set_, objects->back().node, "", array.path).ok(); });
+    } else if (const absl::StatusOr<Column> column = FindColumn(set_, first, "", "."); column.ok()) {
+      arrays = {{"data", column->array.shape(), SaturatingProduct(column->array.shape(), column->member->size)}};
+    }
+    if (arrays.empty()) return false;
+
+    const uint64_t in_a_file = DivideRoundingUp(objects->size(), files_.size());
+    const auto add = [&](Scored scored, absl::string_view summary) {
+      DatasetConfig& config = scored.reading.config;
+      config.objects = pattern;
+      if (first.group == nullptr) config.fields[0].path = ".";
+      DeclareRagged(*objects, config);
+      AddSplits(config);
+      scored.reading.summary = absl::StrCat(summary, Quoted(pattern));
+      // A few arrays are likelier to be fields.
+      scored.bytes = is_certain ? SaturatingMultiply(scored.bytes, in_a_file) : 0;
+      if (first.group == nullptr) {
+        scored.bytes = in_a_file >= kManyArrays / 2 ? SaturatingMultiply(scored.bytes, 2) : scored.bytes / 2;
+      }
+      scored_.push_back(std::move(scored));
+    };
+    // Episodes have several arrays of one length, and among them the actions taken.
+    const Candidates steps = Aligned(arrays);
+    if (steps.size() >= 2 && std::any_of(steps.begin(), steps.end(), [](const Candidate& array) {
+          return absl::StrContains(array.path, "action");
+        })) {
+      Scored windows = WithFields(LayoutKind::kWindows, "", steps);
+      windows.reading.config.window.length = 1;
+      windows.bytes = WithFields(LayoutKind::kObjects, "", arrays).bytes;
+      add(std::move(windows), "windows within each of ");
+    }
+    Scored whole = WithFields(LayoutKind::kObjects, "", arrays);
+    for (const Entry& attribute : first.attributes()) {
+      const std::optional<Node> last = objects->back().node.Attribute(attribute.name);
+      const bool is_taken = std::any_of(arrays.begin(), arrays.end(),
+                                        [&](const Candidate& array) { return array.path == attribute.name; });
+      if (!is_taken && last && ColumnOf(set_, {*last, ""}).ok()) {
+        whole.reading.config.fields.push_back({.name = attribute.name, .attribute = attribute.name});
+      }
+    }
+    add(std::move(whole), "one sample for each of ");
+    return true;
   }
-  Scored whole = WithFields(LayoutKind::kObjects, "", arrays);
-  for (const Entry& attribute : first.attributes()) {
-    const std::optional<Node> last = objects->back().node.Attribute(attribute.name);
-    const bool is_taken =
-        std::any_of(arrays.begin(), arrays.end(), [&](const Candidate& array) { return array.path == attribute.name; });
-    if (!is_taken && last && ColumnOf(set, {*last, ""}).ok()) {
-      whole.reading.config.fields.push_back({.name = attribute.name, .attribute = attribute.name});
+
+  // Declares the dimensions that differ among the objects.
+  void DeclareRagged(std::span<const Object> objects, DatasetConfig& config) {
+    for (FieldConfig& field : config.fields) {
+      std::optional<Shape> first;
+      std::set<int64_t> differing;
+      for (size_t i = 0; i < objects.size() && !field.attribute; ++i) {
+        const std::optional<Found> found = set_.Find(objects[i].node, field.Path()).value_or(std::nullopt);
+        if (!found || found->node.array == nullptr || SaturatingProduct(found->node.array->shape) == 0) continue;
+        const Shape& shape = found->node.array->shape;
+        if (!first) first = shape;
+        for (size_t d = 1; d < std::min(shape.size(), first->size()); ++d) {
+          if (shape[d] != (*first)[d]) differing.insert(static_cast<int64_t>(d));
+        }
+      }
+      field.ragged.assign(differing.begin(), differing.end());
     }
   }
-  add(std::move(whole));
-}
 
-absl::Status NoObviousReading(FileSet& set, const IndexedFile& file) {
-  const IndexedFile* const files[] = {&file};
-  std::vector<std::string> choices;
-  for (const Reading& reading : SuggestReadings(set, files)) choices.push_back(reading.summary);
-  if (choices.empty()) {
-    return FailedPrecondition(Printable(file.source->name()),
-                              ": it has no array that can be served; `shardfeed-server inspect` lists what it holds");
-  }
-  return FailedPrecondition(Printable(file.source->name()), ": there is no obvious way to read it: it could give ",
-                            absl::StrJoin(choices, ", or "),
-                            "; choose arrays with --fields, or have `shardfeed-server ",
-                            "inspect` write a configuration");
-}
-
-// The top-level arrays of all files, so that one which some lack is an error and not left out. Scalars are not rows.
-std::vector<std::string> TopLevelArrays(FileSet& set, std::span<const IndexedFile* const> files) {
-  std::vector<std::string> paths;
-  std::set<std::string> seen;
-  for (const IndexedFile* file : files) {
-    for (const ArrayPath& array : ListArrays(set, Node::Root(*file), false)) {
-      const bool is_scalar = array.node && array.node->array->shape.empty() && !array.node->encoding().members.empty();
-      if (!is_scalar && seen.insert(array.path).second) paths.push_back(array.path);
+  // robomimic keeps the names of each split's episodes in an array under "mask".
+  void AddSplits(DatasetConfig& config) {
+    const std::optional<Found> masks = set_.Find(root_, "mask").value_or(std::nullopt);
+    for (const Entry& mask : masks ? masks->node.children() : std::span<const Entry>()) {
+      const absl::StatusOr<Column> list = FindColumn(set_, masks->node, "", mask.name);
+      if (list.ok() && list->member->dtype == DType::kString) config.subsets[mask.name].list = "mask/" + mask.name;
     }
   }
-  return paths;
-}
 
-absl::Status CompleteFields(FileSet& set, std::span<const IndexedFile* const> files, DatasetConfig& config) {
-  const IndexedFile* const typical[] = {&TypicalFile(files)};
-  std::vector<std::string> paths;
-  if (config.layout == LayoutKind::kRecords) {
-    paths = RecordFields(files);
-  } else if (!config.objects && config.layout != LayoutKind::kObjects) {
-    paths = TopLevelArrays(set, files);
-  } else {
-    SF_ASSIGN_OR_RETURN(const std::vector<Object> objects, MatchObjects(set, typical, config.objects.value_or("")));
-    if (!objects.empty() && objects[0].node.group == nullptr) {
-      const std::vector<Member>& members = objects[0].node.encoding().members;
-      if (members.empty() || members[0].name.empty()) config.fields.push_back({.name = "data", .path = "."});
-      for (size_t i = 0; i < members.size() && !members[0].name.empty(); ++i) paths.push_back(members[i].name);
-    } else if (!objects.empty()) {
-      for (const ArrayPath& array : ListArrays(set, objects[0].node, true)) paths.push_back(array.path);
-    }
-  }
-  for (const std::string& path : paths) config.fields.push_back({.name = path});
-  return config.fields.empty() ? NoObviousReading(set, *typical[0]) : absl::OkStatus();
-}
+  FileSet& set_;
+  const std::span<const IndexedFile* const> files_;
+  const Node root_;
+  const std::vector<Object> roots_;
+  std::vector<Scored> scored_;
+};
 
 }  // namespace
 
@@ -258,73 +306,7 @@ const IndexedFile& TypicalFile(std::span<const IndexedFile* const> files) {
 }
 
 std::vector<Reading> SuggestReadings(FileSet& set, std::span<const IndexedFile* const> files) {
-  const IndexedFile& file = TypicalFile(files);
-  const std::vector<Object> roots = MatchObjects(set, files, "").value_or(std::vector<Object>());
-  const Node root = Node::Root(file);
-  std::vector<Scored> scored;
-  if (HoldsRecords(file))
-    scored.push_back({{"seqp's records, by INDEX", {.layout = LayoutKind::kRecords}}, kSaturated});
-  if (std::optional<Reading> cells = SingleCellReading(set, root)) scored.push_back({*std::move(cells), kSaturated});
-
-  std::deque<std::pair<Node, std::string>> groups = {{root, ""}};
-  std::set<const Group*> seen = {root.group};
-  for (; !groups.empty(); groups.pop_front()) {
-    const auto& [group, path] = groups.front();
-    const size_t before = scored.size();
-    if (const std::optional<std::string> family = FamilyPattern(group))
-      AddFamilyReadings(set, files, JoinPath(path, *family), scored);
-    if (group.children().size() >= kManyArrays && scored.size() > before) continue;
-    // ALOHA keeps `action` beside `observations/...`. Splits such as train/ and test/ must not be taken together.
-    const std::vector<Candidate> own = Aligned(Candidates(set, group, false));
-    if (!own.empty()) {
-      std::vector<Candidate> below = Candidates(set, group, scored.size() == before);
-      std::erase_if(below,
-                    [&](const Candidate& array) { return array.shape.empty() || array.shape[0] != own[0].shape[0]; });
-      scored.push_back(WithFields(LayoutKind::kRows, path, below));
-      DeclareRagged(set, roots, scored.back().reading.config);
-    }
-    for (const Entry& child : group.children()) {
-      const absl::StatusOr<Node> node = set.Follow(group, child);
-      if (node.ok() && node->group != nullptr && seen.size() < kMostGroupsSearched && seen.insert(node->group).second) {
-        groups.emplace_back(*node, JoinPath(path, child.name));
-      }
-    }
-  }
-  std::stable_sort(scored.begin(), scored.end(), [](const Scored& a, const Scored& b) { return a.bytes > b.bytes; });
-  scored.resize(std::min(scored.size(), kMostReadings));
-  if (const std::vector<Candidate> all = scored.empty() ? Candidates(set, root, true) : std::vector<Candidate>();
-      !all.empty()) {
-    scored.push_back(WithFields(LayoutKind::kObjects, "", all));
-    scored.back().reading.summary = "one sample for each file";
-  }
-  std::vector<Reading> readings;
-  for (Scored& each : scored) readings.push_back(std::move(each.reading));
-  return readings;
-}
-
-absl::Status CompleteConfig(FileSet& set, std::span<const IndexedFile* const> files, DatasetConfig& config) {
-  const IndexedFile& typical = TypicalFile(files);
-  const Node root = Node::Root(typical);
-  config.layout = config.ImpliedLayout();
-  if (!config.layout && HoldsRecords(typical)) {
-    // Fields that name arrays of their own, such as "0" and "1", are rows all the same.
-    const bool names_an_array =
-        !config.fields.empty() && set.Find(root, config.fields[0].Path()).value_or(std::nullopt);
-    if (!names_an_array) config.layout = LayoutKind::kRecords;
-  }
-  if (config.fields.empty() && !config.objects && (!config.layout || config.layout == LayoutKind::kOffsets)) {
-    if (std::optional<Reading> cells = SingleCellReading(set, root)) {
-      config.layout = cells->config.layout;
-      config.fields = std::move(cells->config.fields);
-    } else if (config.layout) {
-      return InvalidArgument(
-          "the layout 'offsets' needs fields; give one 'offsets' or 'lengths', or name a sparse matrix");
-    } else if (root.children().size() >= kManyArrays) {
-      return NoObviousReading(set, typical);
-    }
-  }
-  if (!config.layout) config.layout = LayoutKind::kRows;
-  return config.fields.empty() ? CompleteFields(set, files, config) : absl::OkStatus();
+  return Suggester(set, files).Run();
 }
 
 }  // namespace shardfeed::server

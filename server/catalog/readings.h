@@ -2,15 +2,18 @@
 #ifndef SHARDFEED_SERVER_CATALOG_READINGS_H_
 #define SHARDFEED_SERVER_CATALOG_READINGS_H_
 
+#include <cstddef>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "server/catalog/dataset_config.h"
 #include "server/catalog/file_set.h"
 
 namespace shardfeed::server {
+
+// With this many arrays in a group, they are likelier to be samples than fields.
+inline constexpr size_t kManyArrays = 64;
 
 struct Reading {
   std::string summary;   // Such as "rows of 'x' and 'y'".
@@ -19,10 +22,6 @@ struct Reading {
 
 // The ways in which files could be served, the likeliest first. None is certain to open.
 std::vector<Reading> SuggestReadings(FileSet& set, std::span<const IndexedFile* const> files);
-
-// Fills in the layout and the fields that `config` leaves out, where the files make them obvious. If they do not, the
-// error gives the choices.
-absl::Status CompleteConfig(FileSet& set, std::span<const IndexedFile* const> files, DatasetConfig& config);
 
 // The first of the files that holds anything, or else the first.
 const IndexedFile& TypicalFile(std::span<const IndexedFile* const> files);

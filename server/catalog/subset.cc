@@ -74,8 +74,9 @@ class SubsetReader {
     if (list_file != nullptr) return {{list_file, 0, universe_.objects.size()}};
     std::vector<Scope> scopes;
     for (size_t i = 0; i < universe_.objects.size(); ++i) {
-      if (scopes.empty() || scopes.back().list_file != universe_.objects[i].file)
+      if (scopes.empty() || scopes.back().list_file != universe_.objects[i].file) {
         scopes.push_back({universe_.objects[i].file, i, i});
+      }
       ++scopes.back().end;
     }
     return scopes;

@@ -115,10 +115,10 @@ uint64_t ResolvedView::working_bytes() const {
   return bytes;
 }
 
-void ResolvedView::Locate(const ViewField& field, uint64_t id, std::vector<Piece>& pieces) const {
-  if (field.rows_pick.IsAll()) return samples_->layout().Locate(*field.field, field.window, id, pieces);
+void LocateRows(const Layout& layout, const ViewField& field, uint64_t id, std::vector<Piece>& pieces) {
+  if (field.rows_pick.IsAll()) return layout.Locate(*field.field, field.window, id, pieces);
   std::vector<Piece> all;
-  samples_->layout().Locate(*field.field, field.window, id, all);
+  layout.Locate(*field.field, field.window, id, all);
   std::vector<uint64_t> starts = {0};
   for (const Piece& piece : all) starts.push_back(starts.back() + piece.rows.count);
   for (const Run run : field.rows_pick.Resolve(starts.back())) {
@@ -149,7 +149,7 @@ absl::StatusOr<std::vector<uint64_t>> ResolvedView::Lengths(absl::string_view fi
   std::vector<Piece> pieces;
   for (uint64_t place = places.first; place < places.end(); ++place) {
     pieces.clear();
-    Locate(*field, samples_->IdAt(place), pieces);
+    LocateRows(samples_->layout(), *field, samples_->IdAt(place), pieces);
     lengths.push_back(in_heap ? field->last_pick.Count(
                                     stored.heap_lengths[stored.heap_starts[pieces[0].column] + pieces[0].rows.first])
                               : SampleShape(*field, pieces)[ragged - field->shape.begin()]);

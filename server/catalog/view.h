@@ -87,9 +87,6 @@ class ResolvedView {
   uint64_t batch_bytes() const;
   uint64_t working_bytes() const;
 
-  // Appends the rows that a sample's field takes.
-  void Locate(const ViewField& field, uint64_t id, std::vector<Piece>& pieces) const;
-
   // The sizes of the field's first ragged dimension, for the samples at some places. Reads nothing.
   absl::StatusOr<std::vector<uint64_t>> Lengths(absl::string_view field_name, IdRange places) const;
 
@@ -99,6 +96,9 @@ class ResolvedView {
   std::vector<ViewField> fields_;
   bool has_sources_ = false;
 };
+
+// Appends the rows that a sample's field takes.
+void LocateRows(const Layout& layout, const ViewField& field, uint64_t id, std::vector<Piece>& pieces);
 
 // All fields as they are, except that those whose files are packed differently are unpacked.
 View PlainestView(const Dataset& dataset);

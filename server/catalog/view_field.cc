@@ -39,7 +39,7 @@ std::vector<Dimension> UnpickedShape(const ViewField& view) {
   if (view.has_rows) shape.push_back(view.window.length ? Dimension::Fixed(*view.window.length) : field.rows);
   shape.insert(shape.end(), field.row_shape.begin(), field.row_shape.end());
   for (const uint64_t size : field.member_shape) shape.push_back(Dimension::Fixed(size));
-  if (field.is_heap_row) shape.push_back({0, field.longest_value, true});
+  if (field.is_heap_row) shape.push_back({field.shortest_value, field.longest_value, true});
   return shape;
 }
 
@@ -152,13 +152,14 @@ absl::Status CheckPadding(const FieldView& request, const ViewField& view) {
                              "; raise the length, or set truncate to it");
     }
   }
-  return CheckPaddingValue(padding.value, view.dtype);
+  return CheckPaddingValue(*padding.value, view.dtype);
 }
 
 absl::Status ResolveMask(const FieldView& request, ViewField& view) {
   view.mask = request.mask;
   view.positions = request.positions;
-  if (request.padding_idx && view.padding.value == 0) view.padding.value = static_cast<double>(*request.padding_idx);
+  const double value = view.padding.value.value_or(static_cast<double>(request.padding_idx.value_or(0)));
+  view.padding.value = value;
   if (!view.mask && !view.positions) return absl::OkStatus();
   const std::vector<size_t> ragged = view.RaggedDimensions();
   const auto first =
@@ -170,9 +171,8 @@ absl::Status ResolveMask(const FieldView& request, ViewField& view) {
         "a mask or positions need samples that are one row of integers, or are ragged in their first ",
         "dimension alone; remove --mask and --positions for it");
   }
-  const bool has_whole_value =
-      std::abs(view.padding.value) <= 0x1p53 && view.padding.value == std::trunc(view.padding.value);
-  view.padding_idx = request.padding_idx.value_or(has_whole_value ? static_cast<int64_t>(view.padding.value) : 0);
+  const bool has_whole_value = std::abs(value) <= 0x1p53 && value == std::trunc(value);
+  view.padding_idx = request.padding_idx.value_or(has_whole_value ? static_cast<int64_t>(value) : 0);
   return CheckPaddingValue(static_cast<double>(view.padding_idx), view.finds_padding ? view.dtype : DType::kInt64);
 }
 
@@ -201,15 +201,18 @@ void BoundSizes(ViewField& view) {
   const uint64_t extras = (view.mask ? 1 : 0) + (view.positions ? 8 : 0);
   view.batch_bytes = SaturatingMultiply(padded, value_size + extras);
   view.batch_bytes = SaturatingAdd(view.batch_bytes, 8 * view.RaggedDimensions().size());
-  if (field.is_heap_row || view.rows_to_blobs)
+  if (field.is_heap_row || view.rows_to_blobs) {
     view.batch_bytes = SaturatingAdd(view.batch_bytes, SaturatingMultiply(rows_of_values, 8));
+  }
   if (IsReadInPlace(view)) return;
 
   uint64_t elements = field.sparse_indices != nullptr ? field.rows.most : 1;
-  for (size_t d = 0; d < (view.has_rows ? 1 : 0) + field.row_shape.size(); ++d)
+  for (size_t d = 0; d < (view.has_rows ? 1 : 0) + field.row_shape.size(); ++d) {
     elements = SaturatingMultiply(elements, view.shape[d].most);
+  }
   const uint64_t widest = std::max({DTypeSize(field.dtype), DTypeSize(view.uncast_dtype()), DTypeSize(view.dtype)});
-  const uint64_t per_element = field.largest_element + (field.sparse_indices != nullptr ? 24 + widest : 0);
+  const uint64_t per_element = field.largest_element + (field.sparse_indices != nullptr ? 24 + widest : 0) +
+                               (field.member_shape.empty() ? 0 : SaturatingProduct(field.member_shape, 16));
   const uint64_t in_heap =
       field.is_heap_row ? SaturatingMultiply(rows_of_values, field.longest_value * widest + 64) : 0;
   view.working_bytes =

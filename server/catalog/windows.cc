@@ -13,8 +13,9 @@ namespace shardfeed::server {
 absl::Status WindowShape::Validate() const {
   constexpr uint64_t kLargest = uint64_t{1} << 28;
   for (const auto& [name, value] : {std::pair("length", length), {"stride", stride}, {"step", step}}) {
-    if (value == 0 || value > kLargest)
+    if (value == 0 || value > kLargest) {
       return InvalidArgument("the window's ", name, " is ", value, "; set it from 1 to 2^28");
+    }
   }
   if (std::max(pad_before, pad_after) >= span()) {
     return InvalidArgument("padding of ", CountOf(std::max(pad_before, pad_after), "row"),

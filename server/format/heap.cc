@@ -152,8 +152,9 @@ absl::StatusOr<std::vector<uint64_t>> ReadHeapLengths(const ArrayRef& ref, const
       for (const std::string& value : values) lengths.push_back(value.size() / UnitSize(member));
     } else {
       lengths.push_back(Parse(rest[0], ref.file->index, 0).length);
-      if (lengths.back() * UnitSize(member) > ref.file->source->size())
+      if (lengths.back() * UnitSize(member) > ref.file->source->size()) {
         return Damaged(ref, "it is larger than the file");
+      }
     }
   }
   return lengths;

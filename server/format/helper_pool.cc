@@ -9,7 +9,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -17,6 +16,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/wire.h"
+#include "server/storage/listing.h"
 
 namespace shardfeed::server {
 namespace {
@@ -85,8 +85,8 @@ class HelperPool::Process {
         if (uint64_t found = 0; items != nullptr && FromWire(reply->body, found)) *items += found;
         continue;
       }
-      const std::string name = std::filesystem::path(reply->body).lexically_normal();
-      const auto other = others.by_name.find(name);
+      const auto other =
+          others.by_name.empty() ? others.by_name.end() : others.by_name.find(ResolveFolders(reply->body));
       const OtherFile* file = other == others.by_name.end() ? nullptr : &other->second;
       if (reply->body == request.file) file = &own;
       if (file == nullptr) {

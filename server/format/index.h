@@ -48,9 +48,10 @@ struct Member {
   Shape shape;          // Array types have several values,
   Shape strides;        // this many bytes apart.
   std::string unserved_type;
+  std::vector<std::string> labels;  // An enumeration's "NAME=VALUE", sorted.
 
   bool in_heap() const { return kind == ValueKind::kHeapString || kind == ValueKind::kHeapRow; }
-  auto Fields() { return std::tie(name, kind, dtype, big_endian, offset, size, shape, strides, unserved_type); }
+  auto Fields() { return std::tie(name, kind, dtype, big_endian, offset, size, shape, strides, unserved_type, labels); }
 };
 
 struct Filter {
@@ -134,9 +135,10 @@ struct Outside {
   std::string file;     // As stored; empty for this file.
   std::string path;     // Of an object in it, or
   uint64_t offset = 0;  // a range of its bytes.
-  uint64_t size = 0;
+  uint64_t size = 0;    // For a virtual dataset's source that is taken whole, its number of elements.
+  Shape least_shape;    // For one that is taken in part.
 
-  auto Fields() { return std::tie(file, path, offset, size); }
+  auto Fields() { return std::tie(file, path, offset, size, least_shape); }
 };
 
 // A chunk that has been written. An array's are sorted by number.

@@ -38,7 +38,7 @@ struct OtherFile {
 };
 
 struct OtherFiles {
-  // By the name that is stored for external storage, or that libhdf5 asks for when it reads a virtual dataset.
+  // By the name that is stored for external storage, or for a virtual dataset by ResolveFolders of the path.
   std::map<std::string, OtherFile> by_name;
   uint64_t identity = 0;  // A hash of their names and versions.
 };

@@ -192,17 +192,17 @@ absl::Status CastNumbers(DType from, const std::byte* in, size_t count, DType to
   return absl::OutOfRangeError(absl::StrCat(text, " does not fit in ", DTypeName(to)));
 }
 
-void AddAt(DType dtype, const std::byte* in, std::span<const uint64_t> places, std::byte* out) {
+void AddAt(DType dtype, const std::byte* in, std::span<const std::pair<uint64_t, uint64_t>> moves, std::byte* out) {
   WithType(dtype, [&]<typename T>(T) {
-    for (size_t i = 0; i < places.size(); ++i) {
+    for (const auto& [from, to] : moves) {
       T sum;
       if constexpr (std::is_integral_v<T>) {
-        __builtin_add_overflow(Load<T>(out, places[i]), Load<T>(in, i), &sum);
+        __builtin_add_overflow(Load<T>(out, to), Load<T>(in, from), &sum);
       } else {
         bool ignored = true;
-        sum = Convert<T>(Load<T>(out, places[i]) + Load<T>(in, i), ignored);
+        sum = Convert<T>(Load<T>(out, to) + Load<T>(in, from), ignored);
       }
-      std::memcpy(out + places[i] * sizeof(T), &sum, sizeof(T));
+      std::memcpy(out + to * sizeof(T), &sum, sizeof(T));
     }
   });
 }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -32,8 +33,8 @@ absl::string_view TrimBlob(ValueKind kind, absl::string_view stored);
 // Neither type is a blob, and if `from` is complex so is `to`.
 absl::Status CastNumbers(DType from, const std::byte* in, size_t count, DType to, std::byte* out);
 
-// Adds in[i] to out[places[i]], for booleans as a logical or.
-void AddAt(DType dtype, const std::byte* in, std::span<const uint64_t> places, std::byte* out);
+// For each pair, adds in[first] to out[second]; for booleans as a logical or.
+void AddAt(DType dtype, const std::byte* in, std::span<const std::pair<uint64_t, uint64_t>> moves, std::byte* out);
 
 }  // namespace shardfeed::server
 

@@ -51,6 +51,11 @@ Runs Pick::Resolve(uint64_t size) const {
   return runs;
 }
 
+PickInverse::PickInverse(const Pick& pick, uint64_t size) : bounds_(Bounds(pick, size)), step_(pick.step) {
+  for (const int64_t index : pick.list) listed_.emplace_back(FromEitherEnd(index, size), listed_.size());
+  std::sort(listed_.begin(), listed_.end());
+}
+
 Projection::Projection(size_t axis, std::vector<Pick> picks) : axis_(axis), picks_(std::move(picks)) {
   while (!picks_.empty() && picks_.back().IsAll()) picks_.pop_back();
   StableHash hash;
@@ -78,8 +83,9 @@ Shape Projection::RowShape(const Shape& shape) const {
 uint64_t Projection::RowElements(const Shape& shape) const {
   uint64_t elements = 1;
   for (size_t d = 0; d < shape.size(); ++d) {
-    if (d != axis_)
+    if (d != axis_) {
       elements = SaturatingMultiply(elements, PickFor(d) == nullptr ? shape[d] : PickFor(d)->Count(shape[d]));
+    }
   }
   return elements;
 }

@@ -2,6 +2,7 @@
 #ifndef SHARDFEED_SERVER_FORMAT_PROJECTION_H_
 #define SHARDFEED_SERVER_FORMAT_PROJECTION_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -38,6 +39,26 @@ struct Pick {
 
   uint64_t Count(uint64_t size) const;
   Runs Resolve(uint64_t size) const;
+};
+
+// Where a pick puts each index.
+class PickInverse {
+ public:
+  PickInverse(const Pick& pick, uint64_t size);
+
+  template <typename Visit>
+  void ForEachPlace(uint64_t index, Visit visit) const {
+    if (listed_.empty() && index - bounds_.first < bounds_.count && (index - bounds_.first) % step_ == 0) {
+      visit((index - bounds_.first) / step_);
+    }
+    auto at = std::lower_bound(listed_.begin(), listed_.end(), std::pair<uint64_t, uint64_t>(index, 0));
+    for (; at != listed_.end() && at->first == index; ++at) visit(at->second);
+  }
+
+ private:
+  Run bounds_;
+  uint64_t step_;
+  std::vector<std::pair<uint64_t, uint64_t>> listed_;  // Indexes and their places, sorted.
 };
 
 // Immutable.

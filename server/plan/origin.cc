@@ -13,8 +13,9 @@ namespace {
 constexpr absl::string_view kWayOut = "start an epoch afresh with --epoch in place of the state";
 
 absl::StatusOr<IdRange> ResolveRange(const OrderRequest& request, uint64_t samples) {
-  if (samples == 0)
+  if (samples == 0) {
     return FailedPrecondition("it has no samples; serve files that have rows, or choose another subset");
+  }
   if (request.skip_samples >= samples) {
     return InvalidArgument("skipping ", FormatCount(request.skip_samples), " of ", CountOf(samples, "sample"),
                            " leaves none; lower --skip-samples");

@@ -68,8 +68,9 @@ void Fill(const JobStatus& job, v1::Job& message) {
     added.set_world_size(job.settings.world_size);
     Fill(stream, added);
   }
-  for (size_t i = 0; i < std::min(job.missing_ranks.size(), kMostRanksListed); ++i)
+  for (size_t i = 0; i < std::min(job.missing_ranks.size(), kMostRanksListed); ++i) {
     message.add_missing_ranks(job.missing_ranks[i]);
+  }
   message.set_missing_rank_count(job.missing_ranks.size());
   if (job.furthest_behind) message.set_furthest_behind_rank(*job.furthest_behind);
   for (const std::string& warning : job.warnings) message.add_warnings(Printable(warning));

@@ -131,8 +131,9 @@ void FeedService::ServeFrames(const char* method,
   const auto handle = [this, answer](grpc::ServerContext* context,
                                      grpc::ServerSplitStreamer<Request, grpc::ByteBuffer>* call) {
     Request request;
-    if (!call->Read(&request))
+    if (!call->Read(&request)) {
       return ToGrpc(*context, InvalidArgument("the request can't be parsed; send one message of the method's type"));
+    }
     FrameSink sink(*context, [call](const grpc::ByteBuffer& frame) { return call->Write(frame); });
     return ToGrpc(*context, (this->*answer)(request, context->peer(), sink));
   };
@@ -202,8 +203,9 @@ grpc::Status FeedService::GetLengths(grpc::ServerContext* context, const v1::Get
   for (uint64_t first = 0; first == 0 || first < samples.size(); first += kIdsInFrame) {
     const IdRange places{first, std::min(kIdsInFrame, samples.size() - first)};
     const absl::StatusOr<std::vector<uint64_t>> lengths = (*view)->Lengths(request->field(), places);
-    if (!lengths.ok())
+    if (!lengths.ok()) {
       return ToGrpc(*context, About(absl::StrCat("dataset ", Quoted(request->dataset())), lengths.status()));
+    }
     v1::GetLengthsResponse response;
     for (uint64_t place = places.first; place < places.end(); ++place) response.add_ids(samples.IdAt(place));
     response.mutable_lengths()->Add(lengths->begin(), lengths->end());

@@ -35,8 +35,9 @@ absl::Status CheckUnixSocket(const std::string& address, const std::string& path
   if (lstat(path.c_str(), &info) == 0) {
     if (!S_ISSOCK(info.st_mode)) return CannotListen(address, "it exists and is not a socket");
     const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) == 0 || errno == EAGAIN)
+    if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) == 0 || errno == EAGAIN) {
       return InUse(address);
+    }
   }
   const std::filesystem::path folder = std::filesystem::path(path).parent_path() / ".";
   return access(folder.c_str(), W_OK) == 0 ? absl::OkStatus() : CannotListen(address, ErrnoText(errno));

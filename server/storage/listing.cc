@@ -43,12 +43,10 @@ bool Exists(const fs::path& path) {
   return lstat(path.c_str(), &info) == 0 || errno == EACCES;
 }
 
-// Drops "." and doubled slashes. What ".." means depends on links, so a path that has it is resolved.
+// What ".." means depends on links, so a path that has it is resolved. Others keep their spelling.
 std::string Tidy(const fs::path& path) {
-  if (std::find(path.begin(), path.end(), "..") == path.end()) return path.lexically_normal();
-  std::error_code error;
-  const fs::path folder = fs::weakly_canonical(path.parent_path(), error);
-  return error ? path : folder / path.filename();
+  return std::find(path.begin(), path.end(), "..") == path.end() ? path.lexically_normal().string()
+                                                                 : ResolveFolders(path);
 }
 
 absl::Status AddFolder(const fs::path& folder, std::vector<std::string>& files) {
@@ -106,6 +104,12 @@ absl::StatusOr<std::vector<std::string>> ListFiles(const std::vector<std::string
   std::sort(files.begin(), files.end(), NaturalLess);
   files.erase(std::unique(files.begin(), files.end()), files.end());
   return files;
+}
+
+std::string ResolveFolders(const fs::path& path) {
+  std::error_code error;
+  const fs::path folder = fs::weakly_canonical(path.parent_path(), error);
+  return error ? path : folder / path.filename();
 }
 
 std::string CommonFolder(const std::vector<std::string>& files) {

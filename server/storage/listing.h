@@ -16,6 +16,9 @@ namespace shardfeed::server {
 absl::StatusOr<std::vector<std::string>> ListFiles(const std::vector<std::string>& patterns,
                                                    const std::filesystem::path& base);
 
+// An absolute path with the links and dots among its folders resolved, as far as they exist. The file may be a link.
+std::string ResolveFolders(const std::filesystem::path& path);
+
 // The deepest folder that holds all of the absolute `files`, ending in '/'.
 std::string CommonFolder(const std::vector<std::string>& files);
 

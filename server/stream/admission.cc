@@ -64,7 +64,8 @@ absl::Status Admission::Refusal(const MemoryNeed& need) {
   };
   add(need.batch_bytes, absl::StrCat(" for batches of ", CountOf(need.batch_samples, "sample")), "lower --batch-size");
   add(pools, " for the decoded chunks of a shuffle pool",
-      absl::StrCat("lower --shuffle-bytes from ", SizeSetting(need.shuffle_bytes)));
+      absl::StrCat(need.was_resumed ? "start an epoch afresh with --epoch and " : "", "lower --shuffle-bytes from ",
+                   SizeSetting(need.shuffle_bytes)));
   add(decoding, " for decoding a row of chunks", "ask for fewer fields");
   add(tables, " for the order's tables", "raise --shuffle-bytes");
   const uint64_t taken = machinery_.budget.reserved();

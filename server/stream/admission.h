@@ -17,6 +17,7 @@ struct MemoryNeed {
   uint64_t batch_bytes = 0;  // For its batches, and for collating one.
   std::vector<SharedRoom*> rooms;
   uint64_t shuffle_bytes = 0;
+  bool was_resumed = false;  // Then its state has fixed shuffle_bytes.
 };
 
 // Reserves all that a request needs, or nothing. Thread-safe.

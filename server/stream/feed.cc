@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/hash.h"
 #include "server/base/weak_map.h"
 
 namespace shardfeed::server {
@@ -62,7 +63,7 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> Feed::Resolve(const std::str
     const std::vector<Catalog::Listing> all = catalog_.List();
     const auto listing =
         std::find_if(all.begin(), all.end(), [&](const Catalog::Listing& other) { return other.name == name; });
-    return !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->Progress()));
+    return !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->progress));
   };
   SF_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> dataset, catalog_.Find(name, is_abandoned));
   absl::StatusOr<std::shared_ptr<const ResolvedView>> resolved = ResolvedView::Resolve(std::move(dataset), view);
@@ -112,8 +113,12 @@ absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<cons
   if (const std::optional<std::string> warning = PoorMixingWarning(origin.spec, order->blocks())) {
     registry_.Warn(session.key, session.settings, "mixing", *warning);
   }
+  StreamContext context{origin.state, request.order.state.has_value(), std::nullopt, record};
+  if (sharding.world_size > 1 || request.num_workers > 1) {
+    context.team = StableHash().AddText(request.job).AddText(request.run).value();
+  }
   SF_ASSIGN_OR_RETURN(session.producer,
-                      Producer::Start(machinery_, admission_, view, std::move(order), schedule, origin.state));
+                      Producer::Start(machinery_, admission_, view, std::move(order), schedule, std::move(context)));
   return absl::OkStatus();
 }
 

@@ -17,8 +17,10 @@ constexpr uint64_t kMostSlots = 64;
 constexpr uint64_t kLookAheadBytes = 24 << 20;
 constexpr uint64_t kMostBatchesAhead = 16;
 
-// A client that takes nothing for this long loses its read-ahead, so that the room goes to others.
+// A client that takes nothing for this long loses its read-ahead, so that the room goes to others. One that still
+// reports is only slow, and has several times as long.
 constexpr std::chrono::seconds kPauseAfter(2);
+constexpr int kMostSlowWaits = 5;
 
 }  // namespace
 
@@ -32,7 +34,7 @@ struct Producer::Planned {
 absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Machinery& machinery, Admission& admission,
                                                           std::shared_ptr<const ResolvedView> view,
                                                           std::shared_ptr<SharedOrder> order, const Schedule& schedule,
-                                                          State origin) {
+                                                          StreamContext context) {
   const uint64_t samples = schedule.largest_batch();
   const uint64_t batch = SaturatingAdd(LargestBatchBytes(*view, samples), samples * sizeof(uint64_t));
   const uint64_t slots =
@@ -40,12 +42,13 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Machinery& machi
   MemoryNeed need{samples,
                   SaturatingAdd(SaturatingMultiply(slots, batch), CollationBytes(*view, samples)),
                   {&order->table_room()},
-                  order->spec().settings.shuffle_bytes};
+                  order->spec().settings.shuffle_bytes,
+                  context.was_resumed};
   // Measuring the pools builds the tables.
   if (order->table_room().bytes > machinery.budget.total()) return admission.Admit(need).status();
 
   std::unique_ptr<Producer> producer(
-      new Producer(machinery, std::move(view), std::move(order), schedule, std::move(origin)));
+      new Producer(machinery, std::move(view), std::move(order), schedule, std::move(context)));
   need.rooms = producer->read_ahead_.Rooms();
   SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission.Admit(need));
   producer->queue_ = std::make_shared<BatchQueue>(slots, std::move(reservation));
@@ -54,12 +57,12 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Machinery& machi
 }
 
 Producer::Producer(const Machinery& machinery, std::shared_ptr<const ResolvedView> view,
-                   std::shared_ptr<SharedOrder> order, const Schedule& schedule, State origin)
+                   std::shared_ptr<SharedOrder> order, const Schedule& schedule, StreamContext context)
     : view_(std::move(view)),
       order_(std::move(order)),
       schedule_(schedule),
-      state_(std::move(origin)),
-      read_ahead_(machinery, view_, order_, schedule_),
+      context_(std::move(context)),
+      read_ahead_(machinery, view_, order_, schedule_, context_.team),
       gatherer_(machinery, view_) {}
 
 Producer::~Producer() {
@@ -74,15 +77,23 @@ void Producer::Run() {
   const uint64_t ahead =
       read_ahead_.works_by_batch() ? std::clamp<uint64_t>(kLookAheadBytes / cost, 1, kMostBatchesAhead) : 0;
   std::deque<Planned> planned;
+  int slow_waits = 0;
   for (uint64_t batch = 0; batch < schedule_.batches(); ++batch) {
-    while (planned.size() <= ahead && batch + planned.size() < schedule_.batches())
+    while (planned.size() <= ahead && batch + planned.size() < schedule_.batches()) {
       planned.push_back(Plan(batch + planned.size()));
-    while (!queue_->WaitForSlot(kPauseAfter)) {
+    }
+    bool has_paused = false;
+    for (; !queue_->WaitForSlot(kPauseAfter); has_paused = true) {
+      if (context_.record->IsReporting(StreamRecord::Clock::now()) && ++slow_waits < kMostSlowWaits) continue;
       read_ahead_.Pause();
       for (Planned& later : planned) later.claims.clear();
     }
+    slow_waits = 0;
     if (queue_->closed()) return;
-    absl::StatusOr<ReadyBatch> ready = Read(std::move(planned.front()));
+    for (Planned& later : planned) {
+      if (has_paused) later.claims = read_ahead_.ClaimBatch(later.plan, *later.epoch);
+    }
+    absl::StatusOr<ReadyBatch> ready = Read(batch, std::move(planned.front()));
     planned.pop_front();
     const bool failed = !ready.ok();
     queue_->Push(std::move(ready));
@@ -94,19 +105,23 @@ Producer::Planned Producer::Plan(uint64_t batch) {
   const Step step = schedule_[batch];
   if (epoch_ == nullptr || epoch_->number != step.epoch) epoch_ = order_->GetEpoch(step.epoch);
   std::vector<uint64_t> ids(step.samples);
-  for (uint64_t i = 0; i < step.samples; ++i)
+  for (uint64_t i = 0; i < step.samples; ++i) {
     ids[i] = view_->samples().IdAt(epoch_->order.IdAt(schedule_.Position(step, i)));
+  }
   Planned planned{step, epoch_, BatchPlan(*view_, std::move(ids))};
   planned.claims = read_ahead_.ClaimBatch(planned.plan, *epoch_);
   return planned;
 }
 
-absl::StatusOr<ReadyBatch> Producer::Read(Planned planned) {
-  const Claims earlier_pools = read_ahead_.ClaimPools(planned.step, planned.epoch);
+absl::StatusOr<ReadyBatch> Producer::Read(uint64_t number, Planned planned) {
+  const auto trainer_has_work = [&] {
+    return !queue_->closed() && context_.record->HasUnconsumed(number, StreamRecord::Clock::now());
+  };
+  const Claims earlier_pools = read_ahead_.ClaimPools(planned.step, planned.epoch, trainer_has_work);
   gatherer_.SetMeter(planned.epoch->meter);
   SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue_->Fill(gatherer_, planned.step, std::move(planned.plan)));
-  state_.cursor = planned.step.after;
-  batch.state = EncodeState(state_);
+  context_.origin.cursor = planned.step.after;
+  batch.state = EncodeState(context_.origin);
   batch.decodes_per_chunk = planned.epoch->meter->DecodesPerBlock();
   return batch;
 }

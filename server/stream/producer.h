@@ -12,17 +12,26 @@
 #include "server/stream/admission.h"
 #include "server/stream/batch_queue.h"
 #include "server/stream/read_ahead.h"
+#include "server/stream/stream_record.h"
 
 namespace shardfeed::server {
+
+// What a producer knows of its stream beside the schedule.
+struct StreamContext {
+  State origin;  // Any state of the order.
+  bool was_resumed = false;
+  std::optional<uint64_t> team;  // As for SharedOrder::RoomOf.
+  std::shared_ptr<const StreamRecord> record;
+};
 
 // Makes a schedule's batches, in order, on a thread of its own. It stops at the first error.
 class Producer {
  public:
-  // Reserves the stream's memory. `schedule` has a batch, and `origin` is any state of the order.
+  // Reserves the stream's memory. `schedule` has a batch.
   static absl::StatusOr<std::unique_ptr<Producer>> Start(const Machinery& machinery, Admission& admission,
                                                          std::shared_ptr<const ResolvedView> view,
                                                          std::shared_ptr<SharedOrder> order, const Schedule& schedule,
-                                                         State origin);
+                                                         StreamContext context);
 
   // Waits for the batch that is being read.
   ~Producer();
@@ -34,16 +43,16 @@ class Producer {
   struct Planned;
 
   Producer(const Machinery& machinery, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
-           const Schedule& schedule, State origin);
+           const Schedule& schedule, StreamContext context);
 
   void Run();
   Planned Plan(uint64_t batch);
-  absl::StatusOr<ReadyBatch> Read(Planned planned);
+  absl::StatusOr<ReadyBatch> Read(uint64_t number, Planned planned);
 
   const std::shared_ptr<const ResolvedView> view_;
   const std::shared_ptr<SharedOrder> order_;
   const Schedule schedule_;
-  State state_;
+  StreamContext context_;
   ReadAhead read_ahead_;
   Gatherer gatherer_;
   std::shared_ptr<const Epoch> epoch_;  // Of the last batch planned.

@@ -1,13 +1,15 @@
 #include "server/stream/read_ahead.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "server/base/weak_map.h"
 
 namespace shardfeed::server {
 
 ReadAhead::ReadAhead(const Machinery& machinery, std::shared_ptr<const ResolvedView> view,
-                     std::shared_ptr<SharedOrder> order, const Schedule& schedule)
+                     std::shared_ptr<SharedOrder> order, const Schedule& schedule, std::optional<uint64_t> team)
     : machinery_(machinery),
       view_(std::move(view)),
       order_(std::move(order)),
@@ -21,7 +23,7 @@ ReadAhead::ReadAhead(const Machinery& machinery, std::shared_ptr<const ResolvedV
     if (next_epoch_ == nullptr) next_epoch_ = order_->GetEpoch(first.epoch);  // So that it is built once.
     for (const uint64_t lane : schedule.Lanes()) {
       lanes_[lane].rooms.resize(tracks_.size());
-      lanes_[lane].rooms[t] = order_->RoomOf(tracks_[t], room, lane, {first.epoch, first.first_position});
+      lanes_[lane].rooms[t] = order_->RoomOf(tracks_[t], room, lane, {first.epoch, first.first_position}, team);
     }
   }
 }
@@ -62,57 +64,107 @@ Claims ReadAhead::ClaimBatch(const BatchPlan& plan, const Epoch& epoch) {
   return claims;
 }
 
-Claims ReadAhead::ClaimPools(const Step& step, const std::shared_ptr<const Epoch>& epoch) {
+Claims ReadAhead::ClaimPools(const Step& step, const std::shared_ptr<const Epoch>& epoch,
+                             absl::FunctionRef<bool()> can_wait) {
   Claims replaced;
+  std::vector<uint64_t> moving;
   // A rank's samples go round its lanes in turn.
   for (uint64_t sample = step.valid - std::min<uint64_t>(step.valid, lanes_.size()); sample < step.valid; ++sample) {
     const uint64_t position = schedule_.Position(step, sample);
     const uint64_t number = position % order_->spec().settings.lanes;
     Lane& lane = lanes_.at(number);
-    const size_t pool = epoch->order.PoolAt(position);
-    if (lane.pool == PoolRoom::PoolId(epoch->number, pool)) continue;
-    std::move(lane.claims.begin(), lane.claims.end(), std::back_inserter(replaced));
-    lane.claims.clear();
-    Enter(lane, number, epoch, pool);
+    const PoolRoom::PoolId pool(epoch->number, epoch->order.PoolAt(position));
+    if (!std::exchange(lane.is_paused, false) && lane.pool == pool) continue;
+    // It leaves all its old pools before it waits for any new one, so that two streams never wait for each other.
+    lane.pool = pool;
+    lane.presence.clear();
+    replaced.insert(replaced.end(), lane.current.begin(), lane.current.end());
+    moving.push_back(number);
+  }
+  for (const uint64_t number : moving) {
+    WaitForRoom(lanes_[number], can_wait);
+    Enter(lanes_[number], number, epoch);
   }
   return replaced;
 }
 
-void ReadAhead::Enter(Lane& lane, uint64_t number, const std::shared_ptr<const Epoch>& epoch, size_t pool) {
-  lane.pool = {epoch->number, pool};
-  ClaimPool(lane, *epoch, pool, true);
+void ReadAhead::WaitForRoom(const Lane& lane, absl::FunctionRef<bool()> can_wait) const {
+  const auto would_crowd_others = [&] {
+    uint64_t needed = 0;
+    bool any_is_behind = false;
+    for (const std::shared_ptr<PoolRoom>& room : lane.rooms) {
+      if (room == nullptr) continue;
+      std::lock_guard lock(room->mutex);
+      if (room->latest >= lane.pool) return false;
+      needed += room->bytes;
+      const auto is_present = [](const auto& entry) { return !entry.second.expired(); };
+      any_is_behind |= std::any_of(room->presence.lower_bound(room->left_behind), room->presence.end(), is_present);
+    }
+    return any_is_behind && needed > machinery_.cache.unreserved_room();
+  };
+  while (would_crowd_others()) {
+    if (can_wait()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      continue;
+    }
+    for (const std::shared_ptr<PoolRoom>& room : lane.rooms) {
+      if (room == nullptr) continue;
+      std::lock_guard lock(room->mutex);
+      room->left_behind = *lane.pool;
+    }
+    return;
+  }
+}
+
+void ReadAhead::Enter(Lane& lane, uint64_t number, const std::shared_ptr<const Epoch>& epoch) {
+  const size_t pool = lane.pool->second;
+  for (const std::shared_ptr<PoolRoom>& room : lane.rooms) {
+    if (room == nullptr) continue;
+    std::lock_guard lock(room->mutex);
+    const auto latest = room->latest ? room->presence.find(*room->latest) : room->presence.end();
+    if (latest == room->presence.end() || latest->second.expired() || room->latest < lane.pool) {
+      room->latest = lane.pool;
+    }
+    lane.presence.push_back(FindOrMake(room->presence, *lane.pool, [] { return std::make_shared<char>(); }));
+  }
+  lane.current = ClaimPool(lane, *epoch, pool, BlockCache::Need::kNow);
+  lane.next.clear();
 
   const OrderSpec& spec = order_->spec();
   Cursor next{epoch->number, epoch->order.pool(pool).last_position + spec.settings.lanes};
   if (next.position >= spec.range.count) next = {epoch->number + 1, number};
   if (next >= last_step_.after) return;
   next_epoch_ = order_->GetEpoch(next.epoch);
-  ClaimPool(lane, *next_epoch_, next_epoch_->order.PoolAt(next.position), false);
+  lane.next = ClaimPool(lane, *next_epoch_, next_epoch_->order.PoolAt(next.position), BlockCache::Need::kSoon);
 }
 
-void ReadAhead::ClaimPool(Lane& lane, const Epoch& epoch, size_t pool, bool is_current) {
-  const PoolRoom::PoolId id(epoch.number, pool);
+Claims ReadAhead::ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, BlockCache::Need need) const {
+  Claims claims;
   for (size_t t = 0; t < tracks_.size(); ++t) {
     if (lane.rooms[t] == nullptr) continue;
     PoolRoom& room = *lane.rooms[t];
-    const auto want = [&](BlockCache::Need need) {
-      return machinery_.cache.Want(order_->PoolBlocks(epoch, pool, tracks_[t]),
-                                   MakeBandLoader(view_, tracks_[t], machinery_.helpers, epoch.meter), need);
-    };
-    // The reservation follows whichever stream entered a pool last. Those a little behind it have their own claims.
+    const BlockCache::Need reserved_need = room.bytes > 0 ? need : BlockCache::Need::kSoon;
     std::lock_guard lock(room.mutex);
-    if (is_current && room.reserved_pool != id) {
-      room.reserved_claim = want(room.bytes > 0 ? BlockCache::Need::kReserved : BlockCache::Need::kSoon);
-      room.reserved_pool = id;
-    }
-    lane.claims.push_back(FindOrMake(room.claims, id, [&] { return want(BlockCache::Need::kSoon); }));
+    claims.push_back(FindOrMake(room.claims, {{epoch.number, pool}, reserved_need}, [&] {
+      return machinery_.cache.Want(order_->PoolBlocks(epoch, pool, tracks_[t]),
+                                   MakeBandLoader(view_, tracks_[t], machinery_.helpers, epoch.meter), reserved_need);
+    }));
   }
+  return claims;
 }
 
 void ReadAhead::Pause() {
   for (auto& [number, lane] : lanes_) {
-    lane.pool.reset();
-    lane.claims.clear();
+    lane.is_paused = true;
+    lane.next.clear();
+    const auto has_moved_on = [&pool = lane.pool](const std::shared_ptr<PoolRoom>& room) {
+      if (room == nullptr) return false;
+      std::lock_guard lock(room->mutex);
+      return room->latest != pool;
+    };
+    if (std::none_of(lane.rooms.begin(), lane.rooms.end(), has_moved_on)) continue;
+    lane.presence.clear();
+    lane.current.clear();
   }
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "server/batch/batch_plan.h"
 #include "server/stream/shared_order.h"
 
@@ -18,9 +19,9 @@ using Claims = std::vector<std::shared_ptr<BlockCache::Claim>>;
 // bands that is each lane's pool and the next; elsewhere it is the next few batches. One thread at a time.
 class ReadAhead {
  public:
-  // `schedule` has a batch, and outlives this.
+  // `schedule` has a batch, and outlives this. `team` is as for SharedOrder::RoomOf.
   ReadAhead(const Machinery& machinery, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
-            const Schedule& schedule);
+            const Schedule& schedule, std::optional<uint64_t> team);
 
   // What must be reserved before anything is claimed.
   std::vector<SharedRoom*> Rooms() const;
@@ -30,20 +31,27 @@ class ReadAhead {
 
   // Moves on to the pools of the step's last samples. Returns the claims that this replaces, to hold until the step has
   // been read.
-  Claims ClaimPools(const Step& step, const std::shared_ptr<const Epoch>& epoch);
+  //
+  // Ranks that are in step are still apart here, by what their clients have buffered. If a pool would crowd out one
+  // that others are in, this waits for them for as long as `can_wait`, and from then on leaves them behind.
+  Claims ClaimPools(const Step& step, const std::shared_ptr<const Epoch>& epoch, absl::FunctionRef<bool()> can_wait);
 
-  // Gives up what the stream has no reservation for, until the next step.
+  // Gives up its read-ahead, and any pool that the others have moved on from, until the next step.
   void Pause();
 
  private:
   struct Lane {
     std::vector<std::shared_ptr<PoolRoom>> rooms;  // By track; null for one that is not read by pools.
     std::optional<PoolRoom::PoolId> pool;
-    Claims claims;
+    std::vector<std::shared_ptr<const void>> presence;  // Tells the rooms' other streams that this one is in the pool.
+    Claims current;
+    Claims next;
+    bool is_paused = false;
   };
 
-  void Enter(Lane& lane, uint64_t number, const std::shared_ptr<const Epoch>& epoch, size_t pool);
-  void ClaimPool(Lane& lane, const Epoch& epoch, size_t pool, bool is_current);
+  void WaitForRoom(const Lane& lane, absl::FunctionRef<bool()> can_wait) const;
+  void Enter(Lane& lane, uint64_t number, const std::shared_ptr<const Epoch>& epoch);
+  Claims ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, BlockCache::Need need) const;
 
   const Machinery machinery_;
   const std::shared_ptr<const ResolvedView> view_;

@@ -15,10 +15,12 @@ namespace {
 
 // The settings are not equal.
 Difference Compare(const JobSettings& ours, const JobSettings& theirs) {
-  if (ours.world_size != theirs.world_size)
+  if (ours.world_size != theirs.world_size) {
     return {"world size", absl::StrCat(ours.world_size), absl::StrCat(theirs.world_size)};
-  if (ours.batch_size != theirs.batch_size)
+  }
+  if (ours.batch_size != theirs.batch_size) {
     return {"batch size", absl::StrCat(ours.batch_size), absl::StrCat(theirs.batch_size)};
+  }
   if (ours.tail != theirs.tail) return {"tail", Quoted(TailName(ours.tail)), Quoted(TailName(theirs.tail))};
   return FirstDifference(ours.order, theirs.order).value_or(Difference{"sample range", "one", "another"});
 }
@@ -44,11 +46,12 @@ absl::StatusOr<uint64_t> Registry::Add(const JobKey& key, const JobSettings& set
   }
   Group& group = groups[settings];
   // A stream that comes back, or goes on with another epoch, takes its old place.
-  std::erase_if(group.streams, [&](const auto& entry) {
+  const size_t replaced = std::erase_if(group.streams, [&](const auto& entry) {
     const StreamRecord& old = *entry.second;
     return old.rank() == record->rank() && old.worker_id() == record->worker_id() && old.ended_at() &&
            by_id_.erase(entry.first) > 0;
   });
+  if (replaced > 0 && !group.HasLiveStream()) group.restarted = now;
   const uint64_t id = uint64_t{random_()} << 32 | random_();
   group.streams[id] = by_id_[id] = record;
   if (key.job.empty() && groups.size() > 1) WarnOfSplitJob(key, groups, settings);
@@ -59,10 +62,13 @@ absl::StatusOr<uint64_t> Registry::Add(const JobKey& key, const JobSettings& set
 void Registry::WarnOfSplitJob(const JobKey& key, Groups& groups, const JobSettings& settings) {
   const auto rank_missing_from = [](const Groups::value_type& from, const Group& other) -> std::optional<uint64_t> {
     std::set<uint64_t> present;
-    for (const auto& [id, stream] : from.second.streams) present.insert(stream->rank());
+    for (const auto& [id, stream] : from.second.streams) {
+      if (stream->ended_at().value_or(Clock::time_point::max()) > from.second.restarted) present.insert(stream->rank());
+    }
     for (const auto& [id, stream] : other.streams) {
-      if (stream->rank() < from.first.world_size && !present.contains(stream->rank()) && !stream->ended_at())
+      if (stream->rank() < from.first.world_size && !present.contains(stream->rank()) && !stream->ended_at()) {
         return stream->rank();
+      }
     }
     return std::nullopt;
   };
@@ -137,8 +143,9 @@ std::vector<JobStatus> Registry::Status(Clock::time_point now) {
         present[stream.rank] = true;
         const bool has_finished = stream.end && stream.end->ok();
         if (!has_finished &&
-            (last == nullptr || std::tie(stream.epoch, stream.step) < std::tie(last->epoch, last->step)))
+            (last == nullptr || std::tie(stream.epoch, stream.step) < std::tie(last->epoch, last->step))) {
           last = &stream;
+        }
       }
       if (last != nullptr) job.furthest_behind = last->rank;
       for (uint64_t rank = 0; rank < settings.world_size; ++rank) {

@@ -73,6 +73,8 @@ class Registry {
     std::map<uint64_t, std::shared_ptr<StreamRecord>> streams;  // By id.
     std::map<std::string, std::string> warnings;                // By kind.
 
+    Clock::time_point restarted = Clock::time_point::min();  // When it last came back to life in a place that it had.
+
     bool HasLiveStream() const;
   };
   using Groups = std::map<JobSettings, Group>;

@@ -19,7 +19,25 @@ uint64_t TrackIdentity(const Track& track) {
   hash.AddNumber(columns.size())
       .AddNumber(static_cast<uint64_t>(track.field->take))
       .AddNumber(track.view->projection.id());
+  hash.AddNumber(Projection(0, {track.view->rows_pick}).id());
   return hash.AddNumber(track.view->window.offset.value_or(0)).AddNumber(track.view->window.length.value_or(0)).value();
+}
+
+// Joins the pieces from `first` on that touch or overlap.
+void MergePieces(size_t first, std::vector<Piece>& pieces) {
+  std::sort(pieces.begin() + static_cast<ptrdiff_t>(first), pieces.end(), [](const Piece& a, const Piece& b) {
+    return std::pair(a.column, a.rows.first) < std::pair(b.column, b.rows.first);
+  });
+  size_t end = first;
+  for (size_t i = first; i < pieces.size(); ++i) {
+    Piece* const last = end > first ? &pieces[end - 1] : nullptr;
+    if (last != nullptr && last->column == pieces[i].column && last->rows.end() >= pieces[i].rows.first) {
+      last->rows.count = std::max(last->rows.end(), pieces[i].rows.end()) - last->rows.first;
+    } else {
+      pieces[end++] = pieces[i];
+    }
+  }
+  pieces.resize(end);
 }
 
 }  // namespace
@@ -41,8 +59,15 @@ std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {
 std::vector<Block> SharedOrder::PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const {
   std::vector<Piece> pieces;
   for (const IdRange& places : epoch.order.PoolIds(pool)) {
-    for (const IdRange& ids : samples().IdsAt(places))
-      samples().layout().Cover(*track.field, track.view->window, ids, pieces);
+    for (const IdRange& ids : samples().IdsAt(places)) {
+      if (track.view->rows_pick.IsAll()) {
+        samples().layout().Cover(*track.field, track.view->window, ids, pieces);
+        continue;
+      }
+      const size_t before = pieces.size();
+      for (uint64_t id = ids.first; id < ids.end(); ++id) LocateRows(samples().layout(), *track.view, id, pieces);
+      MergePieces(before, pieces);
+    }
   }
   return BlocksOf(track, pieces);
 }
@@ -71,30 +96,48 @@ std::shared_ptr<TrackRoom> SharedOrder::RoomOf(const Track& track) {
   });
 }
 
-std::shared_ptr<PoolRoom> SharedOrder::RoomOf(const Track& track, TrackRoom& track_room, uint64_t lane, Cursor origin) {
-  constexpr size_t kPoolsMeasured = 4;
+std::shared_ptr<PoolRoom> SharedOrder::RoomOf(const Track& track, TrackRoom& track_room, uint64_t lane, Cursor origin,
+                                              std::optional<uint64_t> team) {
   std::lock_guard lock(track_room.mutex);
-  return FindOrMake(track_room.lanes, lane, [&] {
-    auto room = std::make_shared<PoolRoom>();
-    room->purpose = SharedRoom::Purpose::kPool;
-    if (track_room.access != Access::kCached) return room;
-    const std::shared_ptr<const Epoch> epoch = GetEpoch(origin.epoch);
-    const uint64_t lanes = spec_.settings.lanes;
-    const size_t first = epoch->order.PoolAt(lane);
-    const size_t count =
-        (lane + 1 < std::min(lanes, spec_.range.count) ? epoch->order.PoolAt(lane + 1) : epoch->order.pool_count()) -
-        first;
-    const uint64_t position = origin.position / lanes * lanes + lane;
-    const size_t start = position < spec_.range.count ? epoch->order.PoolAt(position) - first : 0;
-    for (size_t i = 0; i < std::min(count, kPoolsMeasured); ++i) {
-      uint64_t bytes = 0;
-      for (const Block& block : PoolBlocks(*epoch, first + (start + i) % count, track)) {
-        bytes = SaturatingAdd(bytes, block.size + BlockCache::kOverhead);
-      }
-      room->bytes = std::max(room->bytes, bytes);
+  std::vector<std::weak_ptr<PoolRoom>>& rooms = track_room.lanes[lane];
+  std::erase_if(rooms, [](const std::weak_ptr<PoolRoom>& room) { return room.expired(); });
+  for (const std::weak_ptr<PoolRoom>& held : rooms) {
+    std::shared_ptr<PoolRoom> room = held.lock();
+    if (room == nullptr) continue;
+    std::unique_lock room_lock(room->mutex);
+    const bool is_shared =
+        (team && team == room->team) || origin.epoch == (room->latest ? room->latest->first : room->first_epoch);
+    room_lock.unlock();
+    if (is_shared) return room;
+  }
+  auto room = std::make_shared<PoolRoom>();
+  room->purpose = SharedRoom::Purpose::kPool;
+  room->bytes = track_room.access == Access::kCached ? PoolBytes(track, lane, origin) : 0;
+  room->team = team;
+  room->first_epoch = origin.epoch;
+  rooms.push_back(room);
+  return room;
+}
+
+uint64_t SharedOrder::PoolBytes(const Track& track, uint64_t lane, Cursor origin) {
+  constexpr size_t kPoolsMeasured = 4;
+  const std::shared_ptr<const Epoch> epoch = GetEpoch(origin.epoch);
+  const EpochOrder& order = epoch->order;
+  const uint64_t lanes = spec_.settings.lanes;
+  const size_t first = order.PoolAt(lane);
+  const size_t count =
+      (lane + 1 < std::min(lanes, spec_.range.count) ? order.PoolAt(lane + 1) : order.pool_count()) - first;
+  const uint64_t position = origin.position / lanes * lanes + lane;
+  const size_t start = position < spec_.range.count ? order.PoolAt(position) - first : 0;
+  uint64_t largest = 0;
+  for (size_t i = 0; i < std::min(count, kPoolsMeasured); ++i) {
+    uint64_t bytes = 0;
+    for (const Block& block : PoolBlocks(*epoch, first + (start + i) % count, track)) {
+      bytes = SaturatingAdd(bytes, block.size + BlockCache::kOverhead);
     }
-    return room;
-  });
+    largest = std::max(largest, bytes);
+  }
+  return largest;
 }
 
 }  // namespace shardfeed::server

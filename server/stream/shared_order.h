@@ -34,10 +34,14 @@ struct Epoch {
 struct PoolRoom : SharedRoom {
   using PoolId = std::pair<uint64_t, size_t>;  // The epoch, and the pool's number in it.
 
+  std::optional<uint64_t> team;
+  uint64_t first_epoch = 0;
+
   std::mutex mutex;
-  std::optional<PoolId> reserved_pool;
-  std::unique_ptr<BlockCache::Claim> reserved_claim;
-  std::map<PoolId, std::weak_ptr<BlockCache::Claim>> claims;
+  std::map<PoolId, std::weak_ptr<char>> presence;  // Held by the streams that are in each pool.
+  std::optional<PoolId> latest;                    // Where the foremost of them is.
+  PoolId left_behind;                              // Nobody waits for streams before this pool.
+  std::map<std::pair<PoolId, BlockCache::Need>, std::weak_ptr<BlockCache::Claim>> claims;
 };
 
 // How an order reads a track. Its bytes are for decoding one band.
@@ -46,7 +50,7 @@ struct TrackRoom : SharedRoom {
   bool by_pools = false;            // Or else batch by batch.
 
   std::mutex mutex;
-  std::map<uint64_t, std::weak_ptr<PoolRoom>> lanes;
+  std::map<uint64_t, std::vector<std::weak_ptr<PoolRoom>>> lanes;
 };
 
 // What the streams of one order have in common, whatever their jobs, ranks and batch sizes. Thread-safe.
@@ -69,10 +73,15 @@ class SharedOrder {
 
   std::shared_ptr<TrackRoom> RoomOf(const Track& track);
 
-  // Its size is that of the largest of a few pools from `origin` on, since all are about equal.
-  std::shared_ptr<PoolRoom> RoomOf(const Track& track, TrackRoom& room, uint64_t lane, Cursor origin);
+  // A stream shares a room with those in the same epoch, and with those of its `team`, which stands for a job of
+  // several streams, wherever they are.
+  std::shared_ptr<PoolRoom> RoomOf(const Track& track, TrackRoom& room, uint64_t lane, Cursor origin,
+                                   std::optional<uint64_t> team);
 
  private:
+  // The largest of a few pools from `origin` on, since all are about equal.
+  uint64_t PoolBytes(const Track& track, uint64_t lane, Cursor origin);
+
   const std::shared_ptr<const ResolvedView> view_;
   const OrderSpec spec_;
   const Blocks blocks_;

@@ -49,6 +49,17 @@ void StreamRecord::NoteReport(Progress consumed, Clock::duration waited, Clock::
   reported_.notify_all();
 }
 
+bool StreamRecord::IsReporting(Clock::time_point now) const {
+  std::lock_guard lock(mutex_);
+  return client_reports_ && now - last_report_ <= kWindow;
+}
+
+bool StreamRecord::HasUnconsumed(uint64_t batches, Clock::time_point now) const {
+  if (!IsReporting(now)) return false;
+  std::lock_guard lock(mutex_);
+  return now_.done.batches < batches;
+}
+
 bool StreamRecord::WaitUntilConsumed(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   return reported_.wait_for(lock, timeout, [this] { return now_.done.batches == schedule_.batches(); });

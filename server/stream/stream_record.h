@@ -60,6 +60,12 @@ class StreamRecord {
   // What the trainer has taken, and for how long in all it has waited.
   void NoteReport(Progress consumed, Clock::duration waited, Clock::time_point now);
 
+  // Whether the client has reported in the last few seconds.
+  bool IsReporting(Clock::time_point now) const;
+
+  // Whether the trainer is known to be alive, and not to have taken all of the first `batches`.
+  bool HasUnconsumed(uint64_t batches, Clock::time_point now) const;
+
   // Whether the trainer has all the batches, as far as is known, after waiting at most `timeout` for that.
   bool WaitUntilConsumed(std::chrono::milliseconds timeout);
 

@@ -12,17 +12,20 @@ using ::testing::HasSubstr;
 
 TEST(ParseSize, TakesPowersOf1024HoweverWritten) {
   EXPECT_EQ(ParseSize("4096").value(), 4096U);
-  for (const char* text : {"1536M", "1.5G", "1.5 GiB", "1536mb", " 1572864k "})
+  for (const char* text : {"1536M", "1.5G", "1.5 GiB", "1536mb", " 1572864k "}) {
     EXPECT_EQ(ParseSize(text).value(), 1536U << 20) << text;
-  for (const char* text : {"", "G", "-1", "1.5", "1,5G", "1GG", "1e3", "1.2.3M", "99999999T"})
+  }
+  for (const char* text : {"", "G", "-1", "1.5", "1,5G", "1GG", "1e3", "1.2.3M", "99999999T"}) {
     EXPECT_FALSE(ParseSize(text).ok()) << text;
+  }
 }
 
 TEST(ParseCount, TakesDecimalDigitsOnly) {
   EXPECT_EQ(ParseCount("010").value(), 10U);
   EXPECT_EQ(ParseCount("18446744073709551615").value(), UINT64_MAX);
-  for (const char* text : {"", "-1", "+1", "0x10", "1 ", "18446744073709551616"})
+  for (const char* text : {"", "-1", "+1", "0x10", "1 ", "18446744073709551616"}) {
     EXPECT_FALSE(ParseCount(text).ok()) << text;
+  }
 }
 
 TEST(Text, FormatsNumbersForPeopleAndForFlags) {
@@ -41,10 +44,12 @@ TEST(Text, EscapesWhatATerminalOrProtobufWouldTripOver) {
 TEST(Text, FindsTheNearestName) { EXPECT_EQ(NearestName("Shufle", {"files", "shuffle_bytes", "shuffle"}), "shuffle"); }
 
 TEST(Address, IsAHostAndPortOrASocket) {
-  for (const char* text : {"localhost:1", "[::1]:65535", "unix:/tmp/s", "unix:relative"})
+  for (const char* text : {"localhost:1", "[::1]:65535", "unix:/tmp/s", "unix:relative"}) {
     EXPECT_EQ(GrpcTarget(ParseAddress(text).value()), text);
-  for (const char* text : {"", "host", ":1", "host:", "host:65536", "::1:5", "http://host:1", "unix:"})
+  }
+  for (const char* text : {"", "host", ":1", "host:", "host:65536", "::1:5", "http://host:1", "unix:"}) {
     EXPECT_FALSE(ParseAddress(text).ok()) << text;
+  }
 }
 
 TEST(BufferRecycler, ReusesABufferOnlyOnceItIsReleased) {

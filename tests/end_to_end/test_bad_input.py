@@ -152,8 +152,14 @@ def test_a_damaged_heap(lab):
     assert_names(lab.serve(path).refusal(), "a.h5", "'text'", "damaged")
 
 
-def test_a_file_that_hangs_libhdf5(lab):
-    """An object of size 0 in a global heap keeps the library walking on the spot, or else it finds the damage."""
+def test_a_huge_unwritten_array_of_strings(lab):
+    with h5py.File(lab.folder / "a.h5", "w") as file:
+        file.create_dataset("text", (2**29,), h5py.string_dtype(), chunks=(1024,))
+    assert_names(lab.refusal(lab.folder / "a.h5"), "a.h5", "'text'", "far more than the file can hold")
+
+
+def test_a_file_that_hangs_libhdf5_shows_progress_and_holds_up_no_other_dataset(lab, shards):
+    """An object of size 0 in a global heap keeps the library walking on the spot."""
     with h5py.File(lab.folder / "a.h5", "w") as file:
         file["x"] = [1]
         file.attrs["note"] = "text"
@@ -161,7 +167,11 @@ def test_a_file_that_hangs_libhdf5(lab):
     free_space = data.index(b"GCOL") + 16 + 16 + 8
     data[free_space : free_space + 16] = bytes(16)
     (lab.folder / "a.h5").write_bytes(data)
-    assert_names(lab.refusal(lab.folder / "a.h5"), "a.h5", "libhdf5 hangs")
+    daemon = lab.serve(shards, config="[dataset.slow]\nfiles = 'a.h5'")
+    assert daemon.pull()
+    assert "slow: being indexed, 0 of 1 file done" in daemon.command("datasets").stdout
+    assert_names(daemon.refusal("slow"), "a.h5", "libhdf5 hangs")
+    assert "dataset 'slow': indexed 0 of 1 file" in daemon.log
 
 
 def test_a_file_that_crashes_libhdf5(lab):

@@ -96,10 +96,51 @@ def test_inspect_describes_each_array_and_prints_a_configuration_that_works(lab)
     assert re.search(r"# +x y +float32 big-endian +\[100, 8\] +\[10, 4\] +shuffle, gzip, fletcher32\n", output)
     assert re.search(r"# +nested/label +uint8 +\[100\] +contiguous +none\n", output)
     assert re.search(r"# +pointer +reference .* refused: ", output)
+    assert "# It does not use 'classes' and 'pointer'.\n" in output
     assert list(tomllib.loads(output)["dataset"]) == ["mine"]
     batch = lab.serve(config=output).everything("mine")
     assert set(batch) == {"nested/label", "x y"}
     assert batch["nested/label"].tolist() == list(range(100))
+
+
+def zeros(attributes=None, **shapes):
+    return {path.replace("__", "/"): (np.zeros(shape, "int32"), attributes or {}) for path, shape in shapes.items()}
+
+
+SHAPES = {
+    "splits": (zeros(train__x=(60, 4), train__y=60, test__x=(40, 4), test__y=40), 60, {"x", "y"}),
+    "equal splits": (zeros(a__x=(50, 4), b__x=(50, 4)), 50, {"x"}),
+    "inputs and targets": (
+        zeros(inputs__a=(9, 2), inputs__b=9, targets__y=9),
+        9,
+        {"inputs/a", "inputs/b", "targets/y"},
+    ),
+    "classes": (zeros(**{f"class_{c}__img_{i}": (3, 3) for c in range(3) for i in range(20)}), 60, {"data"}),
+    "offsets": (
+        {**zeros(tokens=100, label=10), "offsets": (np.arange(0, 101, 10), {})},
+        10,
+        {"tokens", "tokens_lengths", "label"},
+    ),
+    "loom": (zeros(matrix=(30, 200), col_attrs__id=200, row_attrs__gene=30), 200, {"X", "col_attrs/id"}),
+    "AnnData with no X": (zeros(obs__id=10, var__id=(20, 9), layers__raw=(10, 20)), 10, {"obs/id", "layers/raw"}),
+    "MATLAB": (zeros({"MATLAB_class": "int32"}, X=(20, 500), y=(1, 500)), 500, {"X", "y"}),
+    "netCDF": ({**zeros(t=(12, 5, 12)), **zeros({"CLASS": "DIMENSION_SCALE"}, time=12, lon=12, lat=5)}, 12, {"t"}),
+    "an odd attribute": (
+        {f"img_{i}": (np.zeros(2), {"w": 1 if i == 9 else 1.5, "h": 2}) for i in range(70)},
+        70,
+        {"data", "h"},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_inspect_finds_the_samples(lab, kind):
+    arrays, samples, fields = SHAPES[kind]
+    with h5py.File(lab.folder / "a.h5", "w") as file:
+        for path, (values, attributes) in arrays.items():
+            file.create_dataset(path, data=values).attrs.update(attributes)
+    batch = lab.serve(config=lab.inspect(lab.folder / "a.h5")).everything()
+    assert (len(batch.ids), set(batch)) == (samples, fields)
 
 
 def test_inspect_warns_of_poor_mixing(lab):

@@ -280,6 +280,43 @@ def test_sparse_rows_are_checked_and_duplicates_add_up(lab):
     assert "CSC" in lab.refusal(matrix([0, 1, 1], "csc_matrix"), fields="X")
 
 
+@pytest.mark.parametrize("width", [2**27, 2**62])
+def test_a_slice_of_a_very_wide_sparse_matrix(lab, width):
+    with h5py.File(lab.folder / "a.h5", "w") as file:
+        file["X/data"], file["X/indices"], file["X/indptr"] = [1.0, 2, 3], [2, 4, width - 1], [0, 3]
+        file["X"].attrs["shape"] = [1, width]
+    daemon = lab.serve(lab.folder / "a.h5", fields="X", memory="8M")
+    assert daemon.everything(slice="X=:6:2")["X"].tolist() == [[0, 1, 2]]
+    assert daemon.everything(slice="X=[-1,2,2,3]")["X"].tolist() == [[3, 1, 1, 0]]
+    assert "--memory" in daemon.refusal()
+
+
+@pytest.mark.parametrize(
+    ("field", "names"),
+    [
+        ("obs/kind/codes", "obs/kind/categories"),
+        ("X", "var/_index"),
+        ("df/block0_values", "df/block0_items"),
+        ("enum", None),
+    ],
+)
+def test_files_must_agree_on_what_numbers_and_columns_stand_for(lab, field, names):
+    def write_with(path, labels):
+        if names is None:
+            return write(
+                path, enum=np.array([0, 1], h5py.enum_dtype({label: i for i, label in enumerate(labels)}, "i1"))
+            )
+        return write(path, **{field: [0, 1], names: np.array(labels, "S")})
+
+    write_with(lab.folder / "1.h5", ["B", "T"])
+    write_with(lab.folder / "2.h5", ["B", "T"])
+    attributes = lab.serve(lab.folder, fields=field).dataset()["schema"]["fields"][0]["attributes"]
+    assert attributes == [{"name": "labels", "shape": ["2"], "strings": ["B", "T"] if names else ["B=0", "T=1"]}]
+    write_with(lab.folder / "2.h5", ["T", "B"])
+    assert "mixed_labels" in lab.refusal(lab.folder, fields=field)
+    assert serve(lab, f"files = '.'\nfields.v = {{ path = '{field}', mixed_labels = true }}").pull()
+
+
 def test_inspect_recognises_objects(lab):
     with h5py.File(lab.folder / "coco.h5", "w") as file:
         for number in range(70):

@@ -95,6 +95,32 @@ def test_a_lost_source_is_named_with_a_cached_index_and_at_read_time(lab, data):
     assert "b.h5: not an HDF5 file" in lab.refusal(path)
 
 
+@pytest.mark.parametrize("part", [slice(None), slice(2, 8)], ids=["whole", "part"])
+def test_a_source_that_has_shrunk_is_refused(lab, data, part):
+    source = h5py.VirtualSource("a.h5", "x", (8,))
+    source = source if part.stop is None else source[part]
+    layout = h5py.VirtualLayout(source.shape, int)
+    layout[:] = source
+    with h5py.File(data / "main.h5", "w") as file:
+        file.create_virtual_dataset("v", layout)
+    write(data / "a.h5", x=np.arange(8))
+    assert lab.serve(data / "main.h5").everything()["v"].tolist() == list(range(8))[part]
+    write(data / "a.h5", x=np.arange(7), next=np.arange(100))
+    assert "its source 'x' in a.h5: it has shape [7]" in lab.refusal(data / "main.h5")
+
+
+def test_a_parent_folder_is_that_of_the_real_one(lab):
+    write(lab.folder / "real" / "raw" / "s.h5", x=np.ones((2, 3), int))
+    write(lab.folder / "project" / "raw" / "s.h5", x=np.zeros((2, 3), int))
+    (lab.folder / "real" / "v").mkdir()
+    (lab.folder / "project" / "v").symlink_to("../real/v")
+    with h5py.File(write_virtual(lab.folder / "real" / "v" / "a.h5", [("../raw/s.h5", "x", 2)]), "a") as file:
+        file["link"] = h5py.ExternalLink("../raw/s.h5", "x")
+    for field in ("v", "link"):
+        daemon = lab.serve(config=f"[dataset.default]\nfiles = 'project/v'\nfields = '{field}'\nallow_folders = '.'")
+        assert daemon.everything()[field][:2].tolist() == [[1, 1, 1]] * 2
+
+
 def test_external_storage(lab, data):
     values = np.arange(30, dtype=">i4").reshape(10, 3)
     (data / "one.bin").write_bytes(b"head" + values.tobytes()[:50])

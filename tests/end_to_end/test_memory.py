@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from harness import CLIENT, PATIENCE, valid_ids, words, write
+from harness import CLIENT, PATIENCE, valid_ids, wait_until, words, write
 
 MIB = 2**20
 
@@ -35,6 +35,43 @@ def test_streams_that_want_a_chunk_at_once_share_one_decoding(lab, tiles):
     clients = [lab.start(pull + words(rank=rank, seed=seed, job=seed)) for rank in range(4) for seed in (1, 2)]
     assert [client.wait(PATIENCE) for client in clients] == [0] * 8
     assert decodes_per_chunk(daemon) == 1
+
+
+@pytest.mark.parametrize(("memory", "ranks", "workers"), [("48M", 4, 1), ("76M", 4, 1), ("100M", 2, 3)])
+def test_ranks_in_step_decode_once_however_much_their_clients_buffer(lab, rng, memory, ranks, workers):
+    values = np.tile(rng.integers(0, 4, (16384, 64), dtype="uint8"), 256)  # 256 MiB, in eight pools.
+    daemon = lab.serve(
+        write(lab.folder / "a.h5", {"chunks": (8, 16384), "compression": "lzf"}, x=values), memory=memory
+    )
+    job = {"world_size": ranks, "num_workers": workers, "batch_size": 8, "shuffle_bytes": "32M"}
+    clients = [
+        daemon.start_pull(rank=rank, worker_id=worker, **job) for worker in range(workers) for rank in range(ranks)
+    ]
+    wait_until(
+        lambda: len(daemon.admin("GetStatus").get("jobs", [{}])[0].get("streams", [])) == len(clients),
+        "all have connected",
+    )
+    lines = 0
+    while step := [line for client in clients if (line := client.stdout.readline())]:
+        lines += len(step)
+    assert lines == 16384 // 8
+    assert decodes_per_chunk(daemon) <= 1.2
+
+
+def test_jobs_in_other_epochs_need_pools_of_their_own(lab, tiles):
+    daemon = lab.serve(tiles, memory="100M")
+    daemon.start_pull(epochs=1, batch_size=1).stdout.readline()
+    assert daemon.pull(steps=1)
+    assert "other streams have reserved" in daemon.refusal(epoch=1)
+
+
+def test_a_passer_by_does_not_cost_a_job_its_pool(lab, tiles):
+    daemon = lab.serve(tiles, memory="11M")
+    trainer = daemon.start_pull(shuffle_bytes="8M", batch_size=4)
+    assert all(trainer.stdout.readline() for _ in range(100))
+    assert daemon.pull(shuffle_bytes="8M", steps=1, batch_size=4)
+    trainer.communicate(timeout=PATIENCE)
+    assert decodes_per_chunk(daemon) <= 1.3
 
 
 @pytest.mark.unsanitized

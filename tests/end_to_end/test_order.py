@@ -121,6 +121,8 @@ def test_a_named_job_refuses_ranks_that_disagree(lab, shards):
 
 def test_unnamed_ranks_that_disagree_are_warned(lab, shards):
     daemon = lab.serve(shards)
+    for rank in range(2):  # A sound run before it must not hide the fault.
+        daemon.pull(rank=rank, world_size=2, seed=0)
     first = daemon.start_pull(rank=0, world_size=2, seed=0, epochs=10**6)
     first.stdout.readline()
     second_loader = daemon.command("pull", "default", rank=0, world_size=2, seed=7)

@@ -61,6 +61,7 @@ def test_a_client_gives_up_at_its_deadline_after_the_batches_that_it_has(lab, wi
     _, error = client.communicate(timeout=PATIENCE)
     assert client.returncode == 1
     assert f"lost the server at {daemon.address}" in error
+    assert "which is sf1-" in error
 
 
 def test_a_client_waits_for_a_daemon_that_starts_late_and_tries_each_address(lab, shards):

@@ -195,6 +195,34 @@ def test_each_file_is_unpacked_by_its_own_attributes(lab):
     assert_same(lab.serve(config=lab.inspect(lab.folder / "*.nc")).everything()["t2m"], expected)
 
 
+def test_unsigned_packing_and_attributes_that_are_no_numbers(lab):
+    def write_years(**attributes):
+        for year, scale in [(2016, 0.5), (2017, 2.0)]:
+            with h5py.File(lab.folder / f"{year}.nc", "w") as file:
+                file["v"] = np.array([10, -2, -1], "int8")
+                file["v"].attrs.update(scale_factor=scale, **attributes)
+        daemon = lab.serve(lab.folder)
+        assert "another scale_factor" in daemon.refusal()
+        return daemon
+
+    served = write_years(_Unsigned="true", _FillValue=np.int8(-1)).everything(unpack="v")["v"]
+    assert_same(served, [5, 127, np.nan, 20, 508, np.nan])
+    assert "missing_value is not a number" in write_years(missing_value="none").refusal(unpack="v")
+
+
+def test_single_items_of_variable_rows_and_an_explicit_padding_of_0(lab):
+    daemon = lab.serve(write(lab.folder / "a.h5", t=variable_rows([[5, 6], [8]], "int32")))
+    assert daemon.everything(slice="t=-1")["t"].tolist() == [6, 8]
+    assert daemon.everything(pad="value=0", padding_idx="t=1")["t"].tolist() == [[5, 6], [8, 0]]
+
+
+def test_a_slice_of_a_windows_rows_decodes_only_those(lab):
+    daemon = lab.serve(write(lab.folder / "a.h5", {"chunks": (2,), "compression": "gzip"}, x=np.arange(80)))
+    batches = daemon.pull(window="length=8,stride=8", slice="x=3", batch_size=1)
+    assert all(batch["x"].tolist() == [8 * batch.ids[0] + 3] for batch in batches)
+    assert daemon.dataset()["chunks_decoded"] == "10"
+
+
 def test_subsets(lab):
     for number in range(2):
         x = np.arange(500) + 500 * number

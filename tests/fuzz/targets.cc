@@ -62,8 +62,9 @@ void ReadFrom(const ArrayRef& array) {
   if (std::max(size, SaturatingProduct(encoding.chunk_shape, encoding.element_size)) > kLargestOutput) return;
   HelperPool no_helpers("", 0);
   std::vector<std::byte> row(size);
-  if (!ArrayReader(no_helpers).Read(array, projection, {projection.Rows(array.shape()) - 1, 1}, row.data()).ok())
+  if (!ArrayReader(no_helpers).Read(array, projection, {projection.Rows(array.shape()) - 1, 1}, row.data()).ok()) {
     return;
+  }
   for (const Member& member : encoding.members) {
     if (member.kind != ValueKind::kNumber) continue;
     const std::vector<uint64_t> offsets = ValueOffsets(member);

@@ -30,6 +30,7 @@ struct ClientOptions {
   std::chrono::milliseconds retry_timeout = std::chrono::seconds(60);
 
   // Each stream receives batches ahead of their use until it holds this many bytes, and always at least one batch.
+  // A quarter as much again may be in transit.
   uint64_t prefetch_bytes = 16 << 20;
 
   // Gets the daemon's warnings, on any thread. If it is not set they go to standard error.

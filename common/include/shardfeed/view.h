@@ -26,8 +26,8 @@ struct Window {
 
 // How samples of differing shape become one tensor. Their own sizes come in NAME_lengths.
 struct Padding {
-  bool flat = false;  // No padding: the samples end to end, and NAME_offsets in place of NAME_lengths.
-  double value = 0;
+  bool flat = false;            // No padding: the samples end to end, and NAME_offsets in place of NAME_lengths.
+  std::optional<double> value;  // By default the field's padding_idx, or else 0.
   bool left = false;
   uint64_t multiple = 1;             // Pad to a multiple of this,
   std::optional<uint64_t> length;    // or to this, and not to the batch's longest.

@@ -81,7 +81,7 @@ uint32_t ArrayIndexer::AddAttribute(hid_t attribute) {
   return Add(draft, status.ok() ? ReadAttribute(draft) : status);
 }
 
-uint32_t ArrayIndexer::AddProblem(std::string problem) {
+uint32_t ArrayIndexer::AddProblem(const std::string& problem) {
   Draft draft{-1, Id(), Id()};
   return Add(draft, DataLoss(problem));
 }
@@ -105,8 +105,9 @@ absl::Status ArrayIndexer::DescribeShapeAndType(Draft& draft) {
   draft.array.shape.assign(sizes.begin(), sizes.begin() + rank);
   if (H5Sget_simple_extent_type(draft.space.get()) == H5S_NULL) draft.array.shape = {0};
   draft.element = DescribeStored(draft.type.get(), index_.address_size);
-  if (draft.element.size == 0 || draft.element.size > kMaxChunkBytes)
+  if (draft.element.size == 0 || draft.element.size > kMaxChunkBytes) {
     return DataLoss(ExplainDamage("bad element size"));
+  }
   uint64_t bound = 2 * draft.element.size;  // Conversion may widen elements.
   for (const uint64_t size : draft.array.shape) bound = SaturatingMultiply(bound, std::max<uint64_t>(size, 1));
   if (bound <= kMaxArrayBytes) return absl::OkStatus();
@@ -140,8 +141,9 @@ absl::Status ArrayIndexer::LocateDataset(Draft& draft) {
     std::string bytes(SaturatingProduct(draft.array.shape, H5Tget_size(draft.type.get())), '\0');
     const bool servable = std::any_of(draft.element.members.begin(), draft.element.members.end(),
                                       [](const Member& member) { return member.kind != ValueKind::kUnserved; });
-    if (!servable) return absl::OkStatus();
-    if (H5Dread(draft.object, draft.type.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.data()) < 0) return Failed();
+    if (servable && H5Dread(draft.object, draft.type.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.data()) < 0) {
+      return Failed();
+    }
     draft.element = DescribeInMemory(draft.type.get());
     KeepInline(draft, bytes);
   }
@@ -253,21 +255,28 @@ absl::Status ArrayIndexer::LocateExternal(Draft& draft, hid_t properties) {
 absl::Status ArrayIndexer::LocateSources(Draft& draft, hid_t properties) {
   size_t mappings = 0;
   if (H5Pget_virtual_count(properties, &mappings) < 0) return Failed();
-  std::vector<std::pair<std::string, std::string>> sources;
+  draft.array.parts = {static_cast<uint32_t>(index_.outside.size()), static_cast<uint32_t>(mappings)};
   for (size_t i = 0; i < mappings; ++i) {
     driver_.NoteProgress();
-    if (IsUnlimited(Id(H5Pget_virtual_vspace(properties, i)).get())) {
+    const Id here(H5Pget_virtual_vspace(properties, i));
+    if (IsUnlimited(here.get())) {
+      draft.array.parts = {};
       return DataLoss("it is a virtual dataset that grows with its sources, so a missing one can't be told from the ",
                       "end; serve the source files themselves");
     }
-    sources.emplace_back(
+    Outside& source = index_.outside.emplace_back(Outside{
         Unescape(GetName([&](char* name, size_t size) { return H5Pget_virtual_filename(properties, i, name, size); })),
-        Unescape(GetName([&](char* name, size_t size) { return H5Pget_virtual_dsetname(properties, i, name, size); })));
+        Unescape(
+            GetName([&](char* name, size_t size) { return H5Pget_virtual_dsetname(properties, i, name, size); }))});
+    if (source.file == ".") source.file.clear();
+    const Id there(H5Pget_virtual_srcspace(properties, i));
+    Coordinates first{}, last{};
+    if (H5Sget_select_type(there.get()) == H5S_SEL_ALL) {
+      source.size = H5Sget_select_npoints(here.get());
+    } else if (H5Sget_select_bounds(there.get(), first.data(), last.data()) >= 0) {
+      for (int d = 0; d < H5Sget_simple_extent_ndims(there.get()); ++d) source.least_shape.push_back(last[d] + 1);
+    }
   }
-  std::sort(sources.begin(), sources.end());
-  sources.erase(std::unique(sources.begin(), sources.end()), sources.end());
-  draft.array.parts = {static_cast<uint32_t>(index_.outside.size()), static_cast<uint32_t>(sources.size())};
-  for (const auto& [file, path] : sources) index_.outside.push_back({file == "." ? "" : file, path});
   LeaveToHelper(draft, "virtual dataset");
   return absl::OkStatus();
 }

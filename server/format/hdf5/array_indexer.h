@@ -22,7 +22,7 @@ class ArrayIndexer {
   // Each returns the array's number.
   uint32_t AddDataset(hid_t dataset, uint64_t object_address);
   uint32_t AddAttribute(hid_t attribute);
-  uint32_t AddProblem(std::string problem);
+  uint32_t AddProblem(const std::string& problem);
 
  private:
   struct Draft;

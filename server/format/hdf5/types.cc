@@ -102,8 +102,7 @@ class Describer {
       case H5T_FLOAT:
         return DescribeFloat(type);
       case H5T_ENUM:
-        return IsBoolean(type) ? Single(type, ValueKind::kNumber, DType::kBool)
-                               : Describe(Id(H5Tget_super(type)).get());
+        return IsBoolean(type) ? Single(type, ValueKind::kNumber, DType::kBool) : DescribeEnumeration(type);
       case H5T_STRING:
         return DescribeString(type);
       case H5T_OPAQUE:
@@ -129,6 +128,20 @@ class Describer {
  private:
   ElementType InHeap(ElementType element) const {
     if (address_size_) element.size = element.members[0].size = 8 + *address_size_;
+    return element;
+  }
+
+  ElementType DescribeEnumeration(hid_t type) const {
+    const Id base(H5Tget_super(type));
+    ElementType element = Describe(base.get());
+    std::vector<std::string>& labels = element.members[0].labels;
+    for (int i = 0; i < H5Tget_nmembers(type) && H5Tget_size(type) <= sizeof(int64_t); ++i) {
+      int64_t value = 0;
+      H5Tget_member_value(type, i, &value);
+      H5Tconvert(base.get(), H5T_NATIVE_INT64, 1, &value, nullptr, H5P_DEFAULT);
+      labels.push_back(absl::StrCat(MemberName(type, i), "=", value));
+    }
+    std::sort(labels.begin(), labels.end());
     return element;
   }
 

@@ -19,8 +19,9 @@ TEST(StableHash, IsXxh64) { EXPECT_EQ(StableHash().AddText("").value(), 0xef46db
 TEST(NaturalLess, OrdersNumbersByValueAndAllElseByByte) {
   const std::vector<std::string> sorted = {"B", "a", "a02", "a2", "a2b", "a10", "a99999999999999999999999", "a_1", "é"};
   for (size_t i = 0; i < sorted.size(); ++i) {
-    for (size_t j = 0; j < sorted.size(); ++j)
+    for (size_t j = 0; j < sorted.size(); ++j) {
       EXPECT_EQ(NaturalLess(sorted[i], sorted[j]), i < j) << sorted[i] << " " << sorted[j];
+    }
   }
 }
 

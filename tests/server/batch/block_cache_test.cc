@@ -82,10 +82,11 @@ TEST_F(BlockCacheTest, TheLeastRecentlyUsedGoesFirst) {
 }
 
 TEST_F(BlockCacheTest, ClaimsAreLoadedAheadAndReservedOnesKeptLongest) {
-  const auto reserved = Want({1, 2}, Need::kReserved);
+  const auto reserved = Want({1, 2}, Need::kNow);
   const auto soon = Want({3, 4, 5}, Need::kSoon);
   ASSERT_TRUE(Eventually([&] { return Resident().size() == 4; }));
   EXPECT_THAT(Resident(), ElementsAre(1, 2, 3, 4));
+  EXPECT_EQ(cache_.unreserved_room(), budget_.total() - 2 * kCost);
   for (const uint64_t number : {6, 7, 8}) ASSERT_TRUE(Use(number).ok());
   EXPECT_EQ(loader_->loads, 7);
 
@@ -110,7 +111,7 @@ TEST_F(BlockCacheTest, ManyThreadsInLittleRoomGetTheRightBytes) {
     threads.emplace_back([this, seed] {
       std::mt19937 random(seed);
       for (int round = 0; round < 400; ++round) {
-        const auto claim = Want({random() % 10, random() % 10}, round % 5 == 0 ? Need::kReserved : Need::kSoon);
+        const auto claim = Want({random() % 10, random() % 10}, round % 5 == 0 ? Need::kNow : Need::kSoon);
         EXPECT_TRUE(Use(random() % 10).ok());
         EXPECT_LE(Resident().size(), 4U);
       }

@@ -22,8 +22,9 @@ TEST(FuzzTargets, AcceptTheirSeedsAndSurviveMutations) {
       ASSERT_TRUE(target.run(seed)) << target.name;
       for (int round = 0; round < 3000; ++round) {
         std::string input = seed;
-        for (uint32_t edits = 1 + random() % 3; edits > 0; --edits)
+        for (uint32_t edits = 1 + random() % 3; edits > 0; --edits) {
           input[random() % input.size()] = static_cast<char>(random() >> random() % 32);
+        }
         if (round % 8 == 0) input.resize(random() % input.size());
         refused += target.run(input) ? 0 : 1;
       }

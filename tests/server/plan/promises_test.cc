@@ -84,8 +84,9 @@ struct Job {
     std::multiset<Cursor> positions;
     for (uint64_t rank = 0; rank < sharding.world_size; ++rank) {
       for (const Step& step : Steps(origin, rank, epochs)) {
-        for (uint64_t i = 0; i < step.valid; ++i)
+        for (uint64_t i = 0; i < step.valid; ++i) {
           positions.insert({step.epoch, step.first_position + i * sharding.world_size});
+        }
       }
     }
     return positions;

@@ -10,8 +10,9 @@ using ::testing::HasSubstr;
 
 TEST(ListFiles, TakesFilesFoldersAndGlobs) {
   const TemporaryFolder folder;
-  for (const char* name : {"a10.h5", "a2.HDF5", "notes.txt", ".hidden.h5", "sub/deep/b.h5", "odd[1].h5"})
+  for (const char* name : {"a10.h5", "a2.HDF5", "notes.txt", ".hidden.h5", "sub/deep/b.h5", "odd[1].h5"}) {
     folder.Write(name, "");
+  }
   std::filesystem::create_directory_symlink(folder.path(), folder.path() / "sub" / "loop");
   const auto list = [&](const std::vector<std::string>& patterns) {
     std::vector<std::string> files = ListFiles(patterns, folder.path()).value();

@@ -58,8 +58,9 @@ class FeedTest : public ::testing::Test {
                                    {kRowsInChunk, kRowBytes},
                                    {{kShuffleFilter, {1}}}}},
                     .chunk_count = kRows / kRowsInChunk};
-    for (uint64_t i = 0; i < index.chunk_count; ++i)
+    for (uint64_t i = 0; i < index.chunk_count; ++i) {
       index.chunks.push_back({i, i * kRowsInChunk * kRowBytes, kRowsInChunk * kRowBytes});
+    }
     const auto source = OpenLocalFile(path, descriptors_).value();
     index.ends_checksum = EndsChecksum(*source).value();
     EXPECT_TRUE(WriteCacheFile(store_.CachePath(path, "index"), IndexStore::CacheKey(*source), ToWire(index)).ok());
