@@ -106,7 +106,9 @@ def compare(args: argparse.Namespace, name: str) -> tuple[str, list[str]]:
 
 def report_indexing(args: argparse.Namespace) -> list[str]:
     """Prints a table, and returns the targets that it misses."""
-    few, many = (indexing.measure(args.programs, args.folder, int(count * args.scale)) for count in (1e5, 1e6))
+    counts = [int(count * args.scale) for count in (1e5, 1e6)]
+    rounds = [[indexing.measure(args.programs, args.folder, count) for count in counts] for _ in range(args.rounds)]
+    few, many = (sorted(runs, key=lambda run: run.seconds)[len(runs) // 2] for runs in zip(*rounds, strict=True))
     print("\n| Objects | First start, s | With a cached index, s | Daemon's peak, MiB | Helper's peak, MiB |")
     print("|---" * 5 + "|")
     for run in (few, many):

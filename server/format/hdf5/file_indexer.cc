@@ -17,6 +17,20 @@ struct Link {
   uint64_t address_or_size;
 };
 
+// No object is visited twice, and each takes many times the room that the cache counts it at. So the cache is kept
+// small, and grows only at a stroke, to take in the names of a large group while that is listed.
+void ShrinkMetadataCache(hid_t file) {
+  H5AC_cache_config_t config{};
+  config.version = H5AC__CURR_CACHE_CONFIG_VERSION;
+  if (H5Fget_mdc_config(file, &config) < 0) return;
+  config.set_initial_size = true;
+  config.initial_size = config.min_size = 128 << 10;
+  config.max_size = 128 << 20;
+  config.incr_mode = H5C_incr__off;
+  config.decr_mode = H5C_decr__off;
+  H5Fset_mdc_config(file, &config);
+}
+
 // Objects are opened by address, which is quicker than by name and visits each once, however it is linked.
 class FileIndexer {
  public:
@@ -50,6 +64,7 @@ class FileIndexer {
     if (!group.valid() || H5Literate(group.get(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &links) < 0) {
       return DataLoss(ExplainFailure());
     }
+    if (links.size() > 1000) ShrinkMetadataCache(file_);
     std::sort(links.begin(), links.end(),
               [](const Link& a, const Link& b) { return a.address_or_size < b.address_or_size; });
     std::vector<Entry> children;
@@ -133,22 +148,9 @@ class FileIndexer {
   std::unordered_map<uint64_t, Target> seen_;
 };
 
-// Left to itself the cache grows as objects are visited, though none is visited twice, and each takes many times the
-// size that it is counted at.
-void FixMetadataCacheSize(hid_t file) {
-  H5AC_cache_config_t config{};
-  config.version = H5AC__CURR_CACHE_CONFIG_VERSION;
-  if (H5Fget_mdc_config(file, &config) < 0) return;
-  config.set_initial_size = true;
-  config.initial_size = config.min_size = 1 << 20;
-  config.incr_mode = H5C_incr__off;
-  config.decr_mode = H5C_decr__off;
-  H5Fset_mdc_config(file, &config);
-}
-
 absl::StatusOr<FileIndex> OpenAndIndex(Driver& driver, const std::string& name, uint64_t file_size) {
   SF_ASSIGN_OR_RETURN(const Id file, driver.OpenFile(name));
-  FixMetadataCacheSize(file.get());
+  ShrinkMetadataCache(file.get());
   const Id properties(H5Fget_create_plist(file.get()));
   hsize_t user_block = 0;
   size_t address_size = 0;
