@@ -2,42 +2,27 @@
 
 #include <fnmatch.h>
 
-#include <algorithm>
 #include <string>
 
 #include "absl/strings/ascii.h"
 
 namespace shardfeed::server {
-namespace {
 
-// Removes the digits that start `text`, and returns them without leading zeros.
-absl::string_view TakeNumber(absl::string_view& text) {
-  size_t end = 0;
-  while (end < text.size() && absl::ascii_isdigit(text[end])) ++end;
-  absl::string_view number = text.substr(0, end);
-  text.remove_prefix(end);
-  number.remove_prefix(std::min(number.find_first_not_of('0'), number.size()));
-  return number;
-}
-
-}  // namespace
-
-bool NaturalLess(absl::string_view a, absl::string_view b) {
-  absl::string_view left = a;
-  absl::string_view right = b;
-  while (!left.empty() && !right.empty()) {
-    if (absl::ascii_isdigit(left[0]) && absl::ascii_isdigit(right[0])) {
-      const absl::string_view x = TakeNumber(left);
-      const absl::string_view y = TakeNumber(right);
-      if (x != y) return x.size() != y.size() ? x.size() < y.size() : x < y;
-    } else if (left[0] != right[0]) {
-      return static_cast<unsigned char>(left[0]) < static_cast<unsigned char>(right[0]);
-    } else {
-      left.remove_prefix(1);
-      right.remove_prefix(1);
+std::string NaturalKey(absl::string_view name) {
+  std::string key;
+  for (size_t at = 0; at < name.size();) {
+    if (!absl::ascii_isdigit(name[at])) {
+      key += name[at++];
+      continue;
     }
+    // Any digit, so that it keeps its place among other bytes; then the number's length, and then its digits.
+    while (at < name.size() && name[at] == '0') ++at;
+    const size_t first = at;
+    while (at < name.size() && absl::ascii_isdigit(name[at])) ++at;
+    key.append(1, '0').append((at - first) / 255, '\xFF').append(1, static_cast<char>((at - first) % 255));
+    key.append(name.data() + first, at - first);
   }
-  return left.empty() && right.empty() ? a < b : left.empty();
+  return key;
 }
 
 bool HasWildcard(absl::string_view pattern) { return pattern.find_first_of("*?[") != absl::string_view::npos; }

@@ -53,15 +53,16 @@ class DatasetBuilder {
       SF_ASSIGN_OR_RETURN(listing, ListFiles(patterns, config_.folder));
       paths.insert(paths.end(), listing.begin(), listing.end());
     }
-    std::sort(paths.begin(), paths.end(), NaturalLess);
+    SortNaturally(paths);
     paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
     dataset_->common_folder_ = CommonFolder(paths);
     dataset_->file_count_ = paths.size();
     SF_ASSIGN_OR_RETURN(data_files_, set_.AddAll(paths, threads, progress));
     for (const auto& [patterns, listing] : listings) {
+      size_t at = 0;  // Both lists are in natural order.
       for (const std::string& path : listing) {
-        files_[patterns].push_back(
-            data_files_[std::lower_bound(paths.begin(), paths.end(), path, NaturalLess) - paths.begin()]);
+        while (paths[at] != path) ++at;
+        files_[patterns].push_back(data_files_[at]);
       }
     }
     for (const std::string& folder : config_.allow_folders) set_.AllowFolder(config_.folder / folder);

@@ -21,8 +21,7 @@ std::vector<const Entry*> NaturalChildren(Node group, absl::string_view pattern)
   for (const Entry& child : group.children()) {
     if (pattern.empty() || child.name == pattern || MatchesWildcard(pattern, child.name)) children.push_back(&child);
   }
-  std::sort(children.begin(), children.end(),
-            [](const Entry* a, const Entry* b) { return NaturalLess(a->name, b->name); });
+  SortNaturally(children, &Entry::name);
   return children;
 }
 

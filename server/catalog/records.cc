@@ -74,7 +74,7 @@ std::vector<std::string> RecordFields(std::span<const IndexedFile* const> files)
     }
   }
   std::vector<std::string> fields(seen.begin(), seen.end());
-  std::sort(fields.begin(), fields.end(), NaturalLess);
+  SortNaturally(fields);
   return fields;
 }
 

@@ -101,7 +101,7 @@ absl::StatusOr<std::vector<std::string>> ListFiles(const std::vector<std::string
     return NotFound(shown, ": no file in this folder ends in ", absl::StrJoin(kExtensions, ", "),
                     "; name the files with a glob, such as '**/*.h5' for those in subfolders");
   }
-  std::sort(files.begin(), files.end(), NaturalLess);
+  SortNaturally(files);
   files.erase(std::unique(files.begin(), files.end()), files.end());
   return files;
 }

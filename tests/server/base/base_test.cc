@@ -16,13 +16,13 @@ namespace {
 
 TEST(StableHash, IsXxh64) { EXPECT_EQ(StableHash().AddText("").value(), 0xef46db3751d8e999); }
 
-TEST(NaturalLess, OrdersNumbersByValueAndAllElseByByte) {
-  const std::vector<std::string> sorted = {"B", "a", "a02", "a2", "a2b", "a10", "a99999999999999999999999", "a_1", "é"};
-  for (size_t i = 0; i < sorted.size(); ++i) {
-    for (size_t j = 0; j < sorted.size(); ++j) {
-      EXPECT_EQ(NaturalLess(sorted[i], sorted[j]), i < j) << sorted[i] << " " << sorted[j];
-    }
-  }
+TEST(SortNaturally, OrdersNumbersByValueAndAllElseByByte) {
+  const std::vector<std::string> sorted = {
+      "B",   "a", "a-", "a0", "a02", "a2", "a2b", "a10", "a" + std::string(254, '9'), "a" + std::string(300, '1'),
+      "a_1", "é"};
+  std::vector<std::string> names(sorted.rbegin(), sorted.rend());
+  SortNaturally(names);
+  EXPECT_EQ(names, sorted);
 }
 
 TEST(CacheFile, IsReadOnlyWholeAndUnderItsKey) {
