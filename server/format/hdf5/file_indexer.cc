@@ -65,15 +65,25 @@ class FileIndexer {
       return DataLoss(ExplainFailure());
     }
     if (links.size() > 1000) ShrinkMetadataCache(file_);
-    std::sort(links.begin(), links.end(),
-              [](const Link& a, const Link& b) { return a.address_or_size < b.address_or_size; });
-    std::vector<Entry> children;
-    for (Link& link : links) {
-      driver_.NoteProgress();
-      const std::optional<Target> target =
-          link.type == H5L_TYPE_HARD ? AddObject(link.address_or_size) : AddLink(group.get(), link);
-      if (target) children.push_back({std::move(link.name), target->kind, target->number});
+    // Objects are visited in the file's order, while the names stay as listed, which is usually sorted already.
+    std::vector<std::pair<uint64_t, size_t>> visits;
+    visits.reserve(links.size());
+    for (const Link& link : links) {
+      visits.emplace_back(link.type == H5L_TYPE_HARD ? link.address_or_size : HADDR_UNDEF, visits.size());
     }
+    std::stable_sort(visits.begin(), visits.end());
+    if (index_.arrays.empty()) index_.arrays.reserve(links.size());
+    std::vector<std::optional<Target>> targets(links.size());
+    for (const auto& [address, place] : visits) {
+      driver_.NoteProgress();
+      targets[place] = links[place].type == H5L_TYPE_HARD ? AddObject(address) : AddLink(group.get(), links[place]);
+    }
+    std::vector<Entry> children;
+    children.reserve(links.size());
+    for (size_t i = 0; i < links.size(); ++i) {
+      if (targets[i]) children.push_back({std::move(links[i].name), targets[i]->kind, targets[i]->number});
+    }
+    links = std::vector<Link>();
     index_.groups[number].children = AddEntries(std::move(children));
     return absl::OkStatus();
   }
@@ -134,9 +144,11 @@ class FileIndexer {
   }
 
   Slice AddEntries(std::vector<Entry> entries) {
-    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.name < b.name; });
+    const auto by_name = [](const Entry& a, const Entry& b) { return a.name < b.name; };
+    if (!std::is_sorted(entries.begin(), entries.end(), by_name)) std::sort(entries.begin(), entries.end(), by_name);
     const Slice slice{static_cast<uint32_t>(index_.entries.size()), static_cast<uint32_t>(entries.size())};
-    std::move(entries.begin(), entries.end(), std::back_inserter(index_.entries));
+    index_.entries.insert(index_.entries.end(), std::make_move_iterator(entries.begin()),
+                          std::make_move_iterator(entries.end()));
     return slice;
   }
 
