@@ -68,7 +68,8 @@ void AddNames(std::vector<std::string> names, Field& field, uint64_t& room) {
   for (const std::string& name : names) size += name.size() + 4;
   if (names.empty() || size > room) return;
   room -= size;
-  field.attributes.push_back({.name = "labels", .shape = {names.size()}, .strings = std::move(names)});
+  const uint64_t count = names.size();
+  field.attributes.push_back({.name = "labels", .shape = {count}, .strings = std::move(names)});
 }
 
 }  // namespace

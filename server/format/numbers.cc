@@ -100,8 +100,9 @@ To Convert(From value, bool& fits) {
     return half;
   } else if constexpr (std::is_floating_point_v<To>) {
     const To result = static_cast<To>(value);
-    if constexpr (std::is_floating_point_v<From> && sizeof(From) > sizeof(To))
+    if constexpr (std::is_floating_point_v<From> && sizeof(From) > sizeof(To)) {
       fits &= std::isinf(result) == std::isinf(value);
+    }
     return result;
   } else if constexpr (std::is_floating_point_v<From>) {
     constexpr double kPastLargest = 2.0 * static_cast<double>(To{1} << (std::numeric_limits<To>::digits - 1));
