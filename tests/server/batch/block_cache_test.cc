@@ -83,10 +83,12 @@ TEST_F(BlockCacheTest, TheLeastRecentlyUsedGoesFirst) {
 
 TEST_F(BlockCacheTest, ClaimsAreLoadedAheadAndReservedOnesKeptLongest) {
   const auto reserved = Want({1, 2}, Need::kNow);
-  const auto soon = Want({3, 4, 5}, Need::kSoon);
+  const auto soon = Want({3, 4}, Need::kSoon);
+  auto without_room = Want({5}, Need::kSoon);
   ASSERT_TRUE(Eventually([&] { return Resident().size() == 4; }));
   EXPECT_THAT(Resident(), ElementsAre(1, 2, 3, 4));
   EXPECT_EQ(cache_.unreserved_room(), budget_.total() - 2 * kCost);
+  without_room.reset();  // Or it might be loaded in place of one of the next.
   for (const uint64_t number : {6, 7, 8}) ASSERT_TRUE(Use(number).ok());
   EXPECT_EQ(loader_->loads, 7);
 
