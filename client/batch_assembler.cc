@@ -5,21 +5,13 @@
 #include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
-#include <algorithm>
-
-#include "common/arithmetic.h"
 #include "common/status.h"
-#include "proto/convert.h"
 
 namespace shardfeed {
 namespace {
 
 namespace io = google::protobuf::io;
 using google::protobuf::internal::WireFormatLite;
-
-absl::Status Malformed() {
-  return absl::InternalError("the server sent a malformed batch; check that it is a shardfeed daemon");
-}
 
 struct DataField {
   int offset = 0;
@@ -54,64 +46,37 @@ bool CopyData(grpc::ByteBuffer& frame, DataField data, std::byte* out) {
   return in.Skip(data.offset) && in.ReadRaw(out, data.size);
 }
 
-absl::StatusOr<Tensor> MakeTensor(const v1::TensorHeader& header, const std::shared_ptr<Buffer>& bytes, uint64_t size) {
-  const std::optional<DType> dtype = DTypeFromName(header.dtype());
-  if (!dtype) {
-    return Unimplemented("the field '", header.name(), "' has a type that this client does not know; upgrade it");
-  }
-  if (SaturatingAdd(header.offset_bytes(), header.size_bytes()) > size ||
-      header.offset_bytes() % Buffer::kAlignment != 0) {
-    return Malformed();
-  }
-  std::vector<uint64_t> shape(header.shape().begin(), header.shape().end());
-  const std::byte* const start = bytes->data() + header.offset_bytes();
-  const bool has_ends = DTypeSize(*dtype) == 0;
-  const uint64_t fixed = SaturatingProduct(shape, has_ends ? sizeof(uint64_t) : DTypeSize(*dtype));
-  if (has_ends ? fixed > header.size_bytes() : fixed != header.size_bytes()) return Malformed();
-  if (!has_ends) return Tensor(*dtype, std::move(shape), {bytes, start}, fixed);
-
-  const std::span ends(reinterpret_cast<const uint64_t*>(start), fixed / sizeof(uint64_t));
-  const uint64_t text_size = header.size_bytes() - fixed;
-  if (!std::is_sorted(ends.begin(), ends.end()) || (ends.empty() ? 0 : ends.back()) != text_size) return Malformed();
-  return Tensor(*dtype, std::move(shape), {bytes, start + fixed}, text_size, ends);
-}
-
 }  // namespace
 
-absl::StatusOr<std::optional<Batch>> BatchAssembler::Add(grpc::ByteBuffer& frame) {
-  constexpr uint64_t kLargestBatch = uint64_t{1} << 40;
+absl::StatusOr<std::optional<RawBatch>> BatchAssembler::Add(grpc::ByteBuffer& frame) {
   const std::optional<DataField> data = ParseAroundData(frame, message_);
   if (!data) return Malformed();
-  if (message_.has_header()) {
-    if (bytes_ != nullptr || message_.header().size_bytes() > kLargestBatch) return Malformed();
-    header_.Swap(message_.mutable_header());
-    bytes_ = recycler_.Take(std::max<uint64_t>(1, header_.size_bytes()));
-    ids_.clear();
-    filled_ = 0;
+  if (message_.has_header()) SF_RETURN_IF_ERROR(Begin());
+  if (!batch_) {
+    if (data->size > 0 || !message_.ids().empty()) return Malformed();
+    return std::nullopt;
   }
-  if (bytes_ == nullptr) {
-    return data->size == 0 && message_.ids().empty() ? absl::StatusOr<std::optional<Batch>>(std::nullopt) : Malformed();
-  }
-  ids_.insert(ids_.end(), message_.ids().begin(), message_.ids().end());
-  if (ids_.size() > header_.samples() || filled_ + data->size > header_.size_bytes() ||
-      !CopyData(frame, *data, bytes_->data() + filled_)) {
+  const v1::BatchHeader& header = batch_->header;
+  std::vector<uint64_t>& ids = batch_->ids;
+  ids.insert(ids.end(), message_.ids().begin(), message_.ids().end());
+  if (ids.size() > header.samples() || filled_ + data->size > header.size_bytes() ||
+      (data->size > 0 && !CopyData(frame, *data, batch_->payload.bytes.get() + filled_))) {
     return Malformed();
   }
   filled_ += data->size;
-  if (ids_.size() < header_.samples() || filled_ < header_.size_bytes()) return std::nullopt;
-  return Complete();
+  if (ids.size() < header.samples() || filled_ < header.size_bytes()) return std::nullopt;
+  SF_RETURN_IF_ERROR(CheckBatch(*batch_));
+  return std::exchange(batch_, std::nullopt);
 }
 
-absl::StatusOr<Batch> BatchAssembler::Complete() {
-  const std::shared_ptr<Buffer> bytes = std::move(bytes_);
-  Batch batch{header_.epoch(), header_.step(),  header_.steps_in_epoch(),
-              std::move(ids_), header_.valid(), header_.state()};
-  if (batch.valid > batch.ids.size()) return Malformed();
-  for (const v1::TensorHeader& header : header_.tensors()) {
-    SF_ASSIGN_OR_RETURN(Tensor tensor, MakeTensor(header, bytes, filled_));
-    batch.fields.push_back({header.name(), std::move(tensor)});
-  }
-  return batch;
+absl::Status BatchAssembler::Begin() {
+  constexpr uint64_t kLargestBatch = uint64_t{1} << 40;
+  v1::BatchHeader& header = *message_.mutable_header();
+  if (batch_ || header.size_bytes() > kLargestBatch || (header.has_slot() && borrower_ == nullptr)) return Malformed();
+  SF_ASSIGN_OR_RETURN(Payload payload, header.has_slot() ? borrower_->Borrow(header) : allocate_(header.size_bytes()));
+  filled_ = header.has_slot() ? header.size_bytes() : 0;
+  batch_ = {std::move(header), {}, std::move(payload)};
+  return absl::OkStatus();
 }
 
 }  // namespace shardfeed

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "common/buffer_recycler.h"
-#include "shardfeed/batch.h"
+#include "client/raw_batch.h"
+#include "client/slot_borrower.h"
 #include "shardfeed/v1/feed.pb.h"
 
 namespace shardfeed {
@@ -17,26 +17,22 @@ namespace shardfeed {
 // Joins one call's frames into batches, and checks that they hold together. One thread at a time.
 class BatchAssembler {
  public:
-  // `recycler` outlives it.
-  explicit BatchAssembler(BufferRecycler& recycler) : recycler_(recycler) {}
+  // Both outlive it. `borrower` is null if the call shares no memory.
+  BatchAssembler(const Allocator& allocate, SlotBorrower* borrower) : allocate_(allocate), borrower_(borrower) {}
 
   // Returns the batch that the frame completes, if any.
-  absl::StatusOr<std::optional<Batch>> Add(grpc::ByteBuffer& frame);
+  absl::StatusOr<std::optional<RawBatch>> Add(grpc::ByteBuffer& frame);
 
   // The last frame, without its data.
   const v1::Frame& message() const { return message_; }
 
-  // The last batch's size.
-  uint64_t batch_bytes() const { return header_.size_bytes(); }
-
  private:
-  absl::StatusOr<Batch> Complete();
+  absl::Status Begin();
 
-  BufferRecycler& recycler_;
+  const Allocator& allocate_;
+  SlotBorrower* const borrower_;
   v1::Frame message_;
-  v1::BatchHeader header_;
-  std::vector<uint64_t> ids_;
-  std::shared_ptr<Buffer> bytes_;  // Null between batches.
+  std::optional<RawBatch> batch_;  // Empty between batches.
   uint64_t filled_ = 0;
 };
 

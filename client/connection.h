@@ -53,6 +53,9 @@ class Attempts {
   // A new channel to the next server, after waiting a little for it to connect. Null if it neither connects nor fails.
   std::shared_ptr<grpc::Channel> Connect(absl::FunctionRef<bool()> cancelled);
 
+  // The server that Connect last tried.
+  const std::string& target() const { return connection_.targets()[target_]; }
+
   // From now on the longer timeout holds.
   void NoteConnected();
 

@@ -1,5 +1,7 @@
 #include "client/receiver.h"
 
+#include <cstring>
+
 #include "client/batch_assembler.h"
 #include "common/status.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
@@ -14,20 +16,24 @@ constexpr uint64_t kBatchOverhead = 1024;
 
 absl::Status Cancelled() { return absl::CancelledError("the stream was cancelled"); }
 
+v1::StreamRequest WithTicket(v1::StreamRequest request, const SlotBorrower* borrower) {
+  if (borrower != nullptr) request.set_shared_memory_ticket(borrower->ticket());
+  return request;
+}
+
 }  // namespace
 
 // One call of Feed.Stream, from the first batch that has not been received.
-class Stream::Receiver::Attempt {
+class Receiver::Attempt {
  public:
   Attempt(Receiver& receiver, Attempts& attempts, const std::shared_ptr<grpc::Channel>& channel)
       : receiver_(receiver),
         attempts_(attempts),
-        stub_(channel),
-        call_(channel, "Stream", receiver.request_),
-        assembler_(receiver.recycler_),
-        before_(receiver.received_) {
+        channel_(channel),
+        borrower_(receiver.shares_memory_ ? SlotBorrower::Connect(channel, attempts.target()) : nullptr),
+        call_(channel, "Stream", WithTicket(receiver.request_, borrower_.get())),
+        assembler_(receiver.allocate_, borrower_.get()) {
     std::lock_guard lock(receiver_.mutex_);
-    before_.waited = receiver_.ConsumedNow().waited;
     receiver_.call_ = &call_;
     if (receiver_.cancelled_) call_.Cancel();
   }
@@ -35,12 +41,16 @@ class Stream::Receiver::Attempt {
   ~Attempt() {
     std::lock_guard lock(receiver_.mutex_);
     receiver_.call_ = nullptr;
+    receiver_.accepted_.reset();
   }
 
   Outcome Run() {
     while (true) {
       const bool reads = WaitForWork();
-      if (is_last_report_ || Clock::now() >= next_report_) Report();
+      if (is_last_report_ || Clock::now() >= next_report_) {
+        receiver_.Report();
+        next_report_ = Clock::now() + kReportInterval;
+      }
       if (is_last_report_ || receiver_.IsCancelled()) return {is_last_report_ ? absl::OkStatus() : Cancelled(), true};
       if (!reads) continue;
       // With every batch received only warnings can come, and the trainer's progress matters more.
@@ -48,45 +58,22 @@ class Stream::Receiver::Attempt {
       const FrameCall::Result result = call_.Read(std::chrono::system_clock::now() + patience);
       if (result == FrameCall::Result::kEnded) return Ended();
       if (result == FrameCall::Result::kTimedOut) continue;
-      if (absl::Status status = TakeFrame(); !status.ok()) return {std::move(status), true};
+      if (absl::Status status = TakeFrame(); !status.ok()) return {std::move(status), !has_failed_to_map_};
     }
   }
 
  private:
-  bool has_all() const { return stream_id_ && receiver_.request_.max_batches() == 0; }
+  bool has_all() const { return has_started_ && receiver_.request_.max_batches() == 0; }
 
   // Returns whether to read.
   bool WaitForWork() {
     Receiver& r = receiver_;
     std::unique_lock lock(r.mutex_);
-    const auto has_room = [&] {
-      return !has_all() && (r.queue_.empty() || r.queued_bytes_ < r.connection_->options().prefetch_bytes);
-    };
-    const auto is_done = [&] { return has_all() && r.queue_.empty(); };
+    const auto has_room = [&] { return !has_all() && r.HasRoom(); };
+    const auto is_done = [&] { return has_all() && r.consumption_.unconsumed_batches() == 0; };
     r.for_thread_.wait_until(lock, next_report_, [&] { return r.cancelled_ || has_room() || is_done(); });
     is_last_report_ = is_done();
     return has_room() || has_all();
-  }
-
-  // Counts from where this call began. A report that is lost costs only the status some accuracy.
-  void Report() {
-    next_report_ = Clock::now() + kReportInterval;
-    if (!stream_id_) return;
-    std::unique_lock lock(receiver_.mutex_);
-    const Consumed now = receiver_.ConsumedNow();
-    lock.unlock();
-    v1::ReportRequest request;
-    request.set_stream_id(*stream_id_);
-    request.set_batches(now.batches - std::min(now.batches, before_.batches));
-    request.set_samples(now.samples - std::min(now.samples, before_.samples));
-    request.set_size_bytes(now.bytes - std::min(now.bytes, before_.bytes));
-    request.set_waited_microseconds(
-        std::chrono::duration_cast<std::chrono::microseconds>(now.waited - before_.waited).count());
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
-    v1::ReportResponse response;
-    stub_.Report(&context, request, &response);
-    next_report_ = Clock::now() + kReportInterval;
   }
 
   Outcome Ended() {
@@ -99,26 +86,23 @@ class Stream::Receiver::Attempt {
   }
 
   absl::Status TakeFrame() {
-    SF_ASSIGN_OR_RETURN(std::optional<Batch> batch, assembler_.Add(call_.frame()));
+    SF_ASSIGN_OR_RETURN(std::optional<RawBatch> batch, assembler_.Add(call_.frame()));
     const v1::Frame& message = assembler_.message();
     if (!message.warning().empty()) receiver_.connection_->Warn(message.warning());
     if (message.has_start()) return TakeStart(message.start());
     if (!batch) return absl::OkStatus();
     v1::StreamRequest& request = receiver_.request_;
-    if (!stream_id_ || has_all()) {
+    if (!has_started_ || has_all()) {
       return absl::InternalError("the server sent a batch too many; check that it is a shardfeed daemon");
     }
-    request.set_state(batch->state);
+    request.set_state(batch->header.state());
     request.set_skip_steps(request.num_workers() - 1);
     request.set_max_batches(request.max_batches() - 1);
     attempts_.NoteProgress();
 
-    Consumed& received = receiver_.received_;
-    const uint64_t bytes = assembler_.batch_bytes();
-    received = {received.batches + 1, received.samples + batch->ids.size(), received.bytes + bytes};
     std::unique_lock lock(receiver_.mutex_);
-    receiver_.queued_bytes_ += bytes + kBatchOverhead;
-    receiver_.queue_.push_back({*std::move(batch), bytes});
+    receiver_.consumption_.NoteArrival(batch->ids.size(), batch->header.size_bytes());
+    receiver_.queue_.push_back(*std::move(batch));
     lock.unlock();
     receiver_.for_trainer_.notify_one();
     return absl::OkStatus();
@@ -127,14 +111,21 @@ class Stream::Receiver::Attempt {
   // From here on the request carries a state, so a daemon with other data refuses it.
   absl::Status TakeStart(const v1::StreamStart& start) {
     v1::StreamRequest& request = receiver_.request_;
-    stream_id_ = start.stream_id();
     attempts_.NoteConnected();
+    if (start.slots() > 0 && borrower_ != nullptr) {
+      absl::Status mapped = borrower_->Map(start);
+      has_failed_to_map_ = !mapped.ok();
+      receiver_.shares_memory_ = mapped.ok();  // Or the next attempt goes by gRPC.
+      if (!mapped.ok()) return mapped;
+    }
+    has_started_ = true;
     std::lock_guard lock(receiver_.mutex_);
     if (receiver_.start_ && start.batches() != request.max_batches()) {
       return absl::InternalError(
           "after reconnecting, the server offers another number of batches; run one version on all daemons");
     }
     if (!receiver_.start_) receiver_.start_ = start;
+    receiver_.accepted_ = {channel_, start.stream_id(), receiver_.consumption_.Arrived()};
     request.set_state(start.state());
     request.clear_epoch();
     request.set_max_batches(start.batches());
@@ -144,37 +135,41 @@ class Stream::Receiver::Attempt {
 
   Receiver& receiver_;
   Attempts& attempts_;
-  v1::Feed::Stub stub_;
+  const std::shared_ptr<grpc::Channel> channel_;
+  const std::shared_ptr<SlotBorrower> borrower_;
   FrameCall call_;
   BatchAssembler assembler_;
-  Consumed before_;
-  std::optional<uint64_t> stream_id_;
   Clock::time_point next_report_ = Clock::now() + kReportInterval;
+  bool has_started_ = false;
+  bool has_failed_to_map_ = false;
   bool is_last_report_ = false;
 };
 
-Stream::Receiver::Receiver(std::shared_ptr<const Connection> connection, v1::StreamRequest request)
+Receiver::Receiver(std::shared_ptr<const Connection> connection, v1::StreamRequest request, Allocator allocate,
+                   uint64_t most_ahead)
     : connection_(std::move(connection)),
       request_(std::move(request)),
-      recycler_(connection_->options().prefetch_bytes),
+      allocate_(std::move(allocate)),
+      most_ahead_(most_ahead),
+      shares_memory_(connection_->options().transport == Transport::kAuto),
       thread_(&Receiver::Run, this) {}
 
-Stream::Receiver::~Receiver() {
+Receiver::~Receiver() {
   std::unique_lock lock(mutex_);
-  const bool is_reporting_end = start_ && consumed_.batches == start_->batches();
+  const bool is_reporting_end = start_ && consumption_.Consumed().batches == start_->batches();
   lock.unlock();
   if (!is_reporting_end) Cancel();
   thread_.join();
 }
 
-void Stream::Receiver::Run() {
+void Receiver::Run() {
   absl::Status status = Receive();
   std::lock_guard lock(mutex_);
   end_ = std::move(status);
   for_trainer_.notify_all();
 }
 
-absl::Status Stream::Receiver::Receive() {
+absl::Status Receiver::Receive() {
   Attempts attempts(*connection_, false);
   while (true) {
     const std::shared_ptr<grpc::Channel> channel = attempts.Connect([this] { return IsCancelled(); });
@@ -188,60 +183,88 @@ absl::Status Stream::Receiver::Receive() {
   }
 }
 
-bool Stream::Receiver::IsCancelled() {
+bool Receiver::IsCancelled() {
   std::lock_guard lock(mutex_);
   return cancelled_;
 }
 
-Stream::Receiver::Consumed Stream::Receiver::ConsumedNow() const {
-  Consumed now = consumed_;
-  if (waiting_since_) now.waited += Clock::now() - *waiting_since_;
-  return now;
+bool Receiver::HasRoom() const {
+  const uint64_t batches = consumption_.unconsumed_batches();
+  return batches == 0 || (batches < most_ahead_ && consumption_.unconsumed_bytes() + batches * kBatchOverhead <
+                                                       connection_->options().prefetch_bytes);
 }
 
-absl::Status Stream::Receiver::WaitForStart() {
+// Counts from where the call began. A report that is lost costs only the status some accuracy.
+void Receiver::Report() {
+  std::unique_lock lock(mutex_);
+  if (!accepted_) return;
+  const auto [channel, stream_id, before] = *accepted_;
+  const Consumption::Totals now = consumption_.Consumed();
+  lock.unlock();
+  v1::ReportRequest request;
+  request.set_stream_id(stream_id);
+  request.set_batches(now.batches - std::min(now.batches, before.batches));
+  request.set_samples(now.samples - std::min(now.samples, before.samples));
+  request.set_size_bytes(now.bytes - std::min(now.bytes, before.bytes));
+  request.set_waited_microseconds(
+      std::chrono::duration_cast<std::chrono::microseconds>(now.waited - before.waited).count());
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  v1::ReportResponse response;
+  v1::Feed::Stub(channel).Report(&context, request, &response);
+}
+
+absl::Status Receiver::WaitForStart() {
   std::unique_lock lock(mutex_);
   for_trainer_.wait(lock, [this] { return start_ || end_; });
   return start_ ? absl::OkStatus() : *end_;
 }
 
-absl::StatusOr<std::optional<Batch>> Stream::Receiver::Next() {
+void Receiver::Ask() {
+  std::lock_guard lock(mutex_);
+  const bool was_full = !HasRoom();
+  consumption_.NoteAsk();
+  if (was_full || consumption_.unconsumed_batches() == 0) for_thread_.notify_one();
+}
+
+absl::StatusOr<std::optional<RawBatch>> Receiver::Take() {
   std::unique_lock lock(mutex_);
-  if (queue_.empty() && !waiting_since_) waiting_since_ = Clock::now();
   for_trainer_.wait(lock, [this] { return cancelled_ || end_ || !queue_.empty(); });
-  consumed_ = ConsumedNow();
-  waiting_since_.reset();
   if (cancelled_) return Cancelled();
   if (queue_.empty()) {
     if (!end_->ok()) return *end_;
     return std::nullopt;
   }
-  Queued next = std::move(queue_.front());
+  RawBatch next = std::move(queue_.front());
   queue_.pop_front();
-  const bool was_full = queued_bytes_ >= connection_->options().prefetch_bytes;
-  queued_bytes_ -= next.bytes + kBatchOverhead;
-  consumed_ = {consumed_.batches + 1, consumed_.samples + next.batch.ids.size(), consumed_.bytes + next.bytes,
-               consumed_.waited};
-  if (was_full || queue_.empty()) for_thread_.notify_one();
-  return std::move(next.batch);
+  return next;
 }
 
-void Stream::Receiver::Cancel() {
+absl::StatusOr<std::optional<Batch>> Receiver::Next() {
+  Ask();
+  SF_ASSIGN_OR_RETURN(std::optional<RawBatch> raw, Take());
+  if (!raw) return std::nullopt;
+  if (Payload& payload = raw->payload; payload.slots != nullptr) {
+    std::byte* const bytes = payload.bytes.get();
+    payload.bytes = {bytes, [held = slots_held_, lease = std::move(payload.bytes)](std::byte*) mutable {
+                       --*held;
+                       lease.reset();
+                     }};
+    if (++*slots_held_ > payload.most_held) {
+      SF_ASSIGN_OR_RETURN(Payload copy, allocate_(raw->header.size_bytes()));
+      std::memcpy(copy.bytes.get(), payload.bytes.get(), raw->header.size_bytes());
+      payload = std::move(copy);
+    }
+  }
+  return ToBatch(*std::move(raw));
+}
+
+void Receiver::Cancel() {
   std::lock_guard lock(mutex_);
   cancelled_ = true;
   if (call_ != nullptr) call_->Cancel();
   for_thread_.notify_all();
   for_trainer_.notify_all();
 }
-
-Stream::Stream(std::unique_ptr<Receiver> receiver) : receiver_(std::move(receiver)) {}
-Stream::Stream(Stream&& other) noexcept = default;
-Stream& Stream::operator=(Stream&& other) noexcept = default;
-Stream::~Stream() = default;
-
-absl::StatusOr<std::optional<Batch>> Stream::Next() { return receiver_->Next(); }
-void Stream::Cancel() { receiver_->Cancel(); }
-uint64_t Stream::batches() const { return receiver_->start().batches(); }
-uint64_t Stream::steps_per_epoch() const { return receiver_->start().steps_per_epoch(); }
 
 }  // namespace shardfeed

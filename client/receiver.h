@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_CLIENT_RECEIVER_H_
 #define SHARDFEED_CLIENT_RECEIVER_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -9,42 +10,50 @@
 #include <thread>
 
 #include "client/connection.h"
+#include "client/consumption.h"
 #include "client/frame_call.h"
-#include "common/buffer_recycler.h"
-#include "shardfeed/client.h"
+#include "client/raw_batch.h"
 #include "shardfeed/v1/feed.pb.h"
 
 namespace shardfeed {
 
-// A stream's background thread, and the queue that it fills.
-class Stream::Receiver {
+// A stream's background thread, and the queue that it fills. Thread-safe.
+class Receiver {
  public:
-  Receiver(std::shared_ptr<const Connection> connection, v1::StreamRequest request);
+  // Batches that come by gRPC are put where `allocate` says. At most `most_ahead` batches are received ahead of their
+  // use.
+  Receiver(std::shared_ptr<const Connection> connection, v1::StreamRequest request, Allocator allocate,
+           uint64_t most_ahead = UINT64_MAX);
   ~Receiver();
 
   // Until the daemon has accepted the request, or it has failed.
   absl::Status WaitForStart();
 
-  absl::StatusOr<std::optional<Batch>> Next();
-  void Cancel();
-
   // After WaitForStart.
   const v1::StreamStart& start() const { return *start_; }
+
+  // For a trainer in this process: Ask and Take, with a copy where keeping the batch would stall the stream.
+  absl::StatusOr<std::optional<Batch>> Next();
+
+  // The trainer wants one more batch. Only this makes room for others, and counts as progress.
+  void Ask();
+
+  // Blocks for the next batch, asked for or not.
+  absl::StatusOr<std::optional<RawBatch>> Take();
+
+  // Tells the daemon at once what has been consumed.
+  void Report();
+
+  void Cancel();
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct Queued {
-    Batch batch;
-    uint64_t bytes;
-  };
-
-  // What the trainer has done since the stream began.
-  struct Consumed {
-    uint64_t batches = 0;
-    uint64_t samples = 0;
-    uint64_t bytes = 0;
-    Clock::duration waited{};
+  // A call that the daemon has accepted.
+  struct Accepted {
+    std::shared_ptr<grpc::Channel> channel;
+    uint64_t stream_id;
+    Consumption::Totals before;
   };
 
   class Attempt;
@@ -52,21 +61,22 @@ class Stream::Receiver {
   void Run();
   absl::Status Receive();
   bool IsCancelled();
-  Consumed ConsumedNow() const;
+  bool HasRoom() const;
 
   const std::shared_ptr<const Connection> connection_;
   v1::StreamRequest request_;  // Always asks for what has not yet been received.
-  BufferRecycler recycler_;
-  Consumed received_;  // What will have been consumed once the queue is empty.
+  const Allocator allocate_;
+  const uint64_t most_ahead_;
+  bool shares_memory_;
+  const std::shared_ptr<std::atomic<uint64_t>> slots_held_ = std::make_shared<std::atomic<uint64_t>>(0);
 
   std::mutex mutex_;
   std::condition_variable for_trainer_;
   std::condition_variable for_thread_;
   std::optional<v1::StreamStart> start_;
-  std::deque<Queued> queue_;
-  uint64_t queued_bytes_ = 0;
-  Consumed consumed_;
-  std::optional<Clock::time_point> waiting_since_;
+  std::optional<Accepted> accepted_;
+  std::deque<RawBatch> queue_;
+  Consumption consumption_;
   std::optional<absl::Status> end_;
   bool cancelled_ = false;
   FrameCall* call_ = nullptr;

@@ -2,10 +2,14 @@
 #ifndef SHARDFEED_COMMON_COMMAND_LINE_H_
 #define SHARDFEED_COMMON_COMMAND_LINE_H_
 
+#include <sys/prctl.h>
+
 #include <CLI/CLI.hpp>
+#include <functional>
 #include <iostream>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/text.h"
@@ -24,8 +28,13 @@ CLI::Option* AddParsed(CLI::App& app, const std::string& name, const std::string
   return app.add_option_function<std::string>(name, assign, help)->type_name(placeholder)->take_last();
 }
 
-// Returns the exit code if the program should end: after --help, --version, or a mistake, which gets one line.
-inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
+// Or ps would show the loader's name for the wheel's programs, and "exe" for a helper.
+inline void NameProcess(const char* name) { prctl(PR_SET_NAME, name); }
+
+// Returns the exit code if the program should end: after --help, --version, or a mistake, which gets one line. If
+// `divert` returns true for that line, it is not printed.
+inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv,
+                                           const std::function<bool(const std::string&)>& divert = nullptr) {
   // gRPC's own log would add lines to an error that already has its one.
   setenv("GRPC_VERBOSITY", "NONE", 0);
   const std::string version = app.get_name() + " " SHARDFEED_VERSION;
@@ -33,11 +42,20 @@ inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv)
   for (CLI::App* command : app.get_subcommands({})) {
     command->set_version_flag("--version", version, "Print the version and exit");
   }
+  // CLI11 takes the words in reverse. Given "--job=", it would take the next word for the value.
+  std::vector<std::string> words(std::make_reverse_iterator(argv + argc),
+                                 std::make_reverse_iterator(argv + std::min(argc, 1)));
+  for (size_t i = words.size(); i-- > 0 && words[i] != "--";) {
+    if (!words[i].starts_with("--") || words[i].find('=') + 1 != words[i].size()) continue;
+    words[i].pop_back();
+    words.emplace(words.begin() + static_cast<ptrdiff_t>(i));
+  }
   try {
-    app.parse(argc, argv);
+    app.parse(words);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::string message = Printable(error.what());
+    if (divert != nullptr && divert(message)) return 2;
     std::cerr << app.get_name() << ": " << message << (message.find(';') == std::string::npos ? "; see --help" : "")
               << "\n";
     return 2;

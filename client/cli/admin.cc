@@ -82,10 +82,11 @@ std::string FormatJob(const v1::Job& job) {
                                  ", ", CountOf(job.world_size(), "rank"), ", batch size ", job.batch_size(), ", seed ",
                                  job.seed(), ", shuffle ", shuffle ? ShuffleName(*shuffle) : "unknown", "\n");
   std::vector<std::vector<std::string>> rows = {
-      {"RANK", "WORKER", "PEER", "EPOCH", "STEP", "SAMPLES/S", "BYTES/S", "STATE"}};
+      {"RANK", "WORKER", "PEER", "TRANSPORT", "EPOCH", "STEP", "SAMPLES/S", "BYTES/S", "STATE"}};
   for (const v1::StreamStatus& stream : job.streams()) {
     rows.push_back({absl::StrCat(stream.rank(), "/", stream.world_size()),
                     absl::StrCat(stream.worker_id(), "/", stream.num_workers()), Printable(stream.peer()),
+                    stream.transport() == v1::StreamStatus::TRANSPORT_SHARED_MEMORY ? "shared memory" : "gRPC",
                     absl::StrCat(stream.epoch()), absl::StrCat(stream.step(), "/", stream.total_steps()),
                     FormatCount(std::llround(stream.samples_per_second())),
                     FormatSize(std::llround(stream.bytes_per_second())), StateOf(stream)});

@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/admin.h"
 #include "client/cli/pull.h"
+#include "client/cli/relay.h"
 #include "client/cli/view_flags.h"
 #include "common/address.h"
 #include "common/command_line.h"
@@ -29,6 +30,11 @@ absl::StatusOr<std::vector<uint64_t>> ParseIds(const std::string& text) {
     SF_ASSIGN_OR_RETURN(ids.emplace_back(), ParseCount(absl::StripAsciiWhitespace(id)));
   }
   return ids;
+}
+
+absl::StatusOr<Transport> ParseTransport(const std::string& text) {
+  if (text == "auto" || text == "grpc") return text == "auto" ? Transport::kAuto : Transport::kGrpc;
+  return InvalidArgument(Quoted(text), " is not a transport; choose auto or grpc");
 }
 
 CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help, ClientOptions& client) {
@@ -67,7 +73,9 @@ void AddViewFlags(CLI::App& command, StreamOptions& stream) {
 }
 
 // Returns the flags, none of which goes with --ids.
-std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, StreamOptions& stream) {
+std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client, StreamOptions& stream) {
+  AddParsed(command, "--transport", "KIND", client.transport, ParseTransport,
+            "auto, which shares memory with a daemon on this host, or grpc [auto]");
   const auto count = [&](const std::string& name, auto& out, const std::string& help) {
     return AddParsed(command, name, "N", out, ParseCount, help);
   };
@@ -98,6 +106,7 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, StreamOptions& stream
 }
 
 int Main(int argc, char** argv) {
+  NameProcess("shardfeed");
   ClientOptions client;
   StreamOptions stream;
   CLI::App app("Talks to a shardfeed daemon.", "shardfeed");
@@ -111,22 +120,30 @@ int Main(int argc, char** argv) {
   bool json = false;
   bool values = false;
   std::vector<uint64_t> ids;
-  std::string transport;
   CLI::App& pull = AddCommand(app, "pull", "Receive batches, as a trainer would", client);
   pull.add_flag("--json", json, "Print a line for each batch");
   pull.add_flag("--values", values, "Like --json, with each field's bytes in base64");
-  pull.add_option("--transport", transport, "auto or grpc; both use gRPC [auto]")
-      ->check(CLI::IsMember({"auto", "grpc"}).description(""))
-      ->type_name("KIND");
   CLI::Option* ids_flag =
       AddParsed(pull, "--ids", "I,J", ids, ParseIds, "Fetch these samples as one batch, in place of a stream");
-  const std::vector<CLI::Option*> order_flags = AddOrderFlags(pull, stream);
+  const std::vector<CLI::Option*> order_flags = AddOrderFlags(pull, client, stream);
   AddViewFlags(pull, stream);
 
   std::string field;
   CLI::App& lengths = AddCommand(app, "lengths", "Print each sample's id, and a ragged field's length in it", client);
   AddViewFlags(lengths, stream);
   lengths.add_option("FIELD", field, "The field's name")->type_name("")->required();
+
+  RelayTask task = RelayTask::kStream;
+  const std::map<std::string, RelayTask> tasks = {{"stream", RelayTask::kStream},
+                                                  {"open-ended", RelayTask::kOpenEndedStream},
+                                                  {"fetch", RelayTask::kFetch},
+                                                  {"describe", RelayTask::kDescribe},
+                                                  {"lengths", RelayTask::kLengths}};
+  CLI::App& relay = *AddCommand(app, "relay", "Serves the Python package", client).group("");
+  relay.add_option("--task", task)->transform(CLI::CheckedTransformer(tasks));
+  relay.add_option("--field", field);
+  AddOrderFlags(relay, client, stream);
+  AddViewFlags(relay, stream);
 
   pull.callback([&] {
     for (const CLI::Option* flag : order_flags) {
@@ -135,11 +152,16 @@ int Main(int argc, char** argv) {
       }
     }
   });
-  if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
+  const auto divert = [&](const std::string& mistake) {
+    if (relay.parsed()) RelayMistake(mistake);
+    return relay.parsed();
+  };
+  if (const std::optional<int> code = ParseCommandLine(app, argc, argv, divert)) return *code;
 
   // gRPC frees its read buffers after every frame. Given back to the kernel, they would be faulted in anew each time.
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  if (relay.parsed()) Relay(task, client, stream, field);
   const Output output = values ? Output::kValues : json ? Output::kJson : Output::kSummary;
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)
                               : status.parsed()  ? PrintStatus(client, watch)

@@ -24,9 +24,22 @@ absl::StatusOr<std::pair<FieldView*, std::string>> FieldSetting(absl::string_vie
   return std::pair(&view.field_views[std::string(text.substr(0, equals))], std::string(text.substr(equals + 1)));
 }
 
+// Splits at commas. A backslash keeps the comma, space or backslash after it as part of a name.
 std::vector<std::string> Items(absl::string_view text) {
-  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
-  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  std::vector<std::string> items(1);
+  std::string spaces;  // Kept only if more of the item follows.
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool escapes = text[i] == '\\' && i + 1 < text.size() && absl::StrContains(", \\", text[i + 1]);
+    if (text[i] == ',') {
+      items.emplace_back();
+      spaces.clear();
+    } else if (!absl::ascii_isspace(text[i])) {
+      items.back() += std::exchange(spaces, "") + text[escapes ? ++i : i];
+    } else if (!items.back().empty()) {
+      spaces += text[i];
+    }
+  }
+  std::erase(items, "");
   return items;
 }
 

@@ -1,15 +1,28 @@
 #include "server/app/indexing.h"
 
+#include <sys/auxv.h>
+
+#include <cerrno>
 #include <cstdlib>
 
 #include "server/base/machine.h"
 
 namespace shardfeed::server {
 
+namespace {
+
+// The wheel's trampoline runs the C library's loader as the program, and gives its own path as the program's name.
+std::string OwnProgram() {
+  const bool is_run_by_loader = getauxval(AT_BASE) == 0;
+  return is_run_by_loader || access("/proc/self/exe", X_OK) != 0 ? program_invocation_name : "/proc/self/exe";
+}
+
+}  // namespace
+
 // There are more helpers than threads, so that a long indexing leaves some for other datasets and for reading.
 Indexing::Indexing(std::filesystem::path cache_folder)
     : descriptors(DescriptorPool::RaiseProcessLimit()),
-      helpers("/proc/self/exe", 2 * UsableCores()),
+      helpers(OwnProgram(), 2 * UsableCores()),
       store(std::move(cache_folder), helpers, descriptors),
       threads(UsableCores() - 1) {}
 

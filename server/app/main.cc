@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "server/app/config.h"
 #include "server/app/inspect.h"
+#include "server/app/lease.h"
 #include "server/app/serve.h"
 #include "server/base/machine.h"
 #include "server/format/hdf5/helper_main.h"
@@ -25,6 +26,8 @@ struct Flags {
   std::optional<uint64_t> memory;
   std::optional<std::string> cache_dir;
   bool list_all = false;
+  std::optional<std::string> lease;
+  bool is_shared = false;
 };
 
 void AddDatasetFlags(CLI::App& app, Flags& flags) {
@@ -75,7 +78,15 @@ absl::StatusOr<Config> Configure(const Flags& flags) {
   return config;
 }
 
+absl::Status PrepareToServe(const Flags& flags) {
+  signal(SIGPIPE, SIG_IGN);
+  BlockStopSignals();
+  if (flags.is_shared) SF_RETURN_IF_ERROR(LeaveStartingRank());
+  return flags.lease ? EndWithLastUser(*flags.lease) : absl::OkStatus();
+}
+
 int Main(int argc, char** argv) {
+  NameProcess("shardfeed-server");
   if (argc == 2 && argv[1] == kHelperArgument) hdf5::RunHelper();
   Flags flags;
   CLI::App app("Streams batches from HDF5 files to the ranks of training jobs.", "shardfeed-server");
@@ -87,6 +98,8 @@ int Main(int argc, char** argv) {
   AddParsed(app, "--memory", "SIZE", flags.memory, ParseSize,
             "For the cache and batches, such as 4G [a quarter of the machine's]");
   AddCacheFlag(app, flags);
+  // Hidden, being for shardfeed.serve() alone.
+  app.add_flag("--lease-shared", flags.is_shared)->needs(app.add_option("--lease", flags.lease)->group(""))->group("");
   app.require_subcommand(0, 1);
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Print what files hold, and a configuration that serves them");
@@ -100,21 +113,22 @@ int Main(int argc, char** argv) {
   AddCacheFlag(check, flags);
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
 
-  const absl::StatusOr<Config> config = Configure(flags);
-  if (!config.ok()) {
-    PrintError(config.status());
-    return 1;
-  }
+  const auto on_failure = [&](const absl::Status& status) {
+    if (flags.lease) std::cout << "failed with code " << status.raw_code() << std::endl;
+    PrintError(status);
+  };
   const bool serves = !inspect.parsed() && !check.parsed();
-  if (serves) {
-    signal(SIGPIPE, SIG_IGN);
-    BlockStopSignals();
+  const absl::StatusOr<Config> config = Configure(flags);
+  if (const absl::Status status = config.ok() && serves ? PrepareToServe(flags) : config.status(); !status.ok()) {
+    on_failure(status);
+    return 1;
   }
   signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then one more way for the cache folder to be full.
   signal(SIGCHLD, SIG_DFL);  // If it were ignored, a helper's fate could not be learnt.
   Indexing indexing(config->cache_dir.value_or(DefaultCacheFolder()));
   if (serves) {
-    Serve(config->datasets, config->listen.value_or(kDefaultAddress), config->memory.value_or(UsableMemory() / 4),
+    Serve(config->datasets,
+          {config->listen.value_or(kDefaultAddress), config->memory.value_or(UsableMemory() / 4), on_failure},
           indexing);
   }
   if (check.parsed()) return Check(config->datasets, indexing) ? 0 : 1;

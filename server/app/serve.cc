@@ -66,7 +66,7 @@ void LogOutcome(const Catalog::Listing& listing) {
 }
 
 // Returns once every dataset has been opened or has failed.
-void WatchIndexing(const Catalog& catalog, Server& server) {
+void WatchIndexing(const Catalog& catalog, const ServeOptions& options, Server& server) {
   const sigset_t signals = StopSignals();
   const Clock::time_point start = Clock::now();
   Clock::time_point next_progress = start + kPatience;
@@ -78,7 +78,7 @@ void WatchIndexing(const Catalog& catalog, Server& server) {
     const bool any_is_open = std::any_of(listings.begin(), listings.end(),
                                          [](const auto& each) { return each.result && each.result->ok(); });
     if (settled && !any_is_open) {
-      for (const Catalog::Listing& listing : listings) PrintError(listing.result->status());
+      for (const Catalog::Listing& listing : listings) options.on_failure(listing.result->status());
       Stop(server, 1);
     }
     const bool shows_progress = Clock::now() >= next_progress;
@@ -108,20 +108,19 @@ void PrintError(const absl::Status& status) {
   std::cerr << "shardfeed-server: " << Printable(status.message()) << std::endl;
 }
 
-void Serve(const std::vector<DatasetConfig>& datasets, const std::string& address, uint64_t memory,
-           Indexing& indexing) {
+void Serve(const std::vector<DatasetConfig>& datasets, const ServeOptions& options, Indexing& indexing) {
   TuneAllocator();
-  MemoryBudget budget(memory);
+  MemoryBudget budget(options.memory);
   BlockCache cache(budget, UsableCores());
   ThreadPool threads(UsableCores() - 1);
   const Catalog catalog(datasets, indexing.store, indexing.threads);
   const absl::StatusOr<std::unique_ptr<Server>> server =
-      Server::Start(address, {budget, cache, threads, indexing.helpers}, catalog);
+      Server::Start(options.address, {budget, cache, threads, indexing.helpers}, catalog);
   if (!server.ok()) {
-    PrintError(server.status());
+    options.on_failure(server.status());
     Exit(1);
   }
-  WatchIndexing(catalog, **server);
+  WatchIndexing(catalog, options, **server);
   const sigset_t signals = StopSignals();
   int received = 0;
   sigwait(&signals, &received);

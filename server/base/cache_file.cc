@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "common/handle.h"
+#include "common/posix_io.h"
 #include "common/status.h"
-#include "server/base/handle.h"
 #include "server/base/hash.h"
-#include "server/base/posix_io.h"
 
 namespace shardfeed::server {
 namespace {

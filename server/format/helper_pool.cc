@@ -59,7 +59,10 @@ class HelperPool::Process {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    // A bare root has no /dev/null. Writing to a folder fails, which does as well.
+    const bool has_null = access("/dev/null", W_OK) == 0;
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, has_null ? "/dev/null" : "/",
+                                     has_null ? O_WRONLY : O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     std::string name = "shardfeed-server";
     std::string argument(kHelperArgument);
@@ -78,7 +81,7 @@ class HelperPool::Process {
                                   const OtherFiles& others, std::atomic<uint64_t>* items) {
     errno = 0;
     if (!SendMessage(socket_.get(), kind, ToWire(request))) return Died();
-    while (std::optional<Message> reply = ReceiveMessage(socket_.get(), kLargestReply)) {
+    while (std::optional<HelperMessage> reply = ReceiveMessage<MessageKind>(socket_.get(), kLargestReply)) {
       if (reply->kind == MessageKind::kDone) return std::move(reply->body);
       if (reply->kind == MessageKind::kFailed) return DataLoss(Printable(reply->body));
       if (reply->kind != MessageKind::kOpen) {

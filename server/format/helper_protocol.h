@@ -6,13 +6,12 @@
 #define SHARDFEED_SERVER_FORMAT_HELPER_PROTOCOL_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "server/base/handle.h"
+#include "common/message_socket.h"
 #include "server/format/projection.h"
 
 namespace shardfeed::server {
@@ -43,18 +42,7 @@ struct HelperRequest {
   auto Fields() { return std::tie(file, version, work_bytes, object, selection, places, unit_size); }
 };
 
-struct Message {
-  MessageKind kind;
-  std::string body;
-  Descriptor descriptor;
-  bool descriptor_lost = false;  // One was sent, but the receiver has too many open.
-};
-
-// False if the peer has gone.
-bool SendMessage(int socket, MessageKind kind, absl::string_view body, int descriptor = -1);
-
-// Nothing if the peer has gone, or sends a body larger than `limit`.
-std::optional<Message> ReceiveMessage(int socket, uint64_t limit);
+using HelperMessage = Message<MessageKind>;
 
 }  // namespace shardfeed::server
 

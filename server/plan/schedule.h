@@ -71,6 +71,9 @@ class Schedule {
   // The rank's steps in an epoch that it takes from the start.
   uint64_t steps_per_epoch() const { return steps_per_epoch_; }
 
+  // The rank's steps from the origin to the end of its epoch.
+  uint64_t steps_in_first_epoch() const { return steps_in_first_epoch_; }
+
   // The most samples in a batch.
   uint64_t largest_batch() const;
 

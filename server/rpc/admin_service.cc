@@ -31,6 +31,8 @@ void Fill(const StreamStatus& stream, v1::StreamStatus& message) {
   message.set_worker_id(stream.worker_id);
   message.set_num_workers(stream.num_workers);
   message.set_peer(Printable(stream.peer));
+  message.set_transport(stream.shares_memory ? v1::StreamStatus::TRANSPORT_SHARED_MEMORY
+                                             : v1::StreamStatus::TRANSPORT_GRPC);
   message.set_epoch(stream.epoch);
   message.set_step(stream.step);
   message.set_total_steps(stream.steps_in_epoch);

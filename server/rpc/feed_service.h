@@ -3,6 +3,8 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include "server/rpc/frame_sink.h"
+#include "server/rpc/slot_socket.h"
 #include "server/stream/feed.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
 
@@ -11,7 +13,7 @@ namespace shardfeed::server {
 // Translates between gRPC and Feed.
 class FeedService final : public v1::Feed::Service {
  public:
-  FeedService(Feed& feed, Registry& registry);
+  FeedService(Feed& feed, Registry& registry, SlotSocket& slot_socket);
 
   grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
                       v1::ReportResponse* response) override;
@@ -19,17 +21,21 @@ class FeedService final : public v1::Feed::Service {
                         v1::Schema* response) override;
   grpc::Status GetLengths(grpc::ServerContext* context, const v1::GetLengthsRequest* request,
                           grpc::ServerWriter<v1::GetLengthsResponse>* writer) override;
+  grpc::Status GetSharedMemorySocket(grpc::ServerContext* context, const v1::GetSharedMemorySocketRequest* request,
+                                     v1::GetSharedMemorySocketResponse* response) override;
 
  private:
   // Makes a method answer with ready-made frames, so that a batch's bytes are not copied into messages.
   template <typename Request>
-  void ServeFrames(const char* method, absl::Status (FeedService::*answer)(const Request&, const std::string&, Sink&));
+  void ServeFrames(const char* method,
+                   absl::Status (FeedService::*answer)(const Request&, const std::string&, FrameSink&));
 
-  absl::Status AnswerStream(const v1::StreamRequest& message, const std::string& peer, Sink& sink);
-  absl::Status AnswerFetch(const v1::FetchRequest& message, const std::string& peer, Sink& sink);
+  absl::Status AnswerStream(const v1::StreamRequest& message, const std::string& peer, FrameSink& sink);
+  absl::Status AnswerFetch(const v1::FetchRequest& message, const std::string& peer, FrameSink& sink);
 
   Feed& feed_;
   Registry& registry_;
+  SlotSocket& slot_socket_;
 };
 
 }  // namespace shardfeed::server

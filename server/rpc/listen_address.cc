@@ -3,16 +3,16 @@
 #include <netdb.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include <cerrno>
 #include <filesystem>
 #include <memory>
 
 #include "common/address.h"
+#include "common/handle.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/base/handle.h"
+#include "common/unix_socket.h"
 
 namespace shardfeed::server {
 namespace {
@@ -29,15 +29,11 @@ absl::Status InUse(const std::string& address) {
 }
 
 absl::Status CheckUnixSocket(const std::string& address, const std::string& path) {
-  sockaddr_un name{.sun_family = AF_UNIX};
-  path.copy(name.sun_path, sizeof(name.sun_path) - 1);
   struct stat info {};
   if (lstat(path.c_str(), &info) == 0) {
     if (!S_ISSOCK(info.st_mode)) return CannotListen(address, "it exists and is not a socket");
     const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) == 0 || errno == EAGAIN) {
-      return InUse(address);
-    }
+    if (SocketName::Of(path)->Connect(probe.get()) || errno == EAGAIN) return InUse(address);
   }
   const std::filesystem::path folder = std::filesystem::path(path).parent_path() / ".";
   return access(folder.c_str(), W_OK) == 0 ? absl::OkStatus() : CannotListen(address, ErrnoText(errno));

@@ -16,14 +16,14 @@ namespace {
 
 class GrpcServer : public Server {
  public:
-  GrpcServer(const Machinery& machinery, const Catalog& catalog)
-      : feed_(machinery, catalog, registry_),
-        feed_service_(feed_, registry_),
+  GrpcServer(Address address, const Machinery& machinery, const Catalog& catalog)
+      : address_(std::move(address)),
+        slot_socket_(address_),
+        feed_(machinery, catalog, registry_),
+        feed_service_(feed_, registry_, slot_socket_),
         admin_service_(machinery, catalog, registry_) {}
 
   absl::Status Listen(const std::string& address) {
-    SF_RETURN_IF_ERROR(CheckListenAddress(address));
-    SF_ASSIGN_OR_RETURN(address_, ParseAddress(address));
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
@@ -52,6 +52,7 @@ class GrpcServer : public Server {
 
   void Stop() override {
     SetHealth(false);
+    if (!slot_socket_.path().empty()) unlink(slot_socket_.path().c_str());
     server_->Shutdown(std::chrono::system_clock::now());
   }
 
@@ -62,11 +63,12 @@ class GrpcServer : public Server {
     }
   }
 
+  Address address_;
+  SlotSocket slot_socket_;
   Registry registry_;
   Feed feed_;
   FeedService feed_service_;
   AdminService admin_service_;
-  Address address_;
   std::unique_ptr<grpc::Server> server_;
 };
 
@@ -74,7 +76,9 @@ class GrpcServer : public Server {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address, const Machinery& machinery,
                                                       const Catalog& catalog) {
-  auto server = std::make_unique<GrpcServer>(machinery, catalog);
+  SF_RETURN_IF_ERROR(CheckListenAddress(address));
+  SF_ASSIGN_OR_RETURN(Address parsed, ParseAddress(address));
+  auto server = std::make_unique<GrpcServer>(std::move(parsed), machinery, catalog);
   SF_RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

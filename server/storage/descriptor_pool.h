@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "server/base/handle.h"
+#include "common/handle.h"
 
 namespace shardfeed::server {
 

@@ -8,9 +8,9 @@
 #include <atomic>
 #include <cerrno>
 
+#include "common/posix_io.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/base/posix_io.h"
 
 namespace shardfeed::server {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "server/base/handle.h"
+#include "common/handle.h"
 
 namespace shardfeed::server {
 

@@ -25,6 +25,14 @@ absl::StatusOr<MemoryBudget::Reservation> Admission::Admit(const MemoryNeed& nee
   return Refusal(need);
 }
 
+MemoryBudget::Reservation Admission::Spare(uint64_t unit, uint64_t most_units, uint64_t takers) {
+  MemoryBudget& budget = machinery_.budget;
+  const uint64_t units = std::min(most_units, (budget.total() - budget.reserved()) / 4 / takers / unit);
+  std::optional<MemoryBudget::Reservation> reservation = budget.Reserve(MemoryBudget::Use::kPrivate, units * unit);
+  machinery_.cache.FitToBudget();
+  return reservation ? *std::move(reservation) : MemoryBudget::Reservation();
+}
+
 std::optional<MemoryBudget::Reservation> Admission::TryAdmit(const MemoryNeed& need) {
   std::lock_guard lock(mutex_);
   std::optional<MemoryBudget::Reservation> batches =

@@ -4,34 +4,43 @@
 
 namespace shardfeed::server {
 
-bool BatchQueue::WaitForSlot(std::chrono::milliseconds timeout) {
-  std::unique_lock lock(mutex_);
-  return slot_freed_.wait_for(lock, timeout, [this] { return closed_ || free_slots_ > 0; });
+BatchQueue::BatchQueue(Room room) : room_(std::move(room)), recycler_(room_.reservation.bytes()) {
+  for (uint64_t slot = room_.slots; slot > 0; --slot) free_slots_.push_back(slot - 1);
 }
 
-std::shared_ptr<std::byte> BatchQueue::Allocate(uint64_t size) {
-  {
-    std::lock_guard lock(mutex_);
-    --free_slots_;
-  }
-  std::shared_ptr<Buffer> buffer = recycler_.Take(size);
-  std::byte* const bytes = buffer->data();
-  return {bytes, [self = shared_from_this(), buffer = std::move(buffer)](std::byte*) mutable {
-            buffer.reset();
-            std::lock_guard lock(self->mutex_);
-            // Small batches have many slots, and are made several to a wake-up.
-            if (++self->free_slots_ >= self->slots_ / 2) self->slot_freed_.notify_one();
-          }};
+bool BatchQueue::WaitForSlot(std::chrono::milliseconds timeout) {
+  std::unique_lock lock(mutex_);
+  return slot_freed_.wait_for(lock, timeout, [this] { return closed_ || !free_slots_.empty(); });
+}
+
+std::byte* BatchQueue::Allocate(uint64_t size, ReadyBatch& batch) {
+  std::unique_lock lock(mutex_);
+  const uint64_t slot = free_slots_.back();
+  free_slots_.pop_back();
+  lock.unlock();
+  if (room_.shared != nullptr && size <= room_.shared->slot_bytes()) batch.shared_slot = slot;
+  std::shared_ptr<Buffer> buffer = batch.shared_slot ? nullptr : recycler_.Take(size);
+  std::byte* const bytes = batch.shared_slot ? room_.shared->slot(slot) : buffer->data();
+  batch.size = size;
+  batch.bytes = {bytes, [self = shared_from_this(), slot, buffer = std::move(buffer)](const std::byte*) mutable {
+                   buffer.reset();
+                   self->Free(slot);
+                 }};
+  return bytes;
+}
+
+void BatchQueue::Free(uint64_t slot) {
+  std::unique_lock lock(mutex_);
+  free_slots_.push_back(slot);
+  // Small batches have many slots, and are made several to a wake-up. But a client may keep most shared ones.
+  const bool wakes = room_.shared != nullptr || free_slots_.size() >= room_.slots / 2;
+  lock.unlock();
+  if (wakes) slot_freed_.notify_one();
 }
 
 absl::StatusOr<ReadyBatch> BatchQueue::Fill(Gatherer& gatherer, const Step& step, BatchPlan plan) {
   ReadyBatch batch{step};
-  const auto allocate = [&](uint64_t size) {
-    const std::shared_ptr<std::byte> bytes = Allocate(size);
-    batch.bytes = bytes;
-    batch.size = size;
-    return bytes.get();
-  };
+  const auto allocate = [&](uint64_t size) { return Allocate(size, batch); };
   SF_ASSIGN_OR_RETURN(batch.tensors, Collate(gatherer, plan, allocate));
   batch.ids = std::move(plan.ids);
   return batch;

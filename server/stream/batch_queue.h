@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/buffer_recycler.h"
+#include "common/shared_slots.h"
 #include "server/base/memory_budget.h"
 #include "server/batch/collator.h"
 #include "server/plan/schedule.h"
@@ -27,15 +28,27 @@ struct ReadyBatch {
   std::vector<TensorPlace> tensors;
   std::shared_ptr<const std::byte> bytes;  // Holds a slot of its queue for as long as it has a copy.
   uint64_t size = 0;
-  double decodes_per_chunk = 0;  // In its epoch so far, for all streams of the order.
+  std::optional<uint64_t> shared_slot;  // Set if the bytes lie in shared memory.
+  double decodes_per_chunk = 0;         // In its epoch so far, for all streams of the order.
 };
 
 // Carries one stream's batches from the thread that makes them to the one that sends them. A batch takes one of a few
-// slots from when it is begun until it has left the process, which bounds the bytes. Thread-safe.
+// slots from when it is begun until it has left the process or its client has given it back, which bounds the bytes.
+// Thread-safe.
 class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
  public:
-  BatchQueue(size_t slots, MemoryBudget::Reservation reservation)
-      : reservation_(std::move(reservation)), recycler_(reservation_.bytes()), slots_(slots), free_slots_(slots) {}
+  struct Room {
+    size_t slots;
+    MemoryBudget::Reservation reservation;
+    MemoryBudget::Reservation spare;
+    // Has as many slots, or is null. A client can write to it at any time, so nothing that is read back from a batch
+    // may bear on anything but that batch's values.
+    std::shared_ptr<const SharedSlots> shared;
+  };
+
+  explicit BatchQueue(Room room);
+
+  const std::shared_ptr<const SharedSlots>& shared_slots() const { return room_.shared; }
 
   // Whether a slot is free or the queue is closed, after waiting at most `timeout` for that.
   bool WaitForSlot(std::chrono::milliseconds timeout);
@@ -53,15 +66,15 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
   bool closed() const;
 
  private:
-  std::shared_ptr<std::byte> Allocate(uint64_t size);
+  std::byte* Allocate(uint64_t size, ReadyBatch& batch);
+  void Free(uint64_t slot);
 
-  const MemoryBudget::Reservation reservation_;
+  const Room room_;
   BufferRecycler recycler_;
-  const size_t slots_;
   mutable std::mutex mutex_;
   std::condition_variable slot_freed_;
   std::condition_variable pushed_;
-  size_t free_slots_;
+  std::vector<uint64_t> free_slots_;  // The latest last, being the likeliest to be in the processor's cache.
   std::deque<absl::StatusOr<ReadyBatch>> batches_;
   bool closed_ = false;
 };

@@ -17,6 +17,7 @@ using Clock = StreamRecord::Clock;
 constexpr std::chrono::milliseconds kPoll(50);
 
 constexpr double kMostDecodesPerChunk = 3;
+constexpr uint64_t kOpenEndedEpochs = uint64_t{1} << 32;
 
 absl::Status ClientLeft() { return absl::CancelledError("the client left"); }
 
@@ -50,7 +51,7 @@ struct Feed::Session {
   JobKey key;
   JobSettings settings;
   StreamStart start;
-  std::shared_ptr<StreamRecord> record;  // Set once it is in the registry.
+  std::shared_ptr<StreamRecord> record;  // Set once it has been accepted.
   std::unique_ptr<Producer> producer;    // Null if there are no batches.
 };
 
@@ -76,20 +77,23 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   SF_RETURN_IF_ERROR(CheckWorker(request));
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view, Resolve(request.dataset, request.view, sink));
   Session session;
-  absl::Status status = Open(request, view, session);
+  absl::Status status = Open(request, view, sink.SharesMemory(), session);
   if (status.ok()) status = Pump(session, sink);
+  if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
+    status = absl::OkStatus();
+  }
   if (session.record != nullptr) session.record->End(status, Clock::now());
   return InDataset(request.dataset, status);
 }
 
 absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<const ResolvedView>& view,
-                        Session& session) {
+                        bool shares_memory, Session& session) {
   OrderDefaults defaults{view->samples().size(), view->samples().hashes(), view->dataset().config().shuffle};
   defaults.hashes[OrderInput::kFingerprint] = view->dataset().fingerprint();
   SF_ASSIGN_OR_RETURN(const Origin origin, ResolveOrigin(request.order, defaults));
   const Sharding& sharding = request.sharding;
-  const Extent extent{origin.state.cursor, request.epochs, request.skip_steps.value_or(request.worker_id),
-                      request.num_workers, request.max_batches};
+  const Extent extent{origin.state.cursor, request.open_ended ? kOpenEndedEpochs : request.epochs,
+                      request.skip_steps.value_or(request.worker_id), request.num_workers, request.max_batches};
   SF_ASSIGN_OR_RETURN(const Schedule schedule,
                       Schedule::Create(origin.spec.range.count, origin.spec.settings.lanes, sharding, extent));
 
@@ -98,6 +102,11 @@ absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<cons
   const auto record = std::make_shared<StreamRecord>(
       StreamStatus{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch},
       schedule, request.client_reports, Clock::now());
+  session.start = {0, origin.state, schedule.batches(), schedule.steps_per_epoch(), schedule.steps_in_first_epoch()};
+  if (request.max_batches == 0) {  // It only asks about the order, so it is no part of a job.
+    session.record = record;
+    return absl::OkStatus();
+  }
   // The streams that it differs from may be those of an earlier loader, whose end is on its way here.
   const Clock::time_point patience = Clock::now() + std::chrono::milliseconds(500);
   absl::StatusOr<uint64_t> id = registry_.Add(session.key, session.settings, record, Clock::now());
@@ -106,19 +115,23 @@ absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<cons
   }
   SF_RETURN_IF_ERROR(id.status());
   session.record = record;
-  session.start = {*id, EncodeState(origin.state), schedule.batches(), schedule.steps_per_epoch()};
+  session.start.id = *id;
   if (schedule.batches() == 0) return absl::OkStatus();
 
   std::shared_ptr<SharedOrder> order = ShareOrder(view, origin.spec);
   if (const std::optional<std::string> warning = PoorMixingWarning(origin.spec, order->blocks())) {
     registry_.Warn(session.key, session.settings, "mixing", *warning);
   }
-  StreamContext context{origin.state, request.order.state.has_value(), std::nullopt, record};
+  StreamContext context{origin.state,  request.order.state.has_value(),
+                        std::nullopt,  record,
+                        shares_memory, SaturatingMultiply(sharding.world_size, request.num_workers)};
   if (sharding.world_size > 1 || request.num_workers > 1) {
     context.team = StableHash().AddText(request.job).AddText(request.run).value();
   }
   SF_ASSIGN_OR_RETURN(session.producer,
                       Producer::Start(machinery_, admission_, view, std::move(order), schedule, std::move(context)));
+  session.start.slots = session.producer->shared_slots();
+  if (session.start.slots != nullptr) record->NoteSharedMemory();
   return absl::OkStatus();
 }
 
@@ -158,15 +171,20 @@ absl::Status Feed::Pump(Session& session, Sink& sink) {
   return absl::OkStatus();
 }
 
-absl::Status Feed::Fetch(const std::string& dataset, const View& view, std::vector<uint64_t> ids, Sink& sink) {
-  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> resolved, Resolve(dataset, view, sink));
-  return InDataset(dataset, FetchFrom(resolved, std::move(ids), sink));
+absl::Status Feed::Fetch(FetchRequest request, Sink& sink) {
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view, Resolve(request.dataset, request.view, sink));
+  return InDataset(request.dataset, FetchFrom(view, request, sink));
 }
 
-absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, std::vector<uint64_t> ids, Sink& sink) {
+absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, FetchRequest& request, Sink& sink) {
   const SampleSet& samples = view->samples();
+  std::vector<uint64_t>& ids = request.ids;
   if (ids.empty()) return InvalidArgument("no ids are given; give at least one");
-  for (const uint64_t id : ids) {
+  for (uint64_t& id : ids) {
+    if (request.within_subset && id >= samples.size()) {
+      return absl::OutOfRangeError(absl::StrCat("there is no sample ", id, "; give indexes below ", samples.size()));
+    }
+    if (request.within_subset) id = samples.IdAt(id);
     if (samples.Contains(id)) continue;
     return absl::OutOfRangeError(
         id < samples.layout().samples()
@@ -180,7 +198,7 @@ absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, st
   for (const Track& track : gatherer.tracks()) need.rooms.push_back(rooms.emplace_back(order->RoomOf(track)).get());
   SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission_.Admit(need));
 
-  const auto queue = std::make_shared<BatchQueue>(1, std::move(reservation));
+  const auto queue = std::make_shared<BatchQueue>(BatchQueue::Room{1, std::move(reservation)});
   const Step step{.samples = ids.size(), .valid = ids.size()};
   SF_ASSIGN_OR_RETURN(const ReadyBatch batch, queue->Fill(gatherer, step, BatchPlan(*view, std::move(ids))));
   return sink.Send(batch) ? absl::OkStatus() : ClientLeft();

@@ -33,13 +33,23 @@ struct StreamRequest {
   std::optional<uint64_t> skip_steps;  // By default worker_id.
   uint64_t max_batches = kSaturated;
   bool client_reports = false;
+  bool open_ended = false;  // In place of `epochs`. A client that leaves at an epoch's end has finished.
+};
+
+struct FetchRequest {
+  std::string dataset;
+  View view;
+  std::vector<uint64_t> ids;
+  bool within_subset = false;  // Then `ids` count the view's samples from 0.
 };
 
 struct StreamStart {
   uint64_t id = 0;
-  std::string state;  // Of the origin.
+  State origin;
   uint64_t batches = 0;
   uint64_t steps_per_epoch = 0;
+  uint64_t steps_in_first_epoch = 0;
+  std::shared_ptr<const SharedSlots> slots;  // Where its batches will lie, if that is in shared memory.
 };
 
 // Where a request's answer goes. Each call returns false if the client has gone.
@@ -47,6 +57,7 @@ class Sink {
  public:
   virtual ~Sink() = default;
   virtual bool IsOpen() = 0;
+  virtual bool SharesMemory() { return false; }
   virtual bool Start(const StreamStart& start) = 0;
   virtual bool Warn(const std::string& text) = 0;
   virtual bool Send(const ReadyBatch& batch) = 0;
@@ -62,7 +73,7 @@ class Feed {
   absl::Status Stream(const StreamRequest& request, Sink& sink);
 
   // One batch of the given samples.
-  absl::Status Fetch(const std::string& dataset, const View& view, std::vector<uint64_t> ids, Sink& sink);
+  absl::Status Fetch(FetchRequest request, Sink& sink);
 
   // Waits while the dataset is being indexed, and tells the sink so.
   absl::StatusOr<std::shared_ptr<const ResolvedView>> Resolve(const std::string& dataset, const View& view, Sink& sink);
@@ -70,9 +81,10 @@ class Feed {
  private:
   struct Session;
 
-  absl::Status Open(const StreamRequest& request, const std::shared_ptr<const ResolvedView>& view, Session& session);
+  absl::Status Open(const StreamRequest& request, const std::shared_ptr<const ResolvedView>& view, bool shares_memory,
+                    Session& session);
   absl::Status Pump(Session& session, Sink& sink);
-  absl::Status FetchFrom(const std::shared_ptr<const ResolvedView>& view, std::vector<uint64_t> ids, Sink& sink);
+  absl::Status FetchFrom(const std::shared_ptr<const ResolvedView>& view, FetchRequest& request, Sink& sink);
   std::shared_ptr<SharedOrder> ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec);
 
   const Machinery machinery_;

@@ -5,6 +5,7 @@
 
 #include "common/arithmetic.h"
 #include "common/status.h"
+#include "server/base/log.h"
 
 namespace shardfeed::server {
 namespace {
@@ -12,6 +13,10 @@ namespace {
 // Small batches get more than two slots, up to this many bytes or a 1,024th of the budget.
 constexpr uint64_t kSmallQueueBytes = 1 << 20;
 constexpr uint64_t kMostSlots = 64;
+
+// Shared slots are the client's whole prefetch, and it holds some. As memory allows, there are six or this many bytes.
+constexpr uint64_t kSharedSlots = 6;
+constexpr uint64_t kSharedQueueBytes = 4 << 20;
 
 // How far ahead bands are claimed, where that is done batch by batch.
 constexpr uint64_t kLookAheadBytes = 24 << 20;
@@ -21,6 +26,17 @@ constexpr uint64_t kMostBatchesAhead = 16;
 // reports is only slow, and has several times as long.
 constexpr std::chrono::seconds kPauseAfter(2);
 constexpr int kMostSlowWaits = 5;
+
+// Moves the slots to shared memory, and adds some. If there is none to be had, it leaves them as they are.
+void Share(BatchQueue::Room& room, uint64_t batch_bytes, uint64_t streams_in_job, Admission& admission) {
+  const uint64_t wanted =
+      std::clamp(kSharedQueueBytes / batch_bytes, std::max<uint64_t>(kSharedSlots, room.slots), kMostSlots);
+  MemoryBudget::Reservation spare = admission.Spare(batch_bytes, wanted - room.slots, streams_in_job);
+  absl::StatusOr<std::shared_ptr<const SharedSlots>> shared =
+      SharedSlots::Create(room.slots + spare.bytes() / batch_bytes, batch_bytes);
+  if (!shared.ok()) return LogWarning(absl::StrCat("a stream goes by gRPC: ", shared.status().message()));
+  room = {(*shared)->count(), std::move(room.reservation), std::move(spare), *std::move(shared)};
+}
 
 }  // namespace
 
@@ -50,8 +66,10 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Machinery& machi
   std::unique_ptr<Producer> producer(
       new Producer(machinery, std::move(view), std::move(order), schedule, std::move(context)));
   need.rooms = producer->read_ahead_.Rooms();
-  SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission.Admit(need));
-  producer->queue_ = std::make_shared<BatchQueue>(slots, std::move(reservation));
+  BatchQueue::Room room{slots};
+  SF_ASSIGN_OR_RETURN(room.reservation, admission.Admit(need));
+  if (producer->context_.shares_memory) Share(room, batch, producer->context_.streams_in_job, admission);
+  producer->queue_ = std::make_shared<BatchQueue>(std::move(room));
   producer->thread_ = std::thread(&Producer::Run, producer.get());
   return producer;
 }

@@ -22,6 +22,8 @@ struct StreamContext {
   bool was_resumed = false;
   std::optional<uint64_t> team;  // As for SharedOrder::RoomOf.
   std::shared_ptr<const StreamRecord> record;
+  bool shares_memory = false;
+  uint64_t streams_in_job = 1;
 };
 
 // Makes a schedule's batches, in order, on a thread of its own. It stops at the first error.
@@ -38,6 +40,9 @@ class Producer {
 
   // Nothing if the next is not ready within `timeout`.
   std::optional<absl::StatusOr<ReadyBatch>> Next(std::chrono::milliseconds timeout) { return queue_->Pop(timeout); }
+
+  // Null unless it was asked to share memory, and could.
+  const std::shared_ptr<const SharedSlots>& shared_slots() const { return queue_->shared_slots(); }
 
  private:
   struct Planned;

@@ -32,6 +32,11 @@ void StreamRecord::SetPhase(Phase phase, Clock::time_point now) {
   phase_ = phase;
 }
 
+void StreamRecord::NoteSharedMemory() {
+  std::lock_guard lock(mutex_);
+  shares_memory_ = true;
+}
+
 void StreamRecord::NoteSent(uint64_t samples, uint64_t bytes, double decodes_per_chunk) {
   std::lock_guard lock(mutex_);
   decodes_per_chunk_ = decodes_per_chunk;
@@ -58,6 +63,11 @@ bool StreamRecord::HasUnconsumed(uint64_t batches, Clock::time_point now) const 
   if (!IsReporting(now)) return false;
   std::lock_guard lock(mutex_);
   return now_.done.batches < batches;
+}
+
+bool StreamRecord::IsAtEpochEnd() const {
+  std::lock_guard lock(mutex_);
+  return now_.done.batches > 0 && schedule_[now_.done.batches - 1].after.position == 0;
 }
 
 bool StreamRecord::WaitUntilConsumed(std::chrono::milliseconds timeout) {
@@ -117,6 +127,7 @@ StreamStatus StreamRecord::Status(Clock::time_point now) {
     status.bytes_per_second = static_cast<double>(now_.done.bytes - since.done.bytes) / seconds;
   }
   status.decodes_per_chunk = decodes_per_chunk_;
+  status.shares_memory = shares_memory_;
   status.waiting_on = Limit(now);
   status.end = end_;
   return status;

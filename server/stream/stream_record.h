@@ -36,6 +36,7 @@ struct StreamStatus {
   double samples_per_second = 0;  // Of late; over its whole life once it has ended.
   double bytes_per_second = 0;
   double decodes_per_chunk = 0;
+  bool shares_memory = false;
   Bottleneck waiting_on = Bottleneck::kStorage;
   std::optional<absl::Status> end;  // Cancelled if the client left early.
 };
@@ -55,6 +56,7 @@ class StreamRecord {
   uint64_t worker_id() const { return start_.worker_id; }
 
   void SetPhase(Phase phase, Clock::time_point now);
+  void NoteSharedMemory();
   void NoteSent(uint64_t samples, uint64_t bytes, double decodes_per_chunk);
 
   // What the trainer has taken, and for how long in all it has waited.
@@ -65,6 +67,9 @@ class StreamRecord {
 
   // Whether the trainer is known to be alive, and not to have taken all of the first `batches`.
   bool HasUnconsumed(uint64_t batches, Clock::time_point now) const;
+
+  // Whether the last batch that the trainer has taken ends an epoch.
+  bool IsAtEpochEnd() const;
 
   // Whether the trainer has all the batches, as far as is known, after waiting at most `timeout` for that.
   bool WaitUntilConsumed(std::chrono::milliseconds timeout);
@@ -103,6 +108,7 @@ class StreamRecord {
   Totals older_;
   Clock::time_point last_report_;
   double decodes_per_chunk_ = 0;
+  bool shares_memory_ = false;
   std::vector<std::string> warned_;
   std::vector<std::string> warnings_;
   std::optional<absl::Status> end_;

@@ -6,9 +6,11 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <fstream>
 #include <numeric>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "tests/support/testing.h"
 
 namespace shardfeed {
@@ -96,6 +98,22 @@ TEST_F(ClientTest, ATensorOutlivesItsBatchStreamAndClient) {
   }
   EXPECT_EQ(kept->values<int64_t>().value()[1], 1);
   EXPECT_THAT(kept->shape(), ElementsAre(2));
+}
+
+TEST_F(ClientTest, KeepingEveryBatchStallsNeitherTransport) {
+  for (const Transport transport : {Transport::kAuto, Transport::kGrpc}) {
+    const Client client =
+        Client::Create({.server = address_, .connect_timeout = std::chrono::seconds(60), .transport = transport})
+            .value();
+    Stream stream = client.Open({.rank = 0, .world_size = 1, .batch_size = 2}).value();
+    std::vector<Batch> kept;
+    while (std::optional<Batch> batch = stream.Next().value()) kept.push_back(*std::move(batch));
+    EXPECT_EQ(kept.size(), kRows / 2);
+    for (const Batch& batch : kept) EXPECT_THAT(Values(batch), ::testing::ElementsAreArray(batch.ids));
+    std::ifstream maps("/proc/self/maps");
+    EXPECT_EQ(absl::StrContains(std::string(std::istreambuf_iterator(maps), {}), "memfd:shardfeed"),
+              transport == Transport::kAuto);
+  }
 }
 
 TEST_F(ClientTest, AStreamGoesOnAfterARestartAndCanBeCancelledWhileItWaits) {

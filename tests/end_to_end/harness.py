@@ -21,10 +21,12 @@ CLIENT = BUILD / "bin" / "shardfeed"
 PATIENCE = 60
 
 
+STEERING = re.compile(r"SHARDFEED_SERVER|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH")
+
+
 def environment(**extra):
     """This process's variables, without those that would steer the programs."""
-    steering = re.compile(r"SHARDFEED_SERVER|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH")
-    return {**{k: v for k, v in os.environ.items() if not steering.fullmatch(k)}, **extra}
+    return {**{k: v for k, v in os.environ.items() if not STEERING.fullmatch(k)}, **extra}
 
 
 def words(*arguments, **options):
@@ -42,6 +44,12 @@ def run(*arguments, env=None, **options):
     return subprocess.run(
         words(*arguments, **options), capture_output=True, text=True, timeout=PATIENCE, env=environment(**env or {})
     )
+
+
+def succeed(*arguments, **options):
+    result = run(*arguments, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def error_line(result):
@@ -65,6 +73,27 @@ def need_program(name):
     if (path := shutil.which(name)) is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
     return path
+
+
+def in_namespaces(*kinds):
+    """The start of a command that runs as root in new namespaces of these kinds."""
+    command = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"]), *(f"--{kind}" for kind in kinds)]
+    if run(*command, "true").returncode != 0:
+        pytest.skip("this machine allows no namespaces")
+    return command
+
+
+def parent_of(process_id):
+    """None if the process has ended."""
+    try:
+        state, parent = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()[:2]
+    except OSError:
+        return None
+    return None if state == "Z" else int(parent)
+
+
+def children_of(process_id):
+    return {int(path.name) for path in Path("/proc").glob("[0-9]*") if parent_of(path.name) == process_id}
 
 
 def write(path, options=None, **arrays):
@@ -175,6 +204,9 @@ class Daemon:
 
     def job(self, name):
         return next((each for each in self.admin("GetStatus").get("jobs", []) if each.get("name") == name), None)
+
+    def streams(self, job):
+        return (self.job(job) or {}).get("streams", [])
 
     def helpers_started(self):
         return int(self.admin("GetStatus")["helpers_started"])

@@ -293,3 +293,9 @@ def test_bad_flags(lab, shards):
         assert part in lab.refusal(shards, **options)
     assert "nothing to serve" in error_line(run(SERVER))
     assert "HOST:PORT" in error_line(run(CLIENT, "status", server="http://localhost"))
+
+
+def test_a_flag_with_an_empty_value_does_not_take_the_next_word(lab, shards):
+    daemon = lab.serve(shards)
+    assert daemon.pull(job="", seed=3) == daemon.pull(seed=3)
+    assert "damaged" in daemon.refusal(resume="", seed=3)

@@ -4,13 +4,7 @@ import re
 
 import pytest
 
-from harness import BUILD, ROOT, run
-
-
-def succeed(*arguments, **options):
-    result = run(*arguments, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from harness import BUILD, ROOT, succeed
 
 
 @pytest.mark.unsanitized

@@ -116,7 +116,7 @@ def test_the_status_shows_each_stream_and_who_is_missing_or_behind(lab, shards):
     assert finished["bytes_per_second"] > 250 * finished["samples_per_second"] > 0
 
     table = daemon.command("status").stdout
-    assert re.search(r"0/5 +0/1 +127.0.0.1:\d+ +0 +20/20 .* finished", table)
+    assert re.search(r"0/5 +0/1 +127.0.0.1:\d+ +shared memory +0 +20/20 .* finished", table)
     assert re.search(r"1/5 .* waiting on the trainer", table)
     assert "not connected: rank 4\n" in table
     assert "furthest behind: rank 1\n" in table

@@ -20,6 +20,15 @@
 
 namespace shardfeed {
 
+class Connection;
+class Receiver;
+
+// How a stream's bytes travel.
+enum class Transport : uint8_t {
+  kAuto,  // In shared memory if the daemon is on this host, and else by gRPC.
+  kGrpc,
+};
+
 struct ClientOptions {
   // "HOST:PORT" or "unix:PATH"; or several, between commas, which are tried in turn. If empty it is SHARDFEED_SERVER,
   // or else 127.0.0.1:50551.
@@ -30,8 +39,10 @@ struct ClientOptions {
   std::chrono::milliseconds retry_timeout = std::chrono::seconds(60);
 
   // Each stream receives batches ahead of their use until it holds this many bytes, and always at least one batch.
-  // A quarter as much again may be in transit.
+  // By gRPC a quarter as much again may be in transit. In shared memory the daemon's slots may bound it sooner.
   uint64_t prefetch_bytes = 16 << 20;
+
+  Transport transport = Transport::kAuto;
 
   // Gets the daemon's warnings, on any thread. If it is not set they go to standard error.
   std::function<void(absl::string_view)> on_warning;
@@ -95,7 +106,6 @@ class Stream {
 
  private:
   friend class Client;
-  class Receiver;
   explicit Stream(std::unique_ptr<Receiver> receiver);
 
   std::unique_ptr<Receiver> receiver_;
@@ -125,7 +135,7 @@ class Client {
   absl::StatusOr<Lengths> GetLengths(const std::string& dataset, const std::string& field, const View& view = {}) const;
 
  private:
-  explicit Client(std::shared_ptr<class Connection> connection) : connection_(std::move(connection)) {}
+  explicit Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
 
   std::shared_ptr<Connection> connection_;
 };

@@ -11,8 +11,8 @@
 #include <cstring>
 
 #include "common/arithmetic.h"
+#include "common/posix_io.h"
 #include "common/status.h"
-#include "server/base/posix_io.h"
 #include "server/base/wire.h"
 #include "server/format/helper_protocol.h"
 
@@ -95,7 +95,7 @@ Driver::Driver(int socket) : socket_(socket), access_(H5Pcreate(H5P_FILE_ACCESS)
 H5FD_t* Driver::Open(const char* name, unsigned, hid_t access, haddr_t) {
   Driver* driver = *static_cast<Driver* const*>(H5Pget_driver_info(access));
   SendMessage(driver->socket_, MessageKind::kOpen, name);
-  std::optional<Message> reply = ReceiveMessage(driver->socket_, 1);
+  std::optional<HelperMessage> reply = ReceiveMessage<MessageKind>(driver->socket_, 1);
   if (!reply) _exit(0);
   if (!reply->descriptor.valid() && !reply->descriptor_lost) return nullptr;
   Opened& opened = driver->opened_[name];

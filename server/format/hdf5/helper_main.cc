@@ -34,7 +34,7 @@ void RunHelper() {
   Driver driver(STDIN_FILENO);
   DatasetReader reader(driver);
   HelperRequest request;
-  while (const std::optional<Message> message = ReceiveMessage(STDIN_FILENO, UINT32_MAX)) {
+  while (const std::optional<HelperMessage> message = ReceiveMessage<MessageKind>(STDIN_FILENO, UINT32_MAX)) {
     if (!FromWire(message->body, request)) break;
     driver.BeginRequest(request.work_bytes);
     const absl::StatusOr<std::string> answer = Answer(message->kind, request, driver, reader);

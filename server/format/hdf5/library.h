@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "server/base/handle.h"
+#include "common/handle.h"
 
 namespace shardfeed::server::hdf5 {
 

@@ -139,6 +139,51 @@ TEST_F(FeedTest, GoldenStatesResumeTheSameSamples) {
          "3328 1558 1032 2409 3108 1968");
 }
 
+// Keeps all its shared slots but one, as a client may.
+class Hoarder : public Collector {
+ public:
+  bool SharesMemory() override { return true; }
+  bool Start(const StreamStart& start) override {
+    slots = start.slots;
+    return true;
+  }
+  bool Send(const ReadyBatch& batch) override {
+    EXPECT_EQ(batch.bytes.get(), slots->slot(batch.shared_slot.value()));
+    if (kept.size() + 1 < slots->count()) kept.push_back(batch);
+    return Collector::Send(batch);
+  }
+
+  std::shared_ptr<const SharedSlots> slots;
+  std::vector<ReadyBatch> kept;
+};
+
+TEST_F(FeedTest, SharedSlotsAreAsManyAsMemoryAllowsAndThoseThatAreKeptStayAsTheyAre) {
+  for (const auto& [batch_size, slots] : {std::pair(400U, 2U), std::pair(150U, 4U)}) {
+    Hoarder hoarder;
+    ASSERT_EQ(
+        ErrorOf(feed_.Stream(
+            {.dataset = "d", .order = {.shuffle = Shuffle::kNone}, .sharding = {.batch_size = batch_size}}, hoarder)),
+        "");
+    EXPECT_EQ(hoarder.slots->count(), slots);
+    EXPECT_EQ(hoarder.ids.size(), kRows);
+    for (const ReadyBatch& batch : hoarder.kept) EXPECT_EQ(*batch.bytes, static_cast<std::byte>(batch.ids[0]));
+  }
+  EXPECT_EQ(budget_.reserved(), 0U);
+}
+
+TEST_F(FeedTest, ABatchThatIsLargerThanASharedSlotLiesOnTheHeap) {
+  Collector collector;
+  const std::shared_ptr<const ResolvedView> view = feed_.Resolve("d", {}, collector).value();
+  Gatherer gatherer({budget_, cache_, threads_, helpers_}, view);
+  const auto queue =
+      std::make_shared<BatchQueue>(BatchQueue::Room{.slots = 2, .shared = SharedSlots::Create(2, kRowBytes).value()});
+  const ReadyBatch fits = queue->Fill(gatherer, {}, BatchPlan(*view, {7})).value();
+  const ReadyBatch large = queue->Fill(gatherer, {}, BatchPlan(*view, {8, 9})).value();
+  EXPECT_TRUE(fits.shared_slot);
+  EXPECT_FALSE(large.shared_slot);
+  EXPECT_EQ(large.bytes.get()[2 * kRowBytes - 1], std::byte{9});
+}
+
 TEST_F(FeedTest, AClientThatLeavesGivesEverythingBack) {
   Collector collector(100);
   const StreamRequest request{

@@ -1,11 +1,11 @@
-#ifndef SHARDFEED_SERVER_BASE_HANDLE_H_
-#define SHARDFEED_SERVER_BASE_HANDLE_H_
+#ifndef SHARDFEED_COMMON_HANDLE_H_
+#define SHARDFEED_COMMON_HANDLE_H_
 
 #include <unistd.h>
 
 #include <utility>
 
-namespace shardfeed::server {
+namespace shardfeed {
 
 // Owns a C library's integer handle, of which a negative one is no handle. Move-only.
 template <typename Id, auto Close>
@@ -31,6 +31,6 @@ class Handle {
 
 using Descriptor = Handle<int, ::close>;
 
-}  // namespace shardfeed::server
+}  // namespace shardfeed
 
-#endif  // SHARDFEED_SERVER_BASE_HANDLE_H_
+#endif  // SHARDFEED_COMMON_HANDLE_H_

@@ -1,13 +1,13 @@
-#include "server/format/helper_protocol.h"
+#include "common/message_socket.h"
 
 #include <sys/socket.h>
 
 #include <cerrno>
 #include <cstring>
 
-#include "server/base/posix_io.h"
+#include "common/posix_io.h"
 
-namespace shardfeed::server {
+namespace shardfeed {
 namespace {
 
 struct Header {
@@ -15,18 +15,19 @@ struct Header {
   uint64_t size;
 };
 
-// A header, and room for one descriptor beside it.
+// A header, a body, and room for one descriptor beside them.
 struct Envelope {
-  Envelope() {
-    message.msg_iov = &vector;
-    message.msg_iovlen = 1;
+  explicit Envelope(absl::string_view body = {}) {
+    parts[1] = {const_cast<char*>(body.data()), body.size()};
+    message.msg_iov = parts;
+    message.msg_iovlen = 2;
     message.msg_control = control;
     message.msg_controllen = sizeof(control);
   }
   Envelope(const Envelope&) = delete;
 
   Header header{};
-  iovec vector{&header, sizeof(header)};
+  iovec parts[2] = {{&header, sizeof(header)}};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   msghdr message{};
 };
@@ -40,9 +41,9 @@ ssize_t Uninterrupted(Call call) {
 
 }  // namespace
 
-bool SendMessage(int socket, MessageKind kind, absl::string_view body, int descriptor) {
-  Envelope envelope;
-  envelope.header = {static_cast<uint64_t>(kind), body.size()};
+bool SendUntypedMessage(int socket, uint64_t kind, absl::string_view body, int descriptor) {
+  Envelope envelope(body);
+  envelope.header = {kind, body.size()};
   if (descriptor >= 0) {
     cmsghdr* control = CMSG_FIRSTHDR(&envelope.message);
     control->cmsg_level = SOL_SOCKET;
@@ -52,8 +53,9 @@ bool SendMessage(int socket, MessageKind kind, absl::string_view body, int descr
   } else {
     envelope.message.msg_controllen = 0;
   }
-  if (Uninterrupted([&] { return sendmsg(socket, &envelope.message, MSG_NOSIGNAL); }) != sizeof(Header)) return false;
-  while (!body.empty()) {
+  const ssize_t first = Uninterrupted([&] { return sendmsg(socket, &envelope.message, MSG_NOSIGNAL); });
+  if (first < static_cast<ssize_t>(sizeof(Header))) return false;
+  for (body.remove_prefix(first - sizeof(Header)); !body.empty();) {
     const ssize_t sent = Uninterrupted([&] { return send(socket, body.data(), body.size(), MSG_NOSIGNAL); });
     if (sent <= 0) return false;
     body.remove_prefix(sent);
@@ -61,12 +63,12 @@ bool SendMessage(int socket, MessageKind kind, absl::string_view body, int descr
   return true;
 }
 
-std::optional<Message> ReceiveMessage(int socket, uint64_t limit) {
+std::optional<Message<uint64_t>> ReceiveUntypedMessage(int socket, uint64_t limit) {
   Envelope envelope;
   const ssize_t size =
       Uninterrupted([&] { return recvmsg(socket, &envelope.message, MSG_WAITALL | MSG_CMSG_CLOEXEC); });
   if (size != sizeof(Header)) return std::nullopt;
-  Message message{static_cast<MessageKind>(envelope.header.kind), "", Descriptor()};
+  Message<uint64_t> message{envelope.header.kind, "", Descriptor()};
   message.descriptor_lost = (envelope.message.msg_flags & MSG_CTRUNC) != 0;
   if (const cmsghdr* control = CMSG_FIRSTHDR(&envelope.message); control != nullptr && !message.descriptor_lost) {
     int descriptor = -1;
@@ -79,4 +81,4 @@ std::optional<Message> ReceiveMessage(int socket, uint64_t limit) {
   return message;
 }
 
-}  // namespace shardfeed::server
+}  // namespace shardfeed

@@ -1,10 +1,10 @@
-#include "server/base/posix_io.h"
+#include "common/posix_io.h"
 
 #include <unistd.h>
 
 #include <cerrno>
 
-namespace shardfeed::server {
+namespace shardfeed {
 namespace {
 
 // `transfer` moves some of the bytes from the given count on, as read(2) does.
@@ -35,4 +35,4 @@ bool WriteAll(int descriptor, std::span<const std::byte> bytes) {
   return Repeat(bytes.size(), [&](size_t done) { return write(descriptor, bytes.data() + done, bytes.size() - done); });
 }
 
-}  // namespace shardfeed::server
+}  // namespace shardfeed

@@ -1,12 +1,12 @@
 // Reads and writes that go on after a short count or a signal. Each returns false and sets errno when it fails.
-#ifndef SHARDFEED_SERVER_BASE_POSIX_IO_H_
-#define SHARDFEED_SERVER_BASE_POSIX_IO_H_
+#ifndef SHARDFEED_COMMON_POSIX_IO_H_
+#define SHARDFEED_COMMON_POSIX_IO_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
-namespace shardfeed::server {
+namespace shardfeed {
 
 // The end of the file is the error ENODATA.
 bool ReadAllAt(int descriptor, uint64_t offset, std::span<std::byte> out);
@@ -14,6 +14,6 @@ bool ReadAll(int descriptor, std::span<std::byte> out);
 
 bool WriteAll(int descriptor, std::span<const std::byte> bytes);
 
-}  // namespace shardfeed::server
+}  // namespace shardfeed
 
-#endif  // SHARDFEED_SERVER_BASE_POSIX_IO_H_
+#endif  // SHARDFEED_COMMON_POSIX_IO_H_

@@ -1,0 +1,103 @@
+#include "client/cli/relay.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "client/cli/relay_link.h"
+#include "client/cli/slot_pool.h"
+#include "client/receiver.h"
+#include "client/requests.h"
+#include "common/status.h"
+
+namespace shardfeed {
+namespace {
+
+// Of batches that come by gRPC.
+constexpr uint64_t kMostAhead = 64;
+constexpr uint64_t kMostHeld = 8;
+
+[[noreturn]] void ExitWithPython() {
+  pollfd python{STDIN_FILENO, POLLRDHUP};
+  while (poll(&python, 1, -1) <= 0) continue;
+  _exit(0);
+}
+
+[[noreturn]] void FollowTrainer(RelayLink& link, Receiver& receiver) {
+  while (const std::optional<RelayLink::Request> request = link.Receive()) {
+    if (request->kind == RelayMessage::kAsk) receiver.Ask();
+  }
+  receiver.Report();
+  _exit(0);
+}
+
+absl::Status ForwardBatches(RelayLink& link, Receiver& receiver) {
+  SF_RETURN_IF_ERROR(receiver.WaitForStart());
+  link.SendJson(receiver.start());
+  for (uint64_t sent = 0; sent < receiver.start().batches(); ++sent) {
+    SF_ASSIGN_OR_RETURN(const std::optional<RawBatch> batch, receiver.Take());
+    if (!batch) return Malformed();
+    link.SendBatch(*batch);
+  }
+  return absl::OkStatus();
+}
+
+// Returns only if it can't begin.
+absl::Status RelayStream(RelayLink& link, const std::shared_ptr<Connection>& connection, const StreamOptions& stream,
+                         bool open_ended) {
+  SF_ASSIGN_OR_RETURN(v1::StreamRequest request, ToStreamRequest(stream));
+  request.set_open_ended(open_ended);
+  Receiver receiver(connection, std::move(request), SharedAllocator(kMostHeld), kMostAhead);
+  std::thread([&] {
+    if (const absl::Status status = ForwardBatches(link, receiver); !status.ok()) link.SendError(status);
+  }).detach();
+  FollowTrainer(link, receiver);
+}
+
+void RelayFetches(RelayLink& link, Connection& connection, const StreamOptions& stream) {
+  const Allocator allocate = SharedAllocator(kMostHeld);
+  while (const std::optional<RelayLink::Request> request = link.Receive()) {
+    if (request->kind != RelayMessage::kFetch) continue;
+    v1::FetchRequest fetch = ToFetchRequest(stream.dataset, stream.view, request->numbers);
+    fetch.set_within_subset(true);
+    const absl::StatusOr<RawBatch> batch = Fetch(connection, fetch, allocate);
+    batch.ok() ? link.SendBatch(*batch) : link.SendError(batch.status());
+  }
+}
+
+absl::Status Run(RelayTask task, RelayLink& link, ClientOptions client, const StreamOptions& stream,
+                 const std::string& field) {
+  client.on_warning = [&link](absl::string_view text) { link.Send(RelayMessage::kWarning, text); };
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(std::move(client)));
+  if (task == RelayTask::kStream || task == RelayTask::kOpenEndedStream) {
+    return RelayStream(link, connection, stream, task == RelayTask::kOpenEndedStream);
+  }
+  std::thread(ExitWithPython).detach();
+  if (task == RelayTask::kFetch) {
+    RelayFetches(link, *connection, stream);
+  } else if (task == RelayTask::kDescribe) {
+    SF_ASSIGN_OR_RETURN(const v1::Schema schema, Describe(*connection, stream.dataset, stream.view));
+    link.SendJson(schema);
+  } else {
+    SF_ASSIGN_OR_RETURN(Lengths table, GetLengths(*connection, stream.dataset, field, stream.view));
+    table.ids.insert(table.ids.end(), table.lengths.begin(), table.lengths.end());
+    link.SendNumbers(table.ids);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void Relay(RelayTask task, ClientOptions client, const StreamOptions& stream, const std::string& field) {
+  signal(SIGXFSZ, SIG_IGN);  // Shared memory past the limit on file sizes is then an error with a name.
+  RelayLink link(STDIN_FILENO);
+  if (const absl::Status status = Run(task, link, std::move(client), stream, field); !status.ok())
+    link.SendError(status);
+  _exit(0);
+}
+
+void RelayMistake(const std::string& message) { RelayLink(STDIN_FILENO).SendError(InvalidArgument(message)); }
+
+}  // namespace shardfeed

@@ -1,0 +1,107 @@
+#include "client/requests.h"
+
+#include <cstdlib>
+
+#include "client/batch_assembler.h"
+#include "client/frame_call.h"
+#include "client/launcher.h"
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "proto/convert.h"
+#include "shardfeed/v1/feed.grpc.pb.h"
+
+namespace shardfeed {
+namespace {
+
+template <typename Request>
+Request RequestFor(const std::string& dataset, const View& view) {
+  Request request;
+  request.set_dataset(ValidUtf8(dataset));
+  *request.mutable_view() = ToProto(view);
+  return request;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) {
+  absl::StatusOr<Launch> launch = ReadLaunch([](const char* name) { return std::getenv(name); });
+  if (!launch.ok() && options.rank && options.world_size) launch = Launch();
+  SF_RETURN_IF_ERROR(launch.status());
+  auto request = RequestFor<v1::StreamRequest>(options.dataset, options.view);
+  request.set_job(ValidUtf8(options.job));
+  request.set_run(ValidUtf8(launch->run));
+  request.set_rank(options.rank.value_or(launch->rank.value_or(0)));
+  request.set_world_size(options.world_size.value_or(launch->world_size.value_or(1)));
+  request.set_worker_id(options.worker_id);
+  request.set_num_workers(options.num_workers);
+  request.set_batch_size(options.batch_size);
+  request.set_tail(ToProto(options.tail));
+  if (options.resume) request.set_state(ValidUtf8(*options.resume));
+  if (options.epoch) request.set_epoch(*options.epoch);
+  request.set_epochs(options.epochs);
+  request.set_skip_steps(SaturatingAdd(options.skip_steps, options.worker_id));
+  if (options.steps) request.set_max_batches(*options.steps);
+  if (options.seed) request.set_seed(*options.seed);
+  if (options.shuffle) request.set_shuffle(ToProto(*options.shuffle));
+  if (options.shuffle_bytes) request.set_shuffle_bytes(*options.shuffle_bytes);
+  if (options.lanes) request.set_lanes(*options.lanes);
+  request.set_skip_samples(options.skip_samples);
+  if (options.max_samples) request.set_max_samples(*options.max_samples);
+  request.set_reports_progress(true);
+  return request;
+}
+
+v1::FetchRequest ToFetchRequest(const std::string& dataset, const View& view, std::span<const uint64_t> ids) {
+  auto request = RequestFor<v1::FetchRequest>(dataset, view);
+  request.mutable_ids()->Add(ids.begin(), ids.end());
+  return request;
+}
+
+absl::StatusOr<RawBatch> Fetch(Connection& connection, const v1::FetchRequest& request, const Allocator& allocate) {
+  std::optional<RawBatch> batch;
+  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) -> Outcome {
+    FrameCall call(channel, "Fetch", request);
+    BatchAssembler assembler(allocate, nullptr);
+    while (call.Read(std::chrono::system_clock::time_point::max()) == FrameCall::Result::kFrame) {
+      absl::StatusOr<std::optional<RawBatch>> added = assembler.Add(call.frame());
+      if (!added.ok()) return {added.status(), true};
+      if (!assembler.message().warning().empty()) connection.Warn(assembler.message().warning());
+      if (*added) batch = *std::move(added);
+    }
+    return call.Finish();
+  }));
+  if (!batch) return absl::InternalError("the server sent no batch; check that it is a shardfeed daemon");
+  return *std::move(batch);
+}
+
+absl::StatusOr<v1::Schema> Describe(Connection& connection, const std::string& dataset, const View& view) {
+  v1::Schema schema;
+  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) {
+    grpc::ClientContext context;
+    return Outcome::Of(
+        v1::Feed::Stub(channel).Describe(&context, RequestFor<v1::DescribeRequest>(dataset, view), &schema), context);
+  }));
+  return schema;
+}
+
+absl::StatusOr<Lengths> GetLengths(Connection& connection, const std::string& dataset, const std::string& field,
+                                   const View& view) {
+  auto request = RequestFor<v1::GetLengthsRequest>(dataset, view);
+  request.set_field(ValidUtf8(field));
+  Lengths table;
+  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) {
+    table = {};
+    grpc::ClientContext context;
+    v1::Feed::Stub stub(channel);
+    const auto reader = stub.GetLengths(&context, request);
+    for (v1::GetLengthsResponse part; reader->Read(&part);) {
+      table.ids.insert(table.ids.end(), part.ids().begin(), part.ids().end());
+      table.lengths.insert(table.lengths.end(), part.lengths().begin(), part.lengths().end());
+    }
+    return Outcome::Of(reader->Finish(), context);
+  }));
+  return table;
+}
+
+}  // namespace shardfeed
