@@ -4,6 +4,8 @@ project(shardfeed VERSION 0.1.0 DESCRIPTION "Streams training batches from HDF5 
 option(SHARDFEED_DEVELOPER "Build the tests and the target tidy" OFF)
 set(SHARDFEED_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
+set(SHARDFEED_BUILT_PROGRAMS "" CACHE PATH "For the wheel: a folder with both programs, so that they are not built again")
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -13,15 +15,21 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
-include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-add_subdirectory(common)
-add_subdirectory(proto)
-add_subdirectory(server)
-add_subdirectory(client)
-add_custom_target(programs)
-add_dependencies(programs shardfeed-server shardfeed_command shardfeed)
+if(NOT SHARDFEED_BUILT_PROGRAMS)
+  include(cmake/dependencies.cmake)
+  add_subdirectory(common)
+  add_subdirectory(proto)
+  add_subdirectory(server)
+  add_subdirectory(client)
+  add_custom_target(programs)
+  add_dependencies(programs shardfeed-server shardfeed_command shardfeed)
+endif()
+
+if(SKBUILD OR (SHARDFEED_DEVELOPER AND NOT SHARDFEED_SANITIZE))
+  add_subdirectory(client/python)
+endif()
 
 if(SHARDFEED_DEVELOPER)
   enable_testing()

@@ -1,4 +1,10 @@
 # Everything comes from the system. Nothing is vendored or downloaded.
+if(SKBUILD)  # pip shows this only if the build fails.
+  file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/debian-packages.txt packages)
+  list(JOIN packages " " packages)
+  message(NOTICE "shardfeed is built against the system's libraries. If one is missing, install a wheel that "
+                 "`./dev package` has built elsewhere, or on Debian 12 run: apt-get install ${packages}")
+endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl CONFIG REQUIRED)

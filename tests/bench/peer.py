@@ -1,9 +1,8 @@
-"""Prints the samples a second of PyTorch's DataLoader with h5py, tuned for each workload as well as we know how."""
+"""Times PyTorch's DataLoader with h5py, tuned for each workload as well as we know how."""
 
 import argparse
 import itertools
 import json
-import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +13,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-Batch = dict[str, Any]
+from trainer import Batch, consume
 
 
-class ShuffledFiles(IterableDataset):  # type: ignore[misc]
+class ShuffledFiles(IterableDataset[list[Batch]]):
     """For rows that share chunks: a worker decodes a whole file, shuffles within it, and hands over all its batches."""
 
     def __init__(self, paths: list[Path], batch_size: int) -> None:
@@ -28,33 +27,39 @@ class ShuffledFiles(IterableDataset):  # type: ignore[misc]
         for path in self.paths if worker is None else self.paths[worker.id :: worker.num_workers]:
             with h5py.File(path) as file:
                 order = np.random.permutation(len(file["input_ids"]))
-                parts = {name: torch.from_numpy(file[name][()][order]).split(self.batch_size) for name in file}
+                parts = {name: torch.split(torch.from_numpy(file[name][()][order]), self.batch_size) for name in file}
             yield [dict(zip(parts, tensors, strict=True)) for tensors in zip(*parts.values(), strict=True)]
 
 
 class FilledBatches:
-    """For one file with a chunk a sample: each batch is filled in place, through a memory map where that works."""
+    """For rows that can be read alone: each batch is filled in place, through a memory map where that works."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, paths: list[Path]) -> None:
+        self.paths = paths
+        with h5py.File(paths[0]) as file:
+            self.in_a_file = len(next(iter(file.values())))
 
     @cached_property
-    def columns(self) -> dict[str, Any]:
-        def mapped(array: h5py.Dataset) -> Any:
-            return np.asarray(np.memmap(self.path, array.dtype, "r", array.id.get_offset(), array.shape))
+    def files(self) -> list[dict[str, Any]]:
+        def opened(path: Path, array: h5py.Dataset) -> Any:
+            return (
+                array
+                if array.chunks
+                else np.asarray(np.memmap(path, array.dtype, "r", array.id.get_offset(), array.shape))
+            )
 
-        return {name: array if array.chunks else mapped(array) for name, array in h5py.File(self.path).items()}
+        return [{name: opened(path, array) for name, array in h5py.File(path).items()} for path in self.paths]
 
     def __len__(self) -> int:
-        with h5py.File(self.path) as file:
-            return len(file["label"])
+        return self.in_a_file * len(self.paths)
 
-    def __getitems__(self, rows: list[int]) -> Batch:
-        batch = {}
-        for name, column in self.columns.items():
-            values = np.empty((len(rows), *column.shape[1:]), column.dtype)
-            for place, row in enumerate(rows):
-                values[place] = column[row]
+    def __getitems__(self, indexes: list[int]) -> Batch:
+        batch, files = {}, self.files
+        places = [divmod(index, self.in_a_file) for index in indexes]
+        for name, first in files[0].items():
+            values = np.empty((len(indexes), *first.shape[1:]), first.dtype)
+            for place, (file, row) in enumerate(places):
+                values[place] = files[file][name][row]
             batch[name] = torch.from_numpy(values)
         return batch
 
@@ -87,11 +92,11 @@ def as_it_is(batch: Any) -> Any:
 
 
 def endless_batches(workload: str, paths: list[Path], batch_size: int, workers: int) -> Iterable[Batch]:
-    options = {"num_workers": workers, "persistent_workers": workers > 0, "collate_fn": as_it_is}
+    options: dict[str, Any] = {"num_workers": workers, "persistent_workers": workers > 0, "collate_fn": as_it_is}
     if workload == "tokens":
         files = DataLoader(ShuffledFiles(paths, batch_size), batch_size=None, **options)
         return (batch for _ in itertools.count() for batches in files for batch in batches)
-    samples = PaddedRecords(paths) if workload == "records" else FilledBatches(paths[0])
+    samples: Any = PaddedRecords(paths) if workload == "records" else FilledBatches(paths)
     loader = DataLoader(samples, batch_size, shuffle=True, **options)
     return (batch for _ in itertools.count() for batch in loader)
 
@@ -104,16 +109,9 @@ def main() -> None:
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
     args = parser.parse_args()
-    torch.set_num_threads(1)
     batches = iter(endless_batches(args.workload, sorted(args.folder.glob("*.h5")), args.batch_size, args.workers))
     next(batches)  # Starting the workers is not timed.
-    samples, start = 0, time.perf_counter()
-    while (seconds := time.perf_counter() - start) < args.seconds:
-        for tensor in next(batches).values():
-            values = tensor.numpy().reshape(-1)
-            values[:: 4096 // values.itemsize].sum()  # Touches each page, as shardfeed's client does by receiving it.
-        samples += len(tensor)
-    print(samples / seconds)
+    consume(batches, args.seconds)
 
 
 if __name__ == "__main__":

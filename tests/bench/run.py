@@ -1,14 +1,13 @@
-"""Times `shardfeed pull` over gRPC beside a tuned DataLoader, in turns, and prints medians. `./dev bench` runs this."""
+"""Times shardfeed beside a tuned DataLoader, in turns, and prints medians. `./dev bench` runs this."""
 
 import argparse
 import json
 import math
-import statistics
 import subprocess
 import sys
 import time
 import zlib
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import h5py
@@ -16,19 +15,12 @@ import numpy as np
 
 import daemon
 import indexing
+from results import MIB, Comparison, Run, Training, print_comparisons, print_table
 from workloads import WORKLOADS, ensure
 
-MIB = 1 << 20
-MOST_DECODES = 1.2
-MEMORY_ALLOWANCE = 100 * MIB
 
-
-@dataclass
-class Run:
-    samples_per_second: float
-    decodes_per_chunk: float | None
-    memory: int
-    peak_memory: int
+def serving(programs: Path, data: Path, *flags: object) -> AbstractContextManager[daemon.Daemon]:
+    return daemon.ready(programs, daemon.start(programs, data, "--cache-dir", data.parent / "cache", *flags))
 
 
 def check_values(running: daemon.Daemon, name: str, data: Path, flags: list[object]) -> None:
@@ -48,11 +40,10 @@ def check_values(running: daemon.Daemon, name: str, data: Path, flags: list[obje
                 raise SystemExit(f"{name}: {field} differs from what h5py reads")
 
 
-def time_shardfeed(programs: Path, name: str, data: Path, seconds: float) -> Run:
+def time_pull(programs: Path, name: str, data: Path, seconds: float) -> Run:
     """Times whole epochs from a daemon with an empty block cache, the client's start included."""
-    serve = [data, "--cache-dir", data.parent / "cache"]
     flags: list[object] = ["--batch-size", WORKLOADS[name].batch_size]
-    with daemon.ready(programs, daemon.start(programs, *serve)) as running:
+    with serving(programs, data) as running:
         dataset = running.dataset()
         memory = int(dataset["decodedbytes"]) // 3 if WORKLOADS[name].is_compressed else 256 * MIB
         flags += ["--shuffle-bytes", memory // 3]
@@ -60,7 +51,7 @@ def time_shardfeed(programs: Path, name: str, data: Path, seconds: float) -> Run
         start = time.perf_counter()
         running.pull(*flags, "--seed", 1)
         epochs = max(2, math.ceil(seconds / (time.perf_counter() - start)))
-    with daemon.ready(programs, daemon.start(programs, *serve, "--memory", memory)) as running:
+    with serving(programs, data, "--memory", memory) as running:
         start = time.perf_counter()
         running.pull(*flags, "--epochs", epochs)
         rate = int(dataset["schema"]["samples"]) * epochs / (time.perf_counter() - start)
@@ -68,40 +59,32 @@ def time_shardfeed(programs: Path, name: str, data: Path, seconds: float) -> Run
         return Run(rate, decoded / (chunks * epochs) if chunks else None, memory, running.peak_memory())
 
 
-def time_peer(name: str, data: Path, workers: int, seconds: float) -> float:
-    flags = ["--batch-size", WORKLOADS[name].batch_size, "--workers", workers, "--seconds", seconds]
-    command = [sys.executable, Path(__file__).with_name("peer.py"), name, data, *flags]
-    return float(subprocess.check_output([str(word) for word in command]))
+def time_trainer(script: str, *arguments: object) -> Training:
+    command = [sys.executable, "-W", "ignore", Path(__file__).with_name(script), *arguments]
+    return Training(**json.loads(subprocess.check_output([str(word) for word in command])))
 
 
-def spread(rates: list[float]) -> str:
-    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
+def time_loader(args: argparse.Namespace, name: str, data: Path, memory: int, transport: str) -> Training:
+    with serving(args.programs, data, "--memory", memory) as running:
+        options = {"batch_size": WORKLOADS[name].batch_size, "shuffle_bytes": memory // 3, "transport": transport}
+        options.update(server=running.address, rank=0, world_size=1)
+        return time_trainer("trainer.py", json.dumps(options), "--seconds", args.seconds)
 
 
-def compare(args: argparse.Namespace, name: str) -> tuple[str, list[str]]:
-    """A row of the table, and the targets that it misses."""
+def compare(args: argparse.Namespace, name: str) -> Comparison:
     workload = WORKLOADS[name]
     random = np.random.default_rng(list(name.encode()))
     data = ensure(args.folder / f"{name}-{args.scale}", lambda folder: workload.write(folder, random, args.scale))
-    ours: list[Run] = []
-    peers: dict[int, list[float]] = {0: [], 2: []}
+    result = Comparison(name)
     for round_number in range(args.rounds):
         print(f"{name}: round {round_number + 1} of {args.rounds}", file=sys.stderr)
-        ours.append(time_shardfeed(args.programs, name, data, args.seconds))
-        for workers, rates in peers.items():
-            rates.append(time_peer(name, data, workers, args.seconds))
-    rates = [run.samples_per_second for run in ours]
-    ratio = statistics.median(rates) / max(map(statistics.median, peers.values()))
-    decodes = max(run.decodes_per_chunk or 0 for run in ours)
-    memory, peak = ours[0].memory, max(run.peak_memory for run in ours)
-    targets = {
-        f"{workload.target}x the DataLoader": ratio >= workload.target,
-        f"at most {MOST_DECODES} decodes a chunk": decodes <= MOST_DECODES,
-        "memory within --memory plus 100 MiB": peak <= memory + MEMORY_ALLOWANCE,
-    }
-    cells = [f"`{name}`", spread(rates), spread(peers[0]), spread(peers[2]), f"{ratio:.1f}x"]
-    cells += [f"{decodes:.2f}" if decodes else "-", f"{memory / MIB:.0f}", f"{peak / MIB:.0f}"]
-    return f"| {' | '.join(cells)} |", [f"{name}: {target}" for target, is_met in targets.items() if not is_met]
+        result.pulls.append(time_pull(args.programs, name, data, args.seconds))
+        for transport, runs in result.loaders.items():
+            runs.append(time_loader(args, name, data, result.pulls[0].memory, transport))
+        for workers, runs in result.peers.items():
+            flags = ["--batch-size", workload.batch_size, "--workers", workers, "--seconds", args.seconds]
+            runs.append(time_trainer("peer.py", name, data, *flags))
+    return result
 
 
 def report_indexing(args: argparse.Namespace) -> list[str]:
@@ -109,11 +92,12 @@ def report_indexing(args: argparse.Namespace) -> list[str]:
     counts = [int(count * args.scale) for count in (1e5, 1e6)]
     rounds = [[indexing.measure(args.programs, args.folder, count) for count in counts] for _ in range(args.rounds)]
     few, many = (sorted(runs, key=lambda run: run.seconds)[len(runs) // 2] for runs in zip(*rounds, strict=True))
-    print("\n| Objects | First start, s | With a cached index, s | Daemon's peak, MiB | Helper's peak, MiB |")
-    print("|---" * 5 + "|")
-    for run in (few, many):
-        memory = f"{run.daemon_bytes / MIB:.0f} | {run.helper_bytes / MIB:.0f}"
-        print(f"| {run.objects:,} | {run.seconds:.1f} | {run.cached_seconds:.2f} | {memory} |")
+    rows = [
+        [f"{run.objects:,}", f"{run.seconds:.1f} s", f"{run.cached_seconds:.2f} s"]
+        + [f"{peak / MIB:.0f} MiB" for peak in (run.daemon_bytes, run.helper_bytes)]
+        for run in (few, many)
+    ]
+    print_table("Indexing.", ["Objects", "First start", "With a cached index", "Daemon's peak", "Helper's peak"], rows)
     growth = {
         "time": many.seconds / few.seconds,
         "memory": (many.daemon_bytes + many.helper_bytes) / (few.daemon_bytes + few.helper_bytes),
@@ -133,12 +117,9 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="of the data; the targets are for 1")
     args = parser.parse_args()
     results = [compare(args, name) for name in WORKLOADS if name in args.only]
-    missed = [target for _, targets in results for target in targets]
+    missed = [target for result in results for target in result.missed_targets()]
     if results:
-        print("\nSamples a second: the median, and the range of the rounds. The ratio is to the quicker DataLoader.\n")
-        print("| Workload | shardfeed | DataLoader, no workers | DataLoader, 2 workers | Ratio", end="")
-        print(" | Decodes a chunk | `--memory`, MiB | Peak resident, MiB |\n" + "|---" * 8 + "|")
-        print(*(row for row, _ in results), sep="\n")
+        print_comparisons(results)
     if "indexing" in args.only:
         missed += report_indexing(args)
     if missed:

@@ -36,14 +36,33 @@ def write_tokens(folder: Path, random: Random, scale: float) -> None:
                 file.create_dataset(name, data=values, compression="gzip")
 
 
-def write_images_gzip(folder: Path, random: Random, scale: float) -> None:
-    """One file with a chunk for each picture. Patches of colour with noise shrink about as little as photographs."""
-    rows = max(1, int(12288 * scale))
+def pictures(random: Random, rows: int) -> NDArray[np.uint8]:
+    """Patches of colour with noise, which shrink about as little as photographs."""
     patches = random.integers(0, 248, (rows, 6, 1, 6, 1, 3), dtype=np.uint8)
-    pictures = (patches + random.integers(0, 8, (rows, 6, 16, 6, 16, 3), dtype=np.uint8)).reshape(rows, 96, 96, 3)
+    return (patches + random.integers(0, 8, (rows, 6, 16, 6, 16, 3), dtype=np.uint8)).reshape(rows, 96, 96, 3)
+
+
+def write_images_gzip(folder: Path, random: Random, scale: float) -> None:
+    """One file with a chunk for each picture."""
+    rows = max(1, int(12288 * scale))
     with h5py.File(folder / "train.h5", "w") as file:
-        file.create_dataset("image", data=pictures, chunks=(1, 96, 96, 3), compression="gzip")
+        file.create_dataset("image", data=pictures(random, rows), chunks=(1, 96, 96, 3), compression="gzip")
         file["label"] = random.integers(0, 1000, rows)
+
+
+def write_images(folder: Path, random: Random, scale: float) -> None:
+    """Four files of uncompressed pictures."""
+    rows = max(1, int(8192 * scale))
+    for shard in range(4):
+        with h5py.File(folder / f"part-{shard}.h5", "w") as file:
+            file.update(image=pictures(random, rows), label=random.integers(0, 1000, rows))
+
+
+def write_fields(folder: Path, random: Random, scale: float) -> None:
+    """Weather grids of 4 MiB each, in a file for each of four years."""
+    for year in range(2016, 2020):
+        with h5py.File(folder / f"{year}.h5", "w") as file:
+            file["fields"] = random.standard_normal((max(1, int(64 * scale)), 8, 256, 512), np.float32)
 
 
 def write_records(folder: Path, random: Random, scale: float) -> None:
@@ -81,13 +100,15 @@ class Workload:
     write: Callable[[Path, Random, float], None]
     batch_size: int
     is_compressed: bool
-    target: float  # Times the tuned DataLoader.
+    target: float = 0  # For `pull` over gRPC, in times the tuned DataLoader.
 
 
 WORKLOADS = {
     "tokens": Workload(write_tokens, 64, is_compressed=True, target=2.0),
     "images_gzip": Workload(write_images_gzip, 128, is_compressed=True, target=1.7),
     "records": Workload(write_records, 128, is_compressed=False, target=15.0),
+    "images": Workload(write_images, 128, is_compressed=False),
+    "fields": Workload(write_fields, 2, is_compressed=False),
 }
 
 

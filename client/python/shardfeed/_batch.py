@@ -1,0 +1,133 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Callable, Dict, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from numpy.typing import NDArray
+
+
+class Place(NamedTuple):
+    """Where in an order a batch lies."""
+
+    seed: int
+    epoch: int
+    step: int
+    steps_in_epoch: int
+    state: str
+
+
+class Facts(NamedTuple):
+    ids: NDArray[np.int64]
+    valid: int
+    place: Place | None
+
+
+class Batch(Dict[str, Any]):
+    """One rank's share of one step: a dict of fields, with the facts about it as attributes.
+
+    Its arrays stay valid for as long as any view of them is held, and writing to them changes nothing else. One that is
+    built from a plain mapping has none of the attributes.
+    """
+
+    _facts: Facts | None = None
+
+    def __init__(self, fields: Mapping[str, Any] | Iterable[tuple[str, Any]] = (), /, **more: Any) -> None:
+        super().__init__(fields, **more)
+        if isinstance(fields, Batch):
+            self._facts = fields._facts
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """The samples' places in the stored order."""
+        return self._known().ids
+
+    @property
+    def valid(self) -> int:
+        """The samples after this many are fillers, which even the ranks."""
+        return self._known().valid
+
+    @property
+    def state(self) -> str:
+        """Resumes after this step, on any world size and batch size. It is the same on every rank."""
+        return self._place().state
+
+    @property
+    def epoch(self) -> int:
+        return self._place().epoch
+
+    @property
+    def step(self) -> int:
+        """Within the epoch, from 0."""
+        return self._place().step
+
+    @property
+    def steps_in_epoch(self) -> int:
+        """One more than the rank's last step."""
+        return self._place().steps_in_epoch
+
+    @property
+    def seeds(self) -> NDArray[np.int64]:
+        """A seed of 63 bits for each sample, which depends on the order's seed, the epoch and the id alone."""
+        place = self._place()
+        key = _mix(_mix(np.array([place.seed], np.uint64)) ^ np.uint64(place.epoch))
+        return (_mix(key ^ _mix(self.ids.astype(np.uint64))) >> np.uint64(1)).astype(np.int64)
+
+    def to(self, device: Any, non_blocking: bool = False) -> Batch:
+        """A batch of torch tensors on that device. Text and the attributes stay as they are."""
+        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> Batch:
+        """A batch of torch tensors in pinned memory."""
+        return self._map(lambda tensor: tensor.pin_memory())
+
+    def copy(self) -> Batch:
+        return Batch(self)
+
+    def _map(self, change: Callable[[Any], Any]) -> Batch:
+        import torch
+
+        def convert(value: Any) -> Any:
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+                return change(torch.from_numpy(np.require(value, requirements=["C", "W"])))
+            if isinstance(value, Mapping):
+                return {key: convert(item) for key, item in value.items()}
+            if type(value) in (list, tuple):
+                return type(value)(map(convert, value))
+            return change(value) if isinstance(value, torch.Tensor) else value
+
+        return with_facts(convert(self), self._facts)
+
+    def _known(self) -> Facts:
+        if self._facts is None:
+            raise AttributeError(
+                "this batch was built from a plain mapping, so it has only its fields; "
+                "give the loader valid_mask=True or sample_ids=True to have those among them"
+            )
+        return self._facts
+
+    def _place(self) -> Place:
+        place = self._known().place
+        if place is None:
+            raise AttributeError(
+                "this batch was fetched by index, so it has no epoch, step, state or seeds; use a loader"
+            )
+        return place
+
+
+def with_facts(fields: Mapping[str, Any], facts: Facts | None) -> Batch:
+    batch = Batch(fields)
+    batch._facts = facts
+    return batch
+
+
+def _mix(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64. Runs are repeated by these seeds, so it must never change."""
+    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
+    numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> np.uint64(31))

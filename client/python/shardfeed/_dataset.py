@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+import operator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, overload
+
+import numpy as np
+
+from ._decoder import Decoder
+from ._errors import InvalidArgumentError
+from ._options import DatasetOptions, check_options, to_flags
+from ._relay import Relay
+from ._schema import Schema, parse_schema
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from numpy.typing import NDArray
+    from typing_extensions import Self, Unpack
+
+    from ._batch import Batch
+
+
+class Dataset:
+    """A view of one of a daemon's datasets, with random access. It is picklable and thread-safe, and survives a fork.
+
+    An index counts the view's samples from 0, in stored order. It is the sample's id unless a subset or a range is set.
+    """
+
+    _convert: ClassVar[Callable[[NDArray[Any]], Any] | None] = None
+
+    def __init__(self, dataset: str = "default", **options: Unpack[DatasetOptions]) -> None:
+        if not isinstance(dataset, str):
+            raise TypeError(
+                f"the dataset is {dataset!r}; give the name that the daemon serves it under, such as 'default'"
+            )
+        self.name = dataset
+        self._options = check_options(type(self).__name__, options, DatasetOptions)
+        self._decode = Decoder(
+            type(self)._convert, self._options.pop("valid_mask", False), self._options.pop("sample_ids", False)
+        )
+        self._schema: Schema | None = None
+        self._idle: list[Relay] = []
+
+    @property
+    def schema(self) -> Schema:
+        if self._schema is None:
+            with closing(self._relay("describe")) as relay:
+                self._schema = parse_schema(bytes(relay.answer()))
+        return self._schema
+
+    def lengths(self, field: str) -> NDArray[np.int64]:
+        """By index, the size of the field's first ragged dimension. It reads no samples."""
+        with closing(self._relay("lengths", {"field": field})) as relay:
+            _, lengths = np.frombuffer(relay.answer(), np.int64).reshape(2, -1)
+        return np.array(lengths[self._options.get("skip_samples", 0) :][: self._options.get("max_samples")])
+
+    def __len__(self) -> int:
+        rest: int = max(0, self.schema.samples - self._options.get("skip_samples", 0))
+        return min(rest, int(self._options.get("max_samples", rest)))
+
+    @overload
+    def __getitem__(self, index: int) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[np.integer[Any]]) -> Batch: ...
+    def __getitem__(self, index: Any) -> dict[str, Any]:
+        """One sample's fields, or for several indexes a batch."""
+        if isinstance(index, slice):
+            return self._fetch(np.arange(*index.indices(len(self))))
+        return self._split([operator.index(index)])[0] if np.ndim(index) == 0 else self._fetch(index)
+
+    def close(self) -> None:
+        """Ends its processes, which otherwise end with it. Using it again starts others."""
+        while (relay := self._take_idle()) is not None:
+            relay.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_idle": []}
+
+    def _relay(self, task: str, options: Mapping[str, Any] | None = None) -> Relay:
+        return Relay([f"--task={task}", *to_flags({**self._options, **(options or {})}), "--", self.name])
+
+    def _take_idle(self) -> Relay | None:
+        try:
+            while not (relay := self._idle.pop()).is_usable:
+                continue
+        except IndexError:
+            return None
+        return relay
+
+    def _fetch(self, indexes: Any) -> Batch:
+        places, size = np.asarray(indexes), len(self)
+        if places.ndim != 1 or places.size == 0 or places.dtype.kind not in "iu":
+            raise TypeError(f"the indexes are {indexes!r}; give a list of one or more whole numbers")
+        if (wrong := places[(places >= size) | (places < -size)]).size:
+            raise IndexError(f"dataset '{self.name}' has no sample {wrong[0]}; give an index below {size}")
+        places = places.astype(np.int64) % size + self._options.get("skip_samples", 0)
+        relay = self._take_idle() or self._relay("fetch")
+        try:
+            raw = relay.fetch(places.tobytes())
+        except BaseException:
+            relay.close()
+            raise
+        self._idle.append(relay)
+        return self._decode(raw)
+
+    def _split(self, indexes: Sequence[int]) -> list[dict[str, Any]]:
+        batch = self._fetch(indexes)
+        if any(len(values) != len(indexes) for values in batch.values()):
+            raise InvalidArgumentError(
+                "a flat field can't be split into samples; leave 'flat' out of pad, or index with a list to get a batch"
+            )
+        return [dict(zip(batch, values)) for values in zip(*batch.values())]

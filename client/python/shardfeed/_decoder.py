@@ -1,0 +1,70 @@
+"""From a batch's bytes to its fields."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Callable
+
+import numpy as np
+
+from ._batch import Batch, Facts, Place
+from ._errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from ._relay import RawBatch
+
+
+@lru_cache(maxsize=256)
+def _tensors(layout: bytes) -> list[tuple[str, Any, list[int], int]]:
+    return [
+        (name, dtype if dtype in ("str", "bytes") else np.dtype(dtype), shape, offset)
+        for name, dtype, shape, offset in json.loads(layout)
+    ]
+
+
+def _blobs(data: NDArray[np.uint8], is_text: bool, shape: list[int], offset: int) -> NDArray[np.object_]:
+    count = math.prod(shape)
+    ends: list[int] = np.ndarray(count, np.uint64, data, offset).tolist()
+    rest = data[offset + 8 * count :].data
+    parts = [rest[start:end] for start, end in zip([0, *ends], ends)]
+    values = np.empty(count, object)
+    values[:] = [str(part, "utf-8", "surrogateescape") if is_text else bytes(part) for part in parts]
+    return values.reshape(shape)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    convert: Callable[[NDArray[Any]], Any] | None  # From numpy's arrays to a framework's.
+    valid_mask: bool
+    sample_ids: bool
+
+    def __call__(self, raw: RawBatch, seed: int | None = None) -> Batch:
+        """A batch with no seed has no place in an order."""
+        batch, data = Batch(), raw.data
+        for name, dtype, shape, offset in _tensors(raw.layout):
+            if isinstance(dtype, str):
+                batch[name] = _blobs(data, dtype == "str", shape, offset)
+            else:
+                batch[name] = np.ndarray(shape, dtype, data, offset)
+        ids = np.frombuffer(raw.ids, np.int64)
+        if self.valid_mask:
+            _add(batch, "valid_mask", np.arange(len(ids)) < raw.valid)
+        if self.sample_ids:
+            _add(batch, "sample_ids", ids.copy())
+        if self.convert is not None:
+            for name, values in batch.items():
+                batch[name] = self.convert(values)
+        place = None if seed is None else Place(seed, raw.epoch, raw.step, raw.steps_in_epoch, raw.state)
+        batch._facts = Facts(ids, raw.valid, place)
+        return batch
+
+
+def _add(batch: Batch, name: str, values: NDArray[Any]) -> None:
+    if name in batch:
+        raise InvalidArgumentError(f"{name}=True would replace the dataset's own field '{name}'; rename that field")
+    batch[name] = values

@@ -1,0 +1,68 @@
+"""Each error is also of the built-in class that fits it. Its text is the daemon's, which names settings as flags."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """Any failure that the daemon or the client reports."""
+
+
+class InvalidArgumentError(Error, ValueError):
+    """A setting is wrong, whatever the data."""
+
+
+class NotFoundError(Error, LookupError):
+    """There is no such dataset, field, subset, file or array."""
+
+
+class MissingFileError(NotFoundError, FileNotFoundError):
+    """What serve() was given is not there."""
+
+
+class MismatchError(Error, ValueError):
+    """The settings, the state, the job's other ranks or the files do not go together."""
+
+
+class OutOfRangeError(Error, ValueError):
+    """A value does not fit its cast. It is no IndexError, which would end a loop over a dataset in silence."""
+
+
+class ResourceExhaustedError(Error, MemoryError):
+    """It does not fit in the daemon's memory, or in a limit of this process."""
+
+
+class PermissionDeniedError(Error, PermissionError):
+    """A file can't be read, or a link leads outside the dataset's folders."""
+
+
+class DataLossError(Error, OSError):
+    """A file is damaged."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """The data is of a kind that is not served."""
+
+
+class UnavailableError(Error, ConnectionError):
+    """No daemon answers."""
+
+
+class ShardfeedWarning(UserWarning):
+    """Batches keep coming, but something should be changed."""
+
+
+_BY_GRPC_CODE: dict[int, type[Error]] = {
+    3: InvalidArgumentError,
+    5: NotFoundError,
+    7: PermissionDeniedError,
+    8: ResourceExhaustedError,
+    9: MismatchError,
+    11: OutOfRangeError,
+    12: UnsupportedError,
+    14: UnavailableError,
+    15: DataLossError,
+}
+
+
+def error_for(code: int, message: str) -> Error:
+    return _BY_GRPC_CODE.get(code, Error)(message)

@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Callable
+
+from ._transformer import Transformer
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from ._batch import Place
+    from ._source import Source, Stream
+
+    # Gives the stream for a request, and how many of its batches belong to the pass.
+    Opener = Callable[[Mapping[str, Any]], tuple[Stream, int]]
+
+
+class Pass:
+    """One pass's batches. After an exception, Ctrl-C included, or a fork, it goes on with the batch that was due.
+
+    By default it has a stream of its own. Otherwise `on_end` gets the stream after the last batch.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        request: Mapping[str, Any] | None,
+        open_stream: Opener | None = None,
+        on_end: Callable[[Stream], None] | None = None,
+    ) -> None:
+        self.last: Place | None = None
+        self._source, self._request, self._open_stream, self._on_end = source, request or {}, open_stream, on_end
+        self._left: int | None = 0 if request is None else None
+        self._transformer: Transformer | None = None
+        self._stream: Stream | None = None
+
+    def __iter__(self) -> Pass:
+        return self
+
+    def __next__(self) -> Any:
+        if self._left == 0:
+            raise StopIteration
+        try:
+            stream = self._stream
+            if stream is None or not stream.relay.is_usable:
+                stream = self._open()
+            if not self._left:
+                raise StopIteration
+            if self._transformer is None:
+                item = stream.next()
+                facts = item._known()
+            else:
+                item, facts = self._transformer.next()
+        except BaseException:
+            self.close()
+            raise
+        self.last = facts.place
+        self._left -= 1
+        if self._left == 0:
+            self._end(stream)
+        return item
+
+    def close(self) -> None:
+        if self._transformer is not None:
+            self._transformer.close()
+        if self._stream is not None:
+            self._stream.close()
+        self._transformer = self._stream = None
+
+    def _end(self, stream: Stream) -> None:
+        if self._on_end is not None:
+            self._stream = None
+        self.close()
+        if self._on_end is not None:
+            self._on_end(stream)
+
+    def _open(self) -> Stream:
+        self.close()
+        request = self._request
+        if self.last is not None:
+            others = request.get("num_workers", 1) - 1 - request.get("worker_id", 0)
+            request = {**request, "epoch": None, "resume": self.last.state, "skip_steps": others}
+        if self._open_stream is None:
+            self._stream = self._source.open(request if self.last is None else {**request, "steps": self._left})
+            self._left = self._stream.start.batches
+        else:
+            self._stream, self._left = self._open_stream(request)
+        if self._source.transform is not None:
+            self._transformer = Transformer(
+                self._stream, self._left, self._source.transform, self._source.transform_threads
+            )
+        return self._stream

@@ -1,0 +1,144 @@
+"""What a loader's keywords ask for, and the streams that give it."""
+
+from __future__ import annotations
+
+import json
+import weakref
+from collections.abc import Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+
+from ._bookmark import Bookmark
+from ._errors import InvalidArgumentError, MismatchError, ResourceExhaustedError
+from ._options import DatasetOptions, LoaderOptions, check_options
+from ._placement import Placer
+
+if TYPE_CHECKING:
+    from ._batch import Batch
+    from ._dataset import Dataset
+    from ._decoder import Decoder
+    from ._relay import Relay
+
+
+class Start(NamedTuple):
+    """What the daemon says of a stream that it has accepted."""
+
+    batches: int
+    steps_per_epoch: int
+    steps_in_first_epoch: int
+    state: str
+    epoch: int
+    position: int
+    settings: dict[str, Any]
+
+    @classmethod
+    def parse(cls, text: bytearray) -> Start:
+        message = json.loads(text)
+
+        def number(name: str) -> int:
+            return int(message.get(name, 0))
+
+        settings: dict[str, Any] = {name: number(name) for name in ("seed", "shuffle_bytes", "lanes")}
+        settings["shuffle"] = message["shuffle"][len("SHUFFLE_") :].lower()
+        steps = number("batches"), number("steps_per_epoch"), number("steps_in_first_epoch")
+        return cls(*steps, message["state"], number("epoch"), number("position"), settings)
+
+
+class Stream:
+    def __init__(self, relay: Relay, decode: Decoder) -> None:
+        self.relay, self._decode = relay, decode
+        try:
+            self.start = Start.parse(relay.answer())
+        except BaseException:
+            relay.close()
+            raise
+        self._seed = self.start.settings["seed"]
+
+    def next(self) -> Batch:
+        """At most `start.batches` times."""
+        return self._decode(self.relay.next_batch(), self._seed)
+
+    def close(self) -> None:
+        self.relay.close()
+
+
+# Those that wait between two epochs. They give way if they stand in another's way.
+idle_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+
+
+class Source:
+    """Picklable. It holds no process."""
+
+    def __init__(self, owner: str, kind: type[Dataset], name: str, options: Mapping[str, Any]) -> None:
+        order = check_options(owner, options, LoaderOptions)
+        self.dataset = kind(name, **{key: options[key] for key in DatasetOptions.__annotations__ if key in options})
+        self.placer = Placer(order.get("rank"), order.get("world_size"))
+        self.transform: Callable[[Batch], Any] | None = order.get("transform")
+        self.transform_threads: int = order.get("transform_threads", 2)
+        if self.transform_threads == 0:
+            raise InvalidArgumentError("transform_threads is 0; give 1 or more")
+        self.batch_size: int = order.get("batch_size", 32)
+        self.tail: str = order.get("tail", "pad")
+
+        def pick(*names: str) -> dict[str, Any]:
+            return {name: order[name] for name in names if name in order}
+
+        self.extent = pick("worker_id", "num_workers", "epochs", "steps")  # Of each pass.
+        self._first = pick("resume", "epoch", "skip_steps")
+        self._settings = pick("seed", "shuffle", "shuffle_bytes", "lanes")
+        self._dealing = pick("batch_size", "tail", "job", "transport")
+        self._steps_per_epoch: dict[tuple[int, int], int] = {}
+
+    def first_bookmark(self) -> Bookmark:
+        epoch = self._first.get("epoch")
+        bookmark = self.restore(self._first["resume"], epoch) if "resume" in self._first else Bookmark(epoch or 0)
+        bookmark.skip_steps = self._first.get("skip_steps", 0)
+        return bookmark
+
+    def restore(self, state: str, epoch: int | None = None) -> Bookmark:
+        """Has the daemon check the state against the data and the settings."""
+        relay = self.dataset._relay(
+            "stream", {**self._settings, "resume": state, "epoch": epoch, "rank": 0, "world_size": 1, "steps": 0}
+        )
+        with closing(relay):
+            return Bookmark.restored(Start.parse(relay.answer()))
+
+    def open(self, request: Mapping[str, Any], open_ended: bool = False) -> Stream:
+        rank, world_size, _ = self.placer.get()
+        options = {**self._settings, **self._dealing, "rank": rank, "world_size": world_size, **request}
+        try:
+            stream = Stream(
+                self.dataset._relay("open-ended" if open_ended else "stream", options), self.dataset._decode
+            )
+        except (MismatchError, ResourceExhaustedError):
+            if not (idle := list(idle_streams)):
+                raise
+            idle_streams.clear()
+            for each in idle:
+                each.close()
+            return self.open(request, open_ended)
+        self._steps_per_epoch[rank, world_size] = stream.start.steps_per_epoch
+        return stream
+
+    def probe(self, origin: Mapping[str, Any]) -> Start:
+        """What a stream from there would start with."""
+        with closing(self.open({**origin, "steps": 0})) as stream:
+            return stream.start
+
+    def steps_per_epoch(self, bookmark: Bookmark) -> int:
+        rank, world_size, _ = self.placer.get()
+        if (rank, world_size) not in self._steps_per_epoch:
+            self.probe(bookmark.settings)
+        return self._steps_per_epoch[rank, world_size]
+
+
+def state_in(state_dict: Mapping[str, Any]) -> str | None:
+    """None for an empty one, which by torchdata's convention changes nothing."""
+    if isinstance(state_dict, Mapping) and (
+        not state_dict or (isinstance(state_dict.get("state"), str) and state_dict["state"])
+    ):
+        return state_dict.get("state")
+    raise InvalidArgumentError(
+        f"{state_dict!r:.100} is not a shardfeed loader's state; "
+        "give what state_dict() returned, or {'state': batch.state}"
+    )

@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Callable
+
+from ._batch import Batch, Facts, with_facts
+
+if TYPE_CHECKING:
+    from ._source import Stream
+
+
+class Transformer:
+    """Runs a function on a stream's next `count` batches in background threads, and hands the results out in order."""
+
+    def __init__(self, stream: Stream, count: int, function: Callable[[Batch], Any], threads: int) -> None:
+        self._work = work = _Work(stream, count, function, ahead=threads + 1)
+        self._pool = [
+            threading.Thread(target=work.run, name="shardfeed-transform", daemon=True) for _ in range(threads)
+        ]
+        for thread in self._pool:
+            thread.start()
+        self.close = weakref.finalize(self, work.stop, self._pool)
+
+    def next(self) -> tuple[Any, Facts]:
+        return self._work.next_result()
+
+
+class _Work:
+    """What the threads share. They do not refer to the transformer, so dropping that stops them."""
+
+    def __init__(self, stream: Stream, count: int, function: Callable[[Batch], Any], ahead: int) -> None:
+        self._stream, self._count, self._function, self._ahead = stream, count, function, ahead
+        self._reading = threading.Lock()
+        self._changed = threading.Condition()
+        self._results: dict[int, tuple[Any, Facts] | BaseException] = {}
+        self._read = self._taken = 0
+        self._is_stopped = False
+
+    def run(self) -> None:
+        while self._do_one():
+            pass
+
+    def next_result(self) -> tuple[Any, Facts]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._taken in self._results)
+            result = self._results.pop(self._taken)
+            if not isinstance(result, BaseException):
+                self._taken += 1
+                self._changed.notify_all()
+                return result
+        try:
+            raise result
+        finally:
+            del result  # Or the traceback would keep the loader alive through this frame.
+
+    def stop(self, threads: list[threading.Thread]) -> None:
+        if not self._stream.relay.is_usable and not any(thread.is_alive() for thread in threads):
+            return  # In a forked child, where the locks may be held for ever.
+        with self._changed:
+            self._is_stopped = True
+            self._changed.notify_all()
+        if self._taken < self._count:
+            self._stream.relay.interrupt()
+        if threading.current_thread() not in threads:
+            for thread in threads:
+                thread.join()
+
+    def _do_one(self) -> bool:
+        outcome: tuple[Any, Facts] | BaseException
+        with self._reading:
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_stopped or self._read < self._taken + self._ahead)
+                if self._is_stopped or self._read == self._count:
+                    return False
+                number = self._read
+                self._read += 1
+            try:
+                batch = self._stream.next()
+            except BaseException as error:
+                return self._publish(number, error)
+        try:
+            outcome = self._apply(batch)
+        except BaseException as error:
+            return self._publish(number, error)
+        del batch
+        return self._publish(number, outcome)
+
+    def _apply(self, batch: Batch) -> tuple[Any, Facts]:
+        facts = batch._known()
+        try:
+            result = self._function(batch)
+        except StopIteration as error:
+            raise RuntimeError("the transform raised StopIteration, which would end the epoch early") from error
+        if result is None:
+            raise TypeError("the transform returned None; have it return the batch")
+        return with_facts(result, facts) if isinstance(result, Mapping) else result, facts
+
+    def _publish(self, number: int, outcome: tuple[Any, Facts] | BaseException) -> bool:
+        with self._changed:
+            self._results[number] = outcome
+            self._is_stopped |= isinstance(outcome, BaseException)
+            self._changed.notify_all()
+        return True

@@ -1,0 +1,90 @@
+"""For PyTorch Lightning, which takes a shardfeed.torch.Loader as it is and does not shard it again."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from typing import TYPE_CHECKING, Any
+
+from ._errors import MismatchError
+from ._loader import Loader
+
+# Lightning has two names, and refuses a callback from the one that the program does not use.
+if (
+    TYPE_CHECKING
+    or "lightning.pytorch" in sys.modules
+    or ("pytorch_lightning" not in sys.modules and importlib.util.find_spec("lightning") is not None)
+):
+    import lightning.pytorch as pl
+else:
+    import pytorch_lightning as pl
+
+__all__ = ["ExactResume"]
+
+
+class ExactResume(pl.Callback):  # type: ignore[misc]
+    """Makes a checkpoint resume with the first sample that no optimizer step has used, on any number of ranks.
+
+    Without it Lightning counts an epoch's batches as the old ranks did, and so ends it early or never validates; and a
+    checkpoint from between two optimizer steps loses the batches whose gradients it does not hold.
+    """
+
+    def __init__(self) -> None:
+        self._states: list[dict[str, Any]] = []
+        self._is_restoring = False
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"states": self._states}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._states, self._is_restoring = state_dict["states"], True
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        loaders = _loaders(trainer)
+        if not loaders:
+            raise MismatchError(
+                "ExactResume finds no shardfeed.torch.Loader among the training loaders; remove the callback"
+            )
+        replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
+        for loader in loaders:
+            loader._check_world_size(replicas)
+        if self._is_restoring and self._states:
+            if len(self._states) != len(loaders):
+                raise MismatchError(
+                    f"the checkpoint has {len(self._states)} loaders' states but there are {len(loaders)}; "
+                    "resume with the same loaders"
+                )
+            for loader, state in zip(loaders, self._states):
+                loader.load_state_dict(state)
+                loader.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
+            _align(trainer, min(loaders, key=lambda loader: abs(len(loader) - trainer.num_training_batches)))
+        self._is_restoring = False
+
+    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *step: Any) -> None:
+        if not trainer.fit_loop._should_accumulate():
+            self._note_position(trainer)
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if not self._states:
+            self._note_position(trainer)
+
+    def _note_position(self, trainer: pl.Trainer) -> None:
+        self._states = [loader.state_dict() for loader in _loaders(trainer)]
+
+
+def _loaders(trainer: pl.Trainer) -> list[Loader]:
+    return [loader for loader in trainer.fit_loop._combined_loader.flattened if isinstance(loader, Loader)]
+
+
+def _align(trainer: pl.Trainer, loader: Loader) -> None:
+    """Sets Lightning's count of this epoch's batches so that it runs out when the loader does."""
+    loop = trainer.fit_loop.epoch_loop
+    _, left = loader._steps_left()
+    done = min(len(loader) - left, trainer.num_training_batches)
+    progress = loop.batch_progress.current
+    progress.ready = progress.started = progress.processed = done
+    # It completes the batch itself if the checkpoint was written in that batch's last hook.
+    progress.completed = done - loop.restarted_on_train_batch_end
+    loop.batch_progress.is_last_batch = done == trainer.num_training_batches
+    # A validation that was under way starts again, since its loader does.
+    loop.val_loop.batch_progress.reset_on_run()

@@ -1,0 +1,6 @@
+"""Batches from a shardfeed daemon, as torch tensors on the CPU. Text and blobs come as lists."""
+
+from ._iterable import IterableDataset
+from ._tensors import Loader, MapDataset
+
+__all__ = ["IterableDataset", "Loader", "MapDataset"]

@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .._batch import Batch
+from .._errors import InvalidArgumentError, ShardfeedWarning
+from .._options import LoaderOptions, count
+from .._pass import Pass
+from .._source import Source, state_in
+from ._board import Board
+from ._tensors import MapDataset
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+
+    from typing_extensions import Unpack
+
+    from .._schema import Schema
+
+
+class IterableDataset(torch.utils.data.IterableDataset[Batch]):
+    """This rank's batches, for a `DataLoader(dataset, batch_size=None)` whose workers do work of your own.
+
+    It takes a Loader's keywords, and gives the same batches in the same order for any number of workers. Unlike a
+    Loader it stays in one epoch until `set_epoch` is called.
+    """
+
+    def __init__(self, dataset: str = "default", **options: Unpack[LoaderOptions]) -> None:
+        self._source = Source(type(self).__name__, MapDataset, dataset, options)
+        if {"worker_id", "num_workers"} & self._source.extent.keys():
+            raise InvalidArgumentError(
+                "an IterableDataset learns of its workers from the DataLoader; give num_workers to that"
+            )
+        self._board = Board(self._source.first_bookmark())
+        self._passes_in_worker = 0
+
+    @property
+    def schema(self) -> Schema:
+        return self._source.dataset.schema
+
+    def __len__(self) -> int:
+        """The rank's steps in a full epoch."""
+        return self._source.steps_per_epoch(self._board.bookmark())
+
+    def set_epoch(self, epoch: int) -> None:
+        """Picks the next pass's epoch, for persistent workers too. A restored position in it is kept."""
+        self._board.set_epoch(count("the epoch", epoch))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """The next pass, and only that, goes on from `{"state": batch.state}`."""
+        if (state := state_in(state_dict)) is not None:
+            self._board.restore(self._source.restore(state))
+
+    def __iter__(self) -> Iterator[Batch]:
+        worker = torch.utils.data.get_worker_info()
+        worker_id, num_workers, name = 0, 1, None
+        if worker is not None:
+            self._passes_in_worker += 1
+            worker_id, num_workers = worker.id, worker.num_workers
+            name = f"{worker.seed - worker.id} {num_workers} {self._passes_in_worker}"
+        origin, repeated = self._board.join(self._source.placer.get().rank, name, worker_id)
+        if repeated is not None:
+            warnings.warn(
+                f"epoch {repeated} is being repeated in the same order; call set_epoch on the dataset before each pass",
+                ShardfeedWarning,
+                stacklevel=2,
+            )
+        share = {**self._source.extent, "worker_id": worker_id, "num_workers": num_workers}
+        if "steps" in share:
+            share["steps"] = len(range(worker_id, share["steps"], num_workers))
+        return Pass(self._source, origin and {**origin, **share})

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Dict
+
+import torch
+
+from .. import _dataset, _loader
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import NDArray
+
+
+def _to_tensor(values: NDArray[Any]) -> Any:
+    return values.tolist() if values.dtype.hasobject else torch.from_numpy(values)
+
+
+class MapDataset(_dataset.Dataset, torch.utils.data.Dataset[Dict[str, Any]]):
+    """A shardfeed.Dataset of tensors, for a DataLoader with a sampler of your own. Each batch is one request."""
+
+    _convert = _to_tensor
+
+    def __getitems__(self, indexes: Sequence[int]) -> list[dict[str, Any]]:
+        """Ragged fields are padded to the longest among these samples, so that they can be stacked."""
+        return self._split(indexes)
+
+
+class Loader(_loader.Loader):
+    """A shardfeed.Loader of tensors. It takes the place of a dataset, a DistributedSampler and a DataLoader."""
+
+    _dataset_class = MapDataset

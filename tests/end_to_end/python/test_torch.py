@@ -1,0 +1,186 @@
+"""Tensors, and the two datasets inside a DataLoader."""
+
+import copy
+import itertools
+import os
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import BatchSampler, DataLoader, SequentialSampler
+
+import shardfeed
+from batches import checked, summary
+from harness import children_of, write
+from shardfeed.torch import IterableDataset, Loader, MapDataset
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "error::shardfeed.ShardfeedWarning")
+
+
+def test_tensors_keep_their_slots_and_text_is_a_list(daemon):
+    rows = [(batch.ids[0], batch["x"][0, 2:]) for batch in Loader(batch_size=2)]
+    assert all(torch.equal(row, int(sample) * torch.arange(3, 65, dtype=torch.int32)) for sample, row in rows)
+    batch = next(iter(Loader(batch_size=2, shuffle=False, sources=True, cast={"y": torch.int64})))
+    assert (batch["y"].dtype, batch["source_file"]) == (torch.int64, ["part-1.h5"] * 2)
+
+
+@pytest.mark.parametrize("kind", [shardfeed.Loader, Loader])
+def test_to_moves_the_tensors_and_keeps_the_rest(daemon, kind):
+    batch = next(iter(kind(sources=True, transform=lambda batch: {**batch, "nested": {"y": [batch["y"]]}})))
+    moved = batch.to("meta", non_blocking=True)
+    assert (moved["x"].device.type, moved["nested"]["y"][0].device.type) == ("meta", "meta")
+    assert list(moved["source_file"]) == list(batch["source_file"])
+    assert summary([moved]) == summary([batch])
+
+
+def test_a_dataloader_pins_a_batch_through_its_method(daemon, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.neg)  # Pinning itself needs a GPU.
+    batch = next(iter(Loader()))
+    pinned = torch.utils.data._utils.pin_memory.pin_memory(batch)
+    assert torch.equal(pinned["x"], -batch["x"])
+    assert summary([pinned]) == summary([batch])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_pinned_batches_reach_the_gpu(daemon):
+    batches = [batch.to("cuda", non_blocking=True) for batch in Loader(transform=shardfeed.Batch.pin_memory)]
+    assert checked(batch.to("cpu") for batch in batches) == summary(daemon.pull())
+
+
+@pytest.mark.parametrize(
+    ("workers", "start", "persistent"),
+    [
+        (0, None, False),
+        (1, "fork", False),
+        (3, "fork", True),
+        (7, "fork", False),
+        (2, "spawn", False),
+        (2, "spawn", True),
+        (2, "forkserver", False),
+        (2, "forkserver", True),
+    ],
+)
+def test_any_workers_give_the_same_batches_with_epochs_and_a_resume(daemon, monkeypatch, workers, start, persistent):
+    options = {"batch_size": 40, "seed": 5}
+    expected = summary(daemon.pull(epochs=2, rank=1, world_size=2, **options))
+    dataset = IterableDataset(batch_size=40, server=daemon.address)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    loader = DataLoader(
+        dataset, None, num_workers=workers, multiprocessing_context=start, persistent_workers=persistent
+    )
+    dataset.load_state_dict({"state": expected[3][-1]})
+    dataset.set_epoch(0)
+    assert checked(loader) == expected[4:13]
+    dataset.set_epoch(1)
+    assert checked(loader) == expected[13:]
+    assert len(loader) == 13
+    if persistent or start in (None, "fork"):
+        dataset.load_state_dict({"state": expected[23][-1]})
+        assert checked(loader) == expected[24:]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_resume_applies_to_one_pass_and_a_repeated_epoch_warns_once(daemon, capfd, persistent):
+    expected = summary(daemon.pull(batch_size=100, seed=3))
+    dataset = IterableDataset(batch_size=100, resume=expected[4][-1])
+
+    def show_warnings(worker):
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, *_: os.write(2, f"{message}\n".encode())
+
+    loader = DataLoader(dataset, None, num_workers=3, persistent_workers=persistent, worker_init_fn=show_warnings)
+    torch.manual_seed(0)
+    assert summary(loader) == expected[5:]
+    assert "set_epoch" not in capfd.readouterr().err
+    torch.manual_seed(0)
+    assert summary(loader) == expected
+    assert capfd.readouterr().err.count("epoch 0 is being repeated") == 1
+    dataset.set_epoch(0)
+    assert summary(loader) == expected
+    assert "set_epoch" not in capfd.readouterr().err
+
+
+def test_a_worker_that_starts_late_stays_in_the_pass_that_it_belongs_to(daemon):
+    dataset, go = IterableDataset(batch_size=100), torch.multiprocessing.Event()
+    batches = iter(DataLoader(dataset, None, num_workers=2, worker_init_fn=lambda worker: worker and go.wait(60)))
+    first = next(batches)
+    dataset.set_epoch(1)
+    go.set()
+    assert summary([first, *batches]) == summary(daemon.pull(batch_size=100))
+
+
+def test_steps_count_over_all_workers_and_an_ended_epoch_is_empty(daemon):
+    expected = daemon.pull(batch_size=100)
+    dataset = IterableDataset(batch_size=100, skip_steps=2, steps=5)
+    loader = DataLoader(dataset, None, num_workers=3)
+    assert summary(loader) == summary(expected[2:7])
+    dataset.load_state_dict({"state": expected[-1].state})
+    dataset.set_epoch(0)
+    assert list(loader) == []
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda dataset: pickle.loads(pickle.dumps(dataset))])
+def test_a_copy_of_an_iterable_dataset_has_its_own_epoch(daemon, clone):
+    before = os.listdir("/proc/self/fd")
+    dataset = IterableDataset(epoch=3)
+    other = clone(dataset)
+    dataset.set_epoch(9)
+    assert [next(iter(each)).epoch for each in (dataset, other)] == [9, 3]
+    del dataset, other
+    assert os.listdir("/proc/self/fd") == before
+
+
+def test_workers_forked_while_the_parent_has_live_streams_work(daemon):
+    expected = summary(daemon.pull(batch_size=10))
+    batches, samples = iter(Loader(batch_size=10, transform=dict)), MapDataset()
+    first = list(itertools.islice(batches, 5))
+    assert samples[3]["y"] == 3
+    assert checked(DataLoader(IterableDataset(batch_size=10), None, num_workers=3)) == expected
+    assert torch.cat([batch["x"][:, 0] for batch in DataLoader(samples, 100, num_workers=2)]).tolist() == list(
+        range(1000)
+    )
+    assert checked([*first, *batches]) == expected
+    assert samples[4]["y"] == 4
+
+
+def test_a_workers_error_keeps_its_class(daemon):
+    with pytest.raises(shardfeed.NotFoundError, match="'x' and 'y'"):
+        list(DataLoader(IterableDataset(fields="z"), None, num_workers=1))
+
+
+@pytest.mark.parametrize(("workers", "start"), [(0, None), (2, "spawn")])
+def test_a_map_dataset_serves_a_sampler(daemon, rng, workers, start):
+    dataset, indexes = MapDataset(server=daemon.address, sample_ids=True), rng.integers(0, 1000, 300).tolist()
+    assert dataset[-1]["x"][0] == 999
+    batches = list(DataLoader(dataset, 64, sampler=indexes, num_workers=workers, multiprocessing_context=start))
+    assert torch.cat([batch["sample_ids"] for batch in batches]).tolist() == indexes
+    assert torch.cat([batch["x"][:, 1] for batch in batches]).tolist() == [2 * index for index in indexes]
+
+
+def test_a_map_dataset_gives_whole_batches_for_lists_and_works_from_many_threads(daemon, rng):
+    before = children_of(os.getpid())
+    with MapDataset() as dataset, ThreadPoolExecutor(6) as pool:
+        whole = list(DataLoader(dataset, None, sampler=BatchSampler(SequentialSampler(dataset), 400, drop_last=False)))
+        assert [len(batch["y"]) for batch in whole] == [400, 400, 200]
+        wanted = [rng.integers(0, 1000, rng.integers(1, 300)) for _ in range(200)]
+        for indexes, batch in zip(wanted, list(pool.map(dataset.__getitem__, wanted)), strict=True):
+            assert batch["x"][:, 0].tolist() == batch.ids.tolist() == indexes.tolist()
+    assert children_of(os.getpid()) <= before
+
+
+def test_ragged_samples_stack_and_flat_ones_are_refused(lab):
+    path = write(
+        lab.folder / "ragged.h5",
+        {"dtype": h5py.vlen_dtype("int64")},
+        t=np.array([np.arange(1, n) for n in (2, 4, 3)], object),
+    )
+    address = lab.serve(path).address
+    (batch,) = DataLoader(MapDataset(server=address), 3)
+    assert (batch["t"].tolist(), batch["t_lengths"].tolist()) == ([[1, 0, 0], [1, 2, 3], [1, 2, 0]], [1, 3, 2])
+    with pytest.raises(ValueError, match="flat"):
+        list(DataLoader(MapDataset(server=address, pad="flat"), 3))
