@@ -48,8 +48,9 @@ absl::Status SlotBorrower::Map(const v1::StreamStart& start) {
 }
 
 absl::StatusOr<Payload> SlotBorrower::Borrow(const v1::BatchHeader& header) {
-  if (slots_ == nullptr || header.slot() >= slots_->count() || header.size_bytes() > slots_->slot_bytes())
+  if (slots_ == nullptr || header.slot() >= slots_->count() || header.size_bytes() > slots_->slot_bytes()) {
     return Malformed();
+  }
   const auto give_back = [self = shared_from_this(), slot = header.slot()](std::byte*) { self->GiveBack(slot); };
   // With two slots the daemon can fill one while the other is being copied out.
   const uint64_t left_to_daemon = slots_->count() >= 4 ? 2 : 1;

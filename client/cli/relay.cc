@@ -93,8 +93,9 @@ absl::Status Run(RelayTask task, RelayLink& link, ClientOptions client, const St
 void Relay(RelayTask task, ClientOptions client, const StreamOptions& stream, const std::string& field) {
   signal(SIGXFSZ, SIG_IGN);  // Shared memory past the limit on file sizes is then an error with a name.
   RelayLink link(STDIN_FILENO);
-  if (const absl::Status status = Run(task, link, std::move(client), stream, field); !status.ok())
+  if (const absl::Status status = Run(task, link, std::move(client), stream, field); !status.ok()) {
     link.SendError(status);
+  }
   _exit(0);
 }
 

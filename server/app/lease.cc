@@ -15,8 +15,9 @@ namespace shardfeed::server {
 
 absl::Status LeaveStartingRank() {
   const pid_t child = fork();
-  if (child < 0)
+  if (child < 0) {
     return ResourceExhausted("the daemon can't fork: ", ErrnoText(errno), "; raise the limit on processes");
+  }
   if (child > 0) _exit(0);
   // The kernel narrows this to the cpuset.
   const std::vector<uint64_t> all(128, ~uint64_t{0});

@@ -100,8 +100,9 @@ void SlotSocket::Accept() {
     const std::string ticket = RandomName();
     std::lock_guard lock(mutex_);
     if (!Watch(events_, lender->socket(), next_connection_) ||
-        !SendMessage(lender->socket(), SlotMessage::kTicket, ticket))
+        !SendMessage(lender->socket(), SlotMessage::kTicket, ticket)) {
       continue;
+    }
     connections_[next_connection_++] = lender;
     if (unclaimed_.size() == kMostUnclaimed) unclaimed_.pop_front();
     unclaimed_.push_back({ticket, Clock::now() + kTicketLife, lender});
