@@ -82,7 +82,8 @@ absl::StatusOr<std::vector<TensorPlace>> Collate(Gatherer& gatherer, const Batch
 
   uint64_t size = 0;
   for (PendingTensor& tensor : tensors) {
-    places.push_back({std::move(tensor.name), tensor.dtype, std::move(tensor.shape), size, tensor.size});
+    places.push_back(
+        {view.FinalName(std::move(tensor.name)), tensor.dtype, std::move(tensor.shape), size, tensor.size});
     size += RoundUp(tensor.size, Buffer::kAlignment);
   }
   batch = allocate(size);

@@ -59,7 +59,7 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
     for (const Field& field : dataset->fields()) names.push_back(field.name);
   }
   for (const auto& [name, ignored] : view.field_views) {
-    SF_RETURN_IF_ERROR(FindField(*dataset, name).status());
+    if (!FindField(*dataset, name).ok()) continue;
     if (std::count(names.begin(), names.end(), name) == 0) {
       return InvalidArgument("the field ", Quoted(name), " is shaped but not asked for; add it to --fields");
     }
@@ -76,6 +76,20 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
   resolved->dataset_ = std::move(dataset);
   resolved->has_sources_ = view.sources;
 
+  // What names no field may rename a tensor that the view adds.
+  const Schema before = resolved->Describe();
+  for (const auto& [name, request] : view.field_views) {
+    const absl::Status as_field = FindField(*resolved->dataset_, name).status();
+    if (as_field.ok()) continue;
+    const auto is_named = [&wanted = name](const auto& each) { return each.name == wanted; };
+    if (request.rename.empty() || request != FieldView{.rename = request.rename} ||
+        std::none_of(before.fields.begin(), before.fields.end(), is_named) ||
+        std::any_of(resolved->fields_.begin(), resolved->fields_.end(), is_named)) {
+      return as_field;
+    }
+    resolved->added_names_[name] = request.rename;
+  }
+
   std::set<std::string> taken;
   for (const FieldSchema& tensor : resolved->Describe().fields) {
     if (taken.insert(tensor.name).second) continue;
@@ -83,6 +97,11 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
                            "; ask for each once, or use --rename");
   }
   return resolved;
+}
+
+std::string ResolvedView::FinalName(std::string tensor) const {
+  const auto found = added_names_.find(tensor);
+  return found == added_names_.end() ? std::move(tensor) : std::string(found->second);
 }
 
 bool ResolvedView::has_window_mask() const {
@@ -98,6 +117,7 @@ Schema ResolvedView::Describe() const {
     schema.fields.insert(schema.fields.end(),
                          {{kSourceFile, DType::kString}, {kSourceObject, DType::kString}, {kSourceRow, DType::kInt64}});
   }
+  for (FieldSchema& tensor : schema.fields) tensor.name = FinalName(std::move(tensor.name));
   for (const auto& [name, ignored] : dataset_->config().subsets) schema.subsets.push_back(name);
   return schema;
 }

@@ -83,6 +83,9 @@ class ResolvedView {
   // Every tensor of a batch, in order.
   Schema Describe() const;
 
+  // A tensor's name in a batch, given the one that follows from its field.
+  std::string FinalName(std::string tensor) const;
+
   // Bounds for one sample, in a batch and while it is collated.
   uint64_t batch_bytes() const;
   uint64_t working_bytes() const;
@@ -94,6 +97,7 @@ class ResolvedView {
   std::shared_ptr<const Dataset> dataset_;
   std::shared_ptr<const SampleSet> samples_;
   std::vector<ViewField> fields_;
+  std::map<std::string, std::string> added_names_;
   bool has_sources_ = false;
 };
 

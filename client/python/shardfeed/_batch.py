@@ -31,7 +31,7 @@ class Batch(Dict[str, Any]):
     """One rank's share of one step: a dict of fields, with the facts about it as attributes.
 
     Its arrays stay valid for as long as any view of them is held, and writing to them changes nothing else. One that is
-    built from a plain mapping has none of the attributes.
+    built from a plain mapping, as DDP, Lightning and Hugging Face's Trainer may do, has none of the attributes.
     """
 
     _facts: Facts | None = None
@@ -53,7 +53,7 @@ class Batch(Dict[str, Any]):
 
     @property
     def state(self) -> str:
-        """Resumes after this step, on any world size and batch size. It is the same on every rank."""
+        """Resumes after this step, on any world size and batch size. Ranks with equal steps have the same."""
         return self._place().state
 
     @property
@@ -79,7 +79,7 @@ class Batch(Dict[str, Any]):
 
     def to(self, device: Any, non_blocking: bool = False) -> Batch:
         """A batch of torch tensors on that device. Text and the attributes stay as they are."""
-        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+        return self._map(lambda tensor: tensor.to(device=device, non_blocking=non_blocking))
 
     def pin_memory(self) -> Batch:
         """A batch of torch tensors in pinned memory."""
@@ -88,24 +88,17 @@ class Batch(Dict[str, Any]):
     def copy(self) -> Batch:
         return Batch(self)
 
+    def __or__(self, other: Any) -> Batch:  # type: ignore[override]
+        return with_facts({**self, **other}, self._facts)
+
     def _map(self, change: Callable[[Any], Any]) -> Batch:
-        import torch
-
-        def convert(value: Any) -> Any:
-            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-                return change(torch.from_numpy(np.require(value, requirements=["C", "W"])))
-            if isinstance(value, Mapping):
-                return {key: convert(item) for key, item in value.items()}
-            if type(value) in (list, tuple):
-                return type(value)(map(convert, value))
-            return change(value) if isinstance(value, torch.Tensor) else value
-
-        return with_facts(convert(self), self._facts)
+        batch: Batch = map_tensors(self, change)
+        return batch
 
     def _known(self) -> Facts:
         if self._facts is None:
             raise AttributeError(
-                "this batch was built from a plain mapping, so it has only its fields; "
+                "this batch has been rebuilt from its fields, as frameworks do when they move or cast one; "
                 "give the loader valid_mask=True or sample_ids=True to have those among them"
             )
         return self._facts
@@ -123,6 +116,21 @@ def with_facts(fields: Mapping[str, Any], facts: Facts | None) -> Batch:
     batch = Batch(fields)
     batch._facts = facts
     return batch
+
+
+def map_tensors(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Changes each tensor, or array of numbers as a tensor, in nested mappings, lists and tuples."""
+    import torch
+
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        return change(torch.from_numpy(np.require(value, requirements=["C", "W"])))
+    if isinstance(value, Mapping):
+        changed = {key: map_tensors(item, change) for key, item in value.items()}
+        return with_facts(changed, value._facts) if isinstance(value, Batch) else changed
+    if isinstance(value, (list, tuple)):
+        items = [map_tensors(item, change) for item in value]
+        return getattr(value, "_make", type(value))(items)  # The first is a named tuple's.
+    return change(value) if isinstance(value, torch.Tensor) else value
 
 
 def _mix(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:

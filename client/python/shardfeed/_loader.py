@@ -1,12 +1,14 @@
 from __future__ import annotations
 
+import sys
+import warnings
 import weakref
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Iterator, NamedTuple
 
 from ._batch import Batch
 from ._dataset import Dataset
-from ._errors import InvalidArgumentError, MismatchError
+from ._errors import InvalidArgumentError, MismatchError, ShardfeedWarning
 from ._options import LoaderOptions, count
 from ._pass import Pass
 from ._source import Source, Stream, idle_streams, state_in
@@ -95,13 +97,8 @@ class Loader:
         self._consumed = None
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that was yielded. It is the same on every rank."""
-        if self._consumed is not None:
-            return {"state": self._consumed}
-        origin = self._bookmark.origin()
-        return {
-            "state": self._bookmark.state if origin is None or "resume" in origin else self._source.probe(origin).state
-        }
+        """The position after the last batch that was yielded. Ranks with equal steps have the same."""
+        return {"state": self._consumed or self._source.state_at(self._bookmark)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """The next pass goes on from there, on any world size and batch size."""
@@ -128,8 +125,13 @@ class Loader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _passes=weakref.WeakSet(), _bookmark=replace(state["_bookmark"]))
 
-    def _check_world_size(self, replicas: int) -> None:
-        """For adapters, whose frameworks know how many ranks take different data."""
+    def _check_for_adapter(self, replicas: int) -> None:
+        """Its framework picks the epochs, counts on len(), and knows how many ranks take different data."""
+        if given := self._source.pass_keywords():
+            raise InvalidArgumentError(
+                f"the loader has {given[0]}=, but the trainer decides where its passes start and end; "
+                "use the trainer's own limits and checkpoints, or max_samples"
+            )
         placement = self._source.placer.get()
         if placement.world_size != replicas and not placement.is_explicit:
             raise MismatchError(
@@ -144,6 +146,11 @@ class Loader:
 
     def _begin(self) -> Pass:
         source, origin = self._source, self._bookmark.origin()
+        data = sys.modules.get("torch.utils.data")
+        worker = data and data.get_worker_info()
+        if worker and worker.num_workers > 1 and "worker_id" not in source.extent:
+            text = "each DataLoader worker gets all of this loader's batches; use shardfeed.torch.IterableDataset"
+            warnings.warn(text, ShardfeedWarning, stacklevel=3)
         if origin is None or source.extent or origin["skip_steps"]:
             new = Pass(source, origin and {**origin, **source.extent})
         else:

@@ -101,7 +101,7 @@ _mapping = _of_type(Mapping, "a dict")
 def _names(name: str, value: Any) -> str:
     if isinstance(value, str):
         return value
-    if not hasattr(value, "__iter__"):
+    if isinstance(value, Mapping) or not hasattr(value, "__iter__"):
         raise TypeError(f"{name} is {value!r}; give a list of fields' names")
     return ",".join(_text(name, each).replace("\\", "\\\\").replace(",", "\\,").replace(" ", "\\ ") for each in value)
 

@@ -59,6 +59,16 @@ class Pass:
             self._end(stream)
         return item
 
+    def rest(self) -> dict[str, Any] | None:
+        """The request for the batches that are still due. None if there are none."""
+        request = dict(self._request)
+        if self.last is not None:
+            others = request.get("num_workers", 1) - 1 - request.get("worker_id", 0)
+            request.update(epoch=None, resume=self.last.state, skip_steps=others)
+            if self._open_stream is None:
+                request["steps"] = self._left
+        return None if self._left == 0 else request
+
     def close(self) -> None:
         if self._transformer is not None:
             self._transformer.close()
@@ -75,12 +85,9 @@ class Pass:
 
     def _open(self) -> Stream:
         self.close()
-        request = self._request
-        if self.last is not None:
-            others = request.get("num_workers", 1) - 1 - request.get("worker_id", 0)
-            request = {**request, "epoch": None, "resume": self.last.state, "skip_steps": others}
+        request = self.rest() or {}
         if self._open_stream is None:
-            self._stream = self._source.open(request if self.last is None else {**request, "steps": self._left})
+            self._stream = self._source.open(request)
             self._left = self._stream.start.batches
         else:
             self._stream, self._left = self._open_stream(request)

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _fork
-from ._errors import Error, ResourceExhaustedError, ShardfeedWarning, error_for
+from ._errors import Error, ResourceExhaustedError, ShardfeedWarning, UnavailableError, error_for
 from ._memory import Slots
 from ._programs import program
 
@@ -110,6 +110,18 @@ class _Link(_fork.ForkAware):
         self._let_go()
 
 
+_relays: weakref.WeakSet[Relay] = weakref.WeakSet()
+
+
+def cut_off(address: str, reason: str) -> None:
+    """Keeps the relays from waiting for a daemon that will not come back."""
+    with _fork.lock:
+        for relay in list(_relays):
+            if f"--server={address}" in relay.arguments and relay.is_usable:
+                relay.end_reason = reason
+                relay.interrupt()
+
+
 class Relay:
     """One thread at a time, except for `interrupt`. After any exception, close it."""
 
@@ -118,6 +130,10 @@ class Relay:
         self._buffer = bytearray()
         self.close = weakref.finalize(self, self._link.close)
         self.interrupt = self._link.interrupt
+        self.arguments = arguments
+        self.end_reason: str | None = None
+        with _fork.lock:
+            _relays.add(self)
 
     @property
     def is_usable(self) -> bool:
@@ -188,6 +204,8 @@ class Relay:
             self._buffer += data
 
     def _gone(self) -> Error:
+        if self.end_reason is not None:
+            return UnavailableError(self.end_reason)
         with suppress(subprocess.TimeoutExpired):
             self._link.process.wait(3)
         code = self._link.process.returncode

@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Any
 from . import _fork
 from ._errors import Error, MissingFileError, NotFoundError, PermissionDeniedError, error_for
 from ._programs import program
+from ._relay import cut_off
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -79,21 +80,21 @@ def serve(
     settings = {
         "--name": name,
         "--fields": fields if fields is None or isinstance(fields, str) else ",".join(fields),
-        "--config": None if config is None else os.fspath(config),
+        "--config": None if config is None else os.path.expanduser(config),
         "--memory": memory,
-        "--cache-dir": None if cache_dir is None else os.fspath(cache_dir),
+        "--cache-dir": None if cache_dir is None else os.path.expanduser(cache_dir),
     }
     command = [program("shardfeed-server")]
     for flag, value in settings.items():
         command += [] if value is None else [flag, str(value)]
     for given in paths:
         for path in [given] if isinstance(given, (str, os.PathLike)) else given:
-            text = os.fspath(path)
+            text = os.path.expanduser(path)
             # Or it would be taken for a flag or a subcommand.
             command.append(f"./{text}" if text.startswith("-") or text in ("check", "inspect") else text)
     lease = _Lease(command, shared)
     try:
-        server = Server(f"unix:{lease.folder}/socket", lease.wait_until_ready())
+        server = Server(lease.address, lease.wait_until_ready())
     except BaseException:
         lease.close()
         raise
@@ -120,6 +121,7 @@ class _Lease(_fork.ForkAware):
             self.folder = f"{_sockets_folder()}/shardfeed-{os.geteuid()}-{key}"
         else:
             self.folder = tempfile.mkdtemp(prefix="shardfeed-", dir=_sockets_folder())
+        self.address = f"unix:{self.folder}/socket"
         _open_leases.add(self)
 
     def wait_until_ready(self) -> int:
@@ -154,6 +156,8 @@ class _Lease(_fork.ForkAware):
             except subprocess.TimeoutExpired:
                 self._process.kill()
                 self._process.wait()
+        if not self._shared:
+            cut_off(self.address, "the daemon has stopped, since its serve() block has ended; use the loader inside it")
         self._remove_if_abandoned()
         self._let_go()
 
@@ -191,9 +195,7 @@ class _Lease(_fork.ForkAware):
                 return True
             assert self._log is not None
             os.ftruncate(self._log, 0)
-            ours = ["--listen", f"unix:{self.folder}/socket", "--lease", self.folder] + [
-                "--lease-shared"
-            ] * self._shared
+            ours = ["--listen", self.address, "--lease", self.folder] + ["--lease-shared"] * self._shared
             # In a session of its own, so that signals meant for this rank's process group spare it.
             self._process = subprocess.Popen(
                 [*self._command, *ours], stdin=alive, stdout=self._log, stderr=self._log, start_new_session=True

@@ -125,6 +125,23 @@ class Source:
         with closing(self.open({**origin, "steps": 0})) as stream:
             return stream.start
 
+    def state_at(self, bookmark: Bookmark) -> str | None:
+        origin = bookmark.origin()
+        if origin is None or ("resume" in origin and not bookmark.skip_steps):
+            return bookmark.state
+        if not bookmark.skip_steps:
+            return self.probe(origin).state
+        with closing(self.open({**origin, "skip_steps": bookmark.skip_steps - 1, "steps": 1})) as skipped:
+            return (
+                skipped.next().state
+                if skipped.start.batches
+                else self.state_at(bookmark.at_start_of(bookmark.epoch + 1))
+            )
+
+    def pass_keywords(self) -> list[str]:
+        """Those that were given and bear on where a pass starts or ends."""
+        return [*self.extent, *(name for name, value in self._first.items() if value)]
+
     def steps_per_epoch(self, bookmark: Bookmark) -> int:
         rank, world_size, _ = self.placer.get()
         if (rank, world_size) not in self._steps_per_epoch:

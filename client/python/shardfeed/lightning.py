@@ -32,8 +32,11 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
     def __init__(self) -> None:
         self._states: list[dict[str, Any]] = []
         self._is_restoring = False
+        self._trainer: pl.Trainer | None = None
+        self._noted_step = 0
 
     def state_dict(self) -> dict[str, Any]:
+        self._note_if_stepped()  # Another callback may save before this one has seen the batch end.
         return {"states": self._states}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -47,7 +50,15 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
             )
         replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
         for loader in loaders:
-            loader._check_world_size(replicas)
+            loader._check_for_adapter(replicas)
+        if (
+            trainer.fit_loop._combined_loader._mode == "max_size_cycle"
+            and len({*map(len, trainer.fit_loop._combined_loader.flattened)}) > 1
+        ):
+            raise MismatchError(
+                "ExactResume can't follow a loader that Lightning restarts within an epoch; "
+                'give the loaders equal lengths, or use CombinedLoader with mode "min_size" or "max_size"'
+            )
         if self._is_restoring and self._states:
             if len(self._states) != len(loaders):
                 raise MismatchError(
@@ -59,17 +70,21 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
                 loader.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
             _align(trainer, min(loaders, key=lambda loader: abs(len(loader) - trainer.num_training_batches)))
         self._is_restoring = False
-
-    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *step: Any) -> None:
-        if not trainer.fit_loop._should_accumulate():
-            self._note_position(trainer)
+        self._trainer, self._noted_step = trainer, trainer.global_step
 
     def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        if not self._states:
-            self._note_position(trainer)
-
-    def _note_position(self, trainer: pl.Trainer) -> None:
         self._states = [loader.state_dict() for loader in _loaders(trainer)]
+
+    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *step: Any) -> None:
+        self._note_if_stepped()
+
+    def teardown(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
+        self._trainer = None
+
+    def _note_if_stepped(self) -> None:
+        if self._trainer is not None and self._trainer.global_step != self._noted_step:
+            self._noted_step = self._trainer.global_step
+            self._states = [loader.state_dict() for loader in _loaders(self._trainer)]
 
 
 def _loaders(trainer: pl.Trainer) -> list[Loader]:

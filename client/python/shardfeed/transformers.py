@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import math
 import os
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,8 +14,9 @@ import transformers
 from accelerate.utils import recursively_apply
 
 from ._batch import Batch, with_facts
-from ._errors import InvalidArgumentError, MismatchError
+from ._errors import InvalidArgumentError, MismatchError, ShardfeedWarning
 from ._loader import Loader
+from .torch import IterableDataset
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -55,10 +58,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         )
 
     def _batches_of(self, loader: Any) -> _Batches | None:
+        if isinstance(loader, IterableDataset):
+            raise InvalidArgumentError(
+                "the Trainer would batch and shard an IterableDataset's batches again; give it a shardfeed.torch.Loader"
+            )
         if not isinstance(loader, Loader):
             return None
         per_rank = self._train_batch_size * self.args.gradient_accumulation_steps
-        loader._check_world_size(self.get_total_train_batch_size(self.args) // per_rank)
+        loader._check_for_adapter(self.get_total_train_batch_size(self.args) // per_rank)
         if loader._source.tail == "uneven" and self.args.world_size > 1:
             raise InvalidArgumentError(
                 'with tail="uneven" some ranks would wait for ever for the others; use "pad" or "drop"'
@@ -104,6 +111,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(dataloader, _Batches):
             return super().evaluation_loop(dataloader, *args, **kwargs)
+        # A copy, since the same loader may be in the middle of training.
+        dataloader = _Batches(copy.copy(dataloader.loader), dataloader.wanted)
         dataloader.set_epoch(0)
         self.gather_function = self._gatherer = _Gatherer(self.accelerator)
         self.accelerator.gradient_state._add_dataloader(dataloader)  # For batch_eval_metrics to know the last batch.
@@ -151,7 +160,7 @@ class _Batches:
     remainder = -1  # Tells Accelerate to cut nothing.
 
     def __init__(self, loader: Loader, wanted: list[str] | None) -> None:
-        self.loader, self.dataset, self.set_epoch, self._wanted = loader, loader.dataset, loader.set_epoch, wanted
+        self.loader, self.dataset, self.set_epoch, self.wanted = loader, loader.dataset, loader.set_epoch, wanted
         self.end_of_dataloader = False
 
     def __bool__(self) -> bool:
@@ -167,10 +176,18 @@ class _Batches:
                     f"the transform returned a {type(batch).__name__}; have it return a mapping for the Trainer"
                 )
             self.end_of_dataloader = batch.step + 1 == batch.steps_in_epoch
-            fields = {name: value for name, value in batch.items() if self._wanted is None or name in self._wanted}
-            if "label" in fields and "labels" not in fields:  # As the Trainer's own collators do.
-                fields["labels"] = fields.pop("label")
-            yield with_facts(fields, batch._facts)
+            yield with_facts(self._arguments(dict(batch)), batch._facts)
+
+    def _arguments(self, fields: dict[str, Any]) -> dict[str, Any]:
+        for ours, theirs in (("label", "labels"), ("input_ids_mask", "attention_mask")):
+            if ours in fields and theirs not in fields and (ours == "label" or ours not in (self.wanted or ())):
+                fields[theirs] = fields.pop(ours)
+        if self.wanted is None:
+            return fields
+        if "input_ids_lengths" in fields and "attention_mask" in set(self.wanted) - set(fields):
+            text = 'input_ids is padded, but the model gets no attention_mask; give the loader mask=["input_ids"]'
+            warnings.warn(text, ShardfeedWarning, stacklevel=1)
+        return {name: value for name, value in fields.items() if name in self.wanted}
 
 
 class _Gatherer:

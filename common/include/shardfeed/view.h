@@ -61,7 +61,10 @@ struct FieldView {
   bool positions = false;
   std::optional<int64_t> padding_idx;
 
+  // A tensor that the view adds, such as NAME_mask, can have this and nothing else.
   std::string rename;
+
+  bool operator==(const FieldView&) const = default;
 };
 
 struct View {

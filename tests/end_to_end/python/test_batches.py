@@ -107,7 +107,7 @@ def test_batches_larger_than_a_small_dev_shm_work(lab, transport):
 
 
 @pytest.mark.parametrize(
-    "clone", [copy.copy, copy.deepcopy, Batch, Batch.copy, lambda b: pickle.loads(pickle.dumps(b))]
+    "clone", [copy.copy, copy.deepcopy, Batch, Batch.copy, lambda b: b | {}, lambda b: pickle.loads(pickle.dumps(b))]
 )
 def test_a_copy_keeps_the_attributes(daemon, clone):
     batch = next(iter(Loader(seed=3, epoch=2)))
@@ -182,6 +182,19 @@ def test_views_give_what_the_flags_do(varied, transport, keywords, flags):
             if loader.schema.fields[name].dtype == "str":
                 values = np.frompyfunc(lambda text: text.encode(errors="surrogateescape"), 1, 1)(values)
             assert_same(values, expected[name])
+
+
+def test_added_tensors_can_be_renamed_and_nothing_more(varied):
+    view = {"server": varied.address, "fields": ["tokens"], "mask": ["tokens"]}
+    loader = Loader(**view, rename={"tokens": "input_ids", "input_ids_mask": "attention_mask"})
+    batch = next(iter(loader))
+    assert list(batch) == list(loader.schema.fields) == ["input_ids", "input_ids_lengths", "attention_mask"]
+    assert_same(batch["attention_mask"], next(iter(Loader(**view)))["tokens_mask"])
+    for wrong in ({"cast": {"tokens_mask": "int8"}}, {"rename": {"tokens_positions": "p"}}):
+        with pytest.raises(shardfeed.NotFoundError, match="has no field 'tokens_"):
+            len(Loader(**view, **wrong))
+    with pytest.raises(ValueError, match="two fields named 'tokens'"):
+        len(Loader(**view, rename={"tokens_mask": "tokens"}))
 
 
 def test_the_schema_has_shapes_and_attributes(varied):

@@ -72,6 +72,7 @@ def test_a_state_that_does_not_fit_is_refused_when_it_is_loaded(daemon):
         ({"fields": []}, ValueError, "fields is empty"),
         ({"resume": ""}, ValueError, "resume is empty"),
         ({"slice": {"x": [True, False]}}, TypeError, "whole numbers"),
+        ({"mask": {"x": "attention_mask"}}, TypeError, "a list of fields"),
         ({"transform": "flip"}, TypeError, "a function"),
         ({"dataset": ["a.h5"]}, TypeError, "the name that the daemon serves it under"),
     ],

@@ -247,3 +247,9 @@ def test_a_world_size_with_no_rank_is_refused(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "4")
     with pytest.raises(shardfeed.InvalidArgumentError, match="RANK is not set"):
         len(Loader())
+
+
+@pytest.mark.parametrize("skipped", [2, 10, 11])
+def test_skipped_steps_count_in_the_state(daemon, skipped):
+    expected = daemon.pull(batch_size=100)[min(skipped, 10) - 1].state
+    assert Loader(batch_size=100, skip_steps=skipped).state_dict() == {"state": expected}

@@ -146,3 +146,12 @@ def test_a_start_that_fails_raises_the_daemons_error_and_leaves_nothing(lab, sha
         with pytest.raises(kind, match=text):
             shardfeed.serve(*paths, shared=shared, **options)
     wait_until(lambda: set(Path("/tmp").glob("shardfeed-*")) <= folders, "the folders have gone")
+
+
+def test_a_loader_that_outlives_its_block_fails_at_once(shards, monkeypatch):
+    monkeypatch.setenv("HOME", str(shards.parent))
+    with shardfeed.serve("~/shards") as server:
+        batches = iter(shardfeed.Loader(server=server, batch_size=1))
+        next(batches)
+    with pytest.raises(shardfeed.UnavailableError, match="block has ended"):
+        list(batches)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils.data import BatchSampler, DataLoader, SequentialSampler
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import shardfeed
 from batches import checked, summary
@@ -184,3 +185,37 @@ def test_ragged_samples_stack_and_flat_ones_are_refused(lab):
     assert (batch["t"].tolist(), batch["t_lengths"].tolist()) == ([[1, 0, 0], [1, 2, 3], [1, 2, 0]], [1, 3, 2])
     with pytest.raises(ValueError, match="flat"):
         list(DataLoader(MapDataset(server=address, pad="flat"), 3))
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_a_stateful_dataloader_resumes_without_replaying(daemon, workers):
+    def loader(**options):
+        return StatefulDataLoader(IterableDataset(**options), None, num_workers=workers)
+
+    first = loader(batch_size=100, epoch=3)
+    taken = list(itertools.islice(first, 4))
+    resumed, other = loader(batch_size=100), loader(batch_size=50)
+    for each in (resumed, other):
+        each.load_state_dict(first.state_dict())
+    assert checked([*taken, *resumed]) == summary(daemon.pull(batch_size=100, epoch=3))
+    with pytest.raises(shardfeed.MismatchError, match="same world size and batch size"):
+        list(other)
+
+
+def test_an_iterator_that_is_never_used_takes_neither_the_epoch_nor_the_resume(daemon):
+    expected = summary(daemon.pull(batch_size=100, epoch=5))
+    dataset = IterableDataset(batch_size=100, resume=expected[2][-1])
+    iter(dataset)
+    assert summary(dataset) == expected[3:]
+    batches = iter(dataset)
+    dataset.set_epoch(7)
+    assert next(batches).epoch == 7
+
+
+def test_a_loader_inside_several_workers_warns(daemon):
+    class Wrapped(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(Loader())
+
+    with pytest.raises(shardfeed.ShardfeedWarning, match="gets all of this loader's batches"):
+        list(DataLoader(Wrapped(), None, num_workers=2))

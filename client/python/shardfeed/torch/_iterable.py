@@ -1,12 +1,13 @@
 from __future__ import annotations
 
+import json
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 import torch
 
 from .._batch import Batch
-from .._errors import InvalidArgumentError, ShardfeedWarning
+from .._errors import InvalidArgumentError, MismatchError, ShardfeedWarning
 from .._options import LoaderOptions, count
 from .._pass import Pass
 from .._source import Source, state_in
@@ -14,7 +15,7 @@ from ._board import Board
 from ._tensors import MapDataset
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Mapping
 
     from typing_extensions import Unpack
 
@@ -61,14 +62,49 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             self._passes_in_worker += 1
             worker_id, num_workers = worker.id, worker.num_workers
             name = f"{worker.seed - worker.id} {num_workers} {self._passes_in_worker}"
+        return _Share(self._source, lambda: self._request(name, worker_id, num_workers))
+
+    def _request(self, name: str | None, worker_id: int, num_workers: int) -> dict[str, Any] | None:
         origin, repeated = self._board.join(self._source.placer.get().rank, name, worker_id)
         if repeated is not None:
             warnings.warn(
                 f"epoch {repeated} is being repeated in the same order; call set_epoch on the dataset before each pass",
                 ShardfeedWarning,
-                stacklevel=2,
+                stacklevel=1,
             )
         share = {**self._source.extent, "worker_id": worker_id, "num_workers": num_workers}
         if "steps" in share:
             share["steps"] = len(range(worker_id, share["steps"], num_workers))
-        return Pass(self._source, origin and {**origin, **share})
+        return origin and {**origin, **share}
+
+
+class _Share(Iterator[Batch]):
+    """One worker's part of a pass, which starts at the first `next`. Its state is for StatefulDataLoader."""
+
+    def __init__(self, source: Source, request: Callable[[], dict[str, Any] | None]) -> None:
+        self._source, self._request = source, request
+        self._started: Pass | None = None
+
+    def __next__(self) -> Batch:
+        batch: Batch = next(self._pass())
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rest": json.dumps(self._pass().rest()), "step": self._step()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        # Each worker goes on from its own last step, and those fit together only if steps stay as large.
+        if state_dict["step"] != self._step():
+            raise MismatchError(
+                "a StatefulDataLoader resumes only with the same world size and batch size; "
+                "give the dataset's load_state_dict the last batch's state instead"
+            )
+        self._started = Pass(self._source, json.loads(state_dict["rest"]))
+
+    def _step(self) -> list[int]:
+        return [self._source.placer.get().world_size, self._source.batch_size]
+
+    def _pass(self) -> Pass:
+        if self._started is None:
+            self._started = Pass(self._source, self._request())
+        return self._started

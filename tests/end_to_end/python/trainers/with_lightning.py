@@ -25,7 +25,7 @@ class Model(lightning.LightningModule):
 
     def validation_step(self, batch):
         losses = torch.nn.functional.cross_entropy(self.network(batch["x"]), batch["label"], reduction="none")
-        self.totals += torch.tensor([losses[: batch.valid].sum(), batch.valid])
+        self.totals += torch.tensor([losses[batch["valid_mask"]].sum(), batch["valid_mask"].sum()])
 
     def on_validation_epoch_end(self):
         loss, samples = self.trainer.strategy.reduce(self.totals, reduce_op="sum")
