@@ -9,29 +9,28 @@ shardfeed_own(shardfeed_client)
 shardfeed_program(shardfeed_command cli shardfeed_client CLI11::CLI11 PkgConfig::deflate)
 set_target_properties(shardfeed_command PROPERTIES OUTPUT_NAME shardfeed)
 
-add_library(shardfeed SHARED $<TARGET_OBJECTS:shardfeed_common>)
-add_library(shardfeed::shardfeed ALIAS shardfeed)
-target_link_libraries(shardfeed PRIVATE shardfeed_client PUBLIC absl::status absl::statusor absl::strings)
-target_compile_features(shardfeed PUBLIC cxx_std_20)
-target_include_directories(shardfeed PUBLIC
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/common/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_options(shardfeed PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.map)
-set_target_properties(shardfeed PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.map)
+shardfeed_shared_library(shardfeed shardfeed shardfeed_client)
+target_sources(shardfeed PRIVATE $<TARGET_OBJECTS:shardfeed_common>)
 
-# Built here so that it is linted. An end-to-end test builds it against the installed package.
-if(SHARDFEED_DEVELOPER)
-  add_executable(count_samples examples/count_samples.cc)
-  target_link_libraries(count_samples PRIVATE shardfeed::shardfeed)
+if(NOT SKBUILD)
+  # From an archive the collectives take only what they use. Two libraries with the same messages can't both be loaded.
+  add_library(shardfeed_client_archive STATIC $<TARGET_OBJECTS:shardfeed_client>)
+  target_link_libraries(shardfeed_client_archive PUBLIC shardfeed_proto)
+  target_include_directories(shardfeed_client_archive PUBLIC include)
+  add_subdirectory(collective)
+  if(SHARDFEED_HAS_CUDA)
+    add_subdirectory(cuda)
+  endif()
+  # An end-to-end test also builds them against the installed package.
+  add_subdirectory(examples)
   shardfeed_own(count_samples)
+  shardfeed_own(train_fashion)
 endif()
 
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardfeed)
 write_basic_package_version_file(shardfeed-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS shardfeed EXPORT shardfeed-targets)
-install(DIRECTORY include/ ${PROJECT_SOURCE_DIR}/common/include/ TYPE INCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/common/include/ TYPE INCLUDE)
 install(EXPORT shardfeed-targets NAMESPACE shardfeed:: DESTINATION ${package_folder})
 install(FILES ${PROJECT_SOURCE_DIR}/cmake/shardfeed-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/shardfeed-config-version.cmake
         DESTINATION ${package_folder})

@@ -22,6 +22,12 @@ absl::StatusOr<Launch> ReadLaunch(const std::function<const char*(const char*)>&
   SF_ASSIGN_OR_RETURN(launch.rank, number(by_slurm ? "SLURM_PROCID" : "RANK"));
   SF_ASSIGN_OR_RETURN(launch.world_size, number(by_slurm ? "SLURM_STEP_NUM_TASKS" : "WORLD_SIZE"));
 
+  // Only a group needs these, and it can do without.
+  launch.local_rank = number(by_slurm ? "SLURM_LOCALID" : "LOCAL_RANK").value_or(std::nullopt);
+  launch.local_world_size = number("LOCAL_WORLD_SIZE").value_or(std::nullopt);
+  if (by_slurm && text("SLURM_STEP_NUM_NODES") == "1") launch.local_world_size = launch.world_size;
+  launch.spans_hosts = launch.local_world_size ? launch.local_world_size < launch.world_size : by_slurm;
+
   std::vector<std::string> parts;
   if (by_slurm) parts.push_back(absl::StrCat("slurm-", text("SLURM_JOB_ID"), ".", text("SLURM_STEP_ID")));
   if (const std::string id = text("TORCHELASTIC_RUN_ID"); !id.empty() && id != "none") parts.push_back(id);

@@ -14,6 +14,9 @@ namespace shardfeed {
 struct Launch {
   std::optional<uint64_t> rank;
   std::optional<uint64_t> world_size;
+  std::optional<uint64_t> local_rank;
+  std::optional<uint64_t> local_world_size;
+  bool spans_hosts = false;
   std::string run;  // The same on all ranks of one attempt at a job; empty with no launcher.
 };
 

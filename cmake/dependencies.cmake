@@ -27,6 +27,11 @@ pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd)
 find_library(SZIP_LIBRARY sz REQUIRED)  # From libaec, which has no package file.
 
+if(NOT SKBUILD)  # The wheel has no C++ libraries.
+  find_package(Gloo CONFIG REQUIRED)
+  include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)
+endif()
+
 if(SHARDFEED_DEVELOPER)
   find_package(GTest CONFIG REQUIRED)
   find_package(rapidcheck CONFIG REQUIRED)

@@ -37,6 +37,25 @@ function(shardfeed_program target folder)
   install(TARGETS ${target})
 endfunction()
 
+# shardfeed_shared_library(TARGET EXPORTED_NAME DEPENDENCY...)
+# Installs a folder's objects, with its include/, and shows only what its exported_symbols.map lists.
+function(shardfeed_shared_library target name)
+  set(symbols ${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.map)
+  add_library(${target} SHARED)
+  add_library(shardfeed::${name} ALIAS ${target})
+  target_link_libraries(${target} PRIVATE ${ARGN} PUBLIC absl::status absl::statusor absl::strings)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/common/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${symbols} LINKER:--as-needed)
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                        EXPORT_NAME ${name} LINK_DEPENDS ${symbols} INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${target} EXPORT shardfeed-targets)
+  install(DIRECTORY include/ TYPE INCLUDE)
+  add_dependencies(programs ${target})
+endfunction()
+
 # The target `tidy` checks a source again only when its object file is newer, so a changed header counts too. It also
 # reports the compiler's warnings as errors.
 function(shardfeed_add_tidy_target)

@@ -35,8 +35,6 @@ inline void NameProcess(const char* name) { prctl(PR_SET_NAME, name); }
 // `divert` returns true for that line, it is not printed.
 inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv,
                                            const std::function<bool(const std::string&)>& divert = nullptr) {
-  // gRPC's own log would add lines to an error that already has its one.
-  setenv("GRPC_VERBOSITY", "NONE", 0);
   const std::string version = app.get_name() + " " SHARDFEED_VERSION;
   app.set_version_flag("--version", version, "Print the version and exit");
   for (CLI::App* command : app.get_subcommands({})) {

@@ -100,6 +100,20 @@ std::string CountOf(uint64_t count, absl::string_view noun) {
   return absl::StrCat(FormatCount(count), " ", noun, count == 1 ? "" : "s");
 }
 
+std::string FormatRanks(std::span<const uint64_t> ranks, uint64_t unlisted) {
+  constexpr size_t kMostRuns = 64;
+  std::vector<std::string> runs;
+  size_t first = 0;
+  for (size_t last = 0; first < ranks.size() && runs.size() < kMostRuns; first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    runs.push_back(
+        absl::StrCat(ranks[first], last > first ? absl::StrCat(last > first + 1 ? "-" : ", ", ranks[last]) : ""));
+  }
+  const uint64_t more = ranks.size() - first + unlisted;
+  return absl::StrCat(ranks.size() + unlisted == 1 ? "rank " : "ranks ", absl::StrJoin(runs, ", "),
+                      more > 0 ? absl::StrCat(" and ", FormatCount(more), " more") : "");
+}
+
 std::string FormatSize(uint64_t bytes) {
   if (bytes < 1024) return absl::StrCat(bytes, " B");
   double value = static_cast<double>(bytes) / 1024;

@@ -24,6 +24,9 @@ std::string FormatCount(uint64_t count);
 // "1 file" or "2,048 files".
 std::string CountOf(uint64_t count, absl::string_view noun);
 
+// "rank 2" or "ranks 1, 4-7", from rising ranks. A long list is cut short, and counted with the `unlisted`.
+std::string FormatRanks(std::span<const uint64_t> ranks, uint64_t unlisted = 0);
+
 // "1.5 GiB": rounded, for reading.
 std::string FormatSize(uint64_t bytes);
 

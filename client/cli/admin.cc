@@ -61,19 +61,6 @@ std::string StateOf(const v1::StreamStatus& stream) {
   return stream.waiting_on() == v1::StreamStatus::WAITING_ON_NETWORK ? "waiting on the network" : "waiting on storage";
 }
 
-// "1, 4-7".
-std::string FormatRanks(const v1::Job& job) {
-  std::vector<std::string> runs;
-  const auto& ranks = job.missing_ranks();
-  for (int first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    runs.push_back(
-        absl::StrCat(ranks[first], last > first ? absl::StrCat(last > first + 1 ? "-" : ", ", ranks[last]) : ""));
-  }
-  const uint64_t more = job.missing_rank_count() - ranks.size();
-  return absl::StrCat(absl::StrJoin(runs, ", "), more > 0 ? absl::StrCat(" and ", FormatCount(more), " more") : "");
-}
-
 std::string FormatJob(const v1::Job& job) {
   const std::optional<Shuffle> shuffle = FromProto(job.shuffle()).value_or(std::nullopt);
   std::string out = absl::StrCat(job.name().empty() ? "unnamed job" : "job " + Quoted(job.name()),
@@ -93,7 +80,8 @@ std::string FormatJob(const v1::Job& job) {
   }
   out += FormatTable(rows, "  ");
   if (job.missing_rank_count() > 0) {
-    absl::StrAppend(&out, "  not connected: rank", job.missing_rank_count() > 1 ? "s " : " ", FormatRanks(job), "\n");
+    const std::vector<uint64_t> ranks(job.missing_ranks().begin(), job.missing_ranks().end());
+    absl::StrAppend(&out, "  not connected: ", FormatRanks(ranks, job.missing_rank_count() - ranks.size()), "\n");
   }
   if (job.has_furthest_behind_rank()) {
     absl::StrAppend(&out, "  furthest behind: rank ", job.furthest_behind_rank(), "\n");

@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/admin.h"
+#include "client/cli/launch.h"
 #include "client/cli/pull.h"
 #include "client/cli/relay.h"
 #include "client/cli/view_flags.h"
@@ -105,8 +106,39 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client
   return flags;
 }
 
+absl::StatusOr<bool> ParseOutput(const std::string& text) {
+  if (text == "all" || text == "rank0") return text == "rank0";
+  return InvalidArgument(Quoted(text), " is not a choice; write all or rank0");
+}
+
+CLI::App& AddLaunch(CLI::App& app, LaunchOptions& options) {
+  CLI::App& launch = *app.add_subcommand("launch", "Run a job's ranks: launch --ranks N -- COMMAND...");
+  const auto text = [&](const std::string& name, const std::string& placeholder, std::string& out,
+                        const std::string& help) {
+    launch.add_option(name, out, help)->type_name(placeholder)->take_last();
+  };
+  AddParsed(launch, "--ranks", "N", options.ranks, ParseCount, "The ranks on each node")->required();
+  AddParsed(launch, "--nodes", "N", options.nodes, ParseCount, "The nodes, on each of which this is run [1]");
+  AddParsed(launch, "--node-rank", "N", options.node_rank, ParseCount, "This node's number, from 0");
+  text("--master", "HOST[:PORT]", options.master, "Node 0, as the others reach it [loopback, and a free port]");
+  text("--run-id", "ID", options.run_id, "Tells this run from others [random on one node]");
+  text("--server", "ADDRESS", options.server, "Sets SHARDFEED_SERVER for the ranks");
+  text("--rendezvous", "ADDRESS", options.rendezvous,
+       "Sets SHARDFEED_RENDEZVOUS, which must be one daemon for all nodes");
+  AddParsed(launch, "--output", "WHOSE", options.shows_only_rank_0, ParseOutput, "all, with prefixes, or rank0 [all]");
+  AddParsed(launch, "--grace", "SECONDS", options.grace, ParseSeconds, "From a signal to stop until KILL [10]");
+  return launch;
+}
+
+int Fail(const absl::Status& status) {
+  std::cerr << "shardfeed: " << Printable(status.message()) << "\n";
+  return 1;
+}
+
 int Main(int argc, char** argv) {
   NameProcess("shardfeed");
+  // gRPC's own log would add lines to an error that already has its one. A launch's ranks decide for themselves.
+  if (argc < 2 || argv[1] != std::string("launch")) setenv("GRPC_VERBOSITY", "NONE", 0);
   ClientOptions client;
   StreamOptions stream;
   CLI::App app("Talks to a shardfeed daemon.", "shardfeed");
@@ -133,6 +165,15 @@ int Main(int argc, char** argv) {
   AddViewFlags(lengths, stream);
   lengths.add_option("FIELD", field, "The field's name")->type_name("")->required();
 
+  // The ranks' command is not for CLI11 to interpret.
+  LaunchOptions job;
+  const CLI::App& launch = AddLaunch(app, job);
+  if (argc > 1 && argv[1] == launch.get_name()) {
+    char** const dashes = std::find(argv, argv + argc, std::string("--"));
+    job.command.assign(std::min(dashes + 1, argv + argc), argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
+
   RelayTask task = RelayTask::kStream;
   const std::map<std::string, RelayTask> tasks = {{"stream", RelayTask::kStream},
                                                   {"open-ended", RelayTask::kOpenEndedStream},
@@ -158,6 +199,11 @@ int Main(int argc, char** argv) {
   };
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv, divert)) return *code;
 
+  if (launch.parsed()) {
+    const absl::StatusOr<int> code = LaunchRanks(job);
+    return code.ok() ? *code : Fail(code.status());
+  }
+
   // gRPC frees its read buffers after every frame. Given back to the kernel, they would be faulted in anew each time.
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
@@ -168,8 +214,7 @@ int Main(int argc, char** argv) {
                               : lengths.parsed() ? PrintLengths(client, stream, field)
                               : ids.empty()      ? Pull(client, stream, output)
                                                  : PullIds(client, stream, ids, output);
-  if (!result.ok()) std::cerr << "shardfeed: " << Printable(result.message()) << "\n";
-  return result.ok() ? 0 : 1;
+  return result.ok() ? 0 : Fail(result);
 }
 
 }  // namespace

@@ -1,10 +1,9 @@
-"""Serves Fashion-MNIST to four ranks, and shows from the ids that each image came once.
+"""Serves Fashion-MNIST to four ranks, shows from the ids that each image came once, and trains on it.
 
-Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando Research). `./dev demo` runs this.
+`./dev demo` runs this.
 """
 
 import argparse
-import gzip
 import json
 import shutil
 import subprocess
@@ -16,32 +15,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-import h5py
-import numpy as np
-from numpy.typing import NDArray
+import fashion_data
 
-SOURCE = Path("/usr/share/datasets/fashion-mnist")
-SHARD_ROWS = (21_000, 4_321, 17_500, 9, 17_170)
 RANKS = 4
 BATCH_SIZE = 64
-
-
-def read_idx(path: Path) -> NDArray[np.uint8]:
-    """An IDX file of bytes: the fourth byte counts the dimensions, whose sizes follow."""
-    data = gzip.decompress(path.read_bytes())
-    shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
-    return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape)
-
-
-def write_shards(folder: Path, columns: dict[str, NDArray[np.uint8]]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    first = 0
-    for number, rows in enumerate(SHARD_ROWS):
-        with h5py.File(folder / f"part-{number}.h5", "w") as file:
-            for name, values in columns.items():
-                chunks = (min(rows, 128), *values.shape[1:])
-                file.create_dataset(name, data=values[first : first + rows], chunks=chunks, compression="gzip")
-        first += rows
 
 
 def announce(*command: object) -> list[str]:
@@ -53,12 +30,12 @@ def announce(*command: object) -> list[str]:
 def start(stack: ExitStack, command: list[str]) -> IO[str]:
     """Returns the output of a process that ends with the stack."""
     process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-    stack.callback(process.terminate)
+    stack.callback(process.kill)
     assert process.stdout is not None
     return process.stdout
 
 
-def verdict(ranks: list[list[dict[str, Any]]], columns: dict[str, NDArray[np.uint8]]) -> list[str]:
+def verdict(ranks: list[list[dict[str, Any]]], columns: fashion_data.Columns) -> list[str]:
     """What is wrong with the batches that the ranks got."""
     batches = [batch for rank in ranks for batch in rank]
     seen = Counter(sample for batch in batches for sample in batch["ids"][: batch["valid"]])
@@ -77,17 +54,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, required=True, help="the folder of shardfeed and shardfeed-server")
     parser.add_argument("--folder", type=Path, required=True, help="where to write the shards")
+    parser.add_argument("--trainer", type=Path, help="train_fashion, to train with at the end")
     args = parser.parse_args()
-    columns = {
-        "image": read_idx(SOURCE / "train-images-idx3-ubyte.gz"),
-        "label": read_idx(SOURCE / "train-labels-idx1-ubyte.gz"),
-    }
-    print(f"Writing Fashion-MNIST to {args.folder / 'data'} as gzip shards of {SHARD_ROWS} images")
-    write_shards(args.folder / "data", columns)
+    print(f"Writing Fashion-MNIST to {args.folder / 'data'} as gzip shards of {fashion_data.SHARD_ROWS} images")
+    columns = fashion_data.write(args.folder)
 
     with ExitStack() as stack:
-        serve = ["--name", "fashion", "--listen", "127.0.0.1:0", "--cache-dir", args.folder / "cache"]
-        ready = start(stack, announce(args.programs / "shardfeed-server", args.folder / "data", *serve)).readline()
+        serve = [
+            "--config",
+            args.folder / "fashion.toml",
+            "--listen",
+            "127.0.0.1:0",
+            "--cache-dir",
+            args.folder / "cache",
+        ]
+        ready = start(stack, announce(args.programs / "shardfeed-server", *serve)).readline()
         if not ready.startswith("listening on "):
             sys.exit("the daemon did not start")
         print(ready, end="")
@@ -113,12 +94,15 @@ def main() -> None:
         else:
             print("\nWith grpcurl installed, the same status is: grpcurl", *ask)
 
-    if faults := verdict(ranks, columns):
-        sys.exit("FAILED: " + "; ".join(faults))
-    print(
-        f"\nEach of the {len(columns['label']):,} images came exactly once, with its own bytes and label."
-        f" Each of the {RANKS} ranks took {len(ranks[0])} steps."
-    )
+        if faults := verdict(ranks, columns):
+            sys.exit("FAILED: " + "; ".join(faults))
+        print(
+            f"\nEach of the {len(columns['label']):,} images came exactly once, with its own bytes and label."
+            f" Each of the {RANKS} ranks took {len(ranks[0])} steps."
+        )
+        if args.trainer:
+            launch = [client, "launch", "--ranks", RANKS, "--server", address, "--output", "rank0"]
+            sys.exit(subprocess.run(announce(*launch, "--", args.trainer), check=False).returncode)
 
 
 if __name__ == "__main__":

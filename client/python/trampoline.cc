@@ -28,9 +28,11 @@ int main(int argc, char** argv) {
                                     self,           program.c_str()};
   for (int i = 1; i < argc; ++i) words.push_back(argv[i]);
   words.push_back(nullptr);
-  // What they name was built for the host's C library.
-  unsetenv("LD_PRELOAD");
-  unsetenv("LD_AUDIT");
+  // What they name was built for the host's C library. `shardfeed launch` restores them for its ranks.
+  for (const std::string variable : {"LD_PRELOAD", "LD_AUDIT"}) {
+    if (const char* value = std::getenv(variable.c_str())) setenv(("SHARDFEED_HOST_" + variable).c_str(), value, 1);
+    unsetenv(variable.c_str());
+  }
   execv(loader.c_str(), const_cast<char* const*>(words.data()));
   std::fprintf(stderr, "%s: %s can't be run: %s; install the package again\n", name + 1, loader.c_str(),
                std::strerror(errno));

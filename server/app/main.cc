@@ -88,6 +88,7 @@ absl::Status PrepareToServe(const Flags& flags) {
 int Main(int argc, char** argv) {
   NameProcess("shardfeed-server");
   if (argc == 2 && argv[1] == kHelperArgument) hdf5::RunHelper();
+  setenv("GRPC_VERBOSITY", "NONE", 0);  // Its log would add lines to an error that already has its one.
   Flags flags;
   CLI::App app("Streams batches from HDF5 files to the ranks of training jobs.", "shardfeed-server");
   AddDatasetFlags(app, flags);

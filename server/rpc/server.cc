@@ -10,6 +10,7 @@
 #include "server/rpc/admin_service.h"
 #include "server/rpc/feed_service.h"
 #include "server/rpc/listen_address.h"
+#include "server/rpc/rendezvous_service.h"
 
 namespace shardfeed::server {
 namespace {
@@ -35,7 +36,7 @@ class GrpcServer : public Server {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
     int port = 0;
     builder.AddListeningPort(GrpcTarget(address_), grpc::InsecureServerCredentials(), &port);
-    builder.RegisterService(&feed_service_).RegisterService(&admin_service_);
+    builder.RegisterService(&feed_service_).RegisterService(&admin_service_).RegisterService(&rendezvous_service_);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr || port == 0) {
       SF_RETURN_IF_ERROR(CheckListenAddress(address));
@@ -58,7 +59,8 @@ class GrpcServer : public Server {
 
  private:
   void SetHealth(bool serving) {
-    for (const char* service : {"", v1::Feed::service_full_name(), v1::Admin::service_full_name()}) {
+    for (const char* service :
+         {"", v1::Feed::service_full_name(), v1::Admin::service_full_name(), v1::Rendezvous::service_full_name()}) {
       server_->GetHealthCheckService()->SetServingStatus(service, serving);
     }
   }
@@ -69,6 +71,7 @@ class GrpcServer : public Server {
   Feed feed_;
   FeedService feed_service_;
   AdminService admin_service_;
+  RendezvousService rendezvous_service_;
   std::unique_ptr<grpc::Server> server_;
 };
 

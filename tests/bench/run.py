@@ -13,6 +13,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+import collectives
 import daemon
 import indexing
 from results import MIB, Comparison, Run, Training, print_comparisons, print_table
@@ -107,7 +108,7 @@ def report_indexing(args: argparse.Namespace) -> list[str]:
 
 
 def main() -> None:
-    parts = [*WORKLOADS, "indexing"]
+    parts = [*WORKLOADS, "indexing", "all_reduce"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, required=True, help="the folder of shardfeed and shardfeed-server")
     parser.add_argument("--folder", type=Path, required=True, help="where the workloads are kept")
@@ -122,6 +123,8 @@ def main() -> None:
         print_comparisons(results)
     if "indexing" in args.only:
         missed += report_indexing(args)
+    if "all_reduce" in args.only:
+        missed += collectives.report(args.programs, args.folder, args.rounds)
     if missed:
         sys.exit("\nMissed: " + "; ".join(missed))
     print("\nAll targets are met.")

@@ -1,17 +1,11 @@
 // The public API, through the shared library, against a real daemon.
 #include "shardfeed/client.h"
 
-#include <hdf5.h>
-#include <spawn.h>
-#include <sys/wait.h>
-
-#include <csignal>
 #include <fstream>
-#include <numeric>
 #include <thread>
 
 #include "absl/strings/match.h"
-#include "tests/support/testing.h"
+#include "tests/client/support/daemon.h"
 
 namespace shardfeed {
 namespace {
@@ -19,51 +13,21 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-constexpr uint64_t kRows = 1000;
+constexpr uint64_t kRows = TestDaemon::kRows;
 
 std::vector<int64_t> Values(const Batch& batch) {
   const std::span<const int64_t> values = batch.field("x").value().values<int64_t>().value();
   return {values.begin(), values.end()};
 }
 
-// Serves one array, x, in which row i is i.
 class ClientTest : public ::testing::Test {
  protected:
-  ClientTest() {
-    std::vector<int64_t> values(kRows);
-    std::iota(values.begin(), values.end(), 0);
-    const hsize_t rows = kRows;
-    const hid_t file = H5Fcreate(data_.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
-    const hid_t space = H5Screate_simple(1, &rows, nullptr);
-    const hid_t array = H5Dcreate2(file, "x", H5T_STD_I64BE, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    H5Dwrite(array, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data());
-    for (const hid_t id : {array, space, file}) H5Idec_ref(id);
-    StartDaemon();
-  }
-  ~ClientTest() override { KillDaemon(); }
-
-  void StartDaemon() {
-    const char* const words[] = {SHARDFEED_SERVER_PROGRAM, data_.c_str(), "--listen", address_.c_str(), "--cache-dir",
-                                 folder_.path().c_str(),   nullptr};
-    ASSERT_EQ(posix_spawn(&daemon_, words[0], nullptr, nullptr, const_cast<char* const*>(words), environ), 0);
-  }
-
-  void KillDaemon() {
-    if (daemon_ == 0) return;
-    kill(daemon_, SIGKILL);
-    waitpid(std::exchange(daemon_, 0), nullptr, 0);
-  }
-
   Client Connect(uint64_t prefetch_bytes = 1 << 20) const {
-    return Client::Create(
-               {.server = address_, .connect_timeout = std::chrono::seconds(60), .prefetch_bytes = prefetch_bytes})
-        .value();
+    return Client::Create({.server = address_, .prefetch_bytes = prefetch_bytes}).value();
   }
 
-  const TemporaryFolder folder_;
-  const std::string data_ = folder_.path() / "data.h5";
-  const std::string address_ = "unix:" + (folder_.path() / "socket").string();
-  pid_t daemon_ = 0;
+  TestDaemon daemon_;
+  const std::string address_ = daemon_.address();
 };
 
 TEST_F(ClientTest, ManyStreamsWorkOnManyThreads) {
@@ -102,9 +66,7 @@ TEST_F(ClientTest, ATensorOutlivesItsBatchStreamAndClient) {
 
 TEST_F(ClientTest, KeepingEveryBatchStallsNeitherTransport) {
   for (const Transport transport : {Transport::kAuto, Transport::kGrpc}) {
-    const Client client =
-        Client::Create({.server = address_, .connect_timeout = std::chrono::seconds(60), .transport = transport})
-            .value();
+    const Client client = Client::Create({.server = address_, .transport = transport}).value();
     Stream stream = client.Open({.rank = 0, .world_size = 1, .batch_size = 2}).value();
     std::vector<Batch> kept;
     while (std::optional<Batch> batch = stream.Next().value()) kept.push_back(*std::move(batch));
@@ -124,10 +86,10 @@ TEST_F(ClientTest, AStreamGoesOnAfterARestartAndCanBeCancelledWhileItWaits) {
   for (uint64_t epoch = 0; epoch < 3000; ++epoch) {
     ASSERT_EQ(stream.Next().value()->epoch, epoch);
     if (epoch != 10) continue;
-    KillDaemon();
-    StartDaemon();
+    daemon_.Kill();
+    daemon_.Start();
   }
-  KillDaemon();
+  daemon_.Kill();
   std::jthread trainer([&] {
     absl::Status status;
     while (status.ok()) status = stream.Next().status();

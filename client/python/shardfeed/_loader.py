@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from ._placement import Placement
     from ._schema import Schema
+    from .torch._device import Mover
 
 
 class _Parked(NamedTuple):
@@ -44,9 +45,10 @@ class Loader:
 
     batch_sampler = None  # Frameworks look for one wherever there is a sampler.
     _dataset_class: ClassVar[type[Dataset]] = Dataset
+    _mover_class: ClassVar[type[Mover] | None] = None
 
     def __init__(self, dataset: str = "default", **options: Unpack[LoaderOptions]) -> None:
-        self._source = Source(type(self).__name__, self._dataset_class, dataset, options)
+        self._source = Source(type(self).__name__, self._dataset_class, dataset, options, self._mover_class)
         extent = self._source.extent
         if "worker_id" not in extent and (workers := extent.pop("num_workers", 1)) > 1:
             raise InvalidArgumentError(

@@ -14,6 +14,8 @@ from ._errors import InvalidArgumentError
 from ._serve import Server
 
 if TYPE_CHECKING:
+    import torch
+
     from ._batch import Batch
 
 
@@ -64,12 +66,13 @@ class LoaderOptions(DatasetOptions, total=False):
     transport: Literal["auto", "grpc"] | None
     transform: Callable[[Batch], Any] | None
     transform_threads: int | None
+    device: str | torch.device | None
 
 
 _FROM_DATALOADER = {
     "drop_last": 'use tail="drop"',
     "collate_fn": "batches come collated, so use transform=",
-    "pin_memory": "use transform=shardfeed.Batch.pin_memory",
+    "pin_memory": 'use device="cuda", or transform=shardfeed.Batch.pin_memory',
     "sampler": "a loader shards and shuffles by itself, and shardfeed.torch.MapDataset serves samplers",
     "batch_sampler": "a loader makes its own batches, and shardfeed.torch.MapDataset serves samplers",
 }
@@ -178,6 +181,10 @@ def _server(name: str, value: Any) -> Any:
     return value.address if isinstance(value, Server) else _text(name, value)
 
 
+def _device(name: str, value: Any) -> str:
+    return f"cuda:{value}" if isinstance(value, int) else str(value)
+
+
 def _size(name: str, value: Any) -> str | int:
     return value if isinstance(value, str) else count(name, value)
 
@@ -205,6 +212,7 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     "shuffle": _shuffle,
     "shuffle_bytes": _size,
     "resume": _resume,
+    "device": _device,
     "transform": _of_type(Callable, "a function of a batch"),  # type: ignore[arg-type]
 }
 

@@ -85,14 +85,13 @@ class Pass:
 
     def _open(self) -> Stream:
         self.close()
-        request = self.rest() or {}
+        request, source = self.rest() or {}, self._source
+        mover = None if source.make_mover is None else source.make_mover()
         if self._open_stream is None:
             self._stream = self._source.open(request)
             self._left = self._stream.start.batches
         else:
             self._stream, self._left = self._open_stream(request)
-        if self._source.transform is not None:
-            self._transformer = Transformer(
-                self._stream, self._left, self._source.transform, self._source.transform_threads
-            )
+        if source.transform is not None or mover is not None:
+            self._transformer = Transformer(self._stream, self._left, source.transform, mover, source.transform_threads)
         return self._stream

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
     Path = str | os.PathLike[str]
 
-# A scheduler ends a job's processes with the job, so two jobs must not share a daemon.
-_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
+# A scheduler, like `shardfeed launch`, ends a job's processes with the job, so two jobs must not share a daemon.
+_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "SHARDFEED_LAUNCHER")
 
 _open_leases: set[_Lease] = set()
 

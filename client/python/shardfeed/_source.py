@@ -6,6 +6,7 @@ import json
 import weakref
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ._bookmark import Bookmark
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from ._dataset import Dataset
     from ._decoder import Decoder
     from ._relay import Relay
+    from .torch._device import Mover
 
 
 class Start(NamedTuple):
@@ -69,8 +71,13 @@ idle_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 class Source:
     """Picklable. It holds no process."""
 
-    def __init__(self, owner: str, kind: type[Dataset], name: str, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, owner: str, kind: type[Dataset], name: str, options: Mapping[str, Any], mover: type[Mover] | None = None
+    ) -> None:
         order = check_options(owner, options, LoaderOptions)
+        if "device" in order and mover is None:
+            raise TypeError("only shardfeed.torch.Loader has the keyword 'device'; use that, or batch.to(device)")
+        self.make_mover = partial(mover, order["device"]) if mover is not None and "device" in order else None
         self.dataset = kind(name, **{key: options[key] for key in DatasetOptions.__annotations__ if key in options})
         self.placer = Placer(order.get("rank"), order.get("world_size"))
         self.transform: Callable[[Batch], Any] | None = order.get("transform")

@@ -9,13 +9,21 @@ from ._batch import Batch, Facts, with_facts
 
 if TYPE_CHECKING:
     from ._source import Stream
+    from .torch._device import Mover
 
 
 class Transformer:
-    """Runs a function on a stream's next `count` batches in background threads, and hands the results out in order."""
+    """Transforms and moves a stream's next `count` batches in the background, and hands them out in order."""
 
-    def __init__(self, stream: Stream, count: int, function: Callable[[Batch], Any], threads: int) -> None:
-        self._work = work = _Work(stream, count, function, ahead=threads + 1)
+    def __init__(
+        self, stream: Stream, count: int, function: Callable[[Batch], Any] | None, mover: Mover | None, threads: int
+    ) -> None:
+        def prepare(batch: Batch) -> Any:
+            item = batch if function is None else _transform(function, batch)
+            return item if mover is None else mover.start(item)
+
+        self._mover = mover
+        self._work = work = _Work(stream, count, prepare, ahead=threads + 1)
         self._pool = [
             threading.Thread(target=work.run, name="shardfeed-transform", daemon=True) for _ in range(threads)
         ]
@@ -24,7 +32,18 @@ class Transformer:
         self.close = weakref.finalize(self, work.stop, self._pool)
 
     def next(self) -> tuple[Any, Facts]:
-        return self._work.next_result()
+        item, facts = self._work.next_result()
+        return item if self._mover is None else self._mover.finish(item), facts
+
+
+def _transform(function: Callable[[Batch], Any], batch: Batch) -> Any:
+    try:
+        result = function(batch)
+    except StopIteration as error:
+        raise RuntimeError("the transform raised StopIteration, which would end the epoch early") from error
+    if result is None:
+        raise TypeError("the transform returned None; have it return the batch")
+    return with_facts(result, batch._facts) if isinstance(result, Mapping) else result
 
 
 class _Work:
@@ -81,21 +100,11 @@ class _Work:
             except BaseException as error:
                 return self._publish(number, error)
         try:
-            outcome = self._apply(batch)
+            outcome = self._function(batch), batch._known()
         except BaseException as error:
             return self._publish(number, error)
         del batch
         return self._publish(number, outcome)
-
-    def _apply(self, batch: Batch) -> tuple[Any, Facts]:
-        facts = batch._known()
-        try:
-            result = self._function(batch)
-        except StopIteration as error:
-            raise RuntimeError("the transform raised StopIteration, which would end the epoch early") from error
-        if result is None:
-            raise TypeError("the transform returned None; have it return the batch")
-        return with_facts(result, facts) if isinstance(result, Mapping) else result, facts
 
     def _publish(self, number: int, outcome: tuple[Any, Facts] | BaseException) -> bool:
         with self._changed:

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "absl/strings/string_view.h"
+#include "shardfeed/float16.h"
 
 namespace shardfeed {
 
@@ -37,11 +38,6 @@ std::optional<DType> DTypeFromName(absl::string_view name);
 
 // Bytes in one element; 0 for strings and blobs.
 size_t DTypeSize(DType dtype);
-
-// The bits of an IEEE 754 half-precision number, for which C++20 has no type.
-struct Float16 {
-  uint16_t bits;
-};
 
 // The DType of the C++ type T; empty if it has none.
 template <typename T>

@@ -4,6 +4,7 @@ import copy
 import itertools
 import os
 import pickle
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 import shardfeed
 from batches import checked, summary
-from harness import children_of, write
+from harness import ROOT, children_of, succeed, write
 from shardfeed.torch import IterableDataset, Loader, MapDataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "error::shardfeed.ShardfeedWarning")
@@ -46,10 +47,26 @@ def test_a_dataloader_pins_a_batch_through_its_method(daemon, monkeypatch):
     assert summary([pinned]) == summary([batch])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_pinned_batches_reach_the_gpu(daemon):
-    batches = [batch.to("cuda", non_blocking=True) for batch in Loader(transform=shardfeed.Batch.pin_memory)]
-    assert checked(batch.to("cpu") for batch in batches) == summary(daemon.pull())
+def test_device_moves_what_the_transform_returns_and_keeps_order_and_state(daemon):
+    assert checked(Loader(device=torch.device("cpu"))) == summary(daemon.pull())
+    loader = Loader(device="meta", transform=lambda batch: (batch["x"] + 1, batch.state))
+    for values, state in loader:
+        assert (values.device.type, loader.state_dict()) == ("meta", {"state": state})
+
+
+def test_a_device_that_is_not_there_is_a_clear_error(daemon):
+    for device, text in [("cuda:99", "check nvidia-smi"), ("gpu", "such as 'cuda'")]:
+        with pytest.raises(shardfeed.InvalidArgumentError, match=text):
+            next(iter(Loader(device=device)))
+    for kind in (shardfeed.Loader, IterableDataset):
+        with pytest.raises(TypeError, match=r"only shardfeed\.torch\.Loader"):
+            kind(device="cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.device_count(), reason="there is no GPU")
+def test_batches_reach_the_gpu(lab, rng):
+    path = write(lab.folder / "images.h5", image=rng.integers(0, 255, (20_000, 28, 28), "uint8"))
+    succeed(sys.executable, ROOT / "tests/gpu/check_loader.py", path, "cuda")
 
 
 @pytest.mark.parametrize(
@@ -200,6 +217,8 @@ def test_a_stateful_dataloader_resumes_without_replaying(daemon, workers):
     assert checked([*taken, *resumed]) == summary(daemon.pull(batch_size=100, epoch=3))
     with pytest.raises(shardfeed.MismatchError, match="same world size and batch size"):
         list(other)
+    for each in (first, other) if workers else ():
+        each._iterator._shutdown_workers()  # Left to the garbage collector, that takes half a minute.
 
 
 def test_an_iterator_that_is_never_used_takes_neither_the_epoch_nor_the_resume(daemon):

@@ -1,4 +1,4 @@
-"""Batches from a shardfeed daemon, as torch tensors on the CPU. Text and blobs come as lists."""
+"""Batches from a shardfeed daemon, as torch tensors. Text and blobs come as lists."""
 
 from ._iterable import IterableDataset
 from ._tensors import Loader, MapDataset

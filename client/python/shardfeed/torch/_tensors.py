@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Dict
 import torch
 
 from .. import _dataset, _loader
+from ._device import Mover
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,6 +28,11 @@ class MapDataset(_dataset.Dataset, torch.utils.data.Dataset[Dict[str, Any]]):
 
 
 class Loader(_loader.Loader):
-    """A shardfeed.Loader of tensors. It takes the place of a dataset, a DistributedSampler and a DataLoader."""
+    """A shardfeed.Loader of tensors. It takes the place of a dataset, a DistributedSampler and a DataLoader.
+
+    With `device="cuda"`, the next batches are copied to the current GPU after any transform, through pinned memory and
+    on a side stream. Each may be used on the stream that is current when it is yielded.
+    """
 
     _dataset_class = MapDataset
+    _mover_class = Mover

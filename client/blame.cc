@@ -1,0 +1,34 @@
+#include "client/blame.h"
+
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "common/unix_socket.h"
+
+namespace shardfeed {
+namespace {
+
+Descriptor DatagramSocket() { return Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); }
+
+}  // namespace
+
+BlameListener::BlameListener()
+    : name_(absl::StrFormat("shardfeed-launch-%08x%08x", std::random_device()(), std::random_device()())),
+      socket_(DatagramSocket()) {
+  SocketName::Of('\0' + name_)->Bind(socket_.get());  // If it fails, the first rank to exit gets the blame.
+}
+
+std::optional<uint64_t> BlameListener::Culprit() {
+  if (uint64_t rank = 0; !culprit_ && recv(socket_.get(), &rank, sizeof(rank), 0) == sizeof(rank)) culprit_ = rank;
+  return culprit_;
+}
+
+void Blame(const std::string& launcher, uint64_t rank) {
+  const std::optional<SocketName> name = SocketName::Of('\0' + launcher);
+  if (launcher.empty() || !name) return;
+  if (const Descriptor socket = DatagramSocket(); name->Connect(socket.get())) {
+    send(socket.get(), &rank, sizeof(rank), MSG_NOSIGNAL);
+  }
+}
+
+}  // namespace shardfeed

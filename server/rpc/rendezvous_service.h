@@ -1,0 +1,43 @@
+#ifndef SHARDFEED_SERVER_RPC_RENDEZVOUS_SERVICE_H_
+#define SHARDFEED_SERVER_RPC_RENDEZVOUS_SERVICE_H_
+
+#include <grpcpp/grpcpp.h>
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "shardfeed/v1/rendezvous.grpc.pb.h"
+
+namespace shardfeed::server {
+
+// Holds each rank's call until its group is whole.
+class RendezvousService final : public v1::Rendezvous::Service {
+ public:
+  grpc::Status Join(grpc::ServerContext* context, const v1::JoinRequest* request, v1::JoinResponse* response) override;
+
+ private:
+  using Key = std::pair<std::string, std::string>;  // The job and the run.
+
+  struct Forming {
+    std::map<uint32_t, std::shared_ptr<const v1::JoinRequest>> members;
+    std::optional<absl::Status> end;  // Once it is set, the members stay as they are.
+    std::condition_variable ended;
+  };
+
+  absl::Status Answer(grpc::ServerContext& context, const v1::JoinRequest& request, v1::JoinResponse& response);
+  absl::StatusOr<std::shared_ptr<Forming>> Enter(const Key& key, const std::shared_ptr<const v1::JoinRequest>& member);
+  void End(const Key& key, Forming& group, absl::Status status);
+
+  std::mutex mutex_;
+  std::map<Key, std::shared_ptr<Forming>> groups_;  // Each has a member.
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_RPC_RENDEZVOUS_SERVICE_H_
