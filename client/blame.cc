@@ -3,6 +3,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
+#include "client/launcher.h"
 #include "common/unix_socket.h"
 
 namespace shardfeed {
@@ -18,9 +19,19 @@ BlameListener::BlameListener()
   SocketName::Of('\0' + name_)->Bind(socket_.get());  // If it fails, the first rank to exit gets the blame.
 }
 
-std::optional<uint64_t> BlameListener::Culprit() {
-  if (uint64_t rank = 0; !culprit_ && recv(socket_.get(), &rank, sizeof(rank), 0) == sizeof(rank)) culprit_ = rank;
-  return culprit_;
+std::optional<uint64_t> BlameListener::RecentCulprit() {
+  constexpr std::chrono::seconds kLongestClosing(30);
+  const auto now = std::chrono::steady_clock::now();
+  for (uint64_t rank = 0; recv(socket_.get(), &rank, sizeof(rank), 0) == sizeof(rank); blamed_at_ = now) {
+    culprit_ = rank;
+  }
+  return now - blamed_at_ < kLongestClosing ? culprit_ : std::nullopt;
+}
+
+std::string LauncherOf(uint64_t rank, uint64_t world_size) {
+  const absl::StatusOr<Launch> launch = ReadLaunch([](const char* name) { return std::getenv(name); });
+  const char* const name = std::getenv(kLauncherVariable);
+  return name != nullptr && launch.ok() && launch->rank == rank && launch->world_size == world_size ? name : "";
 }
 
 void Blame(const std::string& launcher, uint64_t rank) {

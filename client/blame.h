@@ -2,6 +2,7 @@
 #ifndef SHARDFEED_CLIENT_BLAME_H_
 #define SHARDFEED_CLIENT_BLAME_H_
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,14 +20,18 @@ class BlameListener {
 
   const std::string& name() const { return name_; }
 
-  // The first rank that has been blamed. It does not block.
-  std::optional<uint64_t> Culprit();
+  // The rank that was last blamed, unless the job has lived on for long since. It does not block. Call it often.
+  std::optional<uint64_t> RecentCulprit();
 
  private:
   const std::string name_;
   const Descriptor socket_;
   std::optional<uint64_t> culprit_;
+  std::chrono::steady_clock::time_point blamed_at_;
 };
+
+// The launcher's name, or nothing if there is none, or a group with this rank and size is not the one that it started.
+std::string LauncherOf(uint64_t rank, uint64_t world_size);
 
 // It does nothing if `launcher` is empty or has gone.
 void Blame(const std::string& launcher, uint64_t rank);

@@ -7,9 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <iostream>
 
-#include "absl/strings/str_split.h"
 #include "client/blame.h"
 #include "client/cli/processes.h"
 #include "client/cli/rank_output.h"
@@ -22,20 +20,22 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
-// For the rank that a group has blamed to end by itself, once another has ended because of it.
+// From the first failure until TERM. The others use it to learn the cause and pass it on to other nodes, and the rank
+// at fault, which may not have been the first to exit, to end by itself. One that a group has blamed gets longer.
+constexpr std::chrono::seconds kSettling(1);
 constexpr std::chrono::seconds kPatienceWithCulprit(3);
 
 // Those that were ignored from the start, as under nohup, stay so. A shell ignores SIGINT for any background job.
 sigset_t AwaitedSignals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2}) {
     struct sigaction action {};
     sigaction(number, nullptr, &action);
     if (number == SIGINT && action.sa_handler == SIG_IGN) signal(SIGINT, SIG_DFL);
     if (number == SIGINT || action.sa_handler != SIG_IGN) sigaddset(&signals, number);
   }
-  for (const int number : {SIGCHLD, SIGPIPE}) sigaddset(&signals, number);
+  for (const int number : {SIGCHLD, SIGCONT, SIGPIPE}) sigaddset(&signals, number);
   return signals;
 }
 
@@ -68,38 +68,55 @@ class Keeper {
     // What they leave gets a moment to end by itself, as a daemon of shardfeed.serve() does.
     EndDescendants(milliseconds(500),
                    milliseconds(500) + std::min<milliseconds>(options_.grace, std::chrono::seconds(2)));
-    output_.Finish();
-    if (!failed_) return stop_signal_ == 0 ? 0 : 128 + stop_signal_;
-    return Report(*failed_);
+    output_.Finish([this] { return Epilogue(); });
+    const int code = failed_ ? ExitCodeOf(*ranks_[HasFailedByItself(AtFault()) ? AtFault() : *failed_].status)
+                     : stop_signal_ == 0 ? 0
+                                         : 128 + stop_signal_;
+    while (!output_.HasFinished()) {
+      AwaitSignal(milliseconds(5));
+      if (stop_signal_ != 0 && Clock::now() >= *kill_at_ + kSettling) _exit(code);
+    }
+    return code;
   }
 
  private:
   struct Rank {
     pid_t id;
     std::optional<int> status;
+    bool was_stopped = false;
   };
 
   void Supervise() {
-    const timespec tick{0, 100'000'000};
     while (std::any_of(ranks_.begin(), ranks_.end(), [](const Rank& rank) { return !rank.status; })) {
-      const int signal = sigtimedwait(&signals_, nullptr, &tick);
-      if (getppid() != front_) {
-        SignalAll(SIGKILL);
-        EndDescendants({}, {});
-        _exit(1);
-      }
-      if (signal > 0 && signal != SIGCHLD && signal != SIGPIPE) Forward(signal);
+      AwaitSignal(milliseconds(100));
       Reap();
-      if (failed_ && !kill_at_) StopAfterFailure();
+      if (const std::optional<uint64_t> rank = blame_.RecentCulprit(); !kill_at_ && (rank || !failed_)) {
+        culprit_ = rank && *rank - first_rank_ < ranks_.size() ? std::optional(*rank - first_rank_) : std::nullopt;
+      }
+      const bool awaits_culprit = culprit_ && !ranks_[*culprit_].status;
+      if (failed_ && !kill_at_ && Clock::now() >= failed_at_ + (awaits_culprit ? kPatienceWithCulprit : kSettling)) {
+        SignalAll(SIGTERM);
+        kill_at_ = Clock::now() + options_.grace;
+      }
       if (kill_at_ && Clock::now() >= *kill_at_) SignalAll(SIGKILL);
     }
-    if (failed_ && !kill_at_) StopAfterFailure();
   }
 
-  // A second signal to stop ends the wait.
+  void AwaitSignal(milliseconds patience) {
+    const timespec timeout{0, std::chrono::nanoseconds(patience).count()};
+    const int signal = sigtimedwait(&signals_, nullptr, &timeout);
+    if (getppid() != front_) {
+      SignalAll(SIGKILL);
+      EndDescendants({}, {});
+      _exit(1);
+    }
+    if (signal > 0 && signal != SIGCHLD && signal != SIGPIPE) Forward(signal);
+  }
+
+  // A second Ctrl-C ends the wait. The ranks have no terminal, so they would ignore SIGTSTP.
   void Forward(int signal) {
-    SignalAll(signal);
-    if (signal == SIGUSR1 || signal == SIGUSR2) return;
+    SignalAll(signal == SIGTSTP ? SIGSTOP : signal);
+    if (signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGTSTP || signal == SIGCONT) return;
     kill_at_ = kill_at_ && signal == SIGINT ? Clock::now() : kill_at_.value_or(Clock::now() + options_.grace);
     if (stop_signal_ == 0) stop_signal_ = signal;
   }
@@ -111,41 +128,44 @@ class Keeper {
           std::find_if(ranks_.begin(), ranks_.end(), [id](const Rank& each) { return each.id == id && !each.status; });
       if (rank == ranks_.end()) continue;
       rank->status = status;
+      rank->was_stopped = kill_at_.has_value();
       if (status == 0 || failed_ || stop_signal_ != 0) continue;
       failed_ = rank - ranks_.begin();
       failed_at_ = Clock::now();
     }
   }
 
-  // The first rank to end may only have been told of another's failure.
-  void StopAfterFailure() {
-    if (const std::optional<uint64_t> culprit = blame_.Culprit(); culprit && *culprit - first_rank_ < ranks_.size()) {
-      const std::optional<int>& status = ranks_[*culprit - first_rank_].status;
-      if (!status && Clock::now() < failed_at_ + kPatienceWithCulprit) return;
-      if (status.value_or(0) != 0) failed_ = *culprit - first_rank_;
-    }
-    SignalAll(SIGTERM);
-    kill_at_ = Clock::now() + options_.grace;
-  }
-
   void SignalAll(int signal) const {
     for (const Rank& rank : ranks_) {
       if (rank.status) continue;
       if (kill(-rank.id, signal) != 0) kill(rank.id, signal);  // It may have left its group.
-      kill(-rank.id, SIGCONT);
+      if (signal != SIGSTOP) kill(-rank.id, SIGCONT);
     }
   }
 
-  int Report(size_t local) const {
-    const int status = *ranks_[local].status;
+  bool HasFailedByItself(size_t local) const { return *ranks_[local].status != 0 && !ranks_[local].was_stopped; }
+
+  size_t AtFault() const { return culprit_.value_or(*failed_); }
+
+  std::string Account(size_t local) const {
     const std::string lines = output_.LastLines(first_rank_ + local);
-    std::string text = absl::StrCat("shardfeed: rank ", first_rank_ + local, " ", FateOf(status),
-                                    lines.empty() ? ", and printed nothing\n" : "; its last lines:\n");
-    for (const absl::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) {
-      absl::StrAppend(&text, "  ", line, "\n");
+    const std::string fate = ranks_[local].was_stopped ? "had to be stopped" : FateOf(*ranks_[local].status);
+    return absl::StrCat("shardfeed: rank ", first_rank_ + local,
+                        HasFailedByItself(local) ? " " : " was blamed by its group, and ", fate,
+                        lines.empty() ? ", and printed nothing\n" : "; its last lines:\n", lines);
+  }
+
+  // With no group to say who is at fault, it may be any rank that failed by itself.
+  std::string Epilogue() const {
+    constexpr int kMostOthers = 3;
+    if (!failed_) return "";
+    std::string text;
+    for (size_t local = 0, shown = 0; local < ranks_.size() && shown < kMostOthers && !culprit_; ++local) {
+      if (local == AtFault() || !HasFailedByItself(local)) continue;
+      text += Account(local);
+      ++shown;
     }
-    std::cerr << text;
-    return ExitCodeOf(status);
+    return text + Account(AtFault());
   }
 
   const LaunchOptions& options_;
@@ -155,7 +175,8 @@ class Keeper {
   BlameListener blame_;
   RankOutput output_;
   std::vector<Rank> ranks_;
-  std::optional<size_t> failed_;
+  std::optional<size_t> culprit_;  // Among this node's ranks, as is the next.
+  std::optional<size_t> failed_;   // The first to do so.
   Clock::time_point failed_at_;
   std::optional<Clock::time_point> kill_at_;
   int stop_signal_ = 0;
@@ -166,6 +187,7 @@ int RunFront(pid_t keeper, const sigset_t& signals) {
   for (pid_t ended = 0; ended != keeper;) {
     const int signal = sigwaitinfo(&signals, nullptr);
     if (signal > 0 && signal != SIGCHLD && signal != SIGPIPE) kill(keeper, signal);
+    if (signal == SIGTSTP) raise(SIGSTOP);
     while ((ended = waitpid(-1, &status, WNOHANG)) > 0 && ended != keeper) continue;
   }
   if (WIFSIGNALED(status)) EndDescendants({}, {});

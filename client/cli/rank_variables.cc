@@ -59,8 +59,9 @@ absl::StatusOr<Address> MasterOf(const LaunchOptions& options) {
 Variables CommonVariables(const LaunchOptions& options, const Address& master) {
   const std::string node = absl::StrCat(options.node_rank.value_or(0));
   const std::string world_size = absl::StrCat(options.ranks * options.nodes);
-  // Nodes can't agree on a random id, so there the master alone tells runs apart.
-  const std::string run = options.nodes > 1 ? "none" : absl::StrFormat("%08x", std::random_device()());
+  // Nodes can't agree on a random id.
+  const std::string scheduled = IsSet("SLURM_JOB_ID") ? absl::StrCat("slurm-", std::getenv("SLURM_JOB_ID")) : "none";
+  const std::string run = options.nodes > 1 ? scheduled : absl::StrFormat("%08x", std::random_device()());
   Variables variables = {
       {"WORLD_SIZE", world_size},
       {"LOCAL_WORLD_SIZE", absl::StrCat(options.ranks)},

@@ -18,8 +18,8 @@ using Deadline = std::chrono::steady_clock::time_point;
 
 // What a library and its kind of memory must provide for a group. Counts are never 0.
 //
-// One thread at a time, except for Abort. A wait that reaches its deadline gives DeadlineExceeded, and a lost peer
-// Unavailable. After any error only Abort and the destructor are called.
+// One thread at a time, except for Trouble and Abort. A wait that reaches its deadline gives DeadlineExceeded, and a
+// lost peer Unavailable. After any error only Abort and the destructor are called.
 class Backend {
  public:
   struct Call {
@@ -64,6 +64,9 @@ class Backend {
 
   // Until all of its own work is done, on any stream.
   virtual absl::Status Drain(Deadline deadline) = 0;
+
+  // What has gone wrong with queued work, which nobody may be waiting for. It does not block.
+  virtual absl::Status Trouble() const { return absl::OkStatus(); }
 
   // Makes every wait, now and from now on, fail soon.
   virtual void Abort() = 0;

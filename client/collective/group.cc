@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "absl/strings/str_format.h"
 #include "client/collective/gloo_backend.h"
 #include "client/collective/member.h"
 #include "client/collective/rendezvous.h"
@@ -109,12 +110,12 @@ absl::Status Group::AllGather(Array own, Array all, DeviceStream stream) {
 absl::Status Group::AllReduceAndRescale(std::span<const Array> arrays, double denominator, DeviceStream stream) {
   uint64_t elements = 0;
   for (const Array& array : arrays) elements += array.count;
-  return member_->Run(
-      absl::StrCat("all-reduce of ", CountOf(arrays.size(), "array"), " with ", CountOf(elements, "element")), arrays,
-      stream, [&](const Workspace& space, const Backend::Call& call) {
-        SF_RETURN_IF_ERROR(CheckRescaling(arrays, denominator));
-        return shardfeed::AllReduceAndRescale(space, arrays, denominator, call);
-      });
+  return member_->Run(absl::StrCat("all-reduce of ", CountOf(arrays.size(), "array"), " with ",
+                                   CountOf(elements, "element"), absl::StrFormat(", over %.17g", denominator)),
+                      arrays, stream, [&](const Workspace& space, const Backend::Call& call) {
+                        SF_RETURN_IF_ERROR(CheckRescaling(arrays, denominator));
+                        return shardfeed::AllReduceAndRescale(space, arrays, denominator, call);
+                      });
 }
 
 absl::StatusOr<std::vector<std::string>> Group::AllGatherBytes(absl::string_view own, DeviceStream stream) {

@@ -59,8 +59,7 @@ absl::StatusOr<std::string> Heartbeat::Offer(const std::string& host) {
   return absl::StrCat(GrpcTarget(listener.address), " ", uint64_t{random()} << 32 | random());
 }
 
-absl::Status Heartbeat::Start(const std::string& leader, std::function<void(uint64_t rank)> blame,
-                              std::function<void()> abort) {
+absl::Status Heartbeat::Start(const std::string& leader, Hooks hooks) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(leader, ' ');
   const absl::StatusOr<Address> address = ParseAddress(parts.first);
   if (!address.ok() || !absl::SimpleAtoi(parts.second, &token_)) {
@@ -78,8 +77,7 @@ absl::Status Heartbeat::Start(const std::string& leader, std::function<void(uint
     peers_[0].socket = *std::move(socket);
   }
   own_.numbers.token = token_;
-  blame_ = std::move(blame);
-  abort_ = std::move(abort);
+  hooks_ = std::move(hooks);
   for (Peer& peer : peers_) peer.heard = Clock::now();
   thread_ = std::thread(&Heartbeat::Run, this);
   return absl::OkStatus();
@@ -92,6 +90,7 @@ uint64_t Heartbeat::Begin(std::string call, absl::string_view detail) {
   ++numbers.begun;
   numbers.history = Extend(Extend(numbers.history, call), detail);
   own_.text = std::move(call);
+  if (rank_ == 0) log_.Add(own_);
   return numbers.history;
 }
 
@@ -117,14 +116,18 @@ absl::Status Heartbeat::FailUnlessExplained(absl::string_view message) {
   return Fail(message);
 }
 
+void Heartbeat::SetReport(State state, std::optional<absl::string_view> text) {
+  std::lock_guard lock(mutex_);
+  if (IsReport(own_.numbers.state)) return;
+  own_.numbers.state = state;
+  if (text) own_.text = std::string(*text);
+}
+
 // The thread reaches a verdict within kPatience.
 absl::Status Heartbeat::Report(State state, std::optional<absl::string_view> text) {
-  std::unique_lock lock(mutex_);
-  if (!IsReport(own_.numbers.state)) {
-    own_.numbers.state = state;
-    if (text) own_.text = std::string(*text);
-  }
+  SetReport(state, text);
   Wake();
+  std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return !failure_.ok(); });
   return failure_;
 }
@@ -213,12 +216,24 @@ void Heartbeat::Greet(Descriptor socket) {
   sightings_[rank].pulse = *std::move(pulse);
 }
 
+void Heartbeat::NoteTrouble(Clock::time_point now) {
+  const absl::Status trouble = hooks_.trouble();
+  if (trouble.ok()) return;
+  if (absl::IsDeadlineExceeded(trouble)) return SetReport(State::kTimedOut, std::nullopt);
+  if (!troubled_since_) troubled_since_ = now;
+  if (!absl::IsUnavailable(trouble) || now - *troubled_since_ >= kPatience) {
+    SetReport(State::kFailed, trouble.message());
+  }
+}
+
 void Heartbeat::Beat() {
   const Clock::time_point now = Clock::now();
+  NoteTrouble(now);
   const size_t own_place = rank_ == 0 ? 0 : 1;
   peers_[own_place].heard = now;
   std::unique_lock lock(mutex_);
   Pulse pulse = sightings_[own_place].pulse = own_;
+  if (rank_ == 0 && !verdict_) verdict_ = log_.Check(sightings_);
   lock.unlock();
   for (size_t place = 0; place < peers_.size(); ++place) sightings_[place].silence = now - peers_[place].heard;
 
@@ -247,14 +262,14 @@ void Heartbeat::Beat() {
 
   // Only this thread writes failure_.
   const bool is_new_verdict = verdict_ && failure_.ok();
-  if (is_new_verdict) blame_(verdict_->culprit);
+  if (is_new_verdict) hooks_.blame(verdict_->culprit);
   lock.lock();
   finished_by_all_ = finished;
   has_said_goodbye_ = pulse.numbers.state == State::kLeaving;
   if (is_new_verdict) failure_ = verdict_->status;
   lock.unlock();
   changed_.notify_all();
-  if (is_new_verdict) abort_();
+  if (is_new_verdict) hooks_.abort();
 }
 
 }  // namespace shardfeed

@@ -27,8 +27,14 @@ class Heartbeat {
   // Rank 0 listens, and returns what the others must be told. They return nothing.
   absl::StatusOr<std::string> Offer(const std::string& host);
 
-  // The thread calls each function once, when the group fails: the first before failure() says so, the second after.
-  absl::Status Start(const std::string& leader, std::function<void(uint64_t rank)> blame, std::function<void()> abort);
+  // What the thread calls. None may block.
+  struct Hooks {
+    std::function<absl::Status()> trouble;     // At each beat, as Backend's.
+    std::function<void(uint64_t rank)> blame;  // Once, before failure() tells of it.
+    std::function<void()> abort;               // Once, after that.
+  };
+
+  absl::Status Start(const std::string& leader, Hooks hooks);
 
   // Joining is the first call, and has begun. Returns a hash of all calls so far. `detail` is what `call` does not
   // spell out.
@@ -53,6 +59,7 @@ class Heartbeat {
     Clock::time_point heard;
   };
 
+  void SetReport(Pulse::State state, std::optional<absl::string_view> text);
   absl::Status Report(Pulse::State state, std::optional<absl::string_view> text);
   void Wake() const;
   void Run();
@@ -60,12 +67,12 @@ class Heartbeat {
   bool Hear(size_t place);
   void Greet(Descriptor socket);
   void Beat();
+  void NoteTrouble(Clock::time_point now);
 
   const uint64_t rank_;
   const std::chrono::milliseconds timeout_;
   uint64_t token_ = 0;
-  std::function<void(uint64_t rank)> blame_;
-  std::function<void()> abort_;
+  Hooks hooks_;
   const Descriptor wake_;
 
   // The thread's own. Rank 0 has an entry for every rank; the others for rank 0 and themselves.
@@ -75,10 +82,12 @@ class Heartbeat {
   std::vector<Sighting> sightings_;
   std::optional<Verdict> verdict_;
   std::optional<Clock::time_point> reported_at_;
+  std::optional<Clock::time_point> troubled_since_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Pulse own_;
+  CallLog log_;  // Rank 0's.
   absl::Status failure_;
   uint64_t finished_by_all_ = 0;
   bool has_said_goodbye_ = false;

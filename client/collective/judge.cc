@@ -1,7 +1,7 @@
 #include "client/collective/judge.h"
 
 #include <algorithm>
-#include <map>
+#include <array>
 #include <vector>
 
 #include "common/status.h"
@@ -11,6 +11,8 @@ namespace shardfeed {
 namespace {
 
 using State = Pulse::State;
+
+bool IsBehind(const Sighting& a, const Sighting& b) { return a.pulse.numbers.begun < b.pulse.numbers.begun; }
 
 // Users do not count joining.
 std::string CallOf(const Sighting& each) {
@@ -30,6 +32,11 @@ std::optional<Verdict> JudgeAlone(const Sighting& each, std::chrono::millisecond
                                   who, " died: its process ended without leaving the group; see its output"))};
   }
   if (each.silence < heartbeat_timeout) return std::nullopt;
+  if (each.pulse.numbers.begun == 0) {
+    return Verdict{each.rank,
+                   absl::DeadlineExceededError(who + " came to the rendezvous, but has not been heard from since; see "
+                                                     "its output, and check SHARDFEED_HOST and any firewall")};
+  }
   const std::chrono::duration<double> seconds = heartbeat_timeout;
   return Verdict{each.rank,
                  absl::DeadlineExceededError(absl::StrCat(who, " is frozen or cut off: it has sent no heartbeat for ",
@@ -50,18 +57,20 @@ std::optional<Verdict> FindDisagreement(std::span<const Sighting> ranks) {
 }
 
 Verdict BlameTimeout(const Sighting& waiting, std::span<const Sighting> ranks) {
+  // On a GPU the others have queued ahead, each as far as it could.
+  const uint64_t fewest = std::min_element(ranks.begin(), ranks.end(), IsBehind)->pulse.numbers.begun;
   std::vector<uint64_t> behind;
   for (const Sighting& each : ranks) {
-    if (each.pulse.numbers.begun < waiting.pulse.numbers.begun) behind.push_back(each.rank);
+    if (each.pulse.numbers.begun == fewest && IsBehind(each, waiting)) behind.push_back(each.rank);
   }
   const std::string wait = absl::StrCat("rank ", waiting.rank, " ran out of time in ", CallOf(waiting));
   if (behind.empty()) {
     return {waiting.rank,
-            absl::DeadlineExceededError(wait + "; check the network and the devices, or raise the timeout")};
+            absl::DeadlineExceededError(wait + "; check the network and the devices, or raise call_timeout")};
   }
   return {behind[0],
           absl::DeadlineExceededError(absl::StrCat(FormatRanks(behind), " never came: ", wait, "; see what holds ",
-                                                   behind.size() == 1 ? "it" : "them", " up, or raise the timeout"))};
+                                                   behind.size() == 1 ? "it" : "them", " up, or raise call_timeout"))};
 }
 
 }  // namespace
@@ -71,9 +80,7 @@ std::optional<Verdict> Judge(std::span<const Sighting> ranks, std::chrono::milli
     if (std::optional<Verdict> verdict = JudgeAlone(each, heartbeat_timeout)) return verdict;
   }
   if (std::optional<Verdict> verdict = FindDisagreement(ranks)) return verdict;
-  const Sighting& foremost = *std::max_element(ranks.begin(), ranks.end(), [](const Sighting& a, const Sighting& b) {
-    return a.pulse.numbers.begun < b.pulse.numbers.begun;
-  });
+  const Sighting& foremost = *std::max_element(ranks.begin(), ranks.end(), IsBehind);
   for (const Sighting& each : ranks) {
     if (each.pulse.numbers.state != State::kLeaving || each.pulse.numbers.begun == foremost.pulse.numbers.begun) {
       continue;
@@ -85,6 +92,29 @@ std::optional<Verdict> Judge(std::span<const Sighting> ranks, std::chrono::milli
   }
   for (const Sighting& each : ranks) {
     if (each.pulse.numbers.state == State::kTimedOut) return BlameTimeout(each, ranks);
+  }
+  return std::nullopt;
+}
+
+void CallLog::Add(const Pulse& call) {
+  constexpr size_t kCallsKept = 16'384;
+  calls_.push_back(call);
+  if (calls_.size() > kCallsKept) calls_.pop_front();
+}
+
+std::optional<Verdict> CallLog::Check(std::span<const Sighting> ranks) {
+  for (const Sighting& latest : ranks) {
+    if (calls_.empty() || latest.pulse.numbers.state == State::kFailed) continue;
+    const Sighting& held = ahead_.try_emplace(latest.rank, latest).first->second;
+    const uint64_t begun = held.pulse.numbers.begun;
+    const uint64_t first = calls_.front().numbers.begun;
+    if (begun > calls_.back().numbers.begun) continue;
+    if (begun >= first) {
+      if (std::optional<Verdict> verdict = FindDisagreement(std::array{Sighting{0, calls_[begun - first]}, held})) {
+        return verdict;
+      }
+    }
+    ahead_.erase(latest.rank);
   }
   return std::nullopt;
 }

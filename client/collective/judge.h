@@ -3,6 +3,8 @@
 #define SHARDFEED_CLIENT_COLLECTIVE_JUDGE_H_
 
 #include <chrono>
+#include <deque>
+#include <map>
 #include <optional>
 #include <span>
 
@@ -19,6 +21,20 @@ struct Sighting {
 };
 
 std::optional<Verdict> Judge(std::span<const Sighting> ranks, std::chrono::milliseconds heartbeat_timeout);
+
+// Rank 0's latest calls. Where calls are only queued, or match by chance, ranks that disagree go on, and may never be
+// seen at the same call.
+class CallLog {
+ public:
+  void Add(const Pulse& call);
+
+  // Compares each rank with rank 0 as that was at the same call, now or once it has got there.
+  std::optional<Verdict> Check(std::span<const Sighting> ranks);
+
+ private:
+  std::deque<Pulse> calls_;
+  std::map<uint64_t, Sighting> ahead_;  // By rank.
+};
 
 }  // namespace shardfeed
 

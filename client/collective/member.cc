@@ -45,11 +45,9 @@ absl::Status Group::Member::Join() {
     SF_ASSIGN_OR_RETURN(meeting, Meet(options_, settings, meeting));
   }
   if (!options_.local_rank) options_.local_rank = meeting.local_rank;
-  const char* const launcher = std::getenv(kLauncherVariable);
-  const auto blame = [launcher = std::string(launcher == nullptr ? "" : launcher)](uint64_t rank) {
-    Blame(launcher, rank);
-  };
-  SF_RETURN_IF_ERROR(heartbeat_.Start(meeting.leader, blame, [this] { backend_->Abort(); }));
+  const auto blame = [launcher = LauncherOf(rank, world_size)](uint64_t culprit) { Blame(launcher, culprit); };
+  SF_RETURN_IF_ERROR(
+      heartbeat_.Start(meeting.leader, {[this] { return backend_->Trouble(); }, blame, [this] { backend_->Abort(); }}));
   const Deadline deadline = std::chrono::steady_clock::now() + options_.join_timeout;
   const absl::StatusOr<std::byte*> buffer =
       backend_->Connect(meeting.offers, *options_.local_rank, BufferBytes(options_.fusion_bytes, world_size), deadline);

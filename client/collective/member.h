@@ -33,7 +33,7 @@ class Group::Member {
   absl::Status Wait(DeviceStream stream);
 
  private:
-  Deadline NextDeadline() const { return std::chrono::steady_clock::now() + options_.timeout; }
+  Deadline NextDeadline() const { return std::chrono::steady_clock::now() + options_.call_timeout; }
   absl::Status Conclude(const absl::Status& result);
 
   GroupOptions options_;

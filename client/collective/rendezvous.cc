@@ -56,7 +56,8 @@ absl::Status Validate(const GroupOptions& options) {
   if (options.fusion_bytes < 4096 || options.fusion_bytes > uint64_t{1} << 32) {
     return InvalidArgument("fusion_bytes is ", options.fusion_bytes, "; give from 4 KiB to 4 GiB");
   }
-  for (const std::chrono::milliseconds timeout : {options.join_timeout, options.timeout, options.heartbeat_timeout}) {
+  for (const std::chrono::milliseconds timeout :
+       {options.join_timeout, options.call_timeout, options.heartbeat_timeout}) {
     if (timeout < std::chrono::milliseconds(100) || timeout > std::chrono::hours(24)) {
       return InvalidArgument("a timeout is ", timeout.count(), " ms; give from 100 ms to a day");
     }
@@ -74,7 +75,7 @@ absl::StatusOr<GroupOptions> CompleteOptions(GroupOptions options) {
   if (!options.local_rank && options.rank.value_or(launch->rank.value_or(0)) == launch->rank) {
     options.local_rank = launch->local_rank;
   }
-  if (!options.run) options.run = launch->run;
+  if (!options.run_id) options.run_id = launch->run;
   if (!options.rank) options.rank = launch->rank.value_or(0);
   if (!options.world_size) options.world_size = launch->world_size.value_or(1);
   SF_RETURN_IF_ERROR(Validate(options));
@@ -92,7 +93,7 @@ absl::StatusOr<GroupOptions> CompleteOptions(GroupOptions options) {
 absl::StatusOr<Meeting> Meet(const GroupOptions& complete, const std::string& settings, const Meeting& own) {
   v1::JoinRequest request;
   request.set_job(ValidUtf8(complete.job));
-  request.set_run(ValidUtf8(*complete.run));
+  request.set_run(ValidUtf8(*complete.run_id));
   request.set_rank(*complete.rank);
   request.set_world_size(*complete.world_size);
   request.set_settings(settings);

@@ -3,7 +3,8 @@
 
 #include <nccl.h>
 
-#include <mutex>
+#include <memory>
+#include <thread>
 
 #include "absl/functional/function_ref.h"
 #include "client/collective/backend.h"
@@ -12,28 +13,35 @@ namespace shardfeed {
 
 absl::Status FromNccl(ncclResult_t result);
 
-// A non-blocking NCCL communicator, since only that can be aborted, and only while no thread is inside NCCL. One thread
-// at a time, with the device current, except for Abort.
+// A non-blocking NCCL communicator, since only that can be aborted, and only while no thread is inside NCCL. A thread
+// of its own watches what is queued, and ends the communicator, which may hang.
+//
+// One thread at a time, with the device current, except for Trouble and Abort.
 class Communicator {
  public:
+  Communicator();
   ~Communicator();
 
   absl::Status Connect(int device, const ncclUniqueId& id, int rank, int world_size, Deadline deadline);
 
-  // Returns once what `call` began is on its stream, so that more may follow it there.
-  absl::Status Enqueue(Deadline deadline, absl::FunctionRef<ncclResult_t(ncclComm_t)> call);
+  // Returns once the collective that `begin` starts is on the call's stream, so that more may follow it there.
+  absl::Status Enqueue(const Backend::Call& call, absl::FunctionRef<ncclResult_t(ncclComm_t)> begin);
 
-  // Whether NCCL has no call in progress. An error once it has failed or been aborted.
-  absl::StatusOr<bool> IsReady();
+  // An error once it has failed or been aborted.
+  absl::Status Health();
 
-  // Ends its kernels too, so that their streams go on.
+  // As Backend's.
+  absl::Status Trouble() const;
   void Abort();
 
+  // Whether it has ended in time. If not, its kernels may still be running.
+  bool Close();
+
  private:
-  std::mutex mutex_;
-  ncclComm_t handle_ = nullptr;
-  int device_ = 0;
-  bool is_aborted_ = false;
+  class Shared;
+
+  const std::shared_ptr<Shared> shared_;
+  std::thread watchdog_;
 };
 
 }  // namespace shardfeed

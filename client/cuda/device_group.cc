@@ -19,6 +19,18 @@ class NcclBackend : public Backend {
  public:
   explicit NcclBackend(std::optional<int> device) : wanted_device_(device) {}
 
+  ~NcclBackend() override {
+    if (latest_ == nullptr) return;
+    const OnDevice on(device_);
+    if (!communicator_.Close()) {  // Freeing would wait for its kernels.
+      static_cast<void>(buffer_.release());
+      static_cast<void>(staging_.release());
+    }
+    buffer_.reset();
+    staging_.reset();
+    latest_.reset();
+  }
+
   int device() const { return device_; }
   std::string name() const override { return "NCCL"; }
   uint64_t direct_bytes() const override { return 8 << 20; }
@@ -111,6 +123,7 @@ class NcclBackend : public Backend {
     return Await(deadline, [&] { return cudaEventQuery(latest_.get()); });
   }
 
+  absl::Status Trouble() const override { return communicator_.Trouble(); }
   void Abort() override { communicator_.Abort(); }
 
  private:
@@ -118,6 +131,12 @@ class NcclBackend : public Backend {
   absl::Status InTurn(const Call& call, absl::FunctionRef<absl::Status()> queue) {
     const OnDevice on(device_);
     SF_RETURN_IF_ERROR(on.status());
+    // NCCL launches from a thread of its own, where the per-thread stream would be another.
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    SF_RETURN_IF_ERROR(FromCuda(cudaStreamIsCapturing(call.stream, &capture), "looking at the stream"));
+    if (call.stream == cudaStreamPerThread || capture != cudaStreamCaptureStatusNone) {
+      return InvalidArgument("the stream is cudaStreamPerThread, or is capturing a graph; give an ordinary one");
+    }
     SF_RETURN_IF_ERROR(FromCuda(cudaStreamWaitEvent(call.stream, latest_.get(), 0), "ordering the stream"));
     SF_RETURN_IF_ERROR(queue());
     return FromCuda(cudaEventRecord(latest_.get(), call.stream),
@@ -125,7 +144,7 @@ class NcclBackend : public Backend {
   }
 
   absl::Status Collective(const Call& call, absl::FunctionRef<ncclResult_t(ncclComm_t)> begin) {
-    return InTurn(call, [&] { return communicator_.Enqueue(call.deadline, begin); });
+    return InTurn(call, [&] { return communicator_.Enqueue(call, begin); });
   }
 
   absl::Status Copy(const void* from, void* to, size_t size, cudaMemcpyKind kind, const Call& call) {
@@ -140,7 +159,7 @@ class NcclBackend : public Backend {
     SF_RETURN_IF_ERROR(on.status());
     return Poll(deadline, [&] {
       const absl::StatusOr<bool> done = IsDone(query());
-      const absl::Status health = communicator_.IsReady().status();
+      const absl::Status health = communicator_.Health();
       return health.ok() ? done : health;
     });
   }
@@ -151,7 +170,7 @@ class NcclBackend : public Backend {
   OwnedEvent latest_;
   DeviceBytes buffer_;
   PinnedBytes staging_;
-  Communicator communicator_;  // Last, so that its kernels have ended before the memory is freed.
+  Communicator communicator_;
 };
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include <array>
-#include <bit>
 #include <condition_variable>
 #include <cstring>
 #include <mutex>
@@ -52,6 +51,8 @@ class DevicePrefetcher::Slots {
       if (slot.on_device != nullptr) cudaFreeAsync(slot.on_device, side_.get());
     }
     cudaStreamSynchronize(side_.get());
+    slots_ = {};
+    side_.reset();
   }
 
   absl::StatusOr<std::optional<DeviceBatch>> Next() {
@@ -95,7 +96,6 @@ class DevicePrefetcher::Slots {
   }
 
   absl::Status FillAll() {
-    // Not OnDevice, which would make a context on device 0 when it ends.
     SF_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_), "choosing the device"));
     while (true) {
       std::unique_lock lock(mutex_);

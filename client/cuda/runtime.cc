@@ -7,6 +7,29 @@
 
 namespace shardfeed {
 
+namespace {
+
+// Looked up, so that the library loads where there is no driver.
+struct ContextCalls {
+  int (*get)(void** context) = nullptr;
+  int (*set)(void* context) = nullptr;
+};
+
+const ContextCalls& Contexts() {
+  constexpr unsigned kVersion = 12000;
+  static const ContextCalls calls = [] {
+    ContextCalls found;
+    cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", reinterpret_cast<void**>(&found.get), kVersion,
+                                     cudaEnableDefault);
+    cudaGetDriverEntryPointByVersion("cuCtxSetCurrent", reinterpret_cast<void**>(&found.set), kVersion,
+                                     cudaEnableDefault);
+    return found;
+  }();
+  return calls;
+}
+
+}  // namespace
+
 absl::Status FromCuda(cudaError_t error, absl::string_view doing) {
   if (error == cudaSuccess) return absl::OkStatus();
   cudaGetLastError();  // Or the next kernel's launch would seem to have failed.
@@ -35,15 +58,17 @@ absl::Status CheckDevice(int device) {
 }
 
 OnDevice::OnDevice(int device) {
-  int current = 0;
-  status_ = FromCuda(cudaGetDevice(&current), "finding the current device");
-  if (!status_.ok() || current == device) return;
+  void* context = nullptr;
+  if (Contexts().get == nullptr || Contexts().set == nullptr || Contexts().get(&context) != 0) {
+    status_ = absl::InternalError("CUDA's driver does not tell the current context; check nvidia-smi");
+    return;
+  }
+  before_ = context;
   status_ = FromCuda(cudaSetDevice(device), "choosing the device");
-  if (status_.ok()) before_ = current;
 }
 
 OnDevice::~OnDevice() {
-  if (before_ >= 0) cudaSetDevice(before_);
+  if (before_) Contexts().set(*before_);
 }
 
 absl::StatusOr<OwnedEvent> MakeEvent() {

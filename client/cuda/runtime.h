@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -19,7 +20,8 @@ absl::StatusOr<int> CountDevices();
 
 absl::Status CheckDevice(int device);
 
-// Makes a device the thread's current one for a scope.
+// Makes a device the thread's current one for a scope. It restores the driver's context, since cudaSetDevice would give
+// a thread that had none a context on device 0.
 class OnDevice {
  public:
   explicit OnDevice(int device);
@@ -29,7 +31,7 @@ class OnDevice {
   const absl::Status& status() const { return status_; }
 
  private:
-  int before_ = -1;
+  std::optional<void*> before_;
   absl::Status status_;
 };
 

@@ -15,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 using Members = std::map<uint32_t, std::shared_ptr<const v1::JoinRequest>>;
 
 constexpr std::chrono::milliseconds kPoll(50);
-constexpr uint64_t kLongestWaitMilliseconds = 24 * 3600 * 1000;
+constexpr uint64_t kLongestWaitMilliseconds = 86'400'000;
 
 // A caller that stands in another's way may be one whose end is on its way here.
 constexpr std::chrono::seconds kPatienceWithConflict(1);
@@ -102,8 +102,8 @@ absl::Status RendezvousService::Answer(grpc::ServerContext& context, const v1::J
       start + std::chrono::milliseconds(std::min(request.timeout_milliseconds(), kLongestWaitMilliseconds));
   const Key key{request.job(), request.run()};
   const auto member = std::make_shared<const v1::JoinRequest>(request);
-  absl::StatusOr<std::shared_ptr<Forming>> entered = Enter(key, member);
-  for (; !entered.ok() && Clock::now() < start + kPatienceWithConflict; entered = Enter(key, member)) {
+  absl::StatusOr<std::shared_ptr<Forming>> entered = Enter(key, context, member);
+  for (; !entered.ok() && Clock::now() < start + kPatienceWithConflict; entered = Enter(key, context, member)) {
     std::this_thread::sleep_for(kPoll);
   }
   SF_RETURN_IF_ERROR(entered.status());
@@ -128,12 +128,19 @@ absl::Status RendezvousService::Answer(grpc::ServerContext& context, const v1::J
 }
 
 absl::StatusOr<std::shared_ptr<RendezvousService::Forming>> RendezvousService::Enter(
-    const Key& key, const std::shared_ptr<const v1::JoinRequest>& member) {
+    const Key& key, const grpc::ServerContext& call, const std::shared_ptr<const v1::JoinRequest>& member) {
   std::lock_guard lock(mutex_);
   const auto [place, is_new] = groups_.try_emplace(key, std::make_shared<Forming>());
   std::shared_ptr<Forming> group = place->second;
   if (!is_new) SF_RETURN_IF_ERROR(CheckFits(*member, group->members));
   group->members[member->rank()] = member;
+  group->calls[member->rank()] = &call;
+  // A caller that has just died may not have noticed that yet, and must not make the group whole.
+  if (group->members.size() == member->world_size()) {
+    std::erase_if(group->members, [&](const auto& entry) {
+      return entry.second != member && group->calls.at(entry.first)->IsCancelled();
+    });
+  }
   if (group->members.size() == member->world_size()) End(key, *group, CheckReachable(group->members));
   return group;
 }

@@ -26,12 +26,14 @@ class RendezvousService final : public v1::Rendezvous::Service {
 
   struct Forming {
     std::map<uint32_t, std::shared_ptr<const v1::JoinRequest>> members;
-    std::optional<absl::Status> end;  // Once it is set, the members stay as they are.
+    std::map<uint32_t, const grpc::ServerContext*> calls;  // Of the members, until the end is set.
+    std::optional<absl::Status> end;                       // Once it is set, the members stay as they are.
     std::condition_variable ended;
   };
 
   absl::Status Answer(grpc::ServerContext& context, const v1::JoinRequest& request, v1::JoinResponse& response);
-  absl::StatusOr<std::shared_ptr<Forming>> Enter(const Key& key, const std::shared_ptr<const v1::JoinRequest>& member);
+  absl::StatusOr<std::shared_ptr<Forming>> Enter(const Key& key, const grpc::ServerContext& call,
+                                                 const std::shared_ptr<const v1::JoinRequest>& member);
   void End(const Key& key, Forming& group, absl::Status status);
 
   std::mutex mutex_;

@@ -33,6 +33,14 @@ def command(daemon, ranks, launch=None, **flags):
     return [*launcher, "--", *words(TRAINER, **{"epochs": 1, "log_every": 5, **flags})]
 
 
+def kill_rank(launcher, rank):
+    (keeper,) = children_of(launcher.pid)
+    mark = f"\0RANK={rank}\0".encode()
+    os.kill(
+        next(pid for pid in children_of(keeper) if mark in Path(f"/proc/{pid}/environ").read_bytes()), signal.SIGKILL
+    )
+
+
 def curve(output):
     return {
         (int(epoch), int(step)): float(loss)
@@ -76,11 +84,7 @@ def test_a_killed_rank_is_named_and_the_run_resumes_through_a_restart_of_the_dae
     training = command(daemon, 4, epochs=2, checkpoint=lab.folder / "saved")
     killed = lab.start(training)
     assert any("epoch 0 step 100/" in line for line in killed.stdout)
-    (keeper,) = children_of(killed.pid)
-    os.kill(
-        next(pid for pid in children_of(keeper) if b"\0RANK=2\0" in Path(f"/proc/{pid}/environ").read_bytes()),
-        signal.SIGKILL,
-    )
+    kill_rank(killed, 2)
     assert "shardfeed: rank 2 was killed by signal 9" in killed.communicate()[1].splitlines()[-1]
     assert killed.returncode == 137
 
@@ -101,6 +105,17 @@ def test_the_launcher_blames_the_rank_that_failed_even_if_others_exit_first(lab,
     assert ended.returncode == 7
     assert "[rank 2] train_fashion: rank 0 failed: " in ended.stderr
     assert "saved.partial: it can't be written" in ended.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("victim", [1, 3])
+def test_every_node_names_the_rank_that_was_killed(lab, daemon, victim):
+    launch = words(CLIENT, "launch", ranks=2, nodes=2, master="127.0.0.1", run_id="r", server=daemon.address)
+    nodes = [lab.start([*launch, f"--node-rank={node}", "--", TRAINER, "--log-every=1"]) for node in range(2)]
+    assert "epoch 0" in nodes[0].stdout.readline()
+    kill_rank(nodes[victim // 2], victim)
+    causes = re.findall(r"\] train_fashion: (rank \d \w+)", "".join(node.communicate()[1] for node in nodes))
+    assert set(causes) == {f"rank {victim} died"}
+    assert nodes[victim // 2].returncode == 137
 
 
 def test_asking_for_a_gpu_where_there_is_none_is_a_clear_error():

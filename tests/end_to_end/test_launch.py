@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -61,7 +62,7 @@ def test_output_comes_in_whole_lines_with_each_ranks_prefix():
     ]
     assert sorted(result.stderr.splitlines()) == [f"[rank {rank}] oops" for rank in range(3)]
     result = run(*shell(script, ranks=3, output="rank0"))
-    assert (result.stdout, result.stderr) == ("a0b\n" * 300 + "last\n", "oops\n")
+    assert (result.stdout, result.stderr) == ("a0b\n" * 300 + "last", "oops\n")
 
 
 def test_the_first_failure_stops_the_others_and_its_last_lines_come_last(tmp_path):
@@ -111,6 +112,40 @@ def test_no_orphan_is_left_when_the_launcher_is_killed(lab, victim):
     (keeper,) = children_of(process.pid)
     os.kill({"front": process.pid, "its group": -process.pid, "keeper": keeper}[victim], signal.SIGKILL)
     wait_until(lambda: not any(map(parent_of, [*ids, keeper])), "all have ended")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_reader_that_stalls_does_not_keep_the_launcher_alive(lab, how):
+    # It fills the pipe that nobody reads, but not its own.
+    process, ids = started(lab, "echo $$; sleep 0.2; yes | head -c 50000", grace=0.2)
+    (keeper,) = children_of(process.pid)
+    wait_until(lambda: not any(map(parent_of, ids)), "the ranks have ended")
+    process.send_signal(how)
+    wait_until(lambda: not parent_of(keeper), "the launcher has ended")
+
+
+@pytest.mark.parametrize(("output", "prompt"), [("all", "[rank 0] Go? "), ("rank0", "Go? ")])
+def test_a_prompt_is_shown_and_answered(lab, output, prompt):
+    process = lab.start(
+        shell("printf 'Go? '; read -r answer; echo $answer", ranks=1, output=output), stdin=subprocess.PIPE
+    )
+    assert os.read(process.stdout.fileno(), 100).decode() == prompt
+    assert process.communicate("yes\n") == ("yes\n", "")
+
+
+def test_ctrl_z_pauses_the_ranks(lab):
+    process, ids = started(lab, "echo $$; exec sleep 600")
+    for how, state in [(signal.SIGTSTP, ") T "), (signal.SIGCONT, ") S ")]:
+        process.send_signal(how)
+        paths = [Path(f"/proc/{pid}/stat") for pid in (process.pid, *ids)]
+        wait_until(lambda paths=paths, state=state: all(state in path.read_text() for path in paths), "all follow")
+
+
+def test_the_report_has_each_rank_that_failed_by_itself_and_errors_after_late_output():
+    script = "echo error $RANK >&2; seq 100; printf '10%%\\r20%%\\r'; exit $((3 + RANK))"
+    result = run(*shell(script, ranks=1))
+    assert result.stderr.splitlines()[-3:] == ["  100", "  20%", "  error 0"]
+    assert run(*shell(script, ranks=2)).stderr.count("its last lines") == 2
 
 
 def test_what_ranks_leave_behind_is_ended(lab):

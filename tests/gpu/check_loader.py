@@ -11,14 +11,13 @@ def main() -> None:
     data, device = sys.argv[1:]
     with shardfeed.serve(data) as server:
         loader = shardfeed.torch.Loader(server=server, batch_size=500, device=device)
-        busy = torch.ones((2048, 2048) if device == "cuda" else (1, 1), device=device)
+        busy = torch.ones((8192, 8192) if device == "cuda" else (1, 1), device=device)
         sums = []
         for batch in loader:
             assert batch["image"].device.type == device
             assert loader.state_dict() == {"state": batch.state}
             # The device falls behind, so memory that is reused too soon gives a wrong sum.
-            for _ in range(5):
-                busy.mm(busy)
+            busy.mm(busy)
             sums.append(batch["image"].flatten(1).sum(1))
         expected = [batch["image"].flatten(1).sum(1) for batch in shardfeed.torch.Loader(server=server, batch_size=500)]
         assert torch.equal(torch.cat(sums).cpu(), torch.cat(expected))

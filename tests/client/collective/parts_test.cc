@@ -80,6 +80,16 @@ TEST_F(JudgeTest, ATimeoutIsBlamedOnWhatExplainsIt) {
   EXPECT_THAT(Cause(), StartsWith("rank 4 is frozen"));
 }
 
+TEST_F(JudgeTest, RanksThatAreNeverSeenAtTheSameCallAreComparedThroughTheLog) {
+  CallLog log;
+  for (uint64_t begun = 2; begun <= 5; ++begun) log.Add({{.begun = begun, .history = begun + 5}, "barrier"});
+  ranks_[3].pulse = {{.begun = 6, .history = 99}, "broadcast"};
+  EXPECT_FALSE(log.Check(ranks_));
+  ranks_[3].pulse.numbers.begun = 50;
+  log.Add({{.begun = 6, .history = 11}, "barrier"});
+  EXPECT_THAT(ErrorOf(log.Check(ranks_).value().status), StartsWith("rank 3's calls up to call 5 (broadcast) differ"));
+}
+
 TEST_F(JudgeTest, ARanksMessageStaysOnOneLine) {
   ranks_[5].pulse = {{.state = State::kFailed}, "two\nlines"};
   EXPECT_EQ(Cause(), "rank 5 failed: two\\x0alines");

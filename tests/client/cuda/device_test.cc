@@ -80,6 +80,11 @@ TEST_F(DeviceTest, APrefetcherPassesOnItsStreamsErrorAndCanBeDroppedEarly) {
               HasSubstr("there is no GPU"));
 }
 
+TEST_F(DeviceTest, ThePerThreadStreamIsRefused) {
+  DeviceGroup group = DeviceGroup::Join({.rank = 0, .world_size = 1}).value();
+  EXPECT_THAT(ErrorOf(group.Barrier(cudaStreamPerThread)), HasSubstr("give an ordinary one"));
+}
+
 TEST_F(DeviceTest, HostMemoryIsRefused) {
   DeviceGroup group = DeviceGroup::Join({.rank = 0, .world_size = 1}).value();
   float value = 0;
@@ -90,6 +95,7 @@ TEST_F(DeviceTest, OneProcessDrivesSeveralDevicesAndKeepsItsCurrentOne) {
   if (devices_ < 2) GTEST_SKIP() << "there is only one GPU";
   setenv("SHARDFEED_RENDEZVOUS", daemon_.address().c_str(), 1);
   std::vector<std::jthread> threads;
+  threads.reserve(2);
   for (int rank = 0; rank < 2; ++rank) {
     threads.emplace_back([&, rank] {
       DeviceGroup group = DeviceGroup::Join({.rank = rank, .world_size = 2}).value();

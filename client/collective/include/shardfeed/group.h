@@ -29,7 +29,7 @@ struct GroupOptions {
 
   // If left out they come from the variables of `shardfeed launch`, torchrun or a Slurm step. Without those they are an
   // empty run id, rank 0 of 1, and the number of lower ranks on this host.
-  std::optional<std::string> run;
+  std::optional<std::string> run_id;
   std::optional<uint64_t> rank;
   std::optional<uint64_t> world_size;
   std::optional<uint64_t> local_rank;
@@ -43,7 +43,7 @@ struct GroupOptions {
 
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(5);     // For the daemon to answer.
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);        // For all ranks to come.
-  std::chrono::milliseconds timeout = std::chrono::minutes(10);            // For each call.
+  std::chrono::milliseconds call_timeout = std::chrono::minutes(10);       // For each call.
   std::chrono::milliseconds heartbeat_timeout = std::chrono::seconds(30);  // Until a silent rank counts as frozen.
 
   // The buffer that small arrays are fused in. The same on all ranks, and at least 4 KiB.
@@ -84,8 +84,8 @@ class Group {
   // lies outside it.
   absl::Status AllGather(Array own, Array all, DeviceStream stream = nullptr);
 
-  // Sums each array over the ranks, in place, and divides it by `denominator`. Integers round towards zero. The arrays
-  // may be of any types, and must not overlap.
+  // Sums each array over the ranks, in place, and divides it by `denominator`, which all ranks agree on. Integers round
+  // towards zero. The arrays may be of any types, and must not overlap.
   absl::Status AllReduceAndRescale(std::span<const Array> arrays, double denominator, DeviceStream stream = nullptr);
 
   // Each rank's bytes, of any size, in host memory. It blocks.

@@ -35,13 +35,16 @@ class Mover:
         """The item on the device, and the event after which it may be used."""
         if self._side is None:
             return map_tensors(item, lambda tensor: tensor.to(self._device)), None
-        with torch.cuda.device(self._device), torch.cuda.stream(self._side):
+        own = torch.cuda.current_stream(self._device)
+
+        def move(tensor: torch.Tensor) -> torch.Tensor:
+            if not tensor.is_cpu:  # The transform may still be computing it.
+                self._side.wait_stream(own)
             # torch does not reuse pinned memory until the copies from it are done.
-            moved = map_tensors(
-                item,
-                lambda tensor: (tensor.pin_memory() if tensor.is_cpu else tensor).to(self._device, non_blocking=True),
-            )
-            return moved, self._side.record_event()
+            return (tensor.pin_memory() if tensor.is_cpu else tensor).to(self._device, non_blocking=True)
+
+        with torch.cuda.device(self._device), torch.cuda.stream(self._side):
+            return map_tensors(item, move), self._side.record_event()
 
     def finish(self, started: tuple[Any, Any]) -> Any:
         item, copied = started

@@ -34,6 +34,7 @@ absl::StatusOr<Group> Join(const GroupOptions& options) {
     setenv("NCCL_HOSTID", ("rank-" + rank).c_str(), 1);
   }
   setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  setenv("NCCL_DEBUG_FILE", "/dev/stderr", 0);  // Standard output is the test's.
   absl::StatusOr<DeviceGroup> group = DeviceGroup::Join(options, device);
   if (!group.ok()) return group.status();
   Check(cudaSetDevice(group->device()));

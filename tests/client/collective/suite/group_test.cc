@@ -103,11 +103,13 @@ TEST_P(GroupWithCulprit, ARankThatLeavesEarlyIsNamed) {
 }
 
 TEST_F(GroupTest, ARankThatIsAliveButNeverCallsIsNamedAtTheDeadline) {
-  StartAll("stall", 3, 1);
-  const std::string verdict = CommonEnd(1);
-  EXPECT_THAT(verdict, StartsWith("rank 1 never came: "));
-  ranks_[1].WriteLine();
-  EXPECT_EQ(ranks_[1].Finish(), verdict);
+  for (const char* scenario : {"stall", "stall unwatched"}) {
+    StartAll(scenario, 3, 1);
+    const std::string verdict = CommonEnd(1);
+    EXPECT_THAT(verdict, StartsWith("rank 1 never came: "));
+    ranks_[1].WriteLine();
+    EXPECT_EQ(ranks_[1].Finish(), verdict);
+  }
 }
 
 TEST_F(GroupTest, CallsThatDifferAreNamed) {

@@ -22,7 +22,7 @@ void AwaitTest() {
 GroupOptions OptionsFor(const std::string& scenario) {
   GroupOptions options{.job = "suite", .heartbeat_timeout = std::chrono::minutes(10), .fusion_bytes = 64 << 10};
   if (scenario == "freeze") options.heartbeat_timeout = seconds(3);
-  if (scenario == "stall") options.timeout = seconds(2);
+  if (scenario.starts_with("stall")) options.call_timeout = seconds(5);
   if (scenario == "impatient") options.join_timeout = seconds(2);
   if (scenario == "other buffer") options.fusion_bytes = 1 << 20;
   return options;
@@ -38,7 +38,7 @@ absl::Status Misbehave(Group& group, const std::string& scenario, const side::Va
   AwaitTest();
   const Array array = values.array();
   if (scenario == "fail") return group.Fail("the loss is NaN");
-  if (scenario == "mismatch") return Sum(group, {values.data(), array.count - 1});
+  while (scenario == "mismatch") SF_RETURN_IF_ERROR(Sum(group, {values.data(), array.count - 1}));
   if (scenario == "overlap") return group.AllReduceAndRescale(std::array{array, Array(values.data() + 5, 1)}, 2);
   if (scenario == "zero") return group.AllReduceAndRescale({&array, 1}, 0);
   if (scenario == "root") return group.Broadcast(array, 99);
@@ -62,6 +62,11 @@ absl::Status Play(Group& group, const std::string& scenario, uint64_t culprit) {
   }
   if (scenario == "join") return absl::OkStatus();
   if (scenario != "kill" && scenario != "freeze" && group.rank() == culprit) return Misbehave(group, scenario, values);
+  if (scenario == "stall unwatched") {  // It waits for its stream by itself, and not through the group.
+    SF_RETURN_IF_ERROR(group.AllReduce(values.array(), Reduction::kSum, side::Stream()));
+    values.Read();
+    return group.status();
+  }
   while (true) SF_RETURN_IF_ERROR(Sum(group, values.array()));
 }
 

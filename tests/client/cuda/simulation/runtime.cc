@@ -97,6 +97,19 @@ cudaError_t cudaGetDeviceCount(int* count) { return *count = kDevices, cudaSucce
 cudaError_t cudaGetDevice(int* device) { return *device = current_device, cudaSuccess; }
 cudaError_t cudaSetDevice(int device) { return current_device = device, cudaSuccess; }
 
+// A context is a place in this, by its device.
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
+                                             unsigned long long,  // NOLINT(google-runtime-int)
+                                             cudaDriverEntryPointQueryResult*) {
+  static char contexts[kDevices];
+  int (*const get)(void**) = [](void** context) { return *context = contexts + current_device, 0; };
+  int (*const set)(void*) = [](void* context) {
+    return current_device = static_cast<int>(static_cast<char*>(context) - contexts), 0;
+  };
+  *function = name == std::string("cuCtxGetCurrent") ? reinterpret_cast<void*>(get) : reinterpret_cast<void*>(set);
+  return cudaSuccess;
+}
+
 cudaError_t cudaMallocHost(void** bytes, size_t size) {
   return *bytes = std::memset(new std::byte[size], 0xAB, size), cudaSuccess;
 }
@@ -142,6 +155,8 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return *stream = new CUstream_st, cudaSuccess; }
 cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus*) { return cudaSuccess; }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   std::lock_guard lock(world.mutex);
