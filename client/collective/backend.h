@@ -19,7 +19,7 @@ using Deadline = std::chrono::steady_clock::time_point;
 // What a library and its kind of memory must provide for a group. Counts are never 0.
 //
 // One thread at a time, except for Trouble and Abort. A wait that reaches its deadline gives DeadlineExceeded, and a
-// lost peer Unavailable. After any error only Abort and the destructor are called.
+// lost peer Unavailable. After any error only Trouble, Abort, LetGo and the destructor are called.
 class Backend {
  public:
   struct Call {
@@ -70,6 +70,10 @@ class Backend {
 
   // Makes every wait, now and from now on, fail soon.
   virtual void Abort() = 0;
+
+  // After a call has failed and the other ranks have been told: waits until it will start no more work on that call's
+  // arrays.
+  virtual void LetGo() {}
 };
 
 }  // namespace shardfeed

@@ -80,9 +80,11 @@ absl::Status Group::Member::Wait(DeviceStream stream) {
 
 absl::Status Group::Member::Conclude(const absl::Status& result) {
   if (result.ok()) return result;
-  if (absl::IsDeadlineExceeded(result)) return heartbeat_.TimeOut();
-  return absl::IsUnavailable(result) ? heartbeat_.FailUnlessExplained(result.message())
-                                     : heartbeat_.Fail(result.message());
+  absl::Status verdict = absl::IsDeadlineExceeded(result) ? heartbeat_.TimeOut()
+                         : absl::IsUnavailable(result)    ? heartbeat_.FailUnlessExplained(result.message())
+                                                          : heartbeat_.Fail(result.message());
+  backend_->LetGo();
+  return verdict;
 }
 
 }  // namespace shardfeed

@@ -65,6 +65,9 @@ class Communicator::Shared {
 
   void Watch(int device) {
     cudaSetDevice(device);
+    // Or its queries would spoil a graph that another thread is capturing.
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
     for (std::unique_lock lock(mutex_);
          !changed_.wait_for(lock, kWatchInterval, [this] { return is_aborted_ || is_closing_; });) {
       lock.unlock();
@@ -80,6 +83,10 @@ class Communicator::Shared {
     nccl_mutex_.lock();  // Whoever was inside NCCL has left, and nobody else will enter.
     nccl_mutex_.unlock();
     is_final ? ncclCommDestroy(handle_) : ncclCommAbort(handle_);
+    {
+      std::lock_guard lock(queued_mutex_);
+      queued_.clear();  // While their device is current.
+    }
     Set(&Shared::has_ended_);
   }
 
@@ -145,23 +152,35 @@ absl::Status Communicator::Connect(int device, const ncclUniqueId& id, int rank,
   }
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  SF_RETURN_IF_ERROR(
-      shared_->Use([&](ncclComm_t& handle) { return ncclCommInitRankConfig(&handle, world_size, id, rank, &config); }));
-  watchdog_ = std::thread([shared = shared_, device] { shared->Watch(device); });
-  absl::Status status = shared_->Finish(deadline);
+  bool exists = false;  // It may, even if the call fails.
+  absl::Status status = shared_->Use([&](ncclComm_t& handle) {
+    const ncclResult_t result = ncclCommInitRankConfig(&handle, world_size, id, rank, &config);
+    exists = handle != nullptr;
+    return result;
+  });
+  if (exists) watchdog_ = std::thread([shared = shared_, device] { shared->Watch(device); });
+  if (status.ok()) status = shared_->Finish(deadline);
   if (!status.ok()) Abort();
   return status;
 }
 
 absl::Status Communicator::Enqueue(const Backend::Call& call, absl::FunctionRef<ncclResult_t(ncclComm_t)> begin) {
   SF_RETURN_IF_ERROR(shared_->Use([&](ncclComm_t handle) { return begin(handle); }));
+  may_yet_launch_ = true;
   SF_RETURN_IF_ERROR(shared_->Finish(call.deadline));
+  may_yet_launch_ = false;
   return shared_->Expect(call);
 }
 
 absl::Status Communicator::Health() { return shared_->IsReady().status(); }
 absl::Status Communicator::Trouble() const { return shared_->trouble(); }
 void Communicator::Abort() { shared_->Abort(); }
+
+void Communicator::LetGo() {
+  if (!std::exchange(may_yet_launch_, false)) return;
+  Abort();
+  shared_->Close();
+}
 
 bool Communicator::Close() {
   if (!watchdog_.joinable()) return true;

@@ -33,6 +33,7 @@ class Communicator {
   // As Backend's.
   absl::Status Trouble() const;
   void Abort();
+  void LetGo();
 
   // Whether it has ended in time. If not, its kernels may still be running.
   bool Close();
@@ -42,6 +43,7 @@ class Communicator {
 
   const std::shared_ptr<Shared> shared_;
   std::thread watchdog_;
+  bool may_yet_launch_ = false;  // A collective that Enqueue has given up on.
 };
 
 }  // namespace shardfeed

@@ -124,6 +124,7 @@ class NcclBackend : public Backend {
   }
 
   absl::Status Trouble() const override { return communicator_.Trouble(); }
+  void LetGo() override { communicator_.LetGo(); }
   void Abort() override { communicator_.Abort(); }
 
  private:

@@ -158,6 +158,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus*) { return cudaSuccess; }
 
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return cudaSuccess; }
+
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   std::lock_guard lock(world.mutex);
   return Resolve(stream).queue.empty() ? cudaSuccess : cudaErrorNotReady;
