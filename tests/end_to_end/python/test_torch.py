@@ -239,3 +239,15 @@ def test_a_loader_inside_several_workers_warns(daemon):
 
     with pytest.raises(shardfeed.ShardfeedWarning, match="gets all of this loader's batches"):
         list(DataLoader(Wrapped(), None, num_workers=2))
+
+
+def test_the_process_group_outranks_the_variables_and_reaches_a_spawned_worker(daemon, monkeypatch):
+    for name, value in {"RANK": "1", "WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}.items():
+        monkeypatch.setenv(name, value)
+    dataset = IterableDataset(batch_size=100)
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        batches = checked(DataLoader(dataset, None, num_workers=1, multiprocessing_context="spawn"))
+    finally:
+        torch.distributed.destroy_process_group()
+    assert batches == summary(daemon.pull(batch_size=100))
