@@ -9,6 +9,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 
@@ -25,6 +26,8 @@ pkg_get_variable(HDF5_PLUGIN_FOLDER ${hdf5_MODULE_NAME} PluginDir)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd)
+pkg_check_modules(streams REQUIRED IMPORTED_TARGET libzstd zlib)
+pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcrypto libcurl pugixml)
 find_library(SZIP_LIBRARY sz REQUIRED)  # From libaec, which has no package file.
 
 if(NOT SKBUILD)  # The wheel has no C++ libraries.

@@ -12,13 +12,14 @@ function(shardfeed_own target)
   set_property(GLOBAL APPEND PROPERTY SHARDFEED_TARGETS ${target})
 endfunction()
 
-# Sets `out` to the sources in a folder, so that adding one needs no edit here.
-function(shardfeed_sources out folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+# Sets `out` to the sources in some folders, so that adding one needs no edit here.
+function(shardfeed_sources out)
+  list(TRANSFORM ARGN APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
-# shardfeed_library(NAME FOLDER DEPENDENCY...)
+# shardfeed_library(NAME FOLDERS DEPENDENCY...)
 function(shardfeed_library name folder)
   shardfeed_sources(sources ${folder})
   add_library(${name} STATIC ${sources})

@@ -1,10 +1,11 @@
 # Each library may use only those above it.
 shardfeed_library(shardfeed_base base shardfeed_common PkgConfig::xxhash spdlog::spdlog)
 shardfeed_library(shardfeed_plan plan shardfeed_base)
-shardfeed_library(shardfeed_storage storage shardfeed_base)
+shardfeed_library(shardfeed_storage "storage;storage/remote" shardfeed_base absl::time PkgConfig::remote PkgConfig::streams
+                  simdjson::simdjson)
 
-shardfeed_library(shardfeed_format format shardfeed_storage absl::inlined_vector PkgConfig::codecs PkgConfig::deflate
-                  ${SZIP_LIBRARY})
+shardfeed_library(shardfeed_format "format;format/text" shardfeed_storage absl::inlined_vector PkgConfig::codecs
+                  PkgConfig::deflate ${SZIP_LIBRARY})
 set_source_files_properties(format/helper_pool.cc PROPERTIES COMPILE_DEFINITIONS
   "SHARDFEED_HDF5_VERSION=\"${hdf5_VERSION}\";SHARDFEED_HDF5_PLUGIN_FOLDER=\"${HDF5_PLUGIN_FOLDER}\"")
 

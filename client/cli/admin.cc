@@ -94,6 +94,11 @@ std::string FormatStatus(const v1::GetStatusResponse& status) {
   std::string out =
       absl::StrCat("memory: ", FormatSize(status.memory_bytes()), ", with ", FormatSize(status.reserved_bytes()),
                    " reserved and ", FormatSize(status.cached_bytes()), " cached\n");
+  if (const v1::RemoteStatus& remote = status.remote(); remote.requests() > 0) {
+    absl::StrAppend(&out, "remote: ", FormatSize(remote.bytes_fetched()), " fetched in ",
+                    CountOf(remote.requests(), "request"), ", ", FormatCount(remote.retries() + remote.twins()),
+                    " of them repeats\n");
+  }
   for (const v1::Job& job : status.jobs()) absl::StrAppend(&out, "\n", FormatJob(job));
   return status.jobs().empty() ? out + "\nno streams\n" : out;
 }

@@ -17,6 +17,7 @@ struct Config {
   std::optional<std::string> listen;
   std::optional<uint64_t> memory;
   std::optional<std::filesystem::path> cache_dir;
+  std::optional<uint64_t> cache_size;
   std::vector<DatasetConfig> datasets;  // Valid, and in the file's order.
 };
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "common/text.h"
 #include "server/app/config.h"
+#include "server/storage/url.h"
 
 namespace shardfeed::server {
 namespace {
@@ -28,9 +29,13 @@ std::string FormatField(const FieldConfig& field) {
 }  // namespace
 
 std::string FormatDatasetConfig(const DatasetConfig& config) {
-  const auto append_string = [](std::string* out, const std::string& text) { *out += DoubleQuoted(text); };
+  const auto append_string = [](std::string* out, const std::string& text) {
+    *out += DoubleQuoted(WithoutSecrets(text));
+  };
   std::string out = absl::StrCat("[dataset.", Key(config.name), "]\nfiles = [",
-                                 absl::StrJoin(config.files, ", ", append_string), "]\n");
+                                 absl::StrJoin(config.patterns.files, ", ", append_string), "]\n");
+  if (config.options.format) absl::StrAppend(&out, "format = ", DoubleQuoted(FormatName(*config.options.format)), "\n");
+  if (config.options.dtype) absl::StrAppend(&out, "dtype = ", DoubleQuoted(config.options.dtype->ToString()), "\n");
   if (config.layout) absl::StrAppend(&out, "layout = ", DoubleQuoted(LayoutName(*config.layout)), "\n");
   if (config.objects) absl::StrAppend(&out, "objects = ", DoubleQuoted(*config.objects), "\n");
   if (config.window.length) absl::StrAppend(&out, "window = { length = ", *config.window.length, ", stride = 1 }\n");

@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 
@@ -20,10 +21,11 @@ std::string OwnProgram() {
 }  // namespace
 
 // There are more helpers than threads, so that a long indexing leaves some for other datasets and for reading.
-Indexing::Indexing(std::filesystem::path cache_folder)
-    : descriptors(DescriptorPool::RaiseProcessLimit()),
+Indexing::Indexing(const std::filesystem::path& cache_folder, uint64_t cache_bytes, uint64_t memory)
+    : files(DescriptorPool::RaiseProcessLimit(), cache_folder, cache_bytes,
+            std::clamp<uint64_t>(memory / 32, 32 << 20, 256 << 20)),
       helpers(OwnProgram(), 2 * UsableCores()),
-      store(std::move(cache_folder), helpers, descriptors),
+      store(cache_folder, helpers, files),
       threads(UsableCores() - 1) {}
 
 std::filesystem::path DefaultCacheFolder() {

@@ -10,9 +10,10 @@ namespace shardfeed::server {
 
 // All that it takes to open datasets.
 struct Indexing {
-  explicit Indexing(std::filesystem::path cache_folder);
+  // `memory` is the daemon's --memory.
+  Indexing(const std::filesystem::path& cache_folder, uint64_t cache_bytes, uint64_t memory);
 
-  DescriptorPool descriptors;
+  FileResources files;
   HelperPool helpers;
   IndexStore store;
   ThreadPool threads;

@@ -12,7 +12,7 @@
 #include "server/base/log.h"
 #include "server/catalog/readings.h"
 #include "server/format/filters.h"
-#include "server/storage/listing.h"
+#include "server/storage/url.h"
 
 namespace shardfeed::server {
 namespace {
@@ -29,6 +29,7 @@ std::string StorageName(const Encoding& encoding) {
     case Storage::kExternal:
       return "external";
     case Storage::kHelper:
+    case Storage::kText:
       return "-";
     default:
       return "contiguous";
@@ -115,7 +116,7 @@ absl::StatusOr<Tried> TryWithoutBadFields(DatasetConfig config, Indexing& indexi
 }
 
 void PrintUnused(FileSet& set, const IndexedFile& file, const DatasetConfig& config, std::ostream& out) {
-  if (config.objects || config.layout == LayoutKind::kRecords) return;
+  if (config.objects || config.layout == LayoutKind::kRecords || file.index.format != Format::kHdf5) return;
   std::vector<std::string> unused;
   for (const ArrayPath& array : ListArrays(set, Node::Root(file), true)) {
     const auto uses_it = [&](const FieldConfig& field) {
@@ -130,10 +131,15 @@ void PrintUnused(FileSet& set, const IndexedFile& file, const DatasetConfig& con
 }  // namespace
 
 absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& indexing, std::ostream& out) {
-  SF_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ListFiles(config.files, config.folder));
+  FileSet set(indexing.store, config.remote);
+  SF_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                      set.system().List(config.patterns, config.folder, DataFolderRule(config.options)));
+  std::vector<FileRequest> requests(names.size());
+  std::transform(names.begin(), names.end(), requests.begin(), [&](const std::string& name) {
+    return FileRequest{name, &config.options};
+  });
   IndexProgress progress;
-  FileSet set(indexing.store);
-  auto indexed = std::async(std::launch::async, [&] { return set.AddAll(paths, indexing.threads, progress); });
+  auto indexed = std::async(std::launch::async, [&] { return set.AddAll(requests, indexing.threads, progress); });
   while (indexed.wait_for(std::chrono::seconds(3)) != std::future_status::ready) {
     LogInfo("indexed " + progress.ToString());
   }
@@ -147,8 +153,10 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
     DatasetConfig candidate = reading.config;
     candidate.name = config.name;
     candidate.folder = config.folder;
-    candidate.files.clear();
-    for (const std::string& pattern : config.files) candidate.files.push_back(config.folder / pattern);
+    candidate.options = config.options;
+    candidate.patterns = config.patterns;
+    for (std::string& pattern : candidate.patterns.files)
+      pattern = IsUrl(pattern) ? pattern : (config.folder / pattern).string();
     absl::StatusOr<Tried> tried = Try(candidate, indexing);
     if (!tried.ok() && !reading.summary.empty()) {
       absl::StatusOr<Tried> fewer = TryWithoutBadFields(std::move(candidate), indexing);
@@ -166,6 +174,10 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
     }
     for (const std::string& fault : tried->faults) out << "# It leaves out a field: " << Printable(fault) << ".\n";
     PrintUnused(set, TypicalFile(files), tried->config, out);
+    const auto has_secret = [](const std::string& pattern) { return WithoutSecrets(pattern) != pattern; };
+    if (std::any_of(config.patterns.files.begin(), config.patterns.files.end(), has_secret)) {
+      out << "# A URL's login or query is not shown, so put it back.\n";
+    }
     out << FormatDatasetConfig(tried->config);
     return absl::OkStatus();
   }

@@ -17,30 +17,42 @@
 namespace shardfeed::server {
 namespace {
 
+constexpr uint64_t kDefaultCacheSize = uint64_t{20} << 30;
+
 struct Flags {
   std::vector<std::string> paths;
   std::optional<std::string> name;
   std::vector<std::string> fields;
+  FormatOptions options;
   std::optional<std::string> config;
   std::optional<std::string> listen;
   std::optional<uint64_t> memory;
   std::optional<std::string> cache_dir;
+  std::optional<uint64_t> cache_size;
   bool list_all = false;
   std::optional<std::string> lease;
   bool is_shared = false;
 };
 
 void AddDatasetFlags(CLI::App& app, Flags& flags) {
-  app.add_option("PATH", flags.paths, "HDF5 files, folders or globs, served as one dataset")->type_name("");
+  app.add_option("PATH", flags.paths, "Files, folders, globs or URLs, served as one dataset")->type_name("");
   app.add_option("--name", flags.name, "The name of that dataset [default]")->type_name("NAME");
-  app.add_option("--fields", flags.fields, "The arrays to serve as rows, by their paths [the top-level ones]")
+  app.add_option("--fields", flags.fields,
+                 "The arrays or columns to serve as rows, by their paths [the top-level ones]")
       ->type_name("A,B")
       ->delimiter(',')
       ->allow_extra_args(false);
+  AddParsed(app, "--format", "NAME", flags.options.format, ParseFormat,
+            "hdf5, npy, raw, jsonl, csv, tsv or lines [by the files' names]");
+  AddParsed(app, "--dtype", "TYPE", flags.options.dtype, ParseStoredType,
+            "The type of a raw file's numbers, such as uint16");
 }
 
 void AddCacheFlag(CLI::App& app, Flags& flags) {
-  app.add_option("--cache-dir", flags.cache_dir, "Where indexes are kept [~/.cache/shardfeed]")->type_name("DIR");
+  app.add_option("--cache-dir", flags.cache_dir, "Where indexes and remote data are kept [~/.cache/shardfeed]")
+      ->type_name("DIR");
+  AddParsed(app, "--cache-size", "SIZE", flags.cache_size, ParseSize,
+            "The most remote or expanded data to keep there [20G]");
 }
 
 // The configuration file's settings, with the flags' over them.
@@ -52,10 +64,12 @@ absl::StatusOr<Config> Configure(const Flags& flags) {
   if (flags.listen) config.listen = flags.listen;
   if (flags.memory) config.memory = flags.memory;
   if (flags.cache_dir) config.cache_dir = flags.cache_dir->empty() ? "" : std::filesystem::absolute(*flags.cache_dir);
+  if (flags.cache_size) config.cache_size = flags.cache_size;
   if (config.memory == 0) return InvalidArgument("--memory is 0; give a size such as 4G");
   if (flags.paths.empty()) {
-    if (flags.name || !flags.fields.empty()) {
-      return InvalidArgument("--name and --fields are for a PATH, but none is given; give one, or remove them");
+    if (flags.name || !flags.fields.empty() || flags.options != FormatOptions()) {
+      return InvalidArgument(
+          "--name, --fields, --format and --dtype are for a PATH, but none is given; give one, or remove them");
     }
     if (!config.datasets.empty()) return config;
     if (flags.config) {
@@ -64,8 +78,10 @@ absl::StatusOr<Config> Configure(const Flags& flags) {
     }
     return InvalidArgument("there is nothing to serve; give a PATH or --config FILE, or see --help");
   }
-  DatasetConfig dataset{
-      .name = flags.name.value_or("default"), .folder = std::filesystem::current_path(), .files = flags.paths};
+  DatasetConfig dataset{.name = flags.name.value_or("default"),
+                        .folder = std::filesystem::current_path(),
+                        .patterns = {flags.paths},
+                        .options = flags.options};
   for (const std::string& path : flags.fields) dataset.fields.push_back(FieldAt(path));
   if (!flags.fields.empty()) dataset.layout = LayoutKind::kRows;
   SF_RETURN_IF_ERROR(dataset.Validate());
@@ -90,7 +106,7 @@ int Main(int argc, char** argv) {
   if (argc == 2 && argv[1] == kHelperArgument) hdf5::RunHelper();
   setenv("GRPC_VERBOSITY", "NONE", 0);  // Its log would add lines to an error that already has its one.
   Flags flags;
-  CLI::App app("Streams batches from HDF5 files to the ranks of training jobs.", "shardfeed-server");
+  CLI::App app("Streams batches from HDF5, numpy and text files to the ranks of training jobs.", "shardfeed-server");
   AddDatasetFlags(app, flags);
   app.add_option("--config", flags.config, "A TOML file of datasets and settings")->type_name("FILE");
   app.add_option("--listen", flags.listen,
@@ -126,11 +142,11 @@ int Main(int argc, char** argv) {
   }
   signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then one more way for the cache folder to be full.
   signal(SIGCHLD, SIG_DFL);  // If it were ignored, a helper's fate could not be learnt.
-  Indexing indexing(config->cache_dir.value_or(DefaultCacheFolder()));
+  const uint64_t memory = config->memory.value_or(UsableMemory() / 4);
+  Indexing indexing(config->cache_dir.value_or(DefaultCacheFolder()), config->cache_size.value_or(kDefaultCacheSize),
+                    memory);
   if (serves) {
-    Serve(config->datasets,
-          {config->listen.value_or(kDefaultAddress), config->memory.value_or(UsableMemory() / 4), on_failure},
-          indexing);
+    Serve(config->datasets, {config->listen.value_or(kDefaultAddress), memory, on_failure}, indexing);
   }
   if (check.parsed()) return Check(config->datasets, indexing) ? 0 : 1;
   const absl::Status status = Inspect(config->datasets.back(), flags.list_all, indexing, std::cout);

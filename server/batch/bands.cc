@@ -4,6 +4,7 @@
 
 #include "server/base/hash.h"
 #include "server/format/array_reader.h"
+#include "server/format/stored_ranges.h"
 
 namespace shardfeed::server {
 namespace {
@@ -13,6 +14,7 @@ bool IsScattered(const ArrayRef& array, size_t axis) {
   constexpr uint64_t kLongRun = 8 << 10;
   const Encoding& encoding = array.encoding();
   if (encoding.storage == Storage::kUnwritten || encoding.storage == Storage::kInline) return false;
+  if (encoding.column_major) return true;
   const Shape& tile = encoding.chunk_shape.empty() ? array.shape() : encoding.chunk_shape;
   uint64_t run = encoding.element_size;
   bool splits_rows = false;
@@ -88,6 +90,16 @@ std::vector<Block> BlocksOf(const Track& track, std::span<const Piece> pieces) {
   blocks.erase(std::unique(blocks.begin(), blocks.end(), [](const Block& a, const Block& b) { return a.key == b.key; }),
                blocks.end());
   return blocks;
+}
+
+void WishPiece(const Track& track, const Piece& piece, WishList& wishes) {
+  const Bands bands(track, piece.column);
+  Run rows = piece.rows;
+  if (bands.access() != Access::kDirect && rows.count > 0) {
+    rows.first = rows.first / bands.height() * bands.height();
+    rows.count = bands.Rows((piece.rows.end() - 1) / bands.height()).end() - rows.first;
+  }
+  WishRows(track.field->columns[piece.column].array, track.view->projection, rows, wishes);
 }
 
 std::shared_ptr<const BlockLoader> MakeBandLoader(std::shared_ptr<const ResolvedView> view, const Track& track,

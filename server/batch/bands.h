@@ -11,6 +11,7 @@
 #include "server/batch/block_cache.h"
 #include "server/batch/decode_meter.h"
 #include "server/catalog/view.h"
+#include "server/storage/wish_list.h"
 
 namespace shardfeed::server {
 
@@ -60,6 +61,9 @@ class Bands {
 
 // The bands that the pieces touch and that the cache may hold, each once, in stored order.
 std::vector<Block> BlocksOf(const Track& track, std::span<const Piece> pieces);
+
+// Adds what reading the piece will fetch, which is whole bands unless its rows are read alone.
+void WishPiece(const Track& track, const Piece& piece, WishList& wishes);
 
 // Counts its decoding in the dataset, and in `meter` unless that is null.
 std::shared_ptr<const BlockLoader> MakeBandLoader(std::shared_ptr<const ResolvedView> view, const Track& track,

@@ -53,6 +53,7 @@ absl::StatusOr<std::vector<TensorPlace>> Collate(Gatherer& gatherer, const Batch
     gatherer.Add(t, plan_of(t).pieces, stored[t].data());
   }
   SF_RETURN_IF_ERROR(gatherer.Run());
+  const TextArena texts = gatherer.TakeArena();
 
   std::vector<PendingTensor> tensors;
   std::vector<TensorPlace> places;

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "server/format/heap.h"
 #include "server/format/numbers.h"
+#include "server/format/text/row_reader.h"
 
 namespace shardfeed::server {
 namespace {
@@ -134,12 +135,18 @@ class Extractor {
     constexpr size_t kValuesInTask = 32;
     std::multimap<size_t, Task> by_column;
     std::vector<absl::string_view>& blobs = values_.blobs;
+    std::vector<std::pair<const Column*, size_t>> in_utf32;
     ForEachPiece(
         field_, values_.stored,
         [&](const Piece& piece, const Column& column, std::span<const std::byte> elements, const auto& offsets) {
           for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
             for (const uint64_t offset : offsets) {
               const std::byte* value = &elements[at + offset];
+              if (column.array.text_rule != nullptr) {
+                blobs.push_back(TextValueAt(value));
+                continue;
+              }
+              if (column.member->kind == ValueKind::kUtf32) in_utf32.emplace_back(&column, blobs.size());
               blobs.push_back(
                   TrimBlob(column.member->kind, {reinterpret_cast<const char*>(value), column.member->size}));
               if (!column.member->in_heap()) continue;
@@ -155,7 +162,12 @@ class Extractor {
         });
     std::vector<const std::pair<const size_t, Task>*> tasks;
     for (const auto& task : by_column) tasks.push_back(&task);
-    values_.heap_values.resize(tasks.empty() ? 0 : blobs.size());
+    values_.heap_values.resize(tasks.empty() && in_utf32.empty() ? 0 : blobs.size());
+    for (const auto& [column, place] : in_utf32) {
+      SF_ASSIGN_OR_RETURN(values_.heap_values[place],
+                          Utf32ValueAt(*column, reinterpret_cast<const std::byte*>(blobs[place].data())));
+      blobs[place] = values_.heap_values[place];
+    }
     return machinery_.threads.ForEach(tasks.size(), [&](size_t i) {
       const auto& [number, task] = *tasks[i];
       const Column& column = field_.columns[number];

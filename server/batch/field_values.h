@@ -25,7 +25,7 @@ struct FieldValues {
   std::vector<uint64_t> row_lengths;
 
   Buffer numbers;
-  std::vector<absl::string_view> blobs;  // In place of numbers. They point into the members below, or `numbers`.
+  std::vector<absl::string_view> blobs;  // In place of numbers. They point into members, or a gatherer's arena.
   Buffer stored;
   std::vector<std::string> heap_values;
 

@@ -7,6 +7,7 @@
 
 #include "common/status.h"
 #include "server/format/array_reader.h"
+#include "server/format/stored_ranges.h"
 
 namespace shardfeed::server {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 // Direct reads are shared out in portions of about this much work, where a system call counts as 4 KiB.
 constexpr uint64_t kPortion = 2 << 20;
 constexpr uint64_t kCallCost = 4 << 10;
+// Parsing a byte of text costs about as much as copying this many.
+constexpr uint64_t kParsingCost = 4;
 
 }  // namespace
 
@@ -82,6 +85,16 @@ absl::Status Gatherer::CheckFiles() {
   return absl::OkStatus();
 }
 
+// So that the reads wait for one round trip together, and not for one each.
+Tickets Gatherer::FetchAtOnce() const {
+  if (view_->dataset().prefetch_room() == 0) return {};
+  WishList wishes;
+  for (const Read& read : cached_) WishPiece(tracks_[read.track], read.piece, wishes);
+  for (const Read& read : direct_)
+    WishRows(ArrayOf(read), tracks_[read.track].view->projection, read.piece.rows, wishes);
+  return wishes.SendNow();
+}
+
 absl::Status Gatherer::RunTasks() {
   if (!cached_.empty()) {
     machinery_.cache.UseReady(keys_, [this](size_t i, const std::byte* band) {
@@ -95,12 +108,17 @@ absl::Status Gatherer::RunTasks() {
 
   // By file and place, so that the reads of one band, and neighbours on disk, come together.
   const auto place = [this](const Read& read) {
-    const ArrayRef& array = tracks_[read.track].field->columns[read.piece.column].array;
+    const ArrayRef& array = ArrayOf(read);
+    // The columns of a text file's row are parsed together.
+    if (array.text_rule != nullptr)
+      return std::tuple(array.file, uint64_t{0}, size_t{0}, size_t{0}, read.piece.rows.first);
     return std::tuple(array.file, array.array->address, read.track, read.piece.column, read.piece.rows.first);
   };
   const auto in_stored_order = [&](const Read& a, const Read& b) { return place(a) < place(b); };
   std::sort(cached_.begin(), cached_.end(), in_stored_order);
   std::sort(direct_.begin(), direct_.end(), in_stored_order);
+
+  const Tickets tickets = FetchAtOnce();
 
   std::vector<std::span<const Read>> tasks;
   const auto band_start = [](const Read& read) {
@@ -115,7 +133,12 @@ absl::Status Gatherer::RunTasks() {
   std::reverse(tasks.begin(), tasks.end());
   const size_t band_tasks = tasks.size();
   for (size_t first = 0, end = 0; first < direct_.size(); first = end) {
-    for (uint64_t work = 0; end < direct_.size() && work < kPortion; ++end) work += direct_[end].size + kCallCost;
+    for (uint64_t work = 0; end < direct_.size() && work < kPortion; ++end) {
+      const Read& read = direct_[end];
+      const ArrayRef& array = ArrayOf(read);
+      work += kCallCost +
+              (array.text_rule == nullptr ? read.size : kParsingCost * TextBytesOf(*array.file, read.piece.rows).size);
+    }
     tasks.emplace_back(&direct_[first], end - first);
   }
   return machinery_.threads.ForEach(
@@ -125,11 +148,12 @@ absl::Status Gatherer::RunTasks() {
 absl::Status Gatherer::ReadDirectly(std::span<const Read> reads) {
   ArrayReader reader(machinery_.helpers);
   for (const Read& read : reads) {
-    const Track& track = tracks_[read.track];
-    SF_RETURN_IF_ERROR(
-        reader.Queue(track.field->columns[read.piece.column].array, track.view->projection, read.piece.rows, read.out));
+    SF_RETURN_IF_ERROR(reader.Queue(ArrayOf(read), tracks_[read.track].view->projection, read.piece.rows, read.out));
   }
-  return reader.Flush();
+  SF_RETURN_IF_ERROR(reader.Flush());
+  std::lock_guard lock(arena_mutex_);
+  arena_.splice(arena_.end(), reader.TakeArena());
+  return absl::OkStatus();
 }
 
 absl::Status Gatherer::ReadFromBand(std::span<const Read> reads) {

@@ -4,11 +4,14 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "server/batch/bands.h"
+#include "server/format/text/row_reader.h"
 
 namespace shardfeed::server {
 
@@ -32,6 +35,9 @@ class Gatherer {
   void Add(size_t track, std::span<const Piece> pieces, std::byte* out);
   absl::Status Run();
 
+  // What the elements of text columns that it has read point to.
+  TextArena TakeArena() { return std::exchange(arena_, {}); }
+
  private:
   struct Read {
     size_t track;
@@ -44,6 +50,10 @@ class Gatherer {
 
   absl::Status CheckFiles();
   absl::Status RunTasks();
+  const ArrayRef& ArrayOf(const Read& read) const {
+    return tracks_[read.track].field->columns[read.piece.column].array;
+  }
+  Tickets FetchAtOnce() const;
   absl::Status ReadDirectly(std::span<const Read> reads);
   absl::Status ReadFromBand(std::span<const Read> reads);
 
@@ -57,6 +67,8 @@ class Gatherer {
   std::vector<Read> direct_;
   std::vector<Read> cached_;    // Each within one band,
   std::vector<BlockKey> keys_;  // which has this key.
+  std::mutex arena_mutex_;
+  TextArena arena_;
 };
 
 }  // namespace shardfeed::server

@@ -8,7 +8,7 @@
 namespace shardfeed::server {
 
 Catalog::Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads)
-    : opening_(configs.size()) {
+    : store_(store), opening_(configs.size()) {
   for (const DatasetConfig& config : configs) {
     Slot& slot = slots_.emplace_back();
     slot.name = config.name;

@@ -41,6 +41,8 @@ class Catalog {
 
   std::vector<Listing> List() const;
 
+  const FileResources& resources() const { return store_.resources(); }
+
   // Whether every dataset has been opened or has failed, after waiting at most `timeout` for that.
   bool WaitUntilSettled(std::chrono::milliseconds timeout) const;
 
@@ -52,6 +54,7 @@ class Catalog {
     std::thread opener;
   };
 
+  IndexStore& store_;
   mutable std::mutex mutex_;
   mutable std::condition_variable settled_;
   std::list<Slot> slots_;

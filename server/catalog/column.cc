@@ -161,6 +161,13 @@ absl::StatusOr<Column> FindColumn(FileSet& files, Node from, absl::string_view f
   return About(Place(*from.file, JoinPath(from_path, path)), column.status());
 }
 
+absl::StatusOr<std::string> Utf32ValueAt(const Column& column, const std::byte* value) {
+  std::optional<std::string> text =
+      FromUtf32({reinterpret_cast<const char*>(value), column.member->size}, column.member->big_endian);
+  if (text) return *std::move(text);
+  return DataLoss(Describe(column.array), ": a string is not valid Unicode; mend it, or restore the file");
+}
+
 absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers) {
   if (column.member->kind != ValueKind::kNumber || column.member->dtype > DType::kUint64) {
     return WrongType(column, "integers");
@@ -182,6 +189,10 @@ absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, Helpe
     if (member.in_heap()) {
       SF_ASSIGN_OR_RETURN(const auto texts, ReadHeapValues(column.array, member, values, helpers));
       for (const std::string& text : texts) strings.emplace_back(TrimBlob(member.kind, text));
+    } else if (member.kind == ValueKind::kUtf32) {
+      for (const std::byte* value : values) {
+        SF_ASSIGN_OR_RETURN(strings.emplace_back(), Utf32ValueAt(column, value));
+      }
     } else {
       for (const std::byte* value : values) {
         strings.emplace_back(TrimBlob(member.kind, {reinterpret_cast<const char*>(value), member.size}));

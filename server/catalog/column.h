@@ -30,6 +30,9 @@ absl::StatusOr<Column> ColumnOf(FileSet& files, const Found& found);
 // The column at `path` below `from`, whose own path is `from_path`. Errors name the place.
 absl::StatusOr<Column> FindColumn(FileSet& files, Node from, absl::string_view from_path, absl::string_view path);
 
+// A kUtf32 value of the column, in UTF-8. Errors name the array.
+absl::StatusOr<std::string> Utf32ValueAt(const Column& column, const std::byte* value);
+
 // Each reads a whole column, in C order, for use in describing a dataset. Errors name the array.
 absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers);
 absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column, HelperPool& helpers);

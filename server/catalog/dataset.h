@@ -33,6 +33,9 @@ class Dataset {
   uint64_t file_count() const { return file_count_; }
   uint64_t decoded_bytes() const;
 
+  // As for a Source: 0 unless some field is read from a remote file.
+  uint64_t prefetch_room() const { return is_remote_ ? files_.store().resources().network.prefetch_room() : 0; }
+
   // The stored chunks that have filters to undo, and a count of how often any was decoded.
   uint64_t chunks() const { return chunks_; }
   std::atomic<uint64_t>& chunks_decoded() const { return chunks_decoded_; }
@@ -49,7 +52,7 @@ class Dataset {
  private:
   friend class DatasetBuilder;
 
-  Dataset(DatasetConfig config, IndexStore& store) : config_(std::move(config)), files_(store) {}
+  Dataset(DatasetConfig config, IndexStore& store) : config_(std::move(config)), files_(store, config_.remote) {}
 
   absl::StatusOr<std::optional<WindowShape>> ResolveWindow(const Window& window) const;
 
@@ -65,6 +68,7 @@ class Dataset {
   uint64_t file_count_ = 0;
   uint64_t longest_source_ = 0;
   uint64_t chunks_ = 0;
+  bool is_remote_ = false;
   mutable std::atomic<uint64_t> chunks_decoded_ = 0;
 
   mutable std::mutex mutex_;

@@ -1,6 +1,7 @@
 // Dataset::Open: from a configuration and files to fields, a layout and subsets.
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 
 #include "absl/strings/str_split.h"
 #include "common/status.h"
@@ -11,7 +12,9 @@
 #include "server/catalog/field_builder.h"
 #include "server/catalog/fingerprint.h"
 #include "server/catalog/records.h"
+#include "server/catalog/text_fields.h"
 #include "server/format/array_reader.h"
+#include "server/format/stored_ranges.h"
 #include "server/storage/listing.h"
 
 namespace shardfeed::server {
@@ -35,41 +38,61 @@ class DatasetBuilder {
   }
 
  private:
-  using Patterns = std::vector<std::string>;
+  // Files, and how they are read.
+  using Patterns = std::pair<FilePatterns, FormatOptions>;
 
-  const Patterns& PatternsOf(const FieldConfig& field) const {
-    return field.files.empty() ? config_.files : field.files;
+  Patterns PatternsOf(const FieldConfig& field) const {
+    return {field.patterns.empty() ? config_.patterns : field.patterns, field.options.Over(config_.options)};
   }
+
   const std::vector<const IndexedFile*>& FilesOf(const FieldConfig& field) const {
     return files_.at(PatternsOf(field));
   }
 
   absl::Status OpenFiles(ThreadPool& threads, IndexProgress& progress) {
-    std::map<Patterns, std::vector<std::string>> listings;
-    if (config_.fields.empty()) listings[config_.files];
-    for (const FieldConfig& field : config_.fields) listings[PatternsOf(field)];
-    std::vector<std::string> paths;
-    for (auto& [patterns, listing] : listings) {
-      SF_ASSIGN_OR_RETURN(listing, ListFiles(patterns, config_.folder));
-      paths.insert(paths.end(), listing.begin(), listing.end());
-    }
-    SortNaturally(paths);
-    paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
-    dataset_->common_folder_ = CommonFolder(paths);
-    dataset_->file_count_ = paths.size();
-    SF_ASSIGN_OR_RETURN(data_files_, set_.AddAll(paths, threads, progress));
-    for (const auto& [patterns, listing] : listings) {
-      size_t at = 0;  // Both lists are in natural order.
-      for (const std::string& path : listing) {
-        while (paths[at] != path) ++at;
-        files_[patterns].push_back(data_files_[at]);
+    if (config_.fields.empty()) files_[PatternsOf({})];
+    for (const FieldConfig& field : config_.fields) files_[PatternsOf(field)];
+
+    // Columns of one file that differ only in their types are listed and indexed once.
+    std::map<std::tuple<FilePatterns, std::optional<Format>, bool>, std::vector<std::string>> listings;
+    const auto listing_of = [&](const Patterns& patterns) -> auto& {
+      return listings[{patterns.first, patterns.second.format, patterns.second.dtype.has_value()}];
+    };
+    std::unordered_map<std::string, const IndexedFile*> by_index_name;
+    std::vector<FileRequest> requests;
+    for (const auto& [patterns, ignored] : files_) {
+      std::vector<std::string>& names = listing_of(patterns);
+      if (names.empty()) {
+        SF_ASSIGN_OR_RETURN(names, set_.system().List(patterns.first, config_.folder, DataFolderRule(patterns.second)));
+      }
+      for (const std::string& name : names) {
+        if (by_index_name.emplace(IndexStore::IndexName(name, patterns.second), nullptr).second)
+          requests.push_back({name, &patterns.second});
       }
     }
-    for (const std::string& folder : config_.allow_folders) set_.AllowFolder(config_.folder / folder);
+    SortNaturally(requests, &FileRequest::name);
+    SF_ASSIGN_OR_RETURN(data_files_, set_.AddAll(requests, threads, progress));
+
+    std::vector<std::string> all_names;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      by_index_name[IndexStore::IndexName(requests[i].name, *requests[i].options)] = data_files_[i];
+      if (i == 0 || requests[i].name != all_names.back()) all_names.push_back(requests[i].name);
+    }
+    dataset_->common_folder_ = CommonFolder(all_names);
+    dataset_->file_count_ = all_names.size();
+    for (auto& [patterns, files] : files_) {
+      for (const std::string& name : listing_of(patterns))
+        files.push_back(by_index_name[IndexStore::IndexName(name, patterns.second)]);
+    }
+    for (const std::string& folder : config_.allow_folders)
+      SF_RETURN_IF_ERROR(set_.AllowFolder(folder, config_.folder));
     return absl::OkStatus();
   }
 
-  absl::Status AddField(const FieldConfig& config, const std::vector<Object>& objects) {
+  absl::Status AddField(FieldConfig config, const std::vector<Object>& objects) {
+    // A dataset's type is for its own files.
+    if (config.patterns.empty() || (!objects.empty() && IsText(objects[0].file->index.format)))
+      config.options = PatternsOf(config).second;
     SF_ASSIGN_OR_RETURN(dataset_->fields_.emplace_back(),
                         BuildField(set_, config, *config_.layout, objects, attribute_room_));
     return absl::OkStatus();
@@ -77,7 +100,7 @@ class DatasetBuilder {
 
   absl::Status BuildFields() {
     const std::string pattern = config_.objects.value_or("");
-    const Patterns& first_patterns = PatternsOf(config_.fields[0]);
+    const Patterns first_patterns = PatternsOf(config_.fields[0]);
     std::map<Patterns, std::vector<Object>> objects;
     SF_ASSIGN_OR_RETURN(objects[first_patterns], MatchObjects(set_, files_.at(first_patterns), pattern));
     for (const FieldConfig& field : config_.fields) {
@@ -128,6 +151,7 @@ class DatasetBuilder {
   absl::Status BuildLayout() {
     const std::vector<Object>& objects = dataset_->objects_;
     if (!samples_are_objects()) {
+      SF_RETURN_IF_ERROR(CheckParallelLines(dataset_->fields_));
       SF_ASSIGN_OR_RETURN(dataset_->layout_, MakeRowsLayout(dataset_->fields_));
       return absl::OkStatus();
     }
@@ -145,8 +169,9 @@ class DatasetBuilder {
     std::map<std::string, const IndexedFile*> list_files;
     for (const auto& [name, subset] : config_.subsets) {
       if (!subset.file) continue;
-      SF_ASSIGN_OR_RETURN(const auto file, set_.store().Open(ResolveFolders(config_.folder / *subset.file)));
-      list_files[name] = set_.Add(file);
+      SF_ASSIGN_OR_RETURN(const std::string file, set_.system().NameOf(*subset.file, config_.folder));
+      const FormatOptions by_its_name;
+      SF_ASSIGN_OR_RETURN(list_files[name], set_.Add({file, &by_its_name}));
     }
     // Windows of one object overlap, so a split keeps objects whole where it can.
     const std::vector<Object>& objects = dataset_->objects_;
@@ -166,6 +191,7 @@ class DatasetBuilder {
       for (const Column& column : field.columns) {
         const bool filtered = column.member != nullptr && column.array.encoding().storage == Storage::kChunked &&
                               IsDecoded(column.array.encoding());
+        dataset_->is_remote_ |= column.member != nullptr && IsRemote(column.array);
         if (filtered && counted.insert(column.array.array).second) dataset_->chunks_ += column.array.array->parts.count;
       }
     };

@@ -18,7 +18,7 @@ absl::Status ValidateField(const FieldConfig& field, const DatasetConfig& datase
     return InvalidArgument(keys, " for the layout '", LayoutName(needed), "', not '", LayoutName(layout),
                            "'; remove it or change the layout");
   };
-  if (field.files.empty() && dataset.files.empty()) return InvalidArgument("it has no files; set 'files'");
+  if (field.patterns.empty() && dataset.patterns.empty()) return InvalidArgument("it has no files; set 'files'");
   if (field.offsets && field.lengths) return InvalidArgument("it has both 'offsets' and 'lengths'; keep one");
   if (field.offsets || field.lengths) {
     if (layout != LayoutKind::kOffsets) return only_for("'offsets' or 'lengths' is", LayoutKind::kOffsets);
@@ -81,7 +81,7 @@ absl::Status DatasetConfig::Validate() const {
   const LayoutKind kind = ImpliedLayout().value_or(LayoutKind::kRows);
   SF_RETURN_IF_ERROR(shuffle.Validate());
   if (name.empty()) return InvalidArgument("the dataset's name is empty; give it one");
-  if (files.empty() && fields.empty()) return InvalidArgument("it has no files; set 'files'");
+  if (patterns.empty() && fields.empty()) return InvalidArgument("it has no files; set 'files'");
   if ((window != Window() || across_files) && kind != LayoutKind::kWindows) {
     return InvalidArgument("the layout '", LayoutName(kind),
                            "' has no windows; set layout = \"windows\", or remove 'window'");

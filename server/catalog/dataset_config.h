@@ -11,7 +11,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "server/format/formats.h"
+#include "server/format/text/column_type.h"
 #include "server/plan/order_spec.h"
+#include "server/storage/file_system.h"
 #include "shardfeed/view.h"
 
 namespace shardfeed::server {
@@ -23,7 +26,9 @@ absl::StatusOr<LayoutKind> ParseLayout(absl::string_view name);
 
 struct FieldConfig {
   std::string name;
-  std::vector<std::string> files;   // In place of the dataset's.
+  FilePatterns patterns;  // In place of the dataset's.
+  FormatOptions options;  // Over the dataset's.
+  std::optional<DefaultValue> default_value;
   std::optional<std::string> path;  // Within an object. By default the name, or for an attribute the object itself.
   std::optional<std::string> attribute;
   int64_t axis = 0;
@@ -54,7 +59,9 @@ struct SubsetConfig {
 struct DatasetConfig {
   std::string name;
   std::filesystem::path folder;  // What relative paths start from. Absolute.
-  std::vector<std::string> files;
+  FilePatterns patterns;
+  FormatOptions options;
+  RemoteSettings remote;
   std::optional<LayoutKind> layout;
   std::optional<std::string> objects;
   std::vector<FieldConfig> fields;

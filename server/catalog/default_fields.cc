@@ -9,11 +9,16 @@
 #include "server/catalog/readings.h"
 #include "server/catalog/records.h"
 #include "server/catalog/single_cell.h"
+#include "server/catalog/text_fields.h"
 
 namespace shardfeed::server {
 namespace {
 
 absl::Status NoObviousReading(FileSet& set, const IndexedFile& file) {
+  if (IsText(file.index.format)) {
+    return FailedPrecondition(Printable(file.source->name()),
+                              ": it has no row with a value; name files that have some");
+  }
   const IndexedFile* const files[] = {&file};
   std::vector<std::string> choices;
   for (const Reading& reading : SuggestReadings(set, files)) choices.push_back(reading.summary);
@@ -45,6 +50,8 @@ absl::Status CompleteFields(FileSet& set, std::span<const IndexedFile* const> fi
   std::vector<std::string> paths;
   if (config.layout == LayoutKind::kRecords) {
     paths = RecordFields(files);
+  } else if (typical[0]->index.format != Format::kHdf5 && !config.objects) {
+    config.fields = ColumnFields(files);
   } else if (!config.objects && config.layout != LayoutKind::kObjects) {
     paths = TopLevelArrays(set, files);
   } else {
@@ -67,6 +74,7 @@ absl::Status CompleteConfig(FileSet& set, std::span<const IndexedFile* const> fi
   const IndexedFile& typical = TypicalFile(files);
   const Node root = Node::Root(typical);
   config.layout = config.ImpliedLayout();
+  if (!config.layout && typical.index.format != Format::kHdf5) config.layout = LayoutKind::kRows;
   if (!config.layout && HoldsRecords(typical)) {
     // Fields that name arrays of their own, such as "0" and "1", are rows all the same.
     const bool names_an_array =

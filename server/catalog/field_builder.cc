@@ -9,6 +9,8 @@
 #include "server/catalog/labels.h"
 #include "server/catalog/packing.h"
 #include "server/catalog/sparse.h"
+#include "server/catalog/text_fields.h"
+#include "server/format/array_files.h"
 #include "server/format/numbers.h"
 
 namespace shardfeed::server {
@@ -39,6 +41,7 @@ class FieldBuilder {
     for (const Object& object : objects_) {
       SF_ASSIGN_OR_RETURN(field_.columns.emplace_back(), Find(object));
     }
+    SF_RETURN_IF_ERROR(ChooseTextType(set_, config_, field_));
     if (const std::optional<size_t> model = FindModel()) {
       SF_RETURN_IF_ERROR(DescribeFrom(*model));
       for (size_t i = 0; i < objects_.size(); ++i) SF_RETURN_IF_ERROR(Merge(i, *model));
@@ -47,7 +50,11 @@ class FieldBuilder {
           ReadAttributes({array.file, nullptr, array.array}, "", attribute_room, set_.store().helpers());
     }
     SF_RETURN_IF_ERROR(CountSamples());
-    SF_RETURN_IF_ERROR(MeasureHeapValues(set_.store(), field_));
+    if (IsTextField(field_)) {
+      MeasureTextValues(field_);
+    } else {
+      SF_RETURN_IF_ERROR(MeasureHeapValues(set_.store(), field_));
+    }
     ReadPackings(set_, field_);
     return std::move(field_);
   }
@@ -55,10 +62,32 @@ class FieldBuilder {
  private:
   bool samples_are_objects() const { return layout_ == LayoutKind::kObjects || layout_ == LayoutKind::kRecords; }
 
+  // Where a file has nothing of the field's name: the one array that is all of it, or a column of missing values.
+  std::optional<Node> FindStandIn(const Object& object) {
+    const auto has_it = [this](const Object& each) {
+      return set_.Find(each.node, path_).value_or(std::nullopt).has_value();
+    };
+    if (object.node.group == nullptr || has_it(object)) return std::nullopt;
+    const FileIndex& index = object.file->index;
+    if (!is_in_some_file_) is_in_some_file_ = std::any_of(objects_.begin(), objects_.end(), has_it);
+    if (*is_in_some_file_)
+      return IsText(index.format) ? std::optional(Node{object.file, nullptr, &index.arrays.back()}) : std::nullopt;
+    const bool is_one_array =
+        index.entries.size() == 1 && (index.format == Format::kLines || index.entries[0].name == kSoleArray);
+    return is_one_array && !config_.path ? std::optional(Node{object.file, nullptr, index.arrays.data()})
+                                         : std::nullopt;
+  }
+
   absl::StatusOr<Column> Find(const Object& object) {
     const bool is_empty_file = object.path.empty() && object.node.children().empty();
     if (is_empty_file && !samples_are_objects()) return Column();
-    if (!config_.attribute) return FindColumn(set_, object.node, object.path, path_);
+    if (!config_.attribute) {
+      const std::optional<Node> stand_in =
+          object.file->index.format == Format::kHdf5 ? std::nullopt : FindStandIn(object);
+      absl::StatusOr<Column> column =
+          stand_in ? ColumnOf(set_, {*stand_in, ""}) : FindColumn(set_, object.node, object.path, path_);
+      return column.ok() || !stand_in ? column : About(Printable(object.file->source->name()), column.status());
+    }
 
     const std::string owner = JoinPath(object.path, path_);
     const absl::StatusOr<std::optional<Found>> found = set_.Find(object.node, path_);
@@ -161,8 +190,10 @@ class FieldBuilder {
       dimension.most = std::max(dimension.most, shape[d]);
     }
     field_.elements_are_values &= member.kind == ValueKind::kNumber && !member.big_endian &&
+                                  column.array.text_rule == nullptr &&
                                   SaturatingProduct(member.shape, member.size) == column.array.encoding().element_size;
     field_.largest_element = std::max(field_.largest_element, column.array.encoding().element_size);
+    // UTF-8 is never longer than UTF-32.
     if (IsBlob(member.dtype) && !member.in_heap()) field_.longest_value = std::max(field_.longest_value, member.size);
     return absl::OkStatus();
   }
@@ -195,6 +226,7 @@ class FieldBuilder {
   const std::vector<Object>& objects_;
   const std::string path_;
   Field field_;
+  std::optional<bool> is_in_some_file_;
 };
 
 absl::StatusOr<Field> BuildSparseField(FileSet& set, const FieldConfig& config, const std::vector<Object>& objects,
@@ -217,7 +249,8 @@ absl::StatusOr<Field> BuildSparseField(FileSet& set, const FieldConfig& config, 
 absl::StatusOr<Field> BuildField(FileSet& set, const FieldConfig& config, LayoutKind layout,
                                  const std::vector<Object>& objects, uint64_t& attribute_room) {
   const bool may_be_sparse = (layout == LayoutKind::kRows || layout == LayoutKind::kOffsets) && !config.attribute;
-  const bool is_sparse = may_be_sparse && !objects.empty() && IsSparseMatrix(set, objects[0].node, config.Path());
+  const bool is_sparse = may_be_sparse && !objects.empty() && objects[0].file->index.format == Format::kHdf5 &&
+                         IsSparseMatrix(set, objects[0].node, config.Path());
   SF_ASSIGN_OR_RETURN(Field field, is_sparse ? BuildSparseField(set, config, objects, attribute_room)
                                              : FieldBuilder(set, config, layout, objects).Build(attribute_room));
   SF_RETURN_IF_ERROR(CheckLabels(set, config, objects, field, attribute_room));

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -12,21 +14,24 @@
 namespace shardfeed::server {
 namespace {
 
-namespace fs = std::filesystem;
-
 // libhdf5's own limit on links.
 constexpr int kMostHops = 16;
 
-const Entry* FindEntry(std::span<const Entry> entries, absl::string_view name) {
-  const auto found = std::partition_point(entries.begin(), entries.end(),
-                                          [name](const Entry& entry) { return absl::string_view(entry.name) < name; });
-  return found != entries.end() && found->name == name ? &*found : nullptr;
-}
-
-fs::path Real(const fs::path& path) {
-  std::error_code error;
-  const fs::path real = fs::canonical(path, error);
-  return error ? fs::path() : real;
+// A column's name may hold any letter, nested keys may be joined by dots, and a member needs no array before it.
+std::optional<Found> FindColumnByName(Node root, absl::string_view path) {
+  const FileIndex& index = root.file->index;
+  const auto array_at = [&](uint32_t number) { return Node{root.file, nullptr, &index.arrays[number]}; };
+  if (!IsText(index.format)) {
+    const std::vector<Member>& members = array_at(0).encoding().members;
+    const auto is_named = [path](const Member& member) { return !path.empty() && member.name == path; };
+    return std::any_of(members.begin(), members.end(), is_named) ? std::optional(Found{array_at(0), std::string(path)})
+                                                                 : std::nullopt;
+  }
+  const Entry* entry = FindEntry(root.children(), path);
+  if (entry == nullptr) entry = FindEntry(root.children(), absl::StripPrefix(path, "/"));
+  if (entry == nullptr && index.format == Format::kJsonl)
+    entry = FindEntry(root.children(), absl::StrReplaceAll(path, {{".", "/"}}));
+  return entry == nullptr ? std::nullopt : std::optional(Found{array_at(entry->target), ""});
 }
 
 }  // namespace
@@ -51,30 +56,48 @@ std::optional<Node> Node::Attribute(absl::string_view name) const {
   return Node{file, nullptr, &file->index.arrays[entry->target]};
 }
 
-const IndexedFile* FileSet::Add(const std::shared_ptr<const IndexedFile>& file) {
-  const fs::path path = file->source->name();
-  if (!allowed_.contains(path.parent_path())) AllowFolder(path.parent_path());
-  if (!file->index.outside.empty()) AllowFolder(Real(path).parent_path());
-  return files_.try_emplace(path, file).first->second.get();
+absl::StatusOr<std::shared_ptr<const IndexedFile>> FileSet::Open(const FileRequest& request,
+                                                                 std::atomic<uint64_t>* items) {
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Source> source, system_.Open(request.name));
+  return store_.Open(std::move(source), *request.options, items);
 }
 
-absl::StatusOr<std::vector<const IndexedFile*>> FileSet::AddAll(const std::vector<std::string>& paths,
+const IndexedFile* FileSet::Adopt(const std::shared_ptr<const IndexedFile>& file) {
+  const std::string& name = file->source->name();
+  link_targets_.AllowBeside(name, !file->index.outside.empty());
+  // Links lead to HDF5 files by their names. Any other may be read in several ways.
+  const std::string key = file->index.format == Format::kHdf5 ? name : absl::StrCat(name, "\n", file->identity);
+  return files_.try_emplace(key, file).first->second.get();
+}
+
+absl::StatusOr<const IndexedFile*> FileSet::Add(const FileRequest& request) {
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const IndexedFile> file, Open(request));
+  return Adopt(file);
+}
+
+absl::StatusOr<std::vector<const IndexedFile*>> FileSet::AddAll(const std::vector<FileRequest>& requests,
                                                                 ThreadPool& threads, IndexProgress& progress) {
-  progress.files = paths.size();
-  std::vector<std::shared_ptr<const IndexedFile>> opened(paths.size());
-  SF_RETURN_IF_ERROR(threads.ForEach(paths.size(), [&](size_t i) {
-    SF_ASSIGN_OR_RETURN(opened[i], store_.Open(paths[i], &progress.items));
+  constexpr size_t kRemoteFilesAtOnce = 32;
+  progress.files = requests.size();
+  const auto remote = static_cast<size_t>(
+      std::count_if(requests.begin(), requests.end(), [](const FileRequest& request) { return IsUrl(request.name); }));
+  ThreadPool waiters(std::min(remote, kRemoteFilesAtOnce - 1));
+  std::vector<std::shared_ptr<const IndexedFile>> opened(requests.size());
+  SF_RETURN_IF_ERROR((remote > 0 ? waiters : threads).ForEach(requests.size(), [&](size_t i) {
+    SF_ASSIGN_OR_RETURN(opened[i], Open(requests[i], &progress.items));
     ++progress.files_done;
     return absl::OkStatus();
   }));
   std::vector<const IndexedFile*> files;
   files.reserve(opened.size());
-  for (const std::shared_ptr<const IndexedFile>& file : opened) files.push_back(Add(file));
+  for (const std::shared_ptr<const IndexedFile>& file : opened) files.push_back(Adopt(file));
   return files;
 }
 
-void FileSet::AllowFolder(const fs::path& folder) {
-  if (fs::path real = Real(folder); !real.empty()) allowed_.insert(std::move(real));
+absl::Status FileSet::AllowFolder(const std::string& folder, const std::filesystem::path& base) {
+  SF_ASSIGN_OR_RETURN(const std::string name, IsUrl(folder) ? system_.NameOf(folder, base) : (base / folder).string());
+  link_targets_.Allow(name);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::optional<Found>> FileSet::Find(Node from, absl::string_view path) {
@@ -89,6 +112,11 @@ absl::StatusOr<Node> FileSet::Follow(Node group, const Entry& child) {
 
 absl::StatusOr<std::optional<Found>> FileSet::Find(Node from, absl::string_view path, Trail& trail) {
   if (absl::StartsWith(path, "/")) from = Node::Root(*from.file);
+  if (from.group != nullptr && from.file->index.format != Format::kHdf5) {
+    std::optional<Found> column = FindColumnByName(from, path);
+    if (column || (IsText(from.file->index.format) && path.find_first_not_of("./") != absl::string_view::npos))
+      return column;
+  }
   while (!path.empty()) {
     const absl::string_view name = path.substr(0, path.find('/'));
     if (!name.empty() && name != ".") {
@@ -117,34 +145,16 @@ absl::StatusOr<Node> FileSet::Follow(Node group, const Entry& child, Trail& trai
                   ", which does not exist; mend the link or leave it out");
 }
 
-// Looks where libhdf5 does, and in its order, except that the working folder has no part in it.
-absl::StatusOr<std::string> FileSet::Locate(const IndexedFile& from, const std::string& stored_name) {
-  const fs::path stored = stored_name;
-  const fs::path folder = fs::path(from.source->name()).parent_path();
-  fs::path path = ResolveFolders(folder / stored);
-  if (stored.is_absolute() && Real(path).empty()) path = ResolveFolders(folder / stored.filename());
-  const fs::path real = Real(path);
-  if (real.empty()) {
-    return NotFound("it needs ", Printable(ResolveFolders(folder / stored)),
-                    ", which is missing; put that file back, or leave this out");
-  }
-  for (fs::path above = real; above.has_relative_path();) {
-    above = above.parent_path();
-    if (allowed_.contains(above)) return path.string();
-  }
-  return absl::PermissionDeniedError(absl::StrCat("it leads to ", Printable(real.string()),
-                                                  ", outside the dataset's folders; if that is intended, add ",
-                                                  Quoted(real.parent_path().string()), " to allow_folders"));
-}
-
 absl::StatusOr<Node> FileSet::OpenRoot(const IndexedFile& from, const std::string& stored_name, Trail& trail) {
-  SF_ASSIGN_OR_RETURN(const std::string path, Locate(from, stored_name));
+  SF_ASSIGN_OR_RETURN(const std::string path, link_targets_.Locate(from.source->name(), stored_name));
   auto open = files_.find(path);
   if (open == files_.end()) {
-    SF_ASSIGN_OR_RETURN(std::shared_ptr<const IndexedFile> file, store_.Open(path));
+    const FormatOptions hdf5{.format = Format::kHdf5};
+    SF_ASSIGN_OR_RETURN(std::shared_ptr<const IndexedFile> file, Open({path, &hdf5}));
     open = files_.emplace(path, std::move(file)).first;
   }
-  if (trail.files != nullptr) trail.files->by_name.try_emplace(path, OtherFile{open->second->source, false});
+  if (trail.files != nullptr)
+    trail.files->by_name.try_emplace(ResolveFolders(HelperPath(path)), OtherFile{open->second->source, false});
   return Node::Root(*open->second);
 }
 
@@ -215,15 +225,15 @@ absl::Status FileSet::AddSource(Node node, const Outside& source, int depth, Oth
     return Unimplemented("it is in external storage, which is not served through a virtual dataset; serve it directly");
   }
   const std::shared_ptr<const Source>& holder = found->node.file->source;
-  others.by_name[ResolveFolders(holder->name())] = {holder, true};
+  others.by_name[ResolveFolders(HelperPath(holder->name()))] = {holder, true};
   return encoding.storage == Storage::kHelper ? AddSources(found->node, depth + 1, others, seen) : absl::OkStatus();
 }
 
 absl::Status FileSet::AddExternalFile(Node node, const Outside& range, OtherFiles& others) {
-  SF_ASSIGN_OR_RETURN(const std::string path, Locate(*node.file, range.file));
+  SF_ASSIGN_OR_RETURN(const std::string path, link_targets_.Locate(node.file->source->name(), range.file));
   std::shared_ptr<const Source>& source = raw_files_[path];
   if (source == nullptr) {
-    SF_ASSIGN_OR_RETURN(source, store_.OpenRaw(path));
+    SF_ASSIGN_OR_RETURN(source, system_.Open(path));
   }
   if (SaturatingAdd(range.offset, range.size) > source->size()) {
     return DataLoss("its external file ", Printable(path), " is truncated; restore that file from a good copy");

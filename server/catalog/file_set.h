@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_SERVER_CATALOG_FILE_SET_H_
 #define SHARDFEED_SERVER_CATALOG_FILE_SET_H_
 
+#include <deque>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -14,6 +15,7 @@
 #include "absl/strings/string_view.h"
 #include "server/base/thread_pool.h"
 #include "server/catalog/index_store.h"
+#include "server/catalog/link_targets.h"
 
 namespace shardfeed::server {
 
@@ -49,18 +51,29 @@ struct IndexProgress {
   std::string ToString() const;
 };
 
+// A file by its name in a FileSystem, and how to read it.
+struct FileRequest {
+  std::string name;
+  const FormatOptions* options;
+};
+
 // The files of one dataset, and those that they point to. It follows links, and keeps alive what it hands out.
 // Errors give the cause and the way out; callers add what they were looking for. One thread at a time.
 class FileSet {
  public:
-  explicit FileSet(IndexStore& store) : store_(store) {}
+  FileSet(IndexStore& store, const RemoteSettings& remote) : store_(store), system_(store.resources(), remote) {}
+
+  FileSystem& system() { return system_; }
 
   // Each also allows whatever lies in or below a file's folder. Errors name the file.
-  const IndexedFile* Add(const std::shared_ptr<const IndexedFile>& file);
-  absl::StatusOr<std::vector<const IndexedFile*>> AddAll(const std::vector<std::string>& paths, ThreadPool& threads,
+  absl::StatusOr<const IndexedFile*> Add(const FileRequest& request);
+  absl::StatusOr<std::vector<const IndexedFile*>> AddAll(const std::vector<FileRequest>& requests, ThreadPool& threads,
                                                          IndexProgress& progress);
 
-  void AllowFolder(const std::filesystem::path& folder);
+  // A path, which is relative to `base`, or a URL.
+  absl::Status AllowFolder(const std::string& folder, const std::filesystem::path& base);
+
+  const TextRule* Keep(TextRule rule) { return &text_rules_.emplace_back(std::move(rule)); }
 
   // Nothing if a name on the way does not exist. A link that leads nowhere is an error.
   absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path);
@@ -80,17 +93,21 @@ class FileSet {
 
   absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path, Trail& trail);
   absl::StatusOr<Node> Follow(Node group, const Entry& child, Trail& trail);
-  absl::StatusOr<std::string> Locate(const IndexedFile& from, const std::string& stored_name);
+  absl::StatusOr<std::shared_ptr<const IndexedFile>> Open(const FileRequest& request,
+                                                          std::atomic<uint64_t>* items = nullptr);
+  const IndexedFile* Adopt(const std::shared_ptr<const IndexedFile>& file);
   absl::StatusOr<Node> OpenRoot(const IndexedFile& from, const std::string& stored_name, Trail& trail);
   absl::Status AddSources(Node node, int depth, OtherFiles& others, std::set<const Array*>& seen);
   absl::Status AddSource(Node node, const Outside& source, int depth, OtherFiles& others, std::set<const Array*>& seen);
   absl::Status AddExternalFile(Node node, const Outside& range, OtherFiles& others);
 
   IndexStore& store_;
+  FileSystem system_;
+  LinkTargets link_targets_;
+  std::deque<TextRule> text_rules_;
   std::map<std::string, std::shared_ptr<const IndexedFile>> files_;
   std::map<std::string, std::shared_ptr<const Source>> raw_files_;
   std::map<const Array*, OtherFiles> others_;
-  std::set<std::filesystem::path> allowed_;
 };
 
 }  // namespace shardfeed::server

@@ -8,7 +8,12 @@
 #include "server/base/log.h"
 #include "server/base/wire.h"
 #include "server/catalog/stored_chunk_table.h"
+#include "server/format/array_files.h"
+#include "server/format/detection.h"
+#include "server/format/text/scanner.h"
 #include "server/storage/local_file.h"
+#include "server/storage/url.h"
+#include "server/storage/wish_list.h"
 
 namespace shardfeed::server {
 namespace {
@@ -17,37 +22,49 @@ namespace {
 constexpr uint64_t kMostChunksInIndex = 256;
 constexpr uint64_t kMostChunksInMemory = 500'000;
 
+constexpr uint64_t kEndBytes = 64 << 10;
+
 }  // namespace
 
-std::string IndexStore::CacheKey(const Source& source) {
-  return absl::StrCat(kIndexVersion, "\n", source.name(), "\n", source.version(), "\n", HelperPool::PlugInVersion());
+std::string IndexStore::IndexName(const std::string& file, const FormatOptions& options) {
+  return file + options.Key(ExpectedFormat(file, options));
 }
 
-absl::StatusOr<std::shared_ptr<const Source>> IndexStore::OpenRaw(const std::string& path) {
-  return OpenLocalFile(path, descriptors_);
+std::string IndexStore::CacheKey(const Source& source, const FormatOptions& options) {
+  return absl::StrCat(kIndexVersion, "\n", IndexName(source.name(), options), "\n", source.version(), "\n",
+                      HelperPool::PlugInVersion());
 }
 
-absl::StatusOr<std::shared_ptr<const IndexedFile>> IndexStore::Open(const std::string& path,
+absl::StatusOr<std::shared_ptr<const IndexedFile>> IndexStore::Open(std::shared_ptr<const Source> source,
+                                                                    const FormatOptions& options,
                                                                     std::atomic<uint64_t>* items) {
+  const std::string name = IndexName(source->name(), options);
+  const std::string key = CacheKey(*source, options);
   auto file = std::make_shared<IndexedFile>();
-  SF_ASSIGN_OR_RETURN(file->source, OpenRaw(path));
-  const std::string key = CacheKey(*file->source);
+  file->source = std::move(source);
   file->identity = StableHash().AddText(key).value();
 
   std::unique_lock slots_lock(mutex_);
-  Slot& slot = slots_[path];
+  Slot& slot = slots_[name];
   slots_lock.unlock();
   std::lock_guard lock(slot.mutex);
-  if (std::shared_ptr<const IndexedFile> held = slot.file.lock(); held != nullptr && held->identity == file->identity) {
+  // A remote file is read with its own dataset's credentials.
+  if (std::shared_ptr<const IndexedFile> held = slot.file.lock();
+      held != nullptr && held->identity == file->identity && (!IsUrl(name) || held->source == file->source)) {
     return held;
   }
-  if (!LoadCached(*file, key)) SF_RETURN_IF_ERROR(IndexAnew(*file, key, items));
+  if (!LoadCached(*file, name, key)) {
+    SF_RETURN_IF_ERROR(IndexAnew(*file, options, items));
+    StoreIndex(*file, name, key);
+  } else if (IsText(file->index.format)) {
+    SF_RETURN_IF_ERROR(OpenText(options, resources_.disk, *file));
+  }
   slot.file = file;
   return file;
 }
 
-bool IndexStore::LoadCached(IndexedFile& file, const std::string& key) {
-  const std::optional<std::string> bytes = ReadCacheFile(CachePath(file.source->name(), "index"), key);
+bool IndexStore::LoadCached(IndexedFile& file, const std::string& name, const std::string& key) {
+  const std::optional<std::string> bytes = ReadCacheFile(CachePath(name, "index"), key);
   absl::StatusOr<FileIndex> index = DecodeIndex(bytes ? *bytes : absl::string_view());
   if (!index.ok()) return false;
   file.index = *std::move(index);
@@ -64,7 +81,7 @@ bool IndexStore::AttachChunks(IndexedFile& file, const std::string& key) {
     file.index.chunks = *std::move(chunks);
     return true;
   }
-  const absl::StatusOr<std::shared_ptr<const Source>> table = OpenRaw(path);
+  const absl::StatusOr<std::shared_ptr<const Source>> table = OpenLocalFile(path, resources_.descriptors);
   if (!table.ok()) return false;
   file.chunk_table = OpenChunkTable(
       *table, count, file.identity,
@@ -76,20 +93,33 @@ bool IndexStore::AttachChunks(IndexedFile& file, const std::string& key) {
   return true;
 }
 
-absl::Status IndexStore::IndexAnew(IndexedFile& file, const std::string& key, std::atomic<uint64_t>* items) {
-  const std::string& name = file.source->name();
-  SF_ASSIGN_OR_RETURN(file.index, helpers_.Index(file.source, items));
-  SF_ASSIGN_OR_RETURN(file.index.ends_checksum, EndsChecksum(*file.source));
+absl::Status IndexStore::IndexAnew(IndexedFile& file, const FormatOptions& options, std::atomic<uint64_t>* items) {
+  const Source& source = *file.source;
+  WishList ends;
+  ends.Add(source, {0, kEndBytes});
+  ends.Add(source, {source.size() - std::min(source.size(), kEndBytes), kEndBytes});
+  const Tickets tickets = ends.SendNow();
+  SF_ASSIGN_OR_RETURN(const Format format, DetectFormat(source, options));
+  if (IsText(format)) {
+    SF_RETURN_IF_ERROR(IndexText(format, options, resources_.disk, file));
+  } else {
+    SF_ASSIGN_OR_RETURN(file.index, format == Format::kHdf5  ? helpers_.Index(file.source, items)
+                                    : format == Format::kNpy ? IndexNpy(source)
+                                                             : IndexRaw(source, options));
+  }
+  SF_ASSIGN_OR_RETURN(file.index.ends_checksum, EndsChecksum(source));
+  return absl::OkStatus();
+}
+
+void IndexStore::StoreIndex(IndexedFile& file, const std::string& name, const std::string& key) {
   std::vector<Chunk> chunks;
   if (file.index.chunk_count > kMostChunksInIndex) {
-    if (!Store(CachePath(name, "chunks"), key, EncodeChunkTable(file.index.chunks, file.identity))) {
-      return absl::OkStatus();
-    }
+    if (!Store(CachePath(file.source->name(), "chunks"), key, EncodeChunkTable(file.index.chunks, file.identity)))
+      return;
     chunks.swap(file.index.chunks);
   }
   Store(CachePath(name, "index"), key, ToWire(file.index));
   if (!chunks.empty() && !AttachChunks(file, key)) chunks.swap(file.index.chunks);
-  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<uint64_t>> IndexStore::Numbers(
@@ -122,7 +152,7 @@ bool IndexStore::Store(const std::filesystem::path& path, absl::string_view key,
 }
 
 absl::StatusOr<uint64_t> EndsChecksum(const Source& source) {
-  const Buffer end(std::min<uint64_t>(source.size(), 64 << 10));
+  const Buffer end(std::min(source.size(), kEndBytes));
   StableHash hash;
   for (const uint64_t offset : {uint64_t{0}, source.size() - end.size()}) {
     SF_RETURN_IF_ERROR(source.ReadAt(offset, end.span()));

@@ -12,26 +12,25 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "server/format/formats.h"
 #include "server/format/helper_pool.h"
 #include "server/format/indexed_file.h"
-#include "server/storage/descriptor_pool.h"
+#include "server/storage/file_system.h"
 
 namespace shardfeed::server {
 
-// Gives files their indexes: from the cache folder if it can, and else from a helper. Trouble with that folder costs
+// Gives files their indexes: from the cache folder if it can, and else from the file. Trouble with that folder costs
 // only time. Thread-safe, and must outlive its files.
 class IndexStore {
  public:
   // An empty `cache_folder` stores nothing.
-  IndexStore(std::filesystem::path cache_folder, HelperPool& helpers, DescriptorPool& descriptors)
-      : cache_folder_(std::move(cache_folder)), helpers_(helpers), descriptors_(descriptors) {}
+  IndexStore(std::filesystem::path cache_folder, HelperPool& helpers, FileResources& resources)
+      : cache_folder_(std::move(cache_folder)), helpers_(helpers), resources_(resources) {}
 
-  // `path` is absolute. Callers that hold one version of a file share it. `items` is as for HelperPool::Index.
-  absl::StatusOr<std::shared_ptr<const IndexedFile>> Open(const std::string& path,
+  // Callers that hold one version of a local file share it. `items` is as for HelperPool::Index.
+  absl::StatusOr<std::shared_ptr<const IndexedFile>> Open(std::shared_ptr<const Source> source,
+                                                          const FormatOptions& options,
                                                           std::atomic<uint64_t>* items = nullptr);
-
-  // For a file that has no structure of its own.
-  absl::StatusOr<std::shared_ptr<const Source>> OpenRaw(const std::string& path);
 
   // Numbers that are worked out from a file's contents, such as lengths, cached beside its index. `what` tells one
   // such list from another, and `inputs` is a hash of whatever they depend on beside the file.
@@ -39,10 +38,14 @@ class IndexStore {
                                                 absl::FunctionRef<absl::StatusOr<std::vector<uint64_t>>()> compute);
 
   HelperPool& helpers() const { return helpers_; }
+  FileResources& resources() const { return resources_; }
+
+  // What tells apart the indexes of files, and of one file read in different ways.
+  static std::string IndexName(const std::string& file, const FormatOptions& options);
 
   // Where something is cached, and the key that an index must have been stored with.
   std::filesystem::path CachePath(absl::string_view name, absl::string_view extension) const;
-  static std::string CacheKey(const Source& source);
+  static std::string CacheKey(const Source& source, const FormatOptions& options);
 
  private:
   struct Slot {
@@ -51,13 +54,14 @@ class IndexStore {
   };
 
   bool Store(const std::filesystem::path& path, absl::string_view key, absl::string_view contents);
-  bool LoadCached(IndexedFile& file, const std::string& key);
+  bool LoadCached(IndexedFile& file, const std::string& name, const std::string& key);
   bool AttachChunks(IndexedFile& file, const std::string& key);
-  absl::Status IndexAnew(IndexedFile& file, const std::string& key, std::atomic<uint64_t>* items);
+  absl::Status IndexAnew(IndexedFile& file, const FormatOptions& options, std::atomic<uint64_t>* items);
+  void StoreIndex(IndexedFile& file, const std::string& name, const std::string& key);
 
   const std::filesystem::path cache_folder_;
   HelperPool& helpers_;
-  DescriptorPool& descriptors_;
+  FileResources& resources_;
   std::mutex mutex_;
   std::unordered_map<std::string, Slot> slots_;
   std::atomic<uint64_t> chunks_in_memory_ = 0;

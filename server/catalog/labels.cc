@@ -38,6 +38,7 @@ std::vector<std::string> LabelPaths(FileSet& set, Node object, absl::string_view
 }
 
 std::optional<Column> FindLabels(FileSet& set, Node object, absl::string_view path) {
+  if (object.file->index.format != Format::kHdf5) return std::nullopt;
   for (const std::string& candidate : LabelPaths(set, object, path)) {
     const std::optional<Found> found = set.Find(object, candidate).value_or(std::nullopt);
     const absl::StatusOr<Column> column = found ? ColumnOf(set, *found) : absl::NotFoundError("");

@@ -13,6 +13,7 @@
 #include "server/catalog/objects.h"
 #include "server/catalog/records.h"
 #include "server/catalog/single_cell.h"
+#include "server/catalog/text_fields.h"
 #include "server/format/numbers.h"
 
 namespace shardfeed::server {
@@ -306,7 +307,9 @@ const IndexedFile& TypicalFile(std::span<const IndexedFile* const> files) {
 }
 
 std::vector<Reading> SuggestReadings(FileSet& set, std::span<const IndexedFile* const> files) {
-  return Suggester(set, files).Run();
+  if (TypicalFile(files).index.format == Format::kHdf5) return Suggester(set, files).Run();
+  Reading rows{"rows of its columns", {.layout = LayoutKind::kRows, .fields = ColumnFields(files)}};
+  return rows.config.fields.empty() ? std::vector<Reading>() : std::vector{std::move(rows)};
 }
 
 }  // namespace shardfeed::server

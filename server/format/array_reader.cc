@@ -6,6 +6,8 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/format/stored_ranges.h"
+#include "server/storage/disk_cache.h"
 
 namespace shardfeed::server {
 namespace {
@@ -36,6 +38,10 @@ absl::Status DamagedChunk(const ArrayRef& ref, const TileWalk& walk, absl::strin
 }  // namespace
 
 absl::Status ArrayReader::Read(const ArrayRef& ref, const Projection& projection, Run rows, std::byte* out) {
+  TakeArena();
+  WishList wishes;
+  WishRows(ref, projection, rows, wishes);
+  const Tickets tickets = wishes.SendNow();
   SF_RETURN_IF_ERROR(Queue(ref, projection, rows, out));
   return Flush();
 }
@@ -49,16 +55,21 @@ absl::Status ArrayReader::Queue(const ArrayRef& ref, const Projection& projectio
     Fill(encoding, output);
     return absl::OkStatus();
   }
-  const bool flat = encoding.storage != Storage::kChunked && encoding.storage != Storage::kHelper;
-  if (flat && projection.is_plain()) return QueueFlat(ref, ref.array->address + rows.first * row_bytes, output);
-
-  const std::vector<Runs> selection = projection.Select(ref.shape(), rows);
-  if (encoding.storage == Storage::kHelper) return ReadByHelper(ref, selection, projection.axis(), out);
-  TileWalk walk(selection, projection.axis(), flat ? ref.shape() : encoding.chunk_shape, encoding.element_size);
-  return flat ? QueueTile(ref, ref.array->address, walk, out) : ReadChunks(ref, std::move(walk), output);
+  if (encoding.storage == Storage::kText) {
+    if (text_ == nullptr) text_ = std::make_unique<TextRowReader>();
+    text_->Queue(ref, rows, out);
+    return absl::OkStatus();
+  }
+  if (encoding.storage == Storage::kHelper)
+    return ReadByHelper(ref, projection.Select(ref.shape(), rows), projection.axis(), out);
+  if (encoding.storage == Storage::kChunked) return ReadChunks(ref, WalkRows(ref, projection, rows), output);
+  if (projection.is_plain() && !encoding.column_major)
+    return QueueFlat(ref, ref.array->address + rows.first * row_bytes, output);
+  return QueueTile(ref, ref.array->address, WalkRows(ref, projection, rows), out);
 }
 
 absl::Status ArrayReader::Flush() {
+  if (text_ != nullptr) SF_RETURN_IF_ERROR(text_->Flush());
   if (queued_.empty()) return absl::OkStatus();
   absl::Status status = queued_source_->Read(queued_);
   queued_.clear();
@@ -68,36 +79,19 @@ absl::Status ArrayReader::Flush() {
 absl::Status ArrayReader::QueueRange(const Source& source, uint64_t offset, std::span<std::byte> out) {
   if (&source != queued_source_ || queued_.size() == kMostQueued) SF_RETURN_IF_ERROR(Flush());
   queued_source_ = &source;
-  if (!queued_.empty()) {
-    ByteRange& last = queued_.back();
-    if (last.offset + last.out.size() == offset && last.out.data() + last.out.size() == out.data()) {
-      last.out = {last.out.data(), last.out.size() + out.size()};
-      return absl::OkStatus();
-    }
-  }
-  queued_.push_back({offset, out});
+  AppendRange({offset, out}, queued_);
   return absl::OkStatus();
 }
 
 // `offset` counts from the start of the file, the inline bytes or the external ranges end to end.
 absl::Status ArrayReader::QueueFlat(const ArrayRef& ref, uint64_t offset, std::span<std::byte> out) {
-  const Storage storage = ref.encoding().storage;
-  if (storage == Storage::kInline) {
+  if (ref.encoding().storage == Storage::kInline) {
     std::memcpy(out.data(), ref.file->index.inline_bytes.data() + offset, out.size());
     return absl::OkStatus();
   }
-  if (storage != Storage::kExternal) return QueueRange(*ref.file->source, offset, out);
-  for (const Outside& range : ref.array->parts.of(ref.file->index.outside)) {
-    if (offset < range.size && !out.empty()) {
-      const uint64_t size = std::min<uint64_t>(out.size(), range.size - offset);
-      SF_RETURN_IF_ERROR(
-          QueueRange(*ref.others->by_name.at(range.file).source, range.offset + offset, out.first(size)));
-      out = out.subspan(size);
-    }
-    offset -= std::min(offset, range.size);
-  }
-  if (out.empty()) return absl::OkStatus();
-  return DataLoss(Describe(ref), ": its external files hold too few bytes; restore the file from a good copy");
+  return ForEachFilePart(ref, {offset, out.size()}, [&](const Source& source, ByteSpan part) {
+    return QueueRange(source, part.offset, std::exchange(out, out.subspan(part.size)).first(part.size));
+  });
 }
 
 absl::Status ArrayReader::QueueTile(const ArrayRef& ref, uint64_t offset, const TileWalk& walk, std::byte* out) {
@@ -126,11 +120,7 @@ absl::Status ArrayReader::QueueTile(const ArrayRef& ref, uint64_t offset, const 
 absl::Status ArrayReader::ReadChunks(const ArrayRef& ref, TileWalk walk, std::span<std::byte> out) {
   const Encoding& encoding = ref.encoding();
   do {
-    uint64_t number = 0;
-    for (size_t d = 0; d < ref.shape().size(); ++d) {
-      number = number * DivideRoundingUp(ref.shape()[d], encoding.chunk_shape[d]) + walk.coordinate(d);
-    }
-    SF_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, ref.file->FindChunk(*ref.array, number));
+    SF_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, ref.file->FindChunk(*ref.array, ChunkNumber(ref, walk)));
     if (chunk) {
       SF_RETURN_IF_ERROR(ReadChunk(ref, *chunk, walk, out));
     } else {
@@ -218,11 +208,16 @@ bool IsDecoded(const Encoding& encoding) {
 
 uint64_t BandHeight(const ArrayRef& ref, size_t axis) {
   constexpr uint64_t kBandBytes = 256 << 10;
+  constexpr uint64_t kShortestRun = 512;
+  constexpr uint64_t kLargestBand = 64 << 20;
   const Encoding& encoding = ref.encoding();
   if (!encoding.chunk_shape.empty()) return encoding.chunk_shape[axis];
-  if (ref.shape().empty() || (axis == 0 && encoding.storage != Storage::kHelper)) return 1;
-  const uint64_t row_bytes = Projection(axis).RowElements(ref.shape()) * encoding.element_size;
-  return std::max<uint64_t>(1, kBandBytes / std::max<uint64_t>(1, row_bytes));
+  if (ref.shape().empty() || (axis == 0 && !encoding.column_major && encoding.storage != Storage::kHelper)) return 1;
+  const uint64_t row_bytes = std::max<uint64_t>(1, Projection(axis).RowElements(ref.shape()) * encoding.element_size);
+  // In Fortran's order a row has one element in each column, so a band takes a run that is worth a read from each.
+  const uint64_t least =
+      encoding.column_major ? std::min(kShortestRun / encoding.element_size, kLargestBand / row_bytes) : 1;
+  return std::max({uint64_t{1}, least, kBandBytes / row_bytes});
 }
 
 }  // namespace shardfeed::server

@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -13,6 +15,7 @@
 #include "server/format/helper_pool.h"
 #include "server/format/indexed_file.h"
 #include "server/format/projection.h"
+#include "server/format/text/row_reader.h"
 #include "server/format/tiles.h"
 
 namespace shardfeed::server {
@@ -29,6 +32,9 @@ class ArrayReader {
   absl::Status Flush();
 
   absl::Status Read(const ArrayRef& ref, const Projection& projection, Run rows, std::byte* out);
+
+  // What the elements of text columns point to. It is emptied by each Read, and may be taken after a Flush.
+  TextArena TakeArena() { return text_ == nullptr ? TextArena() : std::exchange(text_->arena(), {}); }
 
   // Filtered chunks decoded so far.
   uint64_t chunks_decoded() const { return chunks_decoded_; }
@@ -50,6 +56,7 @@ class ArrayReader {
   Buffer stored_;
   Buffer tile_;
   ChunkDecoder decoder_;
+  std::unique_ptr<TextRowReader> text_;
   uint64_t chunks_decoded_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "common/buffer.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/format/text/row_reader.h"
 
 namespace shardfeed::server {
 namespace {
@@ -112,9 +113,22 @@ class CollectionReader {
 
 }  // namespace
 
+void WishHeapValue(const ArrayRef& ref, const Member& member, const std::byte* reference, WishList& wishes) {
+  constexpr uint64_t kHeaders = 64;
+  const Reference parsed = Parse(reference, ref.file->index, 0);
+  if (parsed.length == 0) return;
+  wishes.Add(*ref.file->source, {SaturatingAdd(ref.file->index.heap_base, parsed.collection),
+                                 std::max(kWindowBytes, parsed.length * UnitSize(member) + kHeaders)});
+}
+
 absl::StatusOr<std::vector<std::string>> ReadHeapValues(const ArrayRef& ref, const Member& member,
                                                         std::span<const std::byte* const> references,
                                                         HelperPool& helpers) {
+  if (ref.encoding().storage == Storage::kText) {
+    std::vector<std::string> values;
+    for (const std::byte* element : references) values.emplace_back(TextValueAt(element));
+    return values;
+  }
   if (ref.encoding().storage == Storage::kHelper) {
     std::vector<uint64_t> places;
     for (const std::byte* bytes : references) places.push_back(LittleEndian(bytes, 8));
@@ -128,6 +142,9 @@ absl::StatusOr<std::vector<std::string>> ReadHeapValues(const ArrayRef& ref, con
   std::sort(wanted.begin(), wanted.end(), [](const Reference& a, const Reference& b) {
     return std::tie(a.collection, a.object) < std::tie(b.collection, b.object);
   });
+  WishList wishes;
+  for (const std::byte* reference : references) WishHeapValue(ref, member, reference, wishes);
+  const Tickets tickets = wishes.SendNow();
   std::vector<std::string> values(references.size());
   CollectionReader reader(ref, UnitSize(member));
   for (auto first = wanted.begin(); first != wanted.end();) {
@@ -146,7 +163,7 @@ absl::StatusOr<std::vector<uint64_t>> ReadHeapLengths(const ArrayRef& ref, const
   std::vector<uint64_t> lengths;
   while (lengths.size() < references.size()) {
     const auto rest = references.subspan(lengths.size());
-    if (ref.encoding().storage == Storage::kHelper) {
+    if (ref.encoding().storage == Storage::kHelper || ref.encoding().storage == Storage::kText) {
       SF_ASSIGN_OR_RETURN(const std::vector<std::string> values,
                           ReadHeapValues(ref, member, rest.first(std::min(rest.size(), kValuesAtOnce)), helpers));
       for (const std::string& value : values) lengths.push_back(value.size() / UnitSize(member));

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "server/format/helper_pool.h"
 #include "server/format/indexed_file.h"
+#include "server/storage/wish_list.h"
 
 namespace shardfeed::server {
 
@@ -20,6 +21,9 @@ namespace shardfeed::server {
 absl::StatusOr<std::vector<std::string>> ReadHeapValues(const ArrayRef& ref, const Member& member,
                                                         std::span<const std::byte* const> references,
                                                         HelperPool& helpers);
+
+// Adds where one such value lies, as far as its reference tells. The array does not need a helper, and is not text.
+void WishHeapValue(const ArrayRef& ref, const Member& member, const std::byte* reference, WishList& wishes);
 
 // How many numbers or characters each of those values has. Reads no value unless the array needs a helper.
 absl::StatusOr<std::vector<uint64_t>> ReadHeapLengths(const ArrayRef& ref, const Member& member,

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -16,7 +17,9 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/wire.h"
+#include "server/format/helper_reads.h"
 #include "server/storage/listing.h"
+#include "server/storage/url.h"
 
 namespace shardfeed::server {
 namespace {
@@ -24,6 +27,7 @@ namespace {
 // A helper limits its own processor time. This is for one that is blocked, as on a dead mount.
 constexpr timeval kLongestSilence{120, 0};
 constexpr uint64_t kLargestReply = uint64_t{16} << 30;
+constexpr size_t kMostWithRemoteFiles = 16;
 
 // A helper is given no other variables, so it holds no credentials.
 std::vector<char*> HelperEnvironment() {
@@ -81,28 +85,48 @@ class HelperPool::Process {
                                   const OtherFiles& others, std::atomic<uint64_t>* items) {
     errno = 0;
     if (!SendMessage(socket_.get(), kind, ToWire(request))) return Died();
+    const auto find = [&](const std::string& name) -> const OtherFile* {
+      if (name == request.file) return &own;
+      const auto other = others.by_name.empty() ? others.by_name.end() : others.by_name.find(ResolveFolders(name));
+      return other == others.by_name.end() ? nullptr : &other->second;
+    };
+    std::map<const Source*, HelperReads> reads;
     while (std::optional<HelperMessage> reply = ReceiveMessage<MessageKind>(socket_.get(), kLargestReply)) {
       if (reply->kind == MessageKind::kDone) return std::move(reply->body);
       if (reply->kind == MessageKind::kFailed) return DataLoss(Printable(reply->body));
-      if (reply->kind != MessageKind::kOpen) {
-        if (uint64_t found = 0; items != nullptr && FromWire(reply->body, found)) *items += found;
-        continue;
+      if (reply->kind == MessageKind::kOpen) {
+        SF_RETURN_IF_ERROR(Lend(find(reply->body)));
+      } else if (reply->kind == MessageKind::kRead || reply->kind == MessageKind::kHint) {
+        HelperRead read;
+        const OtherFile* file = FromWire(reply->body, read) ? find(read.file) : nullptr;
+        if (file == nullptr) break;
+        HelperReads& reader = reads[file->source.get()];
+        if (reply->kind == MessageKind::kHint) {
+          reader.Hint(*file->source, read);
+          continue;
+        }
+        SF_ASSIGN_OR_RETURN(const std::string bytes, reader.Read(*file->source, read));
+        SendMessage(socket_.get(), MessageKind::kBytes, bytes);
+      } else if (uint64_t found = 0; items != nullptr && FromWire(reply->body, found)) {
+        *items += found;
       }
-      const auto other =
-          others.by_name.empty() ? others.by_name.end() : others.by_name.find(ResolveFolders(reply->body));
-      const OtherFile* file = other == others.by_name.end() ? nullptr : &other->second;
-      if (reply->body == request.file) file = &own;
-      if (file == nullptr) {
-        SendMessage(socket_.get(), MessageKind::kOpened, "");
-        continue;
-      }
-      SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Descriptor> descriptor, file->source->Open());
-      SendMessage(socket_.get(), MessageKind::kOpened, file->holds_elements ? "1" : "", descriptor->get());
     }
     return Died();
   }
 
  private:
+  absl::Status Lend(const OtherFile* file) {
+    if (file == nullptr) {
+      SendMessage(socket_.get(), MessageKind::kOpened, "");
+      return absl::OkStatus();
+    }
+    SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Descriptor> descriptor, file->source->Open());
+    SendMessage(socket_.get(), MessageKind::kOpened,
+                ToWire(OpenedFile{file->holds_elements, descriptor == nullptr, file->source->size()}),
+                descriptor == nullptr ? -1 : descriptor->get());
+    return absl::OkStatus();
+  }
+
   // Returns the status from waitpid.
   int Stop() {
     int status = 0;
@@ -183,13 +207,16 @@ absl::StatusOr<std::string> HelperPool::Read(const ArrayRef& ref, MessageKind ki
 absl::StatusOr<std::string> HelperPool::Ask(MessageKind kind, HelperRequest request,
                                             const std::shared_ptr<const Source>& source, const OtherFiles& others,
                                             std::atomic<uint64_t>* items) {
-  request.file = source->name();
+  request.file = HelperPath(source->name());
+  const bool is_remote = IsUrl(source->name());
+  size_t& busy = is_remote ? busy_with_remote_ : busy_with_local_;
   request.version = source->version();
   absl::StatusOr<std::unique_ptr<Process>> process = nullptr;
   {
     std::unique_lock lock(mutex_);
-    freed_.wait(lock, [this] { return busy_ < most_helpers_; });
-    ++busy_;
+    freed_.wait(lock,
+                [&] { return busy < (is_remote ? std::max(most_helpers_, kMostWithRemoteFiles) : most_helpers_); });
+    ++busy;
     if (idle_.empty()) {
       ++started_;
     } else {
@@ -202,8 +229,8 @@ absl::StatusOr<std::string> HelperPool::Ask(MessageKind kind, HelperRequest requ
       process.ok() ? (*process)->Ask(kind, request, {source}, others, items) : process.status();
   std::lock_guard lock(mutex_);
   if (reply.ok()) idle_.push_back(*std::move(process));  // After a failure, libhdf5's state is not to be trusted.
-  --busy_;
-  freed_.notify_one();
+  --busy;
+  freed_.notify_all();
   return reply;
 }
 

@@ -53,7 +53,8 @@ class HelperPool {
   mutable std::mutex mutex_;
   std::condition_variable freed_;
   std::vector<std::unique_ptr<Process>> idle_;
-  size_t busy_ = 0;
+  size_t busy_with_local_ = 0;
+  size_t busy_with_remote_ = 0;  // These mostly wait, so they have a limit of their own.
   uint64_t started_ = 0;
 };
 

@@ -1,7 +1,7 @@
 // What the daemon and a helper say to each other over a socket.
 //
-// The daemon sends one request at a time. The helper answers with any number of kOpen and kProgress, and then kDone or
-// kFailed. The daemon answers each kOpen with kOpened, and a descriptor if the helper may have the file.
+// The daemon sends one request at a time. The helper answers with any number of kOpen, kRead, kHint and kProgress, and
+// then kDone or kFailed. The daemon answers each kOpen with kOpened, and each kRead with kBytes.
 #ifndef SHARDFEED_SERVER_FORMAT_HELPER_PROTOCOL_H_
 #define SHARDFEED_SERVER_FORMAT_HELPER_PROTOCOL_H_
 
@@ -24,8 +24,11 @@ enum class MessageKind : uint32_t {
   kReadElements,    // HelperRequest; done with the elements.
   kReadHeapValues,  // HelperRequest; done with a vector of strings.
   kOpen,            // A file's name.
-  kOpened,          // Not empty if the file holds elements, so that it is a failure if libhdf5 gives up on it.
-  kProgress,        // The number of items dealt with since the last.
+  kOpened,          // OpenedFile, with a descriptor if it has one; empty if the helper may not have the file.
+  kRead,            // HelperRead, with one offset.
+  kBytes,
+  kHint,      // HelperRead, of what is about to be read.
+  kProgress,  // The number of items dealt with since the last.
   kDone,
   kFailed,  // The cause and the way out.
 };
@@ -40,6 +43,23 @@ struct HelperRequest {
   uint64_t unit_size = 0;        // Of the numbers that the references point to; 0 for strings.
 
   auto Fields() { return std::tie(file, version, work_bytes, object, selection, places, unit_size); }
+};
+
+struct OpenedFile {
+  bool holds_elements = false;  // Then it is a failure if libhdf5 gives up on it.
+  bool is_relayed = false;      // It has no descriptor, and is read by kRead.
+  uint64_t size = 0;
+  auto Fields() { return std::tie(holds_elements, is_relayed, size); }
+};
+
+// Small reads are of whole blocks of this size.
+inline constexpr uint64_t kHelperBlock = 16 << 10;
+
+struct HelperRead {
+  std::string file;
+  std::vector<uint64_t> offsets;
+  uint64_t size = 0;  // At each.
+  auto Fields() { return std::tie(file, offsets, size); }
 };
 
 using HelperMessage = Message<MessageKind>;

@@ -37,8 +37,9 @@ bool IsValid(const Member& member, const Encoding& encoding, const FileIndex& in
 bool IsValid(const Encoding& encoding, const FileIndex& index) {
   if (!encoding.problem.empty()) return true;
   const uint64_t chunk_bytes = SaturatingProduct(encoding.chunk_shape, encoding.element_size);
-  return encoding.storage <= Storage::kHelper && chunk_bytes > 0 && chunk_bytes <= kMaxChunkBytes &&
-         !encoding.members.empty() && encoding.filters.size() <= kMostFilters &&
+  return encoding.storage <= Storage::kText && (!encoding.column_major || encoding.storage == Storage::kContiguous) &&
+         chunk_bytes > 0 && chunk_bytes <= kMaxChunkBytes && !encoding.members.empty() &&
+         encoding.filters.size() <= kMostFilters &&
          (encoding.fill.empty() || encoding.fill.size() == encoding.element_size) &&
          std::all_of(encoding.members.begin(), encoding.members.end(),
                      [&](const Member& member) { return IsValid(member, encoding, index); });
@@ -65,6 +66,9 @@ bool IsValid(const Array& array, const FileIndex& index) {
     case Storage::kExternal:
     case Storage::kHelper:
       return Within(array.parts, index.outside.size());
+    case Storage::kText:
+      return array.address < index.text.columns.size() && array.shape == Shape{index.text.rows()} &&
+             encoding.element_size == kTextElementSize && encoding.chunk_shape.empty();
   }
   return false;
 }
@@ -91,10 +95,17 @@ absl::StatusOr<FileIndex> DecodeIndex(absl::string_view bytes) {
   const auto is_width = [](uint8_t size) { return size >= 2 && size <= 32; };
   if (FromWire(bytes, index) && !index.groups.empty() && is_width(index.address_size) && is_width(index.length_size) &&
       (index.chunks.empty() || index.chunks.size() == index.chunk_count) && AllValid(index.encodings, index) &&
-      AllValid(index.arrays, index) && AllValid(index.groups, index) && AllValid(index.entries, index)) {
+      AllValid(index.arrays, index) && AllValid(index.groups, index) && AllValid(index.entries, index) &&
+      index.format <= Format::kLines && index.text.IsValid()) {
     return index;
   }
   return DataLoss("the file is damaged: its metadata contradicts itself; restore it from a good copy");
+}
+
+const Entry* FindEntry(std::span<const Entry> entries, absl::string_view name) {
+  const auto found = std::partition_point(entries.begin(), entries.end(),
+                                          [name](const Entry& entry) { return absl::string_view(entry.name) < name; });
+  return found != entries.end() && found->name == name ? &*found : nullptr;
 }
 
 std::vector<uint64_t> ValueOffsets(const Member& member) {

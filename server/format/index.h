@@ -1,4 +1,4 @@
-// What a helper learns of a file: enough to find and decode any element with no library for the file's format.
+// What is learnt of a file: enough to find and decode any element with no library for the file's format.
 //
 // It is a graph of groups and arrays, held in flat tables so that a million objects stay small.
 #ifndef SHARDFEED_SERVER_FORMAT_INDEX_H_
@@ -13,12 +13,14 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "server/format/formats.h"
+#include "server/format/text/table.h"
 #include "shardfeed/dtype.h"
 
 namespace shardfeed::server {
 
-// Part of every cache key. Raise it when these structures, or what a helper puts in them, change.
-inline constexpr int kIndexVersion = 1;
+// Part of every cache key. Raise it when these structures, or what is put in them, change.
+inline constexpr int kIndexVersion = 2;
 
 // No array is larger, so offsets within one never overflow.
 inline constexpr uint64_t kMaxArrayBytes = uint64_t{1} << 60;
@@ -34,6 +36,8 @@ enum class ValueKind : uint8_t {
   kOpaque,             // Fixed size; every byte counts.
   kHeapString,         // Variable length: a reference to bytes that lie elsewhere.
   kHeapRow,            // Variable length: a reference to numbers that lie elsewhere.
+  kHeapText,           // As kHeapString, but every byte counts.
+  kUtf32,              // Fixed size; trailing nulls are padding.
   kUnserved,
 };
 
@@ -50,7 +54,9 @@ struct Member {
   std::string unserved_type;
   std::vector<std::string> labels;  // An enumeration's "NAME=VALUE", sorted.
 
-  bool in_heap() const { return kind == ValueKind::kHeapString || kind == ValueKind::kHeapRow; }
+  bool in_heap() const {
+    return kind == ValueKind::kHeapString || kind == ValueKind::kHeapRow || kind == ValueKind::kHeapText;
+  }
   auto Fields() { return std::tie(name, kind, dtype, big_endian, offset, size, shape, strides, unserved_type, labels); }
 };
 
@@ -70,6 +76,7 @@ enum class Storage : uint8_t {
   kChunked,     // In the chunks that `parts` picks from the chunk table.
   kExternal,    // In the ranges of other files that `parts` picks from FileIndex::outside.
   kHelper,      // Known to libhdf5, as the object at `address`. If it is virtual, `parts` picks its sources.
+  kText,        // In column number `address` of FileIndex::text.
 };
 
 // What many arrays of a file have in common.
@@ -82,8 +89,11 @@ struct Encoding {
   std::string fill;             // One element, or empty for zeros.
   std::string helper_reason;    // Why a helper must read it.
   std::string problem;          // If not empty, why it can't be read and the way out. Nothing else is then valid.
+  bool column_major = false;    // The first dimension varies fastest. Only if contiguous.
 
-  auto Fields() { return std::tie(storage, element_size, members, chunk_shape, filters, fill, helper_reason, problem); }
+  auto Fields() {
+    return std::tie(storage, element_size, members, chunk_shape, filters, fill, helper_reason, problem, column_major);
+  }
 };
 
 // Consecutive items of one of FileIndex's tables.
@@ -164,16 +174,21 @@ struct FileIndex {
   uint8_t address_size = 8;
   uint8_t length_size = 8;
   uint64_t ends_checksum = 0;  // Of the file's first and last 64 KiB.
+  Format format = Format::kHdf5;
+  TextTable text;
 
   auto Fields() {
     return std::tie(groups, arrays, entries, encodings, outside, chunks, chunk_count, inline_bytes, heap_base,
-                    address_size, length_size, ends_checksum);
+                    address_size, length_size, ends_checksum, format, text);
   }
 };
 
 // Decodes ToWire(index). Whatever the bytes, an index that comes back is consistent: every slice, target, member and
 // size in it is within bounds.
 absl::StatusOr<FileIndex> DecodeIndex(absl::string_view bytes);
+
+// Null if there is no such entry.
+const Entry* FindEntry(std::span<const Entry> entries, absl::string_view name);
 
 // The offsets of a member's values within an element, in C order.
 std::vector<uint64_t> ValueOffsets(const Member& member);

@@ -5,6 +5,7 @@
 
 #include "common/status.h"
 #include "common/text.h"
+#include "server/storage/url.h"
 
 namespace shardfeed::server {
 namespace {
@@ -49,6 +50,8 @@ absl::StatusOr<std::optional<Chunk>> IndexedFile::FindChunk(const Array& array, 
   }
   return std::nullopt;
 }
+
+std::string HelperPath(const std::string& name) { return IsUrl(name) ? "/" + name : name; }
 
 std::string Describe(const ArrayRef& ref) {
   return absl::StrCat(Printable(ref.file->source->name()), ": ", Quoted(PathOf(ref.file->index, *ref.array)));

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_format.h"
 #include "server/format/tiles.h"
+#include "server/storage/decoding.h"
 
 namespace shardfeed::server {
 namespace {
@@ -176,6 +177,19 @@ absl::string_view TrimBlob(ValueKind kind, absl::string_view stored) {
     stored = stored.substr(0, stored.find_last_not_of('\0') + 1);
   }
   return stored;
+}
+
+std::optional<std::string> FromUtf32(absl::string_view stored, bool big_endian) {
+  std::string text;
+  for (size_t at = 0; at + 4 <= stored.size(); at += 4) {
+    uint32_t code = 0;
+    std::memcpy(&code, &stored[at], 4);
+    if (big_endian) code = __builtin_bswap32(code);
+    if (code > 0x10FFFF || code >> 11 == 0x1B) return std::nullopt;
+    AppendUtf8(code, text);
+  }
+  text.erase(text.find_last_not_of('\0') + 1);
+  return text;
 }
 
 absl::Status CastNumbers(DType from, const std::byte* in, size_t count, DType to, std::byte* out) {

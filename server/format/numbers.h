@@ -29,6 +29,9 @@ void ExtractNumbers(const Member& member, std::span<const uint64_t> offsets, std
 // A string or blob without its padding.
 absl::string_view TrimBlob(ValueKind kind, absl::string_view stored);
 
+// A kUtf32 value as UTF-8, without its padding. Nothing if it is not Unicode.
+std::optional<std::string> FromUtf32(absl::string_view stored, bool big_endian);
+
 // Converts as numpy does, except that a value out of range, or NaN to an integer, is an error that gives the value.
 // Neither type is a blob, and if `from` is complex so is `to`.
 absl::Status CastNumbers(DType from, const std::byte* in, size_t count, DType to, std::byte* out);

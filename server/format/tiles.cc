@@ -17,7 +17,8 @@ void CopyEach(const StridedCopy& copy, const std::byte* from, std::byte* to) {
 
 }  // namespace
 
-TileWalk::TileWalk(const std::vector<Runs>& selection, size_t axis, const Shape& tile_shape, uint64_t element_size)
+TileWalk::TileWalk(const std::vector<Runs>& selection, size_t axis, const Shape& tile_shape, uint64_t element_size,
+                   bool column_major)
     : dimensions_(selection.size()), element_size_(element_size) {
   uint64_t from_stride = element_size;
   uint64_t to_stride = element_size;
@@ -41,6 +42,11 @@ TileWalk::TileWalk(const std::vector<Runs>& selection, size_t axis, const Shape&
     if (d != axis) dimensions_[d].to_stride = std::exchange(to_stride, to_stride * taken);
   }
   if (!dimensions_.empty()) dimensions_[axis].to_stride = to_stride;
+  if (!column_major) return;
+  from_stride = element_size;
+  for (size_t d = 0; d < dimensions_.size(); ++d)
+    dimensions_[d].from_stride = std::exchange(from_stride, from_stride * tile_shape[d]);
+  std::reverse(dimensions_.begin(), dimensions_.end());  // So that copies follow the stored order.
 }
 
 bool TileWalk::Next() {

@@ -26,8 +26,9 @@ struct StridedCopy {
 // Visits the tiles that a selection touches. Its output is in C order, with the dimension `axis` moved to the front.
 class TileWalk {
  public:
-  // `selection` has runs for each dimension, none of them empty.
-  TileWalk(const std::vector<Runs>& selection, size_t axis, const Shape& tile_shape, uint64_t element_size);
+  // `selection` has runs for each dimension, none of them empty. A `column_major` array is one tile.
+  TileWalk(const std::vector<Runs>& selection, size_t axis, const Shape& tile_shape, uint64_t element_size,
+           bool column_major = false);
 
   // Moves to the next tile; false after the last. The walk starts at the first.
   bool Next();

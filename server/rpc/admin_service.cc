@@ -26,6 +26,16 @@ void Fill(const std::shared_ptr<const Dataset>& dataset, v1::Dataset& message) {
   message.set_chunks_decoded(dataset->chunks_decoded());
 }
 
+void Fill(const FileResources& resources, v1::RemoteStatus& message) {
+  const HttpCounters& counters = resources.network.client.counters();
+  message.set_requests(counters.requests);
+  message.set_bytes_fetched(counters.bytes);
+  message.set_retries(counters.retries);
+  message.set_twins(counters.twins);
+  message.set_disk_cache_limit_bytes(resources.disk.limit());
+  message.set_disk_cache_bytes(resources.disk.used_bytes());
+}
+
 void Fill(const StreamStatus& stream, v1::StreamStatus& message) {
   message.set_rank(stream.rank);
   message.set_worker_id(stream.worker_id);
@@ -101,6 +111,7 @@ grpc::Status AdminService::GetStatus(grpc::ServerContext*, const v1::GetStatusRe
   response->set_reserved_bytes(machinery_.budget.reserved());
   response->set_cached_bytes(machinery_.cache.used_bytes());
   response->set_helpers_started(machinery_.helpers.started());
+  Fill(catalog_.resources(), *response->mutable_remote());
   return grpc::Status::OK;
 }
 

@@ -3,12 +3,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/names.h"
@@ -17,9 +13,6 @@ namespace shardfeed::server {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr auto kExtensions =
-    std::to_array<absl::string_view>({".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".loom", ".mat", ".nc", ".nc4", ".nxs"});
 
 // Hidden entries included. A folder that can't be read is an error, since its files would be left out in silence.
 absl::StatusOr<std::vector<fs::directory_entry>> Entries(const fs::path& folder) {
@@ -49,61 +42,51 @@ std::string Tidy(const fs::path& path) {
                                                                  : ResolveFolders(path);
 }
 
-absl::Status AddFolder(const fs::path& folder, std::vector<std::string>& files) {
+absl::Status AddFolder(const fs::path& folder, const FolderRule& rule, std::vector<std::string>& files) {
   SF_ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(folder));
-  for (const fs::path& path : entries) {
-    const std::string extension = absl::AsciiStrToLower(path.extension().string());
-    if (path.filename().string()[0] != '.' && std::count(kExtensions.begin(), kExtensions.end(), extension) > 0 &&
-        !IsFolder(path)) {
-      files.push_back(Tidy(path));
-    }
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : entries) {
+    if (std::error_code ignored; !entry.is_directory(ignored)) names.push_back(entry.path().filename());
   }
+  SF_RETURN_IF_ERROR(About(Printable(Tidy(folder)), rule.Pick(names)));
+  for (const std::string& name : names) files.push_back(Tidy(folder / name));
   return absl::OkStatus();
 }
 
-absl::Status AddMatches(const fs::path& at, std::span<const std::string> parts, std::vector<std::string>& files) {
+absl::Status AddMatches(const fs::path& at, std::span<const std::string> parts, const FolderRule& rule,
+                        std::vector<std::string>& files) {
   if (parts.empty()) {
-    if (IsFolder(at)) return AddFolder(at, files);
+    if (IsFolder(at)) return AddFolder(at, rule, files);
     if (Exists(at)) files.push_back(Tidy(at));
     return absl::OkStatus();
   }
   const std::string& part = parts[0];
-  if (!HasWildcard(part) || Exists(at / part)) return AddMatches(at / part, parts.subspan(1), files);
+  if (!HasWildcard(part) || Exists(at / part)) return AddMatches(at / part, parts.subspan(1), rule, files);
   const bool any_depth = part == "**";
-  if (any_depth) SF_RETURN_IF_ERROR(AddMatches(at, parts.subspan(1), files));
+  if (any_depth) SF_RETURN_IF_ERROR(AddMatches(at, parts.subspan(1), rule, files));
   SF_ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(at));
   for (const fs::directory_entry& entry : entries) {
     std::error_code ignored;
     if (!MatchesWildcard(part, entry.path().filename().string())) continue;
     if (any_depth && (entry.is_symlink(ignored) || !entry.is_directory(ignored))) continue;
-    SF_RETURN_IF_ERROR(AddMatches(entry.path(), any_depth ? parts : parts.subspan(1), files));
+    SF_RETURN_IF_ERROR(AddMatches(entry.path(), any_depth ? parts : parts.subspan(1), rule, files));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> ListFiles(const std::vector<std::string>& patterns, const fs::path& base) {
+absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& pattern, const fs::path& base,
+                                                   const FolderRule& rule) {
+  if (pattern.empty()) return InvalidArgument("a path is empty; name a file, a folder or a glob");
+  const fs::path path = pattern;
+  const fs::path relative = path.relative_path();
+  const std::vector<std::string> parts(relative.begin(), relative.end());
   std::vector<std::string> files;
-  for (const std::string& pattern : patterns) {
-    if (absl::StrContains(pattern, "://")) {
-      return Unimplemented(Printable(pattern), ": URLs are not served yet; copy or mount the files locally");
-    }
-    if (pattern.empty()) return InvalidArgument("a path is empty; name a file, a folder or a glob");
-    const size_t before = files.size();
-    const fs::path path = pattern;
-    const fs::path relative = path.relative_path();
-    const std::vector<std::string> parts(relative.begin(), relative.end());
-    SF_RETURN_IF_ERROR(AddMatches(path.is_absolute() ? path.root_path() : base, parts, files));
-    if (files.size() > before) continue;
-    const std::string shown = Printable((base / path).lexically_normal().string());
-    if (!IsFolder(base / path)) return NotFound(shown, ": no file matches; check the path");
-    return NotFound(shown, ": no file in this folder ends in ", absl::StrJoin(kExtensions, ", "),
-                    "; name the files with a glob, such as '**/*.h5' for those in subfolders");
-  }
-  SortNaturally(files);
-  files.erase(std::unique(files.begin(), files.end()), files.end());
-  return files;
+  SF_RETURN_IF_ERROR(AddMatches(path.is_absolute() ? path.root_path() : base, parts, rule, files));
+  if (!files.empty()) return files;
+  const std::string shown = Printable((base / path).lexically_normal().string());
+  return IsFolder(base / path) ? rule.NoneIn(shown) : NotFound(shown, ": no file matches; check the path");
 }
 
 std::string ResolveFolders(const fs::path& path) {

@@ -6,20 +6,35 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 
 namespace shardfeed::server {
 
-// The files that `patterns` name: absolute, each once, in natural order. A pattern that gives none is an error.
+// Which of a folder's files are its data.
+class FolderRule {
+ public:
+  virtual ~FolderRule() = default;
+
+  // Narrows the names of a folder's files. An error gives the cause and the way out.
+  virtual absl::Status Pick(std::vector<std::string>& names) const = 0;
+
+  virtual bool IsDataFile(absl::string_view name) const = 0;
+
+  // The error for a folder that has none.
+  virtual absl::Status NoneIn(absl::string_view folder) const = 0;
+};
+
+// The local files that a pattern names, as absolute paths in any order. There is at least one.
 //
-// A pattern is a file, a folder or a glob, relative to `base`. A folder gives the files directly in it that have an
-// HDF5 extension. In a glob, `**` stands for any depth of folders, and does not follow links to folders.
-absl::StatusOr<std::vector<std::string>> ListFiles(const std::vector<std::string>& patterns,
-                                                   const std::filesystem::path& base);
+// A pattern is a file, a folder or a glob, relative to `base`. In a glob, `**` stands for any depth of folders, and
+// does not follow links to folders.
+absl::StatusOr<std::vector<std::string>> ListFiles(const std::string& pattern, const std::filesystem::path& base,
+                                                   const FolderRule& rule);
 
 // An absolute path with the links and dots among its folders resolved, as far as they exist. The file may be a link.
 std::string ResolveFolders(const std::filesystem::path& path);
 
-// The deepest folder that holds all of the absolute `files`, ending in '/'.
+// The deepest folder that holds all of the files, ending in '/'. Empty if they are not all local, or not all remote.
 std::string CommonFolder(const std::vector<std::string>& files);
 
 }  // namespace shardfeed::server

@@ -78,10 +78,7 @@ class LocalFile : public Source {
     if (fstat(file->get(), &info) != 0) error = errno;
     if (info.st_mode != 0 && !IsThisVersion(info)) return Changed("changed");
     if (error == 0) return absl::OkStatus();
-    if (error == ENODATA) {
-      return DataLoss(Printable(path_), ": the file is truncated or damaged: it has data at byte ",
-                      FormatCount(ranges[0].offset), " that runs past its end; restore it from a good copy");
-    }
+    if (error == ENODATA) return PastTheEnd(ranges[0].offset);
     pool_.Erase(this);  // A stale network handle is mended by opening the file again.
     return DataLoss(Printable(path_), ": reading failed: ", ErrnoText(error), "; check its disk or mount");
   }

@@ -6,6 +6,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "server/base/log.h"
+#include "server/stream/prefetcher.h"
 
 namespace shardfeed::server {
 namespace {
@@ -94,9 +95,13 @@ void Producer::Run() {
   const uint64_t cost = SaturatingAdd(LargestBatchBytes(*view_, samples), CollationBytes(*view_, samples));
   const uint64_t ahead =
       read_ahead_.works_by_batch() ? std::clamp<uint64_t>(kLookAheadBytes / cost, 1, kMostBatchesAhead) : 0;
+  std::optional<Prefetcher> prefetcher;
+  if (view_->dataset().prefetch_room() > 0)
+    prefetcher.emplace(gatherer_.machinery(), view_, order_, schedule_, context_.streams_in_job);
   std::deque<Planned> planned;
   int slow_waits = 0;
   for (uint64_t batch = 0; batch < schedule_.batches(); ++batch) {
+    if (prefetcher) prefetcher->Advance(batch);
     while (planned.size() <= ahead && batch + planned.size() < schedule_.batches()) {
       planned.push_back(Plan(batch + planned.size()));
     }

@@ -56,8 +56,7 @@ std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {
   });
 }
 
-std::vector<Block> SharedOrder::PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const {
-  std::vector<Piece> pieces;
+void SharedOrder::AddPoolPieces(const Epoch& epoch, size_t pool, const Track& track, std::vector<Piece>& pieces) const {
   for (const IdRange& places : epoch.order.PoolIds(pool)) {
     for (const IdRange& ids : samples().IdsAt(places)) {
       if (track.view->rows_pick.IsAll()) {
@@ -69,6 +68,11 @@ std::vector<Block> SharedOrder::PoolBlocks(const Epoch& epoch, size_t pool, cons
       MergePieces(before, pieces);
     }
   }
+}
+
+std::vector<Block> SharedOrder::PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const {
+  std::vector<Piece> pieces;
+  AddPoolPieces(epoch, pool, track, pieces);
   return BlocksOf(track, pieces);
 }
 

@@ -68,7 +68,8 @@ class SharedOrder {
 
   std::shared_ptr<const Epoch> GetEpoch(uint64_t number);
 
-  // The bands that a pool's samples touch.
+  // The rows that a pool's samples take, and the bands that those touch.
+  void AddPoolPieces(const Epoch& epoch, size_t pool, const Track& track, std::vector<Piece>& pieces) const;
   std::vector<Block> PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const;
 
   std::shared_ptr<TrackRoom> RoomOf(const Track& track);

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,25 @@ class Daemon:
     process: "subprocess.Popen[str]"
     address: str
 
-    def pull(self, *flags: object) -> str:
+    def pull(self, *flags: object, rank: int = 0, world_size: int = 1) -> str:
         command = [self.programs / "shardfeed", "pull", "default", "--server", self.address, "--transport", "grpc"]
-        place = ["--rank", "0", "--world-size", "1"]
+        place = ["--rank", rank, "--world-size", world_size]
         return subprocess.check_output([str(word) for word in (*command, *place, *flags)], text=True)
 
     def dataset(self) -> dict[str, Any]:
-        """The dataset's entry in Admin.ListDatasets, its keys in lower case with no underscores."""
-        listing = subprocess.check_output(["grpcurl", "-plaintext", self.address, "shardfeed.v1.Admin/ListDatasets"])
-        dataset = json.loads(listing)["datasets"][0]
-        return {key.replace("_", "").lower(): value for key, value in dataset.items()}  # Versions differ in style.
+        dataset: dict[str, Any] = self.admin("ListDatasets")["datasets"][0]
+        return dataset
+
+    def status(self) -> dict[str, Any]:
+        return self.admin("GetStatus")
+
+    def admin(self, method: str) -> dict[str, Any]:
+        """Its keys are in lower case with no underscores, since grpcurl's versions differ in style."""
+        text = subprocess.check_output(["grpcurl", "-plaintext", self.address, f"shardfeed.v1.Admin/{method}"])
+        answer: dict[str, Any] = json.loads(
+            text, object_hook=lambda found: {key.replace("_", "").lower(): value for key, value in found.items()}
+        )
+        return answer
 
     def peak_memory(self) -> int:
         return peak_memory(self.process.pid)
@@ -56,3 +65,10 @@ def ready(programs: Path, process: "subprocess.Popen[str]") -> Iterator[Daemon]:
             yield Daemon(programs, process, line.split()[-1])
         finally:
             process.terminate()
+
+
+Serving = AbstractContextManager[Daemon]
+
+
+def serving(programs: Path, *arguments: object) -> Serving:
+    return ready(programs, start(programs, *arguments))

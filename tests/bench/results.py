@@ -1,8 +1,12 @@
 """What the benchmark measures on a workload, and its tables."""
 
+import json
 import statistics
+import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from workloads import WORKLOADS
 
@@ -23,6 +27,11 @@ class Run:
 class Training:
     samples_per_second: float
     cpu_seconds_per_batch: float
+
+
+def time_trainer(script: str, *arguments: object) -> Training:
+    command = [sys.executable, "-W", "ignore", Path(__file__).with_name(script), *arguments]
+    return Training(**json.loads(subprocess.check_output([str(word) for word in command])))
 
 
 def rate(runs: Sequence[Run | Training]) -> float:

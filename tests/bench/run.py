@@ -3,11 +3,9 @@
 import argparse
 import json
 import math
-import subprocess
 import sys
 import time
 import zlib
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 import h5py
@@ -16,12 +14,13 @@ import numpy as np
 import collectives
 import daemon
 import indexing
-from results import MIB, Comparison, Run, Training, print_comparisons, print_table
-from workloads import WORKLOADS, ensure
+import remote
+from results import MIB, Comparison, Run, Training, print_comparisons, print_table, time_trainer
+from workloads import WORKLOADS, ensure_workload
 
 
-def serving(programs: Path, data: Path, *flags: object) -> AbstractContextManager[daemon.Daemon]:
-    return daemon.ready(programs, daemon.start(programs, data, "--cache-dir", data.parent / "cache", *flags))
+def serving(programs: Path, data: Path, *flags: object) -> daemon.Serving:
+    return daemon.serving(programs, data, "--cache-dir", data.parent / "cache", *flags)
 
 
 def check_values(running: daemon.Daemon, name: str, data: Path, flags: list[object]) -> None:
@@ -60,11 +59,6 @@ def time_pull(programs: Path, name: str, data: Path, seconds: float) -> Run:
         return Run(rate, decoded / (chunks * epochs) if chunks else None, memory, running.peak_memory())
 
 
-def time_trainer(script: str, *arguments: object) -> Training:
-    command = [sys.executable, "-W", "ignore", Path(__file__).with_name(script), *arguments]
-    return Training(**json.loads(subprocess.check_output([str(word) for word in command])))
-
-
 def time_loader(args: argparse.Namespace, name: str, data: Path, memory: int, transport: str) -> Training:
     with serving(args.programs, data, "--memory", memory) as running:
         options = {"batch_size": WORKLOADS[name].batch_size, "shuffle_bytes": memory // 3, "transport": transport}
@@ -74,8 +68,7 @@ def time_loader(args: argparse.Namespace, name: str, data: Path, memory: int, tr
 
 def compare(args: argparse.Namespace, name: str) -> Comparison:
     workload = WORKLOADS[name]
-    random = np.random.default_rng(list(name.encode()))
-    data = ensure(args.folder / f"{name}-{args.scale}", lambda folder: workload.write(folder, random, args.scale))
+    data = ensure_workload(args.folder, name, args.scale)
     result = Comparison(name)
     for round_number in range(args.rounds):
         print(f"{name}: round {round_number + 1} of {args.rounds}", file=sys.stderr)
@@ -108,7 +101,7 @@ def report_indexing(args: argparse.Namespace) -> list[str]:
 
 
 def main() -> None:
-    parts = [*WORKLOADS, "indexing", "all_reduce"]
+    parts = [*WORKLOADS, "remote", "json_lines", "indexing", "all_reduce"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, required=True, help="the folder of shardfeed and shardfeed-server")
     parser.add_argument("--folder", type=Path, required=True, help="where the workloads are kept")
@@ -121,6 +114,8 @@ def main() -> None:
     missed = [target for result in results for target in result.missed_targets()]
     if results:
         print_comparisons(results)
+    if {"remote", "json_lines"} & set(args.only):
+        missed += remote.report(args)
     if "indexing" in args.only:
         missed += report_indexing(args)
     if "all_reduce" in args.only:

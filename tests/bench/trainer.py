@@ -22,7 +22,7 @@ def consume(batches: Iterator[Batch], seconds: float, steps_per_epoch: int = 1) 
         getting -= time.process_time()
         batch = next(batches)
         getting += time.process_time()
-        for tensor in batch.values():
+        for tensor in filter(torch.is_tensor, batch.values()):
             values = tensor.numpy().reshape(-1)
             values[:: 4096 // values.itemsize].sum()  # Each page.
         steps, samples = steps + 1, samples + len(tensor)

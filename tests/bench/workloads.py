@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Random = np.random.Generator
+Writer = Callable[[Path, Random, float], None]
 
 
 def token_ids(random: Random, *shape: int) -> NDArray[np.int32]:
@@ -85,6 +86,17 @@ def write_records(folder: Path, random: Random, scale: float) -> None:
                 file.create_dataset(name, data=[text], dtype=h5py.string_dtype())
 
 
+def write_json_lines(folder: Path, random: Random, scale: float) -> None:
+    """Eight shards of short documents, each with its text, its tokens and a label."""
+    words = ["".join(map(chr, random.integers(97, 123, random.integers(2, 9)))) for _ in range(30522)]
+    for shard in range(8):
+        with (folder / f"part-{shard}.jsonl").open("w") as file:
+            for length in np.clip(random.lognormal(4.2, 0.6, max(1, int(32768 * scale))), 2, 512).astype(int):
+                tokens = token_ids(random, length).tolist()
+                text = " ".join(words[token] for token in tokens)
+                print(json.dumps({"text": text, "tokens": tokens, "label": int(length % 5)}), file=file)
+
+
 def write_objects(folder: Path, count: int) -> None:
     """One file of small arrays in one group."""
     values = np.arange(8, dtype=np.float32)
@@ -97,7 +109,7 @@ def write_objects(folder: Path, count: int) -> None:
 
 @dataclass(frozen=True)
 class Workload:
-    write: Callable[[Path, Random, float], None]
+    write: Writer
     batch_size: int
     is_compressed: bool
     target: float = 0  # For `pull` over gRPC, in times the tuned DataLoader.
@@ -122,3 +134,8 @@ def ensure(folder: Path, write: Callable[[Path], None]) -> Path:
         write(partial)
         partial.rename(folder)
     return folder
+
+
+def ensure_workload(parent: Path, name: str, scale: float, write: Writer | None = None) -> Path:
+    random = np.random.default_rng(list(name.encode()))
+    return ensure(parent / f"{name}-{scale}", lambda folder: (write or WORKLOADS[name].write)(folder, random, scale))

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -21,12 +22,15 @@ CLIENT = BUILD / "bin" / "shardfeed"
 PATIENCE = 60
 
 
-STEERING = re.compile(r"SHARDFEED_SERVER|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH")
+STEERING = re.compile(
+    r"SHARDFEED_(SERVER|TOKEN.*|TLS.*)|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH|AWS_.*"
+)
+NO_AWS_FILES = {"AWS_CONFIG_FILE": "/nonexistent", "AWS_SHARED_CREDENTIALS_FILE": "/nonexistent"}
 
 
 def environment(**extra):
     """This process's variables, without those that would steer the programs."""
-    return {**{k: v for k, v in os.environ.items() if not STEERING.fullmatch(k)}, **extra}
+    return {**{k: v for k, v in os.environ.items() if not STEERING.fullmatch(k)}, **NO_AWS_FILES, **extra}
 
 
 def words(*arguments, **options):
@@ -67,6 +71,28 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.02)
     return result
+
+
+def free_port():
+    """For a program that can't pick one and tell."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def make_certificate(folder, name, issuer=None, hosts="DNS:localhost,IP:127.0.0.1"):
+    """Returns the paths of a certificate and its key. With no issuer, which is such a pair, it is an authority's."""
+    certificate, key = folder / f"{name}.pem", folder / f"{name}.key"
+    command = ["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", 2]
+    if issuer:
+        command += ["-CA", issuer[0], "-CAkey", issuer[1], "-addext", f"subjectAltName={hosts}"]
+        command += ["-addext", "basicConstraints=CA:FALSE"]
+    succeed(need_program("openssl"), *command, "-subj", f"/CN={name}", "-keyout", key, "-out", certificate)
+    return certificate, key
 
 
 def need_program(name):
@@ -211,6 +237,9 @@ class Daemon:
     def helpers_started(self):
         return int(self.admin("GetStatus")["helpers_started"])
 
+    def remote(self):
+        return {key: int(value) for key, value in self.admin("GetStatus")["remote"].items()}
+
     def peak_memory(self):
         return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
 
@@ -241,10 +270,10 @@ class Lab:
             config = path
         return words(SERVER, *paths, config=config, **{"cache_dir": self.cache, **options})
 
-    def launch(self, *paths, env=None, preexec_fn=None, **options):
+    def launch(self, *paths, env=None, preexec_fn=None, under=(), **options):
         """A daemon that may not be ready yet."""
         log_path = self.folder / f"daemon-{len(self.processes)}.log"
-        command = self.server_words(*paths, **{"listen": "127.0.0.1:0", "memory": "1G", **options})
+        command = [*under, *self.server_words(*paths, **{"listen": "127.0.0.1:0", "memory": "1G", **options})]
         with log_path.open("w") as log:
             self.daemons.append(Daemon(self.start(command, env, log, preexec_fn=preexec_fn), log_path, self))
         return self.daemons[-1]

@@ -18,9 +18,6 @@ class MemorySource : public Source {
   uint64_t size() const override { return bytes_.size(); }
   std::string version() const override { return "1"; }
   absl::Status CheckUnchanged(std::chrono::steady_clock::time_point) const override { return absl::OkStatus(); }
-  absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const override {
-    return Unimplemented("it has no descriptor");
-  }
 
   absl::Status Read(std::span<const ByteRange> ranges) const override {
     for (const ByteRange& range : ranges) {

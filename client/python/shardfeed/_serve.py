@@ -66,9 +66,12 @@ def serve(
     *paths: Path | Sequence[Path],
     name: str | None = None,
     fields: Sequence[str] | None = None,
+    format: str | None = None,
+    dtype: str | None = None,
     config: Path | None = None,
     memory: int | str | None = None,
     cache_dir: Path | None = None,
+    cache_size: int | str | None = None,
     shared: bool = False,
 ) -> Server:
     """Starts a daemon on a socket that only this user can open, and returns once it is ready.
@@ -80,9 +83,12 @@ def serve(
     settings = {
         "--name": name,
         "--fields": fields if fields is None or isinstance(fields, str) else ",".join(fields),
+        "--format": format,
+        "--dtype": dtype,
         "--config": None if config is None else os.path.expanduser(config),
         "--memory": memory,
         "--cache-dir": None if cache_dir is None else os.path.expanduser(cache_dir),
+        "--cache-size": cache_size,
     }
     command = [program("shardfeed-server")]
     for flag, value in settings.items():

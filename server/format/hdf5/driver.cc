@@ -14,6 +14,7 @@
 #include "common/posix_io.h"
 #include "common/status.h"
 #include "server/base/wire.h"
+#include "server/format/hdf5/relayed_file.h"
 #include "server/format/helper_protocol.h"
 
 namespace shardfeed::server::hdf5 {
@@ -48,6 +49,7 @@ struct Driver::File : H5FD_t {
   Descriptor descriptor;
   haddr_t size;
   haddr_t end_of_addresses;
+  std::optional<RelayedFile> relayed;  // In place of the descriptor.
 };
 
 Driver::Driver(int socket) : socket_(socket), access_(H5Pcreate(H5P_FILE_ACCESS)) {
@@ -95,19 +97,21 @@ Driver::Driver(int socket) : socket_(socket), access_(H5Pcreate(H5P_FILE_ACCESS)
 H5FD_t* Driver::Open(const char* name, unsigned, hid_t access, haddr_t) {
   Driver* driver = *static_cast<Driver* const*>(H5Pget_driver_info(access));
   SendMessage(driver->socket_, MessageKind::kOpen, name);
-  std::optional<HelperMessage> reply = ReceiveMessage<MessageKind>(driver->socket_, 1);
+  std::optional<HelperMessage> reply = ReceiveMessage<MessageKind>(driver->socket_, sizeof(OpenedFile));
   if (!reply) _exit(0);
-  if (!reply->descriptor.valid() && !reply->descriptor_lost) return nullptr;
+  OpenedFile lent;
+  if (!FromWire(reply->body, lent)) return nullptr;
   Opened& opened = driver->opened_[name];
-  opened.holds_elements = !reply->body.empty() || reply->descriptor_lost;
-  struct stat info {};
-  if (fstat(reply->descriptor.get(), &info) != 0) return nullptr;
+  opened.holds_elements = lent.holds_elements || reply->descriptor_lost;
+  if (!lent.is_relayed && !reply->descriptor.valid()) return nullptr;
   ++opened.handles;
-  return new File{{}, driver, name, std::move(reply->descriptor), static_cast<haddr_t>(info.st_size), 0};
+  auto* file = new File{{}, driver, name, std::move(reply->descriptor), lent.size, 0};
+  if (lent.is_relayed) file->relayed.emplace(driver->socket_, name, lent.size);
+  return file;
 }
 
 herr_t Driver::Read(H5FD_t* base, H5FD_mem_t type, hid_t, haddr_t address, size_t size, void* out) {
-  const File& file = *static_cast<File*>(base);
+  File& file = *static_cast<File*>(base);
   Driver& driver = *file.driver;
   if (driver.locating_ && type == H5FD_MEM_DRAW) {
     driver.located_ = {address, size};
@@ -122,7 +126,12 @@ herr_t Driver::Read(H5FD_t* base, H5FD_mem_t type, hid_t, haddr_t address, size_
   const size_t present = std::min<uint64_t>(size, file.size - std::min(file.size, address));
   if (present < size && type == H5FD_MEM_DRAW) return -1;
   std::fill(bytes.begin() + static_cast<ptrdiff_t>(present), bytes.end(), std::byte{0});
-  if (!ReadAllAt(file.descriptor.get(), address, bytes.first(present))) return -1;
+  if (file.relayed) {
+    file.relayed->Read(address, bytes.first(present));
+    if (type == H5FD_MEM_BTREE) file.relayed->HintChildren(bytes, file.base_addr);
+  } else if (!ReadAllAt(file.descriptor.get(), address, bytes.first(present))) {
+    return -1;
+  }
   driver.saw_write_mark_ |= type == H5FD_MEM_SUPER && IsMarkedSuperblock(bytes);
   return 0;
 }

@@ -29,7 +29,9 @@ std::string ExplainFailure() {
   const std::string all = absl::AsciiStrToLower(absl::StrJoin(stack, "\n"));
   const std::string detail = stack.empty() ? "no reason given" : stack.front();
   const auto says = [&](absl::string_view words) { return absl::StrContains(all, words); };
-  if (says("signature not found")) return "not an HDF5 file; leave it out, or name the files with a narrower glob";
+  if (says("signature not found")) {
+    return "not an HDF5 file; leave it out, name the files with a narrower glob, or set 'format' (--format)";
+  }
   if (says("truncated file")) {
     return absl::StrCat("the file is truncated (", detail, "); copy it again, or wait until it is written");
   }

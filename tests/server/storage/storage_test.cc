@@ -1,3 +1,5 @@
+#include "server/format/formats.h"
+#include "server/storage/file_system.h"
 #include "server/storage/listing.h"
 #include "server/storage/local_file.h"
 #include "tests/support/testing.h"
@@ -8,14 +10,17 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-TEST(ListFiles, TakesFilesFoldersAndGlobs) {
+TEST(FileSystem, ListsFilesFoldersAndGlobs) {
+  FileResources resources(1, "", 0, 0);
+  FileSystem system(resources, {});
+  const DataFolderRule rule({});
   const TemporaryFolder folder;
   for (const char* name : {"a10.h5", "a2.HDF5", "notes.txt", ".hidden.h5", "sub/deep/b.h5", "odd[1].h5"}) {
     folder.Write(name, "");
   }
   std::filesystem::create_directory_symlink(folder.path(), folder.path() / "sub" / "loop");
   const auto list = [&](const std::vector<std::string>& patterns) {
-    std::vector<std::string> files = ListFiles(patterns, folder.path()).value();
+    std::vector<std::string> files = system.List({patterns}, folder.path(), rule).value();
     for (std::string& file : files) file.erase(0, folder.path().string().size() + 1);
     return files;
   };
@@ -23,7 +28,7 @@ TEST(ListFiles, TakesFilesFoldersAndGlobs) {
   EXPECT_THAT(list({"**/[ab]*.h5"}), ElementsAre("a10.h5", "sub/deep/b.h5"));
   EXPECT_THAT(list({"odd[1].h5", "notes.txt", "./sub/../notes.txt", "sub/deep/"}),
               ElementsAre("notes.txt", "odd[1].h5", "sub/deep/b.h5"));
-  EXPECT_THAT(ErrorOf(ListFiles({"a10.h5", "c*"}, folder.path())), HasSubstr("c*: no file matches"));
+  EXPECT_THAT(ErrorOf(system.List({{"a10.h5", "c*"}}, folder.path(), rule)), HasSubstr("c*: no file matches"));
 }
 
 TEST(CommonFolder, EndsAtAWholeName) { EXPECT_EQ(CommonFolder({"/data/train/a.h5", "/data/test/a.h5"}), "/data/"); }

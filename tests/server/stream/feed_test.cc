@@ -61,12 +61,12 @@ class FeedTest : public ::testing::Test {
     for (uint64_t i = 0; i < index.chunk_count; ++i) {
       index.chunks.push_back({i, i * kRowsInChunk * kRowBytes, kRowsInChunk * kRowBytes});
     }
-    const auto source = OpenLocalFile(path, descriptors_).value();
+    const auto source = OpenLocalFile(path, files_.descriptors).value();
     index.ends_checksum = EndsChecksum(*source).value();
-    EXPECT_TRUE(WriteCacheFile(store_.CachePath(path, "index"), IndexStore::CacheKey(*source), ToWire(index)).ok());
+    EXPECT_TRUE(WriteCacheFile(store_.CachePath(path, "index"), IndexStore::CacheKey(*source, {}), ToWire(index)).ok());
     return {.name = "d",
             .folder = folder_.path(),
-            .files = {path},
+            .patterns = {{path}},
             .subsets = {{"tenth", {.fraction = std::pair(0.1, 0.2), .seed = 3}}}};
   }
 
@@ -75,9 +75,9 @@ class FeedTest : public ::testing::Test {
   }
 
   TemporaryFolder folder_;
-  DescriptorPool descriptors_{8};
+  FileResources files_{8, "", 0, 0};
   HelperPool helpers_{"", 1};
-  IndexStore store_{folder_.path() / "cache", helpers_, descriptors_};
+  IndexStore store_{folder_.path() / "cache", helpers_, files_};
   ThreadPool threads_{2};
   Catalog catalog_{{WriteDataset()}, store_, threads_};
   MemoryBudget budget_{600'000};

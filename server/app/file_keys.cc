@@ -1,0 +1,145 @@
+#include "server/app/file_keys.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace shardfeed::server {
+namespace {
+
+absl::StatusOr<char> ParseDelimiter(const std::string& text) {
+  if (text == "\\t") return '\t';  // As it is typed in single quotes.
+  if (text.size() == 1 && absl::ascii_isascii(text[0]) && !absl::StrContains("\"\r\n", text[0])) return text[0];
+  return InvalidArgument(Quoted(text), R"( can't part cells; write one ASCII character, such as ";" or "\t")");
+}
+
+absl::StatusOr<char> ParseDecimalMark(const std::string& text) {
+  if (text == "." || text == ",") return text[0];
+  return InvalidArgument(Quoted(text), R"( is not a decimal mark; write "." or ",")");
+}
+
+absl::StatusOr<TextEncoding> ParseEncoding(const std::string& text) {
+  const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{"-", ""}, {"_", ""}});
+  if (name == "utf8" || name == "utf16") return TextEncoding::kUnicode;
+  if (name == "windows1252" || name == "cp1252" || name == "latin1" || name == "iso88591")
+    return TextEncoding::kWindows1252;
+  return InvalidArgument(Quoted(text), R"( is not served; write "utf-8" or "windows-1252", or convert the file)");
+}
+
+absl::StatusOr<bool> ParseBlankLines(const std::string& text) {
+  if (text == "skip" || text == "keep") return text == "keep";
+  return InvalidArgument(Quoted(text), R"( is no choice; write "skip" or "keep")");
+}
+
+absl::Status ReadColumns(const toml::node& node, std::optional<std::vector<std::string>>& columns) {
+  SF_RETURN_IF_ERROR(Read(node, columns));
+  std::set<std::string> seen;
+  for (const std::string& name : *columns) {
+    if (!name.empty() && !seen.insert(name).second)
+      return InvalidArgument(Quoted(name), " is listed twice; give each column its own name");
+  }
+  return absl::OkStatus();
+}
+
+// As JSON writes it.
+absl::StatusOr<std::string> LiteralOf(const toml::node& node) {
+  if (node.is_boolean()) return node.as_boolean()->get() ? "true" : "false";
+  if (node.is_integer()) return absl::StrCat(node.as_integer()->get());
+  if (!node.is_floating_point()) return Expected("a string, a number, true, false or a list of numbers", node);
+  const double number = node.as_floating_point()->get();
+  if (std::isnan(number)) return "NaN";
+  std::string text = absl::StrFormat("%.15g", number);
+  if (std::strtod(text.c_str(), nullptr) != number) text = absl::StrFormat("%.17g", number);
+  return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+}
+
+absl::Status ReadHeaders(const toml::node& node, std::map<std::string, std::string>& headers) {
+  return ForEachEntry(node, [&](const std::string& name, const toml::node& value) {
+    const auto is_token = [](char letter) { return absl::ascii_isalnum(letter) || letter == '-' || letter == '_'; };
+    std::string& text = headers[name];
+    SF_RETURN_IF_ERROR(Read(value, text));
+    if (name.empty() || !std::all_of(name.begin(), name.end(), is_token) ||
+        std::any_of(text.begin(), text.end(), absl::ascii_iscntrl)) {
+      return InvalidArgument("it is not a header; write NAME = \"VALUE\", on one line");
+    }
+    for (const absl::string_view own : {"range", "if-match", "accept-encoding"}) {
+      if (absl::EqualsIgnoreCase(name, own)) return InvalidArgument("the daemon sets this header itself; remove it");
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+Keys FileKeys(FilePatterns& patterns, FormatOptions& options) {
+  return {{"files", Paths(patterns.files)},
+          {"files_from", Paths(patterns.files_from)},
+          {"format", Parsed(options.format, ParseFormat)},
+          {"dtype", Parsed(options.dtype, ParseStoredType)},
+          {"skip_bytes", Size(options.skip_bytes)},
+          {"delimiter", Parsed(options.delimiter, ParseDelimiter)},
+          {"header", Into(options.header)},
+          {"columns", [&options](const toml::node& node) { return ReadColumns(node, options.columns); }},
+          {"quotes", Into(options.quotes)},
+          {"decimal", Parsed(options.decimal, ParseDecimalMark)},
+          {"encoding", Parsed(options.encoding, ParseEncoding)},
+          {"skip_lines", Into(options.skip_lines)},
+          {"blank_lines", Parsed(options.keeps_blank_lines, ParseBlankLines)}};
+}
+
+absl::Status ReadDefault(const toml::node& node, std::optional<DefaultValue>& out) {
+  DefaultValue& value = out.emplace();
+  if (node.is_string()) return Read(node, value.text);
+  if (!node.is_array()) {
+    value.type = Cell::Type::kLiteral;
+    SF_ASSIGN_OR_RETURN(value.text, LiteralOf(node));
+    return absl::OkStatus();
+  }
+  std::vector<std::string> items;
+  for (const toml::node& item : *node.as_array()) {
+    if (item.is_string()) return InvalidArgument("a list of strings is served as its JSON; write that, as a string");
+    SF_ASSIGN_OR_RETURN(items.emplace_back(), LiteralOf(item));
+  }
+  value = {Cell::Type::kList, absl::StrCat("[", absl::StrJoin(items, ","), "]")};
+  return absl::OkStatus();
+}
+
+absl::Status ReadRemote(const toml::node& node, const std::filesystem::path& folder, RemoteSettings& remote) {
+  constexpr uint64_t kLongestWait = 86'400;
+  SF_RETURN_IF_ERROR(
+      ReadTable(node, {{"endpoint", Into(remote.endpoint)},
+                       {"region", Into(remote.region)},
+                       {"path_style", Into(remote.path_style)},
+                       {"profile", Into(remote.profile)},
+                       {"access_key_id", Into(remote.access_key_id)},
+                       {"secret_access_key", Into(remote.secret_access_key)},
+                       {"session_token", Into(remote.session_token)},
+                       {"anonymous", Into(remote.anonymous)},
+                       {"bearer_token", Into(remote.bearer_token)},
+                       {"bearer_token_file", PathFrom(folder, remote.bearer_token_file)},
+                       {"headers", [&](const toml::node& value) { return ReadHeaders(value, remote.headers); }},
+                       {"ca_file", PathFrom(folder, remote.ca_file)},
+                       {"timeout_seconds", Into(remote.timeout_seconds)},
+                       {"retry_seconds", Into(remote.retry_seconds)}}));
+  if (remote.timeout_seconds == 0 || std::max(remote.timeout_seconds, remote.retry_seconds) > kLongestWait) {
+    return InvalidArgument("a time is out of range; set 'timeout_seconds' from 1, and 'retry_seconds' from 0, to ",
+                           kLongestWait);
+  }
+  if (remote.bearer_token && remote.bearer_token_file)
+    return InvalidArgument("it has both 'bearer_token' and 'bearer_token_file'; keep one");
+  if (remote.access_key_id.has_value() != remote.secret_access_key.has_value() ||
+      (remote.session_token && !remote.access_key_id)) {
+    return InvalidArgument("it has only part of a key; set both 'access_key_id' and 'secret_access_key'");
+  }
+  if (remote.anonymous && (remote.access_key_id || remote.profile))
+    return InvalidArgument("it is anonymous, but has a key or a profile; keep one");
+  return absl::OkStatus();
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,24 @@
+#ifndef SHARDFEED_SERVER_BASE_SMALL_FILE_H_
+#define SHARDFEED_SERVER_BASE_SMALL_FILE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace shardfeed::server {
+
+// All of a file of settings or secrets, without a byte-order mark. Errors give the path and the cause, and no way out;
+// the code is NotFound if it does not exist.
+absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path);
+
+// Empty if it is not set.
+std::string Variable(const char* name);
+
+// Replaces a leading "~/" with the home folder.
+std::string ExpandHome(const std::string& path);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BASE_SMALL_FILE_H_

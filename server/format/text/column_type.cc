@@ -1,0 +1,201 @@
+#include "server/format/text/column_type.h"
+
+#include <array>
+#include <cmath>
+
+#include "common/status.h"
+#include "common/text.h"
+#include "server/format/numbers.h"
+#include "server/format/text/surveyor.h"
+
+namespace shardfeed::server {
+namespace {
+
+using Kinds = std::initializer_list<Seen>;
+
+constexpr Kinds kDecimals = {Seen::kPointDecimal, Seen::kCommaDecimal, Seen::kOtherDecimal};
+
+// One file's share of a column.
+struct Part {
+  std::string file;  // Empty for the default value.
+  const ColumnSurvey* survey;
+  Format format;
+};
+
+Member MemberOf(DType dtype, bool is_list) {
+  const ValueKind kind = IsBlob(dtype) ? ValueKind::kHeapText : is_list ? ValueKind::kHeapRow : ValueKind::kNumber;
+  return {.kind = kind, .dtype = dtype, .size = kind == ValueKind::kNumber ? DTypeSize(dtype) : kTextElementSize};
+}
+
+class Chooser {
+ public:
+  Chooser(absl::string_view name, std::vector<Part> parts) : name_(Quoted(name)), parts_(std::move(parts)) {}
+
+  absl::StatusOr<Member> Choose(std::optional<DType> declared) const {
+    if (!declared) {
+      SF_ASSIGN_OR_RETURN(declared, Infer());
+    }
+    if (!IsBlob(*declared)) SF_RETURN_IF_ERROR(CheckNumbers(*declared));
+    return MemberOf(*declared, Count({Seen::kNumberList}) > 0);
+  }
+
+  absl::Status CheckNoneMissing(DType dtype) const {
+    const Kinds among_numbers = {Seen::kMissing, Seen::kEmpty, Seen::kNotAvailable};
+    const Kinds among_text = {Seen::kMissing};
+    const Found missing = First(IsBlob(dtype) ? among_text : among_numbers);
+    if (missing.sighting == nullptr) return absl::OkStatus();
+    return FailedPrecondition(missing.Place(), ": ", name_, " has no value",
+                              missing.sighting->text.empty() ? "" : " but ",
+                              missing.sighting->text.empty() ? "" : Quoted(missing.sighting->text),
+                              "; give the field a 'default', or leave it out with --fields");
+  }
+
+ private:
+  struct Found {
+    const Part* part = nullptr;
+    const Sighting* sighting = nullptr;
+
+    std::string Place() const {
+      return part->file.empty() ? "its default" : absl::StrCat(Printable(part->file), ":", sighting->line);
+    }
+  };
+
+  uint64_t Count(Kinds kinds) const {
+    uint64_t count = 0;
+    for (const Part& part : parts_) {
+      for (const Seen kind : kinds) count += (*part.survey)[kind].count;
+    }
+    return count;
+  }
+
+  Found First(Kinds kinds) const {
+    Found first;
+    for (size_t i = 0; i < parts_.size() && first.part == nullptr; ++i) {
+      for (const Seen kind : kinds) {
+        const Sighting& sighting = (*parts_[i].survey)[kind];
+        if (sighting.count > 0 && (first.part == nullptr || sighting.line < first.sighting->line))
+          first = {&parts_[i], &sighting};
+      }
+    }
+    return first;
+  }
+
+  // The first of the lowest and highest numbers of which `test` holds.
+  template <typename Test>
+  Found Extreme(Test test) const {
+    for (const Part& part : parts_) {
+      for (const Sighting* extreme : {&part.survey->lowest, &part.survey->highest}) {
+        if (extreme->count > 0 && test(extreme->text)) return {&part, extreme};
+      }
+    }
+    return {};
+  }
+
+  Found Misfit(DType dtype) const {
+    return Extreme([dtype](const std::string& text) {
+      std::array<std::byte, kTextElementSize> ignored{};
+      return !ToNumber(text, dtype, ignored.data());
+    });
+  }
+
+  absl::Status Fault(const Found& found, absl::string_view cause) const {
+    return FailedPrecondition(found.Place(), ": ", name_, " is ", Quoted(found.sighting->text), ", ", cause);
+  }
+
+  // An error if there are values of both sorts, which blames the rarer.
+  absl::Status NotBoth(Kinds some, Kinds others, absl::string_view way_out = "") const {
+    if (Count(some) == 0 || Count(others) == 0) return absl::OkStatus();
+    if (Count(some) > Count(others)) std::swap(some, others);
+    const Found other = First(others);
+    return Fault(
+        First(some),
+        absl::StrCat(
+            "but at ", other.Place(), " it is ", Quoted(other.sighting->text), "; mend the file, or ",
+            way_out.empty() ? absl::StrCat("give the field dtype = \"", DTypeName(DType::kString), "\"") : way_out));
+  }
+
+  absl::StatusOr<DType> Infer() const {
+    constexpr uint64_t kNumbersThatOutweighAWord = 10;
+    const Kinds numbers = {Seen::kInteger, Seen::kPointDecimal, Seen::kCommaDecimal, Seen::kOtherDecimal};
+    if (parts_[0].format == Format::kLines) return DType::kString;
+    SF_RETURN_IF_ERROR(NotBoth({Seen::kScalar}, {Seen::kNumberList, Seen::kOtherList, Seen::kObject}));
+    if (Count({Seen::kOtherList, Seen::kObject}) > 0) return DType::kString;
+    // JSON says what each value is. In a CSV, a few words among many numbers are likely to be slips.
+    const uint64_t words = Count({Seen::kText, Seen::kBoolean});
+    const bool has_text_default = parts_.back().file.empty() && (*parts_.back().survey)[Seen::kText].count > 0;
+    if (parts_[0].format == Format::kJsonl) SF_RETURN_IF_ERROR(NotBoth({Seen::kText}, {Seen::kBoolean, Seen::kDigits}));
+    if (parts_[0].format == Format::kJsonl ||
+        (Count({Seen::kDigits}) == 0 &&
+         (has_text_default ? words == 1 : words * kNumbersThatOutweighAWord <= Count(numbers)))) {
+      SF_RETURN_IF_ERROR(NotBoth({Seen::kText, Seen::kBoolean}, numbers));
+    }
+    const bool is_list = Count({Seen::kNumberList}) > 0;
+    if (Count({Seen::kText}) > 0 || (Count({Seen::kDigits}) > 0 && !is_list)) return DType::kString;
+    if (Count({Seen::kBoolean}) > 0) return Count(numbers) > 0 ? DType::kString : DType::kBool;
+    if (Count(kDecimals) > 0) {
+      const Found rounded = Extreme([](const std::string& text) {
+        const Classified number = Classify(text, {});
+        return number.kind == Seen::kInteger && std::abs(number.value) > 0x1p53;
+      });
+      if (rounded.part == nullptr) return DType::kFloat64;
+      return Fault(rounded, "which would be rounded beside the field's decimals; give the field a 'dtype'");
+    }
+    if (Count(numbers) == 0 && !is_list) return DType::kString;
+    if (Misfit(DType::kInt64).part == nullptr) return DType::kInt64;
+    return is_list || Misfit(DType::kUint64).part == nullptr ? DType::kUint64 : DType::kString;
+  }
+
+  absl::Status CheckNumbers(DType dtype) const {
+    SF_RETURN_IF_ERROR(NotBoth({Seen::kScalar}, {Seen::kNumberList}));
+    SF_RETURN_IF_ERROR(
+        NotBoth({Seen::kPointDecimal}, {Seen::kCommaDecimal}, "set 'decimal' to the mark that is meant"));
+    if (Count({Seen::kNumberList}) > 0 && Count({Seen::kNotAvailable}) > 0) {
+      return Fault(First({Seen::kNotAvailable}),
+                   "within a list of numbers; mend the file, or give the field dtype = \"str\"");
+    }
+    Found misfit = First({Seen::kText, Seen::kOtherList, Seen::kObject});
+    if (misfit.part == nullptr && dtype <= DType::kUint64) misfit = First({Seen::kFraction});
+    if (misfit.part == nullptr) misfit = Misfit(dtype);
+    if (misfit.part == nullptr) return absl::OkStatus();
+    return Fault(misfit, absl::StrCat("which is not a value of ", DTypeName(dtype),
+                                      "; mend it, or give the field another 'dtype'"));
+  }
+
+  const std::string name_;
+  const std::vector<Part> parts_;
+};
+
+}  // namespace
+
+absl::StatusOr<TextRule> ChooseTextRule(absl::string_view name, std::span<const ArrayRef> columns,
+                                        std::optional<DType> declared, const std::optional<DefaultValue>& fallback) {
+  std::vector<Part> parts;
+  for (const ArrayRef& column : columns)
+    parts.push_back({column.file->source->name(), &SurveyOf(column), column.file->index.format});
+  Surveyor of_default({Format::kJsonl});
+  if (fallback) {
+    of_default.Add({fallback->type, fallback->text}, 0);
+    // It is written with a point, whatever the files have.
+    std::swap(of_default.survey()[Seen::kPointDecimal], of_default.survey()[Seen::kOtherDecimal]);
+    parts.push_back({"", &of_default.survey(), Format::kJsonl});
+  }
+  const Chooser chooser(name, std::move(parts));
+  TextRule rule;
+  SF_ASSIGN_OR_RETURN(rule.member, chooser.Choose(declared));
+  const DType dtype = rule.member.dtype;
+  if (!fallback) {
+    SF_RETURN_IF_ERROR(chooser.CheckNoneMissing(dtype));
+  } else if (IsBlob(dtype)) {
+    rule.fallback = fallback->text;
+  } else {
+    AppendNumbers(fallback->type == Cell::Type::kList ? fallback->text : absl::StrCat("[", fallback->text, "]"), dtype,
+                  rule.fallback.emplace());
+  }
+  return rule;
+}
+
+Member TypeInOneFile(const ColumnSurvey& survey, Format format) {
+  return Chooser("", {{"file", &survey, format}}).Choose(std::nullopt).value_or(MemberOf(DType::kString, false));
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,138 @@
+#include "server/format/text/json_record.h"
+
+#include <simdjson.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/format/array_files.h"
+
+namespace shardfeed::server {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+absl::Status NotJson(absl::string_view cause) {
+  return InvalidArgument("it is not one whole JSON value (", cause,
+                         "); write each record on one line, as JSON Lines has it");
+}
+
+absl::Status Check(simdjson::error_code error) {
+  switch (error) {
+    case simdjson::SUCCESS:
+      return absl::OkStatus();
+    case simdjson::STRING_ERROR:
+      return NotJson("a string has a bad escape, or half of a surrogate pair");
+    case simdjson::UNCLOSED_STRING:
+      return NotJson("a string is not closed");
+    case simdjson::UNESCAPED_CHARS:
+      return NotJson("a string holds a control character");
+    default:
+      return NotJson("a bracket, comma or quote is missing or out of place");
+  }
+}
+
+absl::string_view ViewOf(std::string_view text) { return {text.data(), text.size()}; }
+
+}  // namespace
+
+// Numbers are taken as they are written, so that none is rounded or refused before its column's type is known.
+class JsonRecordParser::Walker {
+ public:
+  explicit Walker(bool checks_lists) : checks_lists_(checks_lists) {}
+
+  absl::Status Parse(absl::string_view line, Visit visit) {
+    line = absl::StripLeadingAsciiWhitespace(line);
+    padded_.clear();
+    absl::StartsWith(line, "{") ? absl::StrAppend(&padded_, line)
+                                : absl::StrAppend(&padded_, "{\"", kSoleArray, "\":", line, "}");
+    const size_t size = padded_.size();
+    padded_.append(simdjson::SIMDJSON_PADDING, ' ');
+    SF_RETURN_IF_ERROR(Check(parser_.iterate(padded_.data(), size, padded_.size()).get(document_)));
+    json::object root;
+    SF_RETURN_IF_ERROR(Check(document_.get_object().get(root)));
+    path_.clear();
+    SF_RETURN_IF_ERROR(WalkObject(root, 1, &visit));
+    return document_.current_location().error() == simdjson::OUT_OF_BOUNDS ? absl::OkStatus()
+                                                                           : NotJson("more follows it");
+  }
+
+ private:
+  // `visit` is null within a list.
+  absl::Status WalkObject(json::object& object, size_t depth, const Visit* visit) {
+    const size_t prefix = path_.size();
+    for (auto field : object) {
+      std::string_view key;
+      json::value value;
+      SF_RETURN_IF_ERROR(Check(field.unescaped_key().get(key)));
+      SF_RETURN_IF_ERROR(Check(field.value().get(value)));
+      absl::StrAppend(&path_, depth == 1 ? "" : "/", ViewOf(key));
+      Cell cell;
+      SF_RETURN_IF_ERROR(WalkValue(value, depth, visit, cell));
+      if (visit != nullptr) SF_RETURN_IF_ERROR((*visit)(path_, cell));
+      path_.resize(prefix);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WalkList(json::value& value, size_t depth) {
+    json::array list;
+    SF_RETURN_IF_ERROR(Check(value.get_array().get(list)));
+    if (!checks_lists_) return Check(list.raw_json().error());
+    for (auto each : list) {
+      json::value item;
+      Cell ignored;
+      SF_RETURN_IF_ERROR(Check(std::move(each).get(item)));
+      SF_RETURN_IF_ERROR(WalkValue(item, depth, nullptr, ignored));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WalkValue(json::value& value, size_t depth, const Visit* visit, Cell& cell) {
+    const absl::string_view token = absl::StripTrailingAsciiWhitespace(ViewOf(value.raw_json_token()));
+    const char first = token.empty() ? ' ' : token[0];
+    if (first == '"') {
+      std::string_view text;
+      SF_RETURN_IF_ERROR(Check(value.get_string().get(text)));
+      cell = {Cell::Type::kString, ViewOf(text)};
+      return absl::OkStatus();
+    }
+    if (first != '[' && first != '{') {
+      if (token == "null") return absl::OkStatus();
+      cell = {Cell::Type::kLiteral, token};
+      if (!checks_lists_ || token == "true" || token == "false" || Classify(token, {Format::kJsonl}).is_number())
+        return absl::OkStatus();
+      return NotJson(absl::StrCat(Quoted(token.substr(0, 40)), " stands where a value should"));
+    }
+    if (depth == kDeepestJson)
+      return InvalidArgument("it nests over ", kDeepestJson, " deep; flatten it, or set format = \"lines\"");
+    if (json::object object; first == '{') {
+      SF_RETURN_IF_ERROR(Check(value.get_object().get(object)));
+      SF_RETURN_IF_ERROR(WalkObject(object, depth + 1, visit));
+    } else {
+      SF_RETURN_IF_ERROR(WalkList(value, depth + 1));
+    }
+    const char* next = nullptr;
+    SF_RETURN_IF_ERROR(Check(document_.current_location().get(next)));
+    cell = {first == '{' ? Cell::Type::kObject : Cell::Type::kList,
+            absl::StripTrailingAsciiWhitespace(absl::string_view(token.data(), next - token.data()))};
+    return absl::OkStatus();
+  }
+
+  const bool checks_lists_;
+  json::parser parser_;
+  json::document document_;
+  std::string padded_;
+  std::string path_;
+};
+
+JsonRecordParser::JsonRecordParser(bool checks_lists) : walker_(std::make_unique<Walker>(checks_lists)) {}
+JsonRecordParser::~JsonRecordParser() = default;
+
+absl::Status JsonRecordParser::Parse(absl::string_view line, Visit visit) { return walker_->Parse(line, visit); }
+
+bool IsUtf8(absl::string_view text) { return simdjson::validate_utf8(text.data(), text.size()); }
+
+}  // namespace shardfeed::server

@@ -1,0 +1,245 @@
+#include "server/storage/disk_cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <thread>
+#include <tuple>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "common/arithmetic.h"
+#include "common/posix_io.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr uint64_t kPage = DiskCache::kPage;
+constexpr uint64_t kCell = DiskCache::kCell;
+constexpr char kCellExtension[] = ".cell1";  // The digit is the version of the format.
+
+// Never 0, which stands for a page that is not there.
+uint64_t Checksum(uint64_t file, uint64_t offset, const std::byte* page) {
+  return XXH3_64bits_withSeed(page, kPage, file + offset * 0x9e3779b97f4a7c15) | 1;
+}
+
+uint64_t BytesOnDisk(int descriptor) {
+  struct stat info {};
+  return fstat(descriptor, &info) == 0 ? info.st_blocks * 512 : 0;
+}
+
+bool WriteAllAt(int descriptor, uint64_t offset, std::span<const std::byte> bytes) {
+  return lseek(descriptor, static_cast<off_t>(offset), SEEK_SET) >= 0 && WriteAll(descriptor, bytes);
+}
+
+// It gives up on a daemon that has been stopped while it held the lock. Where there are no locks it goes without,
+// which costs only the exactness of the limit.
+bool Lock(int descriptor, std::chrono::milliseconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  }
+  return true;
+}
+
+}  // namespace
+
+void AppendRange(const ByteRange& range, std::vector<ByteRange>& ranges) {
+  if (!ranges.empty()) {
+    ByteRange& last = ranges.back();
+    if (last.offset + last.out.size() == range.offset && last.out.data() + last.out.size() == range.out.data()) {
+      last.out = {last.out.data(), last.out.size() + range.out.size()};
+      return;
+    }
+  }
+  ranges.push_back(range);
+}
+
+const std::vector<uint64_t>& DiskCache::Reader::Checksums(uint64_t cell) {
+  constexpr time_t kSecondsBetweenTouches = 10;
+  if (!checksums_.empty() && cell == cell_) return checksums_;
+  cell_ = cell;
+  checksums_.resize(kCell / kPage);
+  descriptor_ = Descriptor(cache_.limit_ == 0 ? -1 : open(cache_.CellPath(file_, cell).c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat info {};
+  if (!descriptor_.valid() || !ReadAllAt(descriptor_.get(), 0, std::as_writable_bytes(std::span(checksums_)))) {
+    std::fill(checksums_.begin(), checksums_.end(), 0);
+  } else if (fstat(descriptor_.get(), &info) == 0 && time(nullptr) - info.st_mtime > kSecondsBetweenTouches) {
+    futimens(descriptor_.get(), nullptr);
+  }
+  return checksums_;
+}
+
+void DiskCache::Reader::Read(const ByteRange& range, std::vector<ByteRange>& missing) {
+  constexpr uint64_t kAtOnce = 128 << 10;  // So that it is still in the processor's cache when it is checked.
+  static_assert(kCell % kAtOnce == 0);
+  for (uint64_t done = 0; done < range.out.size();) {
+    const uint64_t offset = range.offset + done;
+    const uint64_t size = std::min(range.out.size() - done, kAtOnce - offset % kAtOnce);
+    ReadInCell({offset, range.out.subspan(done, size)}, missing);
+    done += size;
+  }
+}
+
+void DiskCache::Reader::ReadInCell(const ByteRange& range, std::vector<ByteRange>& missing) {
+  const std::vector<uint64_t>& checksums = Checksums(range.offset / kCell);
+  const uint64_t first = range.offset / kPage * kPage;
+  const uint64_t end = range.offset + range.out.size();
+  const uint64_t size = RoundUp(end, kPage) - first;
+  if (pages_.size() < size) pages_.resize(size);
+  const ssize_t got = descriptor_.valid()
+                          ? pread(descriptor_.get(), pages_.data(), size, static_cast<off_t>(kPage + first % kCell))
+                          : 0;
+  for (uint64_t page = first; page < end; page += kPage) {
+    const uint64_t from = std::max(page, range.offset);
+    const ByteRange part{from, range.out.subspan(from - range.offset, std::min(page + kPage, end) - from)};
+    const uint64_t stored = checksums[page % kCell / kPage];
+    if (stored != 0 && got >= static_cast<ssize_t>(page + kPage - first) &&
+        stored == Checksum(file_, page, &pages_[page - first])) {
+      std::memcpy(part.out.data(), &pages_[from - first], part.out.size());
+    } else {
+      AppendRange(part, missing);
+    }
+  }
+}
+
+void DiskCache::Reader::FindMissing(ByteSpan bytes, std::vector<ByteSpan>& missing) {
+  for (uint64_t page = bytes.offset / kPage * kPage; page < bytes.end(); page += kPage) {
+    if (Checksums(page / kCell)[page % kCell / kPage] != 0) continue;
+    if (missing.empty() || missing.back().end() != page) missing.push_back({page, 0});
+    missing.back().size += kPage;
+  }
+}
+
+std::filesystem::path DiskCache::CellPath(uint64_t file, uint64_t cell) const {
+  return folder_ / absl::StrFormat("%016x-%x%s", file, cell, kCellExtension);
+}
+
+absl::Status DiskCache::Full() const {
+  if (folder_.empty()) return ResourceExhausted("there is no cache folder");
+  return ResourceExhausted("the cache's limit of ", FormatSize(limit_), " is reached");
+}
+
+absl::Status DiskCache::Write(uint64_t file, uint64_t offset, std::span<const std::byte> bytes) {
+  if (limit_ == 0) return Full();
+  std::vector<uint64_t> checksums;
+  for (uint64_t at = 0; at < bytes.size(); at += kPage) {
+    if (bytes.size() - at >= kPage) {
+      checksums.push_back(Checksum(file, offset + at, &bytes[at]));
+    } else {
+      std::array<std::byte, kPage> padded{};
+      std::memcpy(padded.data(), &bytes[at], bytes.size() - at);
+      checksums.push_back(Checksum(file, offset + at, padded.data()));
+    }
+  }
+  std::lock_guard lock(write_mutex_);
+  const auto open_usage = [&] { return open((folder_ / "usage").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); };
+  Descriptor usage(open_usage());
+  if (!usage.valid() && errno == ENOENT) {
+    std::error_code ignored;
+    std::filesystem::create_directories(folder_.parent_path(), ignored);
+    mkdir(folder_.c_str(), 0700);  // What it holds took credentials to fetch.
+    usage = Descriptor(open_usage());
+  }
+  absl::Status status = !usage.valid() ? ResourceExhausted(ErrnoText(errno))
+                        : !Lock(usage.get(), std::chrono::milliseconds(failing_ ? 10 : 10'000))
+                            ? ResourceExhausted("another process holds the cache's lock")
+                            : WriteLocked(usage.get(), file, offset, bytes, checksums);
+  failing_ = !status.ok();
+  return status;
+}
+
+absl::Status DiskCache::WriteLocked(int usage_file, uint64_t file, uint64_t offset, std::span<const std::byte> bytes,
+                                    std::span<const uint64_t> checksums) {
+  const uint64_t most = (checksums.size() + 1) * kPage;
+  if (most > limit_) return Full();
+  uint64_t used = 0;
+  const std::span<std::byte> counter = std::as_writable_bytes(std::span(&used, 1));
+  if (!ReadAllAt(usage_file, 0, counter)) used = EvictDownTo(kSaturated);
+  if (SaturatingAdd(used, most) > limit_) used = EvictDownTo(std::min(limit_ - most, limit_ / 10 * 9));
+  if (used + most > limit_) {
+    WriteAllAt(usage_file, 0, counter);
+    return Full();
+  }
+  const auto write = [&] {
+    // Counted first, so that a crash leaves the count too high, which the next eviction mends.
+    used += most;
+    WriteAllAt(usage_file, 0, counter);
+    const Descriptor cell(open(CellPath(file, offset / kCell).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    if (!cell.valid()) return errno;
+    const uint64_t before = BytesOnDisk(cell.get());
+    const std::array<std::byte, kPage> zeros{};
+    const bool written = WriteAllAt(cell.get(), kPage + offset % kCell, bytes) &&
+                         WriteAll(cell.get(), std::span(zeros).first(checksums.size() * kPage - bytes.size())) &&
+                         WriteAllAt(cell.get(), offset % kCell / kPage * sizeof(uint64_t), std::as_bytes(checksums));
+    const int error = written ? 0 : errno;
+    used = used - most + std::max(before, BytesOnDisk(cell.get())) - before;
+    return error;
+  };
+  int error = write();
+  if (error == ENOSPC || error == EDQUOT) {  // The disk's limit is the lower one.
+    used = EvictDownTo(std::min(used / 10 * 9, used - std::min(used, 2 * most)));
+    error = write();
+  }
+  WriteAllAt(usage_file, 0, counter);
+  used_ = used;
+  return error == 0 ? absl::OkStatus() : ResourceExhausted(ErrnoText(error));
+}
+
+// Returns what is left.
+uint64_t DiskCache::EvictDownTo(uint64_t target) {
+  std::vector<std::tuple<time_t, int64_t, uint64_t, std::string>> cells;  // When it was used, its bytes, and its name.
+  uint64_t used = 0;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(folder_, error), end; !error && at != end; at.increment(error)) {
+    std::string name = at->path().filename();
+    uint64_t file = 0;
+    struct stat info {};
+    if (!name.ends_with(kCellExtension) || !absl::SimpleHexAtoi(name.substr(0, 16), &file) ||
+        stat(at->path().c_str(), &info) != 0) {
+      continue;
+    }
+    used += info.st_blocks * 512;
+    std::lock_guard lock(pins_mutex_);
+    if (pins_.contains(file)) continue;
+    cells.emplace_back(info.st_mtim.tv_sec, info.st_mtim.tv_nsec, info.st_blocks * 512, std::move(name));
+  }
+  std::sort(cells.begin(), cells.end());
+  for (const auto& [seconds, nanoseconds, bytes, name] : cells) {
+    if (used > target && unlink((folder_ / name).c_str()) == 0) used -= bytes;
+  }
+  return used;
+}
+
+void DiskCache::Pin(uint64_t file) {
+  std::lock_guard lock(pins_mutex_);
+  ++pins_[file].holders;
+}
+
+absl::Status DiskCache::Grow(uint64_t file, uint64_t size) {
+  const uint64_t bytes = RoundUp(size, kPage) + DivideRoundingUp(size, kCell) * kPage;
+  std::lock_guard lock(pins_mutex_);
+  Pinned& pinned = pins_.at(file);
+  const uint64_t more = bytes - std::min(bytes, pinned.bytes);
+  if (SaturatingAdd(pinned_bytes_, more) > limit_) return Full();
+  pinned.bytes += more;
+  pinned_bytes_ += more;
+  return absl::OkStatus();
+}
+
+void DiskCache::Unpin(uint64_t file) {
+  std::lock_guard lock(pins_mutex_);
+  if (--pins_.at(file).holders == 0) pinned_bytes_ -= pins_.extract(file).mapped().bytes;
+}
+
+uint64_t DiskCache::room() const { return failing_ ? 0 : limit_ - pinned_bytes_; }
+
+}  // namespace shardfeed::server

@@ -1,0 +1,100 @@
+#ifndef SHARDFEED_SERVER_STORAGE_DISK_CACHE_H_
+#define SHARDFEED_SERVER_STORAGE_DISK_CACHE_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/storage/source.h"
+
+namespace shardfeed::server {
+
+// Pages of files that lie elsewhere, in a folder that daemons may share and anybody may empty. Thread-safe.
+//
+// A cell is a sparse file: a page of checksums, and then the pages that they cover. A checksum also covers the file's
+// identity and the page's place, so whatever a crash or another writer tears reads as missing. Writers take turns by a
+// lock on the file `usage`, which counts the cells' bytes. The cells that were used longest ago make room.
+class DiskCache {
+ public:
+  static constexpr uint64_t kPage = 4096;
+  static constexpr uint64_t kCell = kPage / sizeof(uint64_t) * kPage;
+
+  // Reads one file, and keeps its last cell open. One thread at a time.
+  class Reader {
+   public:
+    Reader(const DiskCache& cache, uint64_t file) : cache_(cache), file_(file) {}
+
+    // Appends the parts of the range that it could not fill.
+    void Read(const ByteRange& range, std::vector<ByteRange>& missing);
+
+    // Appends the runs of pages that were never stored, of those that `bytes` touch. It does not check the others.
+    void FindMissing(ByteSpan bytes, std::vector<ByteSpan>& missing);
+
+   private:
+    // All 0 if the cell is not there.
+    const std::vector<uint64_t>& Checksums(uint64_t cell);
+    void ReadInCell(const ByteRange& range, std::vector<ByteRange>& missing);
+
+    const DiskCache& cache_;
+    const uint64_t file_;
+    uint64_t cell_ = 0;
+    Descriptor descriptor_;
+    std::vector<uint64_t> checksums_;
+    std::vector<std::byte> pages_;
+  };
+
+  // With an empty `folder` it stores nothing.
+  DiskCache(std::filesystem::path folder, uint64_t limit)
+      : folder_(std::move(folder)), limit_(folder_.empty() ? 0 : limit) {}
+
+  // The bytes start at a page, and lie within one cell. Only a file's last page may be short. Errors give the cause.
+  absl::Status Write(uint64_t file, uint64_t offset, std::span<const std::byte> bytes);
+
+  // Keeps this process from evicting the file until each Pin is undone. Grow fails if pinned files would not all fit.
+  void Pin(uint64_t file);
+  absl::Status Grow(uint64_t file, uint64_t size);
+  void Unpin(uint64_t file);
+
+  // What is not pinned; 0 while writing fails.
+  uint64_t room() const;
+
+  const std::filesystem::path& folder() const { return folder_; }
+  uint64_t limit() const { return limit_; }
+
+  // As of this process's last write.
+  uint64_t used_bytes() const { return used_; }
+
+ private:
+  struct Pinned {
+    size_t holders = 0;
+    uint64_t bytes = 0;
+  };
+
+  std::filesystem::path CellPath(uint64_t file, uint64_t cell) const;
+  absl::Status WriteLocked(int usage_file, uint64_t file, uint64_t offset, std::span<const std::byte> bytes,
+                           std::span<const uint64_t> checksums);
+  uint64_t EvictDownTo(uint64_t target);
+  absl::Status Full() const;
+
+  const std::filesystem::path folder_;
+  const uint64_t limit_;
+  std::mutex write_mutex_;
+  std::atomic<uint64_t> used_ = 0;
+  std::atomic<bool> failing_ = false;
+  std::mutex pins_mutex_;
+  std::map<uint64_t, Pinned> pins_;
+  std::atomic<uint64_t> pinned_bytes_ = 0;
+};
+
+// Appends a range, or lengthens the last if it goes on from that.
+void AppendRange(const ByteRange& range, std::vector<ByteRange>& ranges);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STORAGE_DISK_CACHE_H_

@@ -1,0 +1,161 @@
+#include "server/storage/file_system.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/names.h"
+#include "server/base/small_file.h"
+#include "server/storage/braces.h"
+#include "server/storage/decoding.h"
+#include "server/storage/local_file.h"
+#include "server/storage/remote/remote_file.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr uint64_t kLargestManifest = 1 << 30;
+
+absl::StatusOr<std::string> ReadManifest(const Source& source) {
+  std::string text;
+  SF_RETURN_IF_ERROR(ReadAsUtf8(source, TextEncoding::kUnicode, [&](uint64_t, absl::string_view bytes) {
+    text.append(bytes.data(), bytes.size());
+    if (text.size() <= kLargestManifest && !absl::StrContains(bytes, '\0')) return absl::OkStatus();
+    return InvalidArgument(Printable(source.name()), ": it is not a list of files; put data under 'files'");
+  }));
+  return text;
+}
+
+}  // namespace
+
+FileSystem::FileSystem(FileResources& resources, const RemoteSettings& settings)
+    : resources_(resources), store_(std::make_shared<RemoteStore>(settings, resources.network)) {}
+
+absl::StatusOr<Url> FileSystem::Trusted(const std::string& text) {
+  SF_ASSIGN_OR_RETURN(Url url, ParseUrl(text));
+  store_->Trust(url);
+  std::lock_guard lock(mutex_);
+  if (!url.login.empty()) logins_[url.origin()] = url.login;
+  return url;
+}
+
+// URLs that differ only in their queries are numbered in the order of their mention.
+std::string FileSystem::Remember(RemoteEntry entry) {
+  std::lock_guard lock(mutex_);
+  std::string& name = names_[absl::StrCat(entry.url.name(), "\n", entry.url.query)];
+  if (!name.empty()) return name;
+  name = entry.url.name();
+  if (const size_t count = ++namesakes_[name]; count > 1) absl::StrAppend(&name, "?", count);
+  entries_.emplace(name, std::move(entry));
+  return name;
+}
+
+// A name that was not listed is one that a file links to.
+absl::StatusOr<RemoteEntry> FileSystem::Recall(const std::string& name) {
+  std::lock_guard lock(mutex_);
+  if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
+  const size_t path = std::min(name.size(), name.find('/', name.find("://") + 3));
+  SF_ASSIGN_OR_RETURN(Url origin, ParseUrl(name.substr(0, path)));
+  if (const auto login = logins_.find(origin.origin()); login != logins_.end()) origin.login = login->second;
+  return RemoteEntry{origin.WithPath(name.substr(path))};
+}
+
+absl::StatusOr<std::string> FileSystem::NameOf(const std::string& path_or_url, const std::filesystem::path& base) {
+  if (!IsUrl(path_or_url)) return ResolveFolders(base / path_or_url);
+  SF_ASSIGN_OR_RETURN(Url url, Trusted(path_or_url));
+  return Remember({std::move(url)});
+}
+
+absl::StatusOr<std::shared_ptr<const Source>> FileSystem::Open(const std::string& name) {
+  if (std::lock_guard lock(mutex_); open_.contains(name)) {
+    if (std::shared_ptr<const Source> source = open_[name].lock()) return source;
+  }
+  if (!IsUrl(name)) return OpenLocalFile(name, resources_.descriptors);
+  SF_ASSIGN_OR_RETURN(RemoteEntry entry, Recall(name));
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Source> source,
+                      OpenRemoteFile(store_, name, entry.url, std::move(entry.info)));
+  std::lock_guard lock(mutex_);
+  if (std::shared_ptr<const Source> earlier = open_[name].lock()) return earlier;
+  open_[name] = source;
+  return source;
+}
+
+absl::Status FileSystem::AddPattern(const std::string& pattern, const std::filesystem::path& base,
+                                    const FolderRule& rule, std::vector<std::string>& names) {
+  std::error_code ignored;
+  std::vector<std::string> expanded = {pattern};
+  if (IsUrl(pattern) || !std::filesystem::exists(base / pattern, ignored)) {
+    SF_ASSIGN_OR_RETURN(expanded, ExpandBraces(pattern));
+  }
+  for (const std::string& each : expanded) {
+    if (IsUrl(each)) {
+      SF_ASSIGN_OR_RETURN(const Url url, Trusted(each));
+      SF_ASSIGN_OR_RETURN(std::vector<RemoteEntry> entries, ListRemote(*store_, url, rule));
+      for (RemoteEntry& entry : entries) names.push_back(Remember(std::move(entry)));
+      continue;
+    }
+    absl::StatusOr<std::vector<std::string>> files = ListFiles(each, base, rule);
+    if (!files.ok() && expanded.size() > 1) {  // The braces may be part of a folder's name.
+      if (absl::StatusOr<std::vector<std::string>> literal = ListFiles(pattern, base, rule); literal.ok()) {
+        names.insert(names.end(), literal->begin(), literal->end());
+        return absl::OkStatus();
+      }
+    }
+    SF_RETURN_IF_ERROR(files.status());
+    names.insert(names.end(), files->begin(), files->end());
+  }
+  return absl::OkStatus();
+}
+
+// A remote manifest can name neither a local file nor another host that the dataset's token would go to.
+absl::Status FileSystem::AddManifest(const std::string& manifest, std::vector<std::string>& names) {
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Source> source, Open(manifest));
+  SF_ASSIGN_OR_RETURN(const std::string text, ReadManifest(*source));
+  const size_t before = names.size();
+  size_t number = 0;
+  const auto add = [&](const std::string& line) {
+    if (!IsUrl(manifest)) {
+      SF_ASSIGN_OR_RETURN(names.emplace_back(),
+                          NameOf(ExpandHome(line), std::filesystem::path(manifest).parent_path()));
+      return absl::OkStatus();
+    }
+    SF_ASSIGN_OR_RETURN(const RemoteEntry own, Recall(manifest));
+    // A relative line is a plain name, so that one manifest serves a copy on a disk too.
+    SF_ASSIGN_OR_RETURN(Url url,
+                        ResolveLink(own.url, IsUrl(line) || own.url.is_s3() ? line : PercentEncode(line, "/")));
+    if (url.is_s3() && !own.url.is_s3()) {
+      return absl::PermissionDeniedError(
+          "a manifest from HTTP can't name s3:// files; keep the manifest in S3 or on a disk");
+    }
+    names.push_back(Remember({std::move(url)}));
+    return absl::OkStatus();
+  };
+  for (absl::string_view line :
+       absl::StrSplit(absl::StripPrefix(text, kByteOrderMark), absl::StrContains(text, '\n') ? '\n' : '\r')) {
+    ++number;
+    line = absl::StripAsciiWhitespace(line);
+    if (line.empty() || line[0] == '#') continue;
+    SF_RETURN_IF_ERROR(About(absl::StrCat(Printable(manifest), ":", number), add(std::string(line))));
+  }
+  if (names.size() > before) return absl::OkStatus();
+  return NotFound(Printable(manifest), ": it lists no file; write a path or a URL on each line");
+}
+
+absl::StatusOr<std::vector<std::string>> FileSystem::List(const FilePatterns& patterns,
+                                                          const std::filesystem::path& base, const FolderRule& rule) {
+  std::vector<std::string> names;
+  for (const std::string& pattern : patterns.files) SF_RETURN_IF_ERROR(AddPattern(pattern, base, rule, names));
+  for (const std::string& manifest : patterns.files_from) {
+    SF_ASSIGN_OR_RETURN(const std::string name, NameOf(manifest, base));
+    SF_RETURN_IF_ERROR(AddManifest(name, names));
+  }
+  SortNaturally(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,82 @@
+#ifndef SHARDFEED_SERVER_STORAGE_FILE_SYSTEM_H_
+#define SHARDFEED_SERVER_STORAGE_FILE_SYSTEM_H_
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/storage/descriptor_pool.h"
+#include "server/storage/listing.h"
+#include "server/storage/remote/network.h"
+#include "server/storage/remote/remote_listing.h"
+#include "server/storage/remote/settings.h"
+#include "server/storage/source.h"
+
+namespace shardfeed::server {
+
+// What the files of all datasets share. Thread-safe, and must outlive them.
+struct FileResources {
+  // `cache_folder` may be empty. `buffer_bytes` is as for Network.
+  FileResources(size_t open_files, const std::filesystem::path& cache_folder, uint64_t cache_bytes,
+                uint64_t buffer_bytes)
+      : descriptors(open_files),
+        disk(cache_folder.empty() ? cache_folder : cache_folder / "data", cache_bytes),
+        network(disk, buffer_bytes) {}
+
+  DescriptorPool descriptors;
+  DiskCache disk;
+  Network network;
+};
+
+// Paths, folders, globs and URLs, which may have braces; and manifests, which hold a path or a URL on each line.
+struct FilePatterns {
+  std::vector<std::string> files;
+  std::vector<std::string> files_from;
+
+  bool empty() const { return files.empty() && files_from.empty(); }
+  auto operator<=>(const FilePatterns&) const = default;
+};
+
+// Files by name, wherever they lie, as one dataset may reach them. A name is an absolute path, or a URL that is decoded
+// and has no login or query, so it may be shown and is alike for copies of a dataset. Thread-safe.
+class FileSystem {
+ public:
+  FileSystem(FileResources& resources, const RemoteSettings& settings);
+
+  // The names, each once and in natural order. Paths are relative to `base`. A pattern that gives none is an error.
+  absl::StatusOr<std::vector<std::string>> List(const FilePatterns& patterns, const std::filesystem::path& base,
+                                                const FolderRule& rule);
+
+  // The name of one file that the dataset's owner has named.
+  absl::StatusOr<std::string> NameOf(const std::string& path_or_url, const std::filesystem::path& base);
+
+  // The version that the file had when it was first opened or listed here.
+  absl::StatusOr<std::shared_ptr<const Source>> Open(const std::string& name);
+
+  DiskCache& disk() const { return resources_.disk; }
+
+ private:
+  absl::StatusOr<Url> Trusted(const std::string& text);
+  std::string Remember(RemoteEntry entry);
+  absl::StatusOr<RemoteEntry> Recall(const std::string& name);
+  absl::Status AddPattern(const std::string& pattern, const std::filesystem::path& base, const FolderRule& rule,
+                          std::vector<std::string>& names);
+  absl::Status AddManifest(const std::string& manifest, std::vector<std::string>& names);
+
+  FileResources& resources_;
+  const std::shared_ptr<RemoteStore> store_;
+  std::mutex mutex_;
+  std::map<std::string, RemoteEntry> entries_;
+  std::map<std::string, std::string> names_;   // By the whole URL.
+  std::map<std::string, size_t> namesakes_;    // How many URLs have each name but for their queries.
+  std::map<std::string, std::string> logins_;  // By origin.
+  std::map<std::string, std::weak_ptr<const Source>> open_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STORAGE_FILE_SYSTEM_H_

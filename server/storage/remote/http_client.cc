@@ -1,0 +1,210 @@
+#include "server/storage/remote/http_client.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/log.h"
+#include "server/storage/remote/stragglers.h"
+
+namespace shardfeed::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kMostRedirects = 8;
+constexpr std::chrono::milliseconds kFirstPause(50);
+constexpr std::chrono::seconds kLongestPause(5);
+
+// A host that has never taken a connection is likelier to be misspelt than to be down.
+constexpr std::chrono::seconds kPatienceWithStranger(3);
+
+bool MayPass(int status) { return status == 408 || status == 429 || (status / 100 == 5 && status != 501); }
+
+Clock::duration RetryAfter(const HttpResponse& response) {
+  const std::string text = response.Header("retry-after");
+  int64_t seconds = 0;
+  if (!absl::SimpleAtoi(text, &seconds)) seconds = curl_getdate(text.c_str(), nullptr) - time(nullptr);
+  return std::chrono::seconds(std::clamp<int64_t>(seconds, 0, 86'400));
+}
+
+// Between half of the doubling pause and all of it.
+Clock::duration Backoff(int failures) {
+  const Clock::duration pause =
+      std::min<Clock::duration>(kFirstPause * (1 << std::min(failures - 1, 10)), kLongestPause);
+  std::random_device random;
+  return Clock::duration(std::uniform_int_distribution<int64_t>(pause.count() / 2, pause.count())(random));
+}
+
+// False if the call is no longer wanted.
+bool Pause(Clock::duration pause, const HttpCall& call) {
+  for (const Clock::time_point end = Clock::now() + pause; Clock::now() < end;) {
+    std::this_thread::sleep_for(std::min<Clock::duration>(end - Clock::now(), std::chrono::milliseconds(100)));
+    if (call.is_wanted != nullptr && !call.is_wanted()) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+// What is known of one origin.
+class HttpClient::Server {
+ public:
+  std::unique_ptr<HttpSession> TakeSession() {
+    std::lock_guard lock(mutex_);
+    if (idle_.empty()) return std::make_unique<HttpSession>();
+    std::unique_ptr<HttpSession> session = std::move(idle_.back());
+    idle_.pop_back();
+    return session;
+  }
+
+  void KeepSession(std::unique_ptr<HttpSession> session) {
+    std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(session));
+  }
+
+  void NoteSuccess() {
+    std::lock_guard lock(mutex_);
+    failing_since_.reset();
+  }
+
+  // Returns since when nothing has worked, so that calls which queue behind each other do not each wait out an outage.
+  Clock::time_point NoteFailure(Clock::time_point now, const std::string& warning) {
+    constexpr std::chrono::seconds kWarningInterval(10);
+    std::lock_guard lock(mutex_);
+    if (!failing_since_ || now - last_failure_ > 2 * kLongestPause) failing_since_ = now;
+    last_failure_ = now;
+    if (now >= next_warning_ && !warning.empty()) {
+      next_warning_ = now + kWarningInterval;
+      LogWarning(warning);
+    }
+    return *failing_since_;
+  }
+
+  Stragglers stragglers;
+  std::atomic<bool> has_connected = false;
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<HttpSession>> idle_;  // The last used is the likeliest to be connected.
+  std::optional<Clock::time_point> failing_since_;
+  Clock::time_point last_failure_;
+  Clock::time_point next_warning_;
+};
+
+HttpClient::HttpClient() = default;
+HttpClient::~HttpClient() = default;
+
+HttpClient::Server& HttpClient::ServerAt(const std::string& origin) {
+  std::lock_guard lock(mutex_);
+  std::unique_ptr<Server>& server = servers_[origin];
+  if (server == nullptr) server = std::make_unique<Server>();
+  return *server;
+}
+
+absl::StatusOr<HttpResponse> HttpClient::Call(const HttpCall& call) {
+  constexpr int kFewestTries = 3;
+  std::optional<Clock::time_point> first_failure;
+  for (int failures = 1;; ++failures) {
+    SF_ASSIGN_OR_RETURN(HttpRequest request, call.prepare());
+    const std::string origin = request.url.origin();
+    Server& server = ServerAt(origin);
+    absl::StatusOr<HttpResponse> response = Follow(call, std::move(request), server);
+    absl::Status status = response.status();
+    if (response.ok()) {
+      status = MayPass(response->status) ? absl::UnavailableError(absl::StrCat("HTTP ", response->status))
+                                         : call.check(*response);
+    }
+    if (!absl::IsAborted(status)) server.has_connected = true;
+    if (status.ok()) {
+      server.NoteSuccess();
+      return response;
+    }
+    if (!absl::IsAborted(status) && !absl::IsUnavailable(status)) return status;
+
+    const Clock::time_point now = Clock::now();
+    const std::string cause = absl::StrCat(call.subject, ": ", origin, " fails (", status.message(), ")");
+    const Clock::time_point outage = server.NoteFailure(now, failures > 1 ? cause + ", and is being tried again" : "");
+    if (!first_failure) first_failure = now;
+    const Clock::duration waited = now - (failures < kFewestTries ? *first_failure : std::min(*first_failure, outage));
+    const Clock::duration asked = response.ok() ? RetryAfter(*response) : Clock::duration::zero();
+    if (!server.has_connected && waited >= std::min(kPatienceWithStranger, call.retry_for)) {
+      return FailedPrecondition(cause, "; check the address, and that this host can reach it");
+    }
+    if (waited + asked >= call.retry_for) {
+      ++counters_.failures;
+      return FailedPrecondition(cause, asked.count() > 0 ? ", and asks for a wait beyond the " : " after all of the ",
+                                call.retry_for.count(),
+                                " s allowed; check the server and the network, or raise remote.retry_seconds");
+    }
+    ++counters_.retries;
+    if (!Pause(asked + Backoff(failures), call)) return absl::CancelledError("it is no longer wanted");
+  }
+}
+
+absl::StatusOr<HttpResponse> HttpClient::Follow(const HttpCall& call, HttpRequest request, Server& server) {
+  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+    SF_ASSIGN_OR_RETURN(HttpResponse response, Send(call, request, server));
+    // The body of a POST is a secret.
+    const std::string location = response.Header("location");
+    if (response.status / 100 != 3 || location.empty() || request.method == "POST") return response;
+    absl::StatusOr<Url> next = ResolveLink(request.url, location);
+    if (!next.ok() || next->is_s3() || (request.url.scheme == "https" && next->scheme != "https")) {
+      return FailedPrecondition(call.subject, ": it is redirected ",
+                                next.ok() ? "to " + next->origin() + ", which is not secure" : "to no valid URL",
+                                "; name the file by its final URL");
+    }
+    if (next->origin() != request.url.origin()) request.secret_headers.clear();
+    request.url = *std::move(next);
+  }
+  return FailedPrecondition(call.subject, ": its redirects go round in a circle; name the file by its final URL");
+}
+
+absl::StatusOr<HttpResponse> HttpClient::Send(const HttpCall& call, const HttpRequest& given, Server& server) {
+  HttpRequest request = given;
+  bool sink_failed = false;
+  if (given.sink != nullptr) {
+    request.sink = [&](const HttpResponse& head, uint64_t offset, absl::string_view bytes) {
+      counters_.bytes += bytes.size();
+      absl::Status status = given.sink(head, offset, bytes);
+      sink_failed = !status.ok();
+      return status;
+    };
+  }
+  const bool may_have_twin = request.sink == nullptr && request.method != "POST";
+  const uint64_t size = request.headers.contains("range") ? request.body_limit : 0;
+  const auto advise = [&](Clock::duration elapsed, bool has_answer) {
+    if (elapsed > std::chrono::seconds(1) && call.is_wanted != nullptr && !call.is_wanted()) {
+      return HttpSession::Advice::kGiveUp;
+    }
+    if (!may_have_twin || !server.stragglers.TakeTwin(size, elapsed, has_answer)) return HttpSession::Advice::kWait;
+    ++counters_.twins;
+    ++counters_.requests;
+    return HttpSession::Advice::kSendTwin;
+  };
+  std::unique_ptr<HttpSession> session = server.TakeSession();
+  const Clock::time_point start = Clock::now();
+  ++counters_.requests;
+  absl::StatusOr<HttpResponse> response = session->Exchange(request, advise);
+  const Clock::duration took = Clock::now() - start;
+  server.KeepSession(std::move(session));
+  if (!response.ok()) {
+    return absl::IsFailedPrecondition(response.status()) && !sink_failed ? About(call.subject, response.status())
+                                                                         : response.status();
+  }
+  if (may_have_twin && response->status / 100 == 2) server.stragglers.NoteAnswer(size, took);
+  const double seconds = std::chrono::duration<double>(took).count();
+  const auto& bounds = HttpCounters::kSecondsBounds;
+  ++counters_.answers_within[std::lower_bound(bounds.begin(), bounds.end(), seconds) - bounds.begin()];
+  counters_.answer_seconds += seconds;
+  counters_.bytes += response->body.size();
+  return response;
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,48 @@
+#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_NETWORK_H_
+#define SHARDFEED_SERVER_STORAGE_REMOTE_NETWORK_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "server/storage/disk_cache.h"
+#include "server/storage/remote/fetch_queue.h"
+#include "server/storage/remote/http_client.h"
+#include "server/storage/remote/spare_pages.h"
+
+namespace shardfeed::server {
+
+// What the remote files of all datasets share. Thread-safe, and must outlive them.
+class Network {
+ public:
+  // `buffer_bytes` may be in flight from each server, and as many again are kept if the disk cache can't take them.
+  Network(DiskCache& disk, uint64_t buffer_bytes) : disk(disk), spare(buffer_bytes) {}
+
+  // Servers have queues of their own, so that one's outage does not hold up the others.
+  FetchQueue& QueueOf(const std::string& origin) {
+    std::lock_guard lock(mutex_);
+    return queues_.try_emplace(origin, spare.limit()).first->second;
+  }
+
+  // Half, since the rest is what was read last.
+  uint64_t prefetch_room() const { return std::max(disk.room(), spare.limit()) / 2; }
+
+  HttpClient client;
+  DiskCache& disk;
+  SparePages spare;
+  std::atomic<uint64_t> bytes_read = 0;    // By those who use the files,
+  std::atomic<uint64_t> bytes_missed = 0;  // and how many of them had to be waited for.
+  std::atomic<bool> is_rechecking = false;
+  std::atomic<bool> has_warned_of_disk = false;
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, FetchQueue> queues_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_NETWORK_H_

@@ -1,0 +1,62 @@
+#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_REMOTE_OBJECT_H_
+#define SHARDFEED_SERVER_STORAGE_REMOTE_REMOTE_OBJECT_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/storage/cached_copy.h"
+#include "server/storage/remote/remote_store.h"
+
+namespace shardfeed::server {
+
+// What a server says of an object's version. Any part may be missing.
+struct ObjectInfo {
+  std::optional<uint64_t> size;
+  std::string etag;  // Without its quotes and its mark of weakness.
+  bool etag_is_weak = false;
+  std::string modified;
+
+  // Takes the ETag as a header or a listing has it.
+  void SetEtag(absl::string_view text);
+
+  bool tells_versions_apart() const { return !etag.empty() || !modified.empty(); }
+};
+
+// The requests that read one version of an object. Each blocks, and fails as Changed() if there is another by now.
+// Immutable.
+class RemoteObject {
+ public:
+  static absl::StatusOr<ObjectInfo> Stat(RemoteStore& store, const Url& url,
+                                         const std::function<bool()>& is_wanted = nullptr);
+
+  RemoteObject(std::shared_ptr<RemoteStore> store, Url url, ObjectInfo info)
+      : store_(std::move(store)), url_(std::move(url)), info_(std::move(info)) {}
+
+  const Url& url() const { return url_; }
+  const ObjectInfo& info() const { return info_; }
+
+  // Nothing if the server ignores ranges.
+  absl::StatusOr<std::optional<std::string>> Get(ByteSpan bytes, std::function<bool()> is_wanted) const;
+  absl::Status GetWhole(ByteSink sink) const;
+  absl::Status Recheck(const std::function<bool()>& is_wanted) const;
+
+  static bool IsChanged(const absl::Status& status);
+
+ private:
+  absl::Status Changed(absl::string_view how = "was replaced") const;
+  absl::Status CheckVersion(const ObjectInfo& now) const;
+  absl::StatusOr<HttpResponse> Send(HttpRequest request, RemoteStore::Check check,
+                                    std::function<bool()> is_wanted) const;
+
+  const std::shared_ptr<RemoteStore> store_;
+  const Url url_;
+  const ObjectInfo info_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_REMOTE_OBJECT_H_

@@ -1,0 +1,29 @@
+#include "server/storage/source.h"
+
+#include <algorithm>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace shardfeed::server {
+
+absl::StatusOr<std::string> Source::ReadHead(uint64_t size) const {
+  std::string head(std::min(size, this->size()), '\0');
+  SF_RETURN_IF_ERROR(ReadAt(0, std::as_writable_bytes(std::span(head))));
+  return head;
+}
+
+absl::Status Source::PastTheEnd(uint64_t offset) const {
+  return DataLoss(Printable(name()), ": the file is truncated or damaged: it has data at byte ", FormatCount(offset),
+                  " that runs past its end; restore it from a good copy");
+}
+
+absl::Status Source::CheckWithin(std::span<const ByteRange> ranges) const {
+  for (const ByteRange& range : ranges) {
+    if (SaturatingAdd(range.offset, range.out.size()) > size()) return PastTheEnd(range.offset);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shardfeed::server

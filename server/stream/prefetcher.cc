@@ -1,0 +1,225 @@
+#include "server/stream/prefetcher.h"
+
+#include <algorithm>
+
+#include "common/buffer.h"
+#include "server/format/array_reader.h"
+#include "server/format/heap.h"
+#include "server/format/stored_ranges.h"
+
+namespace shardfeed::server {
+namespace {
+
+// Enough to keep a fast link busy through a long round trip.
+constexpr uint64_t kBytesAhead = 96 << 20;
+constexpr uint64_t kPoolsAhead = 3;
+constexpr uint64_t kWindowsAhead = 12;
+constexpr uint64_t kMostWindows = 1024;
+constexpr uint64_t kMostSamplesInWindow = 16'384;
+// Where nearly all of an array will be read and kept, scattered rows are fetched with their neighbours.
+constexpr uint64_t kNeighbourhood = 256 << 10;
+
+bool HasHeapInFile(const Column& column) {
+  const Storage storage = column.array.encoding().storage;
+  return column.member->in_heap() && storage != Storage::kText && storage != Storage::kHelper;
+}
+
+}  // namespace
+
+Prefetcher::Prefetcher(const Machinery& machinery, std::shared_ptr<const ResolvedView> view,
+                       std::shared_ptr<SharedOrder> order, const Schedule& schedule, uint64_t streams_in_job)
+    : helpers_(machinery.helpers),
+      view_(std::move(view)),
+      order_(std::move(order)),
+      schedule_(schedule),
+      streams_in_job_(streams_in_job),
+      tracks_(TracksOf(*view_)),
+      thread_(&Prefetcher::Run, this) {}
+
+Prefetcher::~Prefetcher() {
+  {
+    std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  moved_.notify_one();
+  thread_.join();
+}
+
+void Prefetcher::Advance(uint64_t batch) {
+  std::unique_lock lock(mutex_);
+  batches_read_ = batch;
+  if (batch >= wake_at_) moved_.notify_one();
+  asked_.wait(lock, [&] { return batch < batches_asked_for_; });
+}
+
+void Prefetcher::NoteAsked(uint64_t batches) {
+  std::lock_guard lock(mutex_);
+  batches_asked_for_ = batches;
+  asked_.notify_one();
+}
+
+void Prefetcher::Run() {
+  ChooseMethod();
+  Due due;
+  while (!tracks_.empty() && WaitForRoom() && next_batch_ < schedule_.batches()) {
+    Window& window = windows_.emplace_back(Window{next_batch_});
+    const Pieces pieces = by_pools_ ? NextPools() : NextBatches();
+    const auto send = [&](WishList wishes) {
+      window.bytes += wishes.Bytes();
+      due = std::max(due, std::chrono::steady_clock::now());
+      wishes.Send(due, window.tickets);
+    };
+    send(WishesFor(pieces));
+    send(HeapWishesFor(pieces));
+    NoteAsked(next_batch_);
+  }
+  NoteAsked(kSaturated);
+}
+
+void Prefetcher::ChooseMethod() {
+  const OrderSpec& spec = order_->spec();
+  const uint64_t room = view_->dataset().prefetch_room();
+  const auto is_decoded_by_pools = [this](const Track& track) { return order_->RoomOf(track)->by_pools; };
+  if (spec.settings.shuffle == Shuffle::kBlock && (order_->blocks().count() < spec.range.count ||
+                                                   std::any_of(tracks_.begin(), tracks_.end(), is_decoded_by_pools))) {
+    const Step first = schedule_[0];
+    Pieces pieces(tracks_.size());
+    AddPool(EpochOf(first).order.PoolAt(schedule_.Position(first, 0)), pieces);
+    uint64_t pool_bytes = WishesFor(pieces).Bytes();
+    for (size_t t = 0; t < tracks_.size(); ++t) {
+      for (const Piece& piece : pieces[t]) {
+        if (HasHeapInFile(tracks_[t].field->columns[piece.column])) pool_bytes += tracks_[t].field->StoredBytes(piece);
+      }
+    }
+    pool_bytes = SaturatingMultiply(pool_bytes, schedule_.Lanes().size());
+    by_pools_ = pool_bytes <= room;
+    // The last window begins below this.
+    most_ahead_ = std::min(std::max(kBytesAhead, (kPoolsAhead - 1) * pool_bytes), room - std::min(room, pool_bytes));
+  }
+  if (by_pools_) return;
+  // What was decoded for an earlier batch of the pool would be fetched again.
+  std::erase_if(tracks_, is_decoded_by_pools);
+  most_ahead_ = std::min(kBytesAhead, room / streams_in_job_);
+  widens_ = spec.settings.shuffle != Shuffle::kBlock && view_->dataset().decoded_bytes() <= room &&
+            2 * spec.range.count >= view_->samples().layout().samples();
+}
+
+// False if it is stopping.
+bool Prefetcher::WaitForRoom() {
+  std::unique_lock lock(mutex_);
+  for (; !stopping_; moved_.wait(lock)) {
+    next_batch_ = std::max(next_batch_, batches_read_);
+    const auto end_of_first = [this] { return windows_.size() > 1 ? windows_[1].first_batch : next_batch_; };
+    while (!windows_.empty() && end_of_first() <= batches_read_) windows_.pop_front();
+    uint64_t bytes = 0;
+    for (const Window& window : windows_) bytes += window.bytes;
+    if (windows_.empty() ||
+        (bytes < most_ahead_ && windows_.size() < kMostWindows && next_batch_ < schedule_.batches()))
+      return true;
+    wake_at_ = end_of_first();
+  }
+  return false;
+}
+
+const Epoch& Prefetcher::EpochOf(const Step& step) {
+  if (epoch_ == nullptr || epoch_->number != step.epoch) {
+    epoch_ = order_->GetEpoch(step.epoch);
+    lane_ends_.clear();
+  }
+  return *epoch_;
+}
+
+void Prefetcher::AddPool(size_t pool, Pieces& pieces) const {
+  for (size_t t = 0; t < tracks_.size(); ++t) order_->AddPoolPieces(*epoch_, pool, tracks_[t], pieces[t]);
+}
+
+// The pools that the next batch enters. Moves on to the batch that leaves one.
+Prefetcher::Pieces Prefetcher::NextPools() {
+  Pieces pieces(tracks_.size());
+  const Step step = schedule_[next_batch_];
+  const EpochOrder& order = EpochOf(step).order;
+  for (uint64_t sample = 0; sample < step.valid; ++sample) {
+    const uint64_t position = schedule_.Position(step, sample);
+    const auto [end, is_new] = lane_ends_.try_emplace(position % order_->spec().settings.lanes);
+    if (!is_new && position <= end->second) continue;
+    end->second = order.pool(order.PoolAt(position)).last_position;
+    AddPool(order.PoolAt(position), pieces);
+  }
+  uint64_t covered = lane_ends_.size() < schedule_.Lanes().size() ? 0 : kSaturated;
+  for (const auto& [lane, end] : lane_ends_) covered = std::min(covered, end);
+  uint64_t high = schedule_.batches();
+  for (++next_batch_; next_batch_ < high;) {
+    const uint64_t middle = next_batch_ + (high - next_batch_) / 2;
+    const Step later = schedule_[middle];
+    const bool is_covered =
+        later.epoch == step.epoch && (later.valid == 0 || schedule_.Position(later, later.valid - 1) <= covered);
+    is_covered ? next_batch_ = middle + 1 : high = middle;
+  }
+  return pieces;
+}
+
+Prefetcher::Pieces Prefetcher::NextBatches() {
+  Pieces pieces(tracks_.size());
+  const uint64_t sample_bytes = std::max(DiskCache::kPage, order_->blocks().total_bytes() / order_->spec().range.count);
+  const uint64_t wanted = std::clamp<uint64_t>(most_ahead_ / kWindowsAhead / sample_bytes, 1, kMostSamplesInWindow);
+  for (uint64_t samples = 0; samples < wanted && next_batch_ < schedule_.batches(); ++next_batch_) {
+    const Step step = schedule_[next_batch_];
+    const EpochOrder& order = EpochOf(step).order;
+    for (uint64_t i = 0; i < step.samples; ++i, ++samples) {
+      const uint64_t id = view_->samples().IdAt(order.IdAt(schedule_.Position(step, i)));
+      for (size_t t = 0; t < tracks_.size(); ++t)
+        LocateRows(view_->samples().layout(), *tracks_[t].view, id, pieces[t]);
+    }
+  }
+  return pieces;
+}
+
+WishList Prefetcher::WishesFor(const Pieces& pieces) const {
+  // Files come in the order in which a pool's bands are decoded.
+  std::vector<std::pair<const Track*, const Piece*>> all;
+  for (size_t t = 0; t < tracks_.size(); ++t) {
+    for (const Piece& piece : pieces[t]) all.emplace_back(&tracks_[t], &piece);
+  }
+  const auto array_of = [](const auto& each) -> const ArrayRef& {
+    return each.first->field->columns[each.second->column].array;
+  };
+  std::stable_sort(all.begin(), all.end(), [&](const auto& a, const auto& b) {
+    return array_of(a).files_identity() < array_of(b).files_identity();
+  });
+  WishList wishes;
+  for (const bool wide : {true, false}) {
+    for (const auto& each : all) {
+      // Beside a chunk there may lie those of other arrays.
+      const bool is_dense =
+          array_of(each).encoding().storage != Storage::kChunked && each.first->view->projection.is_plain();
+      if (wide == (widens_ && is_dense)) WishPiece(*each.first, *each.second, wishes);
+    }
+    if (wide) wishes.Widen(kNeighbourhood);
+  }
+  return wishes;
+}
+
+// It reads the references, and so waits for them.
+WishList Prefetcher::HeapWishesFor(const Pieces& pieces) const {
+  WishList wishes;
+  ArrayReader reader(helpers_);
+  Buffer buffer;
+  for (size_t t = 0; t < tracks_.size(); ++t) {
+    for (const Piece& piece : pieces[t]) {
+      const Column& column = tracks_[t].field->columns[piece.column];
+      if (!HasHeapInFile(column) || !IsRemote(column.array) || (!by_pools_ && IsDecoded(column.array.encoding())))
+        continue;
+      const std::span<std::byte> elements =
+          buffer.Ensure(piece.rows.count * Bands(tracks_[t], piece.column).row_bytes());
+      if (!reader.Read(column.array, tracks_[t].view->projection, piece.rows, elements.data()).ok()) return wishes;
+      const std::vector<uint64_t> offsets = ValueOffsets(*column.member);
+      for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
+        for (const uint64_t offset : offsets)
+          WishHeapValue(column.array, *column.member, &elements[at + offset], wishes);
+      }
+    }
+  }
+  return wishes;
+}
+
+}  // namespace shardfeed::server

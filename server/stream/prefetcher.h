@@ -1,0 +1,81 @@
+#ifndef SHARDFEED_SERVER_STREAM_PREFETCHER_H_
+#define SHARDFEED_SERVER_STREAM_PREFETCHER_H_
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "server/batch/bands.h"
+#include "server/plan/schedule.h"
+#include "server/storage/wish_list.h"
+#include "server/stream/shared_order.h"
+
+namespace shardfeed::server {
+
+// Has what one stream will read from remote files fetched ahead, in its order, from a thread of its own. Where the
+// order takes whole blocks it asks for a pool at a time, which makes for long ranges, and elsewhere for some batches.
+class Prefetcher {
+ public:
+  // `schedule` has a batch, and outlives this. The room for what is fetched is shared among `streams_in_job`.
+  Prefetcher(const Machinery& machinery, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
+             const Schedule& schedule, uint64_t streams_in_job);
+  ~Prefetcher();
+
+  // The batches before this one have been read. Returns once this one has been asked for, since reading it first would
+  // break long ranges up.
+  void Advance(uint64_t batch);
+
+ private:
+  using Pieces = std::vector<std::vector<Piece>>;  // By track.
+
+  // What the batches from `first_batch` on add to those before them.
+  struct Window {
+    uint64_t first_batch = 0;
+    uint64_t bytes = 0;
+    Tickets tickets;
+  };
+
+  void Run();
+  void ChooseMethod();
+  bool WaitForRoom();
+  void NoteAsked(uint64_t batches);
+  const Epoch& EpochOf(const Step& step);
+  Pieces NextPools();
+  Pieces NextBatches();
+  void AddPool(size_t pool, Pieces& pieces) const;
+  WishList WishesFor(const Pieces& pieces) const;
+  WishList HeapWishesFor(const Pieces& pieces) const;
+
+  HelperPool& helpers_;
+  const std::shared_ptr<const ResolvedView> view_;
+  const std::shared_ptr<SharedOrder> order_;
+  const Schedule& schedule_;
+  const uint64_t streams_in_job_;
+  std::vector<Track> tracks_;
+
+  bool by_pools_ = false;
+  bool widens_ = false;
+  uint64_t most_ahead_ = 0;  // Bytes.
+  uint64_t next_batch_ = 0;
+  std::shared_ptr<const Epoch> epoch_;
+  std::map<uint64_t, uint64_t> lane_ends_;  // The last position in this epoch that has been asked for.
+  std::deque<Window> windows_;
+
+  std::mutex mutex_;
+  std::condition_variable moved_;
+  uint64_t batches_read_ = 0;
+  uint64_t wake_at_ = 0;
+  std::condition_variable asked_;
+  uint64_t batches_asked_for_ = 0;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STREAM_PREFETCHER_H_

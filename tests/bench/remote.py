@@ -1,0 +1,137 @@
+"""Reading through 30 ms of latency, and reading JSON Lines."""
+
+import argparse
+import json
+import os
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import daemon
+import slow_store
+from results import MIB, Training, print_table, rate, spread, time_trainer
+from workloads import WORKLOADS, ensure_workload, write_json_lines
+
+RANKS = 2
+LEAST_SHARE_OF_LOCAL = 0.4
+LEAST_TIMES_FSSPEC = 20
+MOST_TIMES_STORED = 1.1
+LEAST_TIMES_HUGGING_FACE = 5
+
+
+@dataclass
+class Rounds:
+    local: list[Training] = field(default_factory=list)
+    remote: list[Training] = field(default_factory=list)
+    peers: dict[str, list[Training]] = field(default_factory=dict)
+    most_fetched: int = 0
+
+
+class Bench:
+    def __init__(self, args: argparse.Namespace, data: Path, url: str) -> None:
+        self.args, self.data, self.url = args, data, url
+        self.cache = args.folder / "remote-cache"
+        self.names = sorted(path.name for path in data.iterdir())
+        self.stored = sum(path.stat().st_size for path in data.iterdir())
+
+    def serving(self, source: object, *flags: object) -> daemon.Serving:
+        """With whatever index there is, and no data."""
+        shutil.rmtree(self.cache / "data", ignore_errors=True)
+        return daemon.serving(self.args.programs, source, "--cache-dir", self.cache, *flags)
+
+    def index(self) -> tuple[list[str], int]:
+        """Returns a row of the table, and the decoded size."""
+        shutil.rmtree(self.cache, ignore_errors=True)
+        start = time.perf_counter()
+        with self.serving(self.url) as running:
+            seconds, counts = time.perf_counter() - start, running.status()["remote"]
+            fetched = f"{int(counts['bytesfetched']) / MIB:.1f} of {self.stored / MIB:.0f} MiB"
+            return [f"{seconds:.2f} s", counts["requests"], fetched], int(running.dataset()["decodedbytes"])
+
+    def time_ranks(self, source: object, batch_size: int, memory: int) -> tuple[Training, int]:
+        """One epoch. Also returns the bytes fetched."""
+        flags = ["--batch-size", batch_size, "--shuffle-bytes", memory // 3]
+        with self.serving(source, "--memory", memory) as running, ThreadPoolExecutor() as threads:
+            samples, start = int(running.dataset()["schema"]["samples"]), time.perf_counter()
+            list(threads.map(lambda rank: running.pull(*flags, rank=rank, world_size=RANKS), range(RANKS)))
+            return Training(samples / (time.perf_counter() - start), 0), int(running.status()["remote"]["bytesfetched"])
+
+    def time_loader(self, source: object, batch_size: int) -> Training:
+        with self.serving(source) as running:
+            options = {"server": running.address, "batch_size": batch_size, "rank": 0, "world_size": 1}
+            return time_trainer("trainer.py", json.dumps(options), "--seconds", 0.001)
+
+    def time_peer(self, method: str, folder: object, batch_size: int) -> Training:
+        files = [f"{folder}{name}" for name in self.names]
+        return time_trainer(
+            "remote_peer.py", method, *files, "--batch-size", batch_size, "--seconds", self.args.seconds
+        )
+
+
+def report_hdf5(args: argparse.Namespace, indexing: list[list[str]]) -> list[str]:
+    rows, missed = [], []
+    for name in ("tokens", "images_gzip"):
+        data, batch_size, rounds = ensure_workload(args.folder, name, args.scale), WORKLOADS[name].batch_size, Rounds()
+        with slow_store.serving(data) as url:
+            bench = Bench(args, data, url)
+            row, decoded = bench.index()
+            indexing.append([f"`{name}`", *row])
+            for _ in range(args.rounds):
+                rounds.local.append(bench.time_ranks(data, batch_size, decoded // 3)[0])
+                run, fetched = bench.time_ranks(url, batch_size, decoded // 3)
+                rounds.remote.append(run)
+                rounds.most_fetched = max(rounds.most_fetched, fetched)
+                for method in ("rows", "whole_files"):
+                    rounds.peers.setdefault(method, []).append(bench.time_peer(method, url, batch_size))
+        share, times_stored = rate(rounds.remote) / rate(rounds.local), rounds.most_fetched / bench.stored
+        ratios = [rate(rounds.remote) / rate(runs) for runs in rounds.peers.values()]
+        peers = [f"{spread(runs)}: {ratio:,.1f}x" for runs, ratio in zip(rounds.peers.values(), ratios, strict=True)]
+        rows.append(
+            [f"`{name}`", spread(rounds.local), spread(rounds.remote), f"{share:.0%}", f"{times_stored:.2f}x", *peers]
+        )
+        targets = {
+            f"{LEAST_SHARE_OF_LOCAL:.0%} of the local rate": share >= LEAST_SHARE_OF_LOCAL,
+            f"{LEAST_TIMES_FSSPEC}x h5py over fsspec": ratios[0] >= LEAST_TIMES_FSSPEC,
+            f"at most {MOST_TIMES_STORED}x the stored bytes": times_stored <= MOST_TIMES_STORED,
+        }
+        missed += [f"remote {name}: {what}" for what, is_met in targets.items() if not is_met]
+    heads = ["Workload", "Local", "Remote", "Share", "Fetched", "fsspec, by index", "fsspec, whole files"]
+    print_table("Samples a second at 30 ms, in a first epoch with a cached index.", heads, rows)
+    return missed
+
+
+def report_json_lines(args: argparse.Namespace, indexing: list[list[str]]) -> list[str]:
+    batch_size, rounds = 128, Rounds()
+    os.environ.update(
+        HF_HOME=str(args.folder / "hugging-face"), HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0"
+    )
+    data = ensure_workload(args.folder, "json_lines", args.scale, write_json_lines)
+    with slow_store.serving(data) as url:
+        bench = Bench(args, data, url)
+        indexing.append(["`json_lines`", *bench.index()[0]])
+        places = {"Local": (f"{data}/", rounds.local), "At 30 ms": (url, rounds.remote)}
+        for _ in range(args.rounds):
+            for place, (source, ours) in places.items():
+                ours.append(bench.time_loader(source, batch_size))
+                rounds.peers.setdefault(place, []).append(bench.time_peer("hugging_face", source, batch_size))
+    ratios = {place: rate(ours) / rate(rounds.peers[place]) for place, (_, ours) in places.items()}
+    rows = [
+        [place, spread(places[place][1]), spread(rounds.peers[place]), f"{ratio:.1f}x"]
+        for place, ratio in ratios.items()
+    ]
+    print_table(
+        "Samples a second of JSON Lines, in Python.", ["Files", "Loader", "Hugging Face, streaming", "Ratio"], rows
+    )
+    target = f"{LEAST_TIMES_HUGGING_FACE}x Hugging Face"
+    return [f"json_lines, {place}: {target}" for place, ratio in ratios.items() if ratio < LEAST_TIMES_HUGGING_FACE]
+
+
+def report(args: argparse.Namespace) -> list[str]:
+    """Prints the tables, and returns the targets that they miss."""
+    indexing: list[list[str]] = []
+    missed = report_hdf5(args, indexing) if "remote" in args.only else []
+    missed += report_json_lines(args, indexing) if "json_lines" in args.only else []
+    print_table("Indexing at 30 ms.", ["Workload", "Time", "Requests", "Fetched"], indexing)
+    return missed

@@ -1,0 +1,203 @@
+"""Servers and networks that misbehave, through a proxy."""
+
+import itertools
+import shutil
+import threading
+import time
+
+import pytest
+
+from harness import Lab, error_line, free_port, write
+from proxy import Exchange
+
+EPOCH = {"batch_size": 100, "seed": 5, "shuffle_bytes": "2M", "values": False}
+
+
+@pytest.fixture(scope="module")
+def expected(noise, tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("expected"))
+    batches = lab.serve(noise).pull(**EPOCH)
+    lab.close()
+    return batches
+
+
+@pytest.fixture(scope="module")
+def path(noise, nginx):
+    return "/" + nginx.publish(noise).url.rpartition("/")[2]
+
+
+@pytest.fixture
+def proxy(proxies, nginx):
+    return proxies(nginx.port)
+
+
+def config(url, settings=""):
+    return f'[dataset.default]\nfiles = "{url}/part-{{0..2}}.h5"\n{settings}'
+
+
+def every_third(fault):
+    """Returns the behaviour, and a list of the requests that met the fault."""
+    numbers, struck = itertools.count(), []
+
+    def behave(exchange):
+        if next(numbers) % 3:
+            return exchange.forward()
+        struck.append(exchange.seen)
+        fault(exchange)
+
+    return behave, struck
+
+
+def wrong_range(exchange):
+    exchange.forward(**{"range": "bytes=1-9"} if "range" in exchange.seen.headers else {})
+
+
+def half_of_the_range(exchange):
+    first, end = exchange.seen.span if "range" in exchange.seen.headers else (0, 0)
+    exchange.forward(**{"range": f"bytes={first}-{(first + end) // 2}"} if end > first + 1 else {})
+
+
+FAULTS = {
+    "reset": Exchange.reset,
+    "short body": Exchange.cut_short,
+    "timeout": Exchange.stall,
+    "wrong range": wrong_range,
+    "half of the range": half_of_the_range,
+    **{
+        str(code): lambda exchange, code=code: exchange.answer(code, body=b"sorry")
+        for code in (429, 500, 502, 503, 504)
+    },
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_an_epoch_has_the_local_bytes(lab, proxy, path, expected, fault):
+    proxy.behave, struck = every_third(FAULTS[fault])
+    daemon = lab.serve(config=config(proxy.url + path, "remote.timeout_seconds = 1"))
+    struck.clear()
+    assert daemon.pull(**EPOCH) == expected
+    assert struck
+
+
+def test_s3_listings_and_reads_are_signed_anew_for_each_try(lab, proxies, minio, noise, expected):
+    place, faults = minio.publish(noise), itertools.cycle([Exchange.reset, Exchange.cut_short, FAULTS["503"]])
+    proxy = proxies(minio.port, every_third(lambda exchange: next(faults)(exchange))[0])
+    daemon = lab.serve(place.url, env={**place.env, "AWS_ENDPOINT_URL": proxy.url})
+    assert daemon.pull(**EPOCH) == expected
+    assert daemon.remote()["retries"] > 3
+
+
+def test_retry_after_is_waited_for(lab, proxy, path):
+    proxy.behave = lambda each: each.answer(429, {"retry-after": "1"}) if len(proxy.seen) == 1 else each.forward()
+    lab.serve(f"{proxy.url}{path}/part-0.h5")
+    assert proxy.seen[1].time - proxy.seen[0].time >= 1
+
+
+def test_an_outage_of_a_minute_is_outlasted(lab, proxy, path, expected):
+    daemon = lab.serve(config=config(proxy.url + path))
+    end = time.monotonic() + 61
+    proxy.behave = lambda each: each.reset() if time.monotonic() < end else each.forward()
+    client = daemon.start_pull(**EPOCH)
+    assert len(client.stdout.readlines()) == len(expected)
+    assert client.wait() == 0
+    assert "is being tried again" in daemon.log
+    tries = [seen.time for seen in proxy.seen if seen.headers == proxy.seen[-1].headers]
+    assert len(tries) < 40
+
+
+def test_a_longer_outage_is_an_error_and_the_daemon_goes_on(lab, proxy, path, expected):
+    daemon = lab.serve(config=config(proxy.url + path, "remote.retry_seconds = 1"))
+    proxy.behave = FAULTS["503"]
+    error = daemon.refusal()
+    assert "HTTP 503" in error
+    assert "remote.retry_seconds" in error
+    proxy.behave = Exchange.forward
+    assert daemon.pull(**EPOCH) == expected
+
+
+def test_a_straggler_is_sent_again(lab, proxy, path, expected):
+    daemon = lab.serve(config=config(proxy.url + path, "remote.timeout_seconds = 600"))
+    numbers = itertools.count()
+    proxy.behave = lambda each: each.stall() if next(numbers) == 5 else each.forward()
+    assert daemon.pull(**EPOCH) == expected
+    assert daemon.remote()["twins"] >= 1
+    assert daemon.remote()["retries"] == 0
+
+
+def test_requests_overlap_on_reused_connections(lab, proxy, path, expected):
+    daemon = lab.serve(config=config(proxy.url + path))
+    together, numbers = threading.Barrier(4, timeout=30), itertools.count()
+
+    def behave(exchange):
+        if next(numbers) < 4:
+            together.wait()
+        exchange.forward()
+
+    proxy.behave = behave
+    assert daemon.pull(**EPOCH) == expected
+    assert not together.broken
+    assert len({seen.connection for seen in proxy.seen}) < len(proxy.seen) / 2
+
+
+@pytest.mark.parametrize(("status", "advice"), [(403, "who may read it"), (404, "check the URL")])
+def test_refusals_are_not_retried(lab, proxy, status, advice):
+    proxy.behave = lambda exchange: exchange.answer(status)
+    error = lab.refusal(f"{proxy.url}/part.h5")
+    assert f"{proxy.url}/part.h5" in error
+    assert f"HTTP {status}" in error
+    assert advice in error
+    assert [seen.method for seen in proxy.seen] == ["HEAD", "GET"]
+
+
+def test_a_server_that_was_never_there_fails_soon(lab):
+    assert "check the address" in lab.refusal(f"http://127.0.0.1:{free_port()}/part.h5")
+
+
+@pytest.mark.parametrize("store", ["nginx", "minio", "a server that ignores If-Match"])
+def test_a_replaced_object_is_an_error(lab, request, proxies, noise, rng, store):
+    server = request.getfixturevalue("minio" if store == "minio" else "nginx")
+    place = server.publish(noise)
+    url = place.url
+    if store not in ("nginx", "minio"):
+        proxy = proxies(server.port, lambda exchange: exchange.forward(**{"if-match": None}))
+        url = f"{proxy.url}/{url.rpartition('/')[2]}"
+    daemon = lab.serve(config=config(url), env=place.env)
+    other = (noise / "part-2.h5").read_bytes()[:-1] + b"??"
+    if store == "minio":
+        server.s3.put_object(Bucket=url.split("/")[2], Key="in/part-1.h5", Body=other)
+    else:
+        (server.root / url.rpartition("/")[2] / "part-1.h5").write_bytes(other)
+    assert "part-1.h5: the object was replaced" in daemon.refusal()
+    daemon.stop()
+
+
+def test_a_new_version_is_not_served_from_the_cache(lab, minio, tmp_path):
+    place = minio.publish(write(tmp_path / "data" / "a.h5", x=[1, 2]).parent)
+    assert lab.serve(place.url, env=place.env).everything()["x"].tolist() == [1, 2]
+    newer = write(tmp_path / "b.h5", x=[3, 4]).read_bytes()
+    minio.s3.put_object(Bucket=place.url.split("/")[2], Key="in/a.h5", Body=newer)
+    assert lab.serve(place.url, env=place.env).everything()["x"].tolist() == [3, 4]
+
+
+def test_a_server_that_ignores_ranges_is_asked_once_for_each_file(lab, proxy, path, noise, expected):
+    daemon = lab.serve(config=config(f"{proxy.url}/no-ranges{path}"))
+    assert daemon.pull(**EPOCH) == expected
+    assert len([seen for seen in proxy.seen if seen.method == "GET" and "range" not in seen.headers]) == 3
+    shutil.rmtree(lab.cache)
+    assert daemon.pull(**EPOCH) == expected
+    error = lab.refusal(config=config(f"{proxy.url}/no-ranges{path}"), cache_size="1M", cache_dir=lab.folder / "small")
+    assert "ignores Range" in error
+    assert "--cache-size" in error
+
+
+def test_tls_is_verified(lab, nginx, path):
+    assert "remote.ca_file" in lab.refusal(f"https://127.0.0.1:{nginx.tls_port}{path}/part-0.h5")
+    trusted = f'remote.ca_file = "{nginx.authority[0]}"'
+    assert "not trusted" in lab.refusal(config=config(f"https://localhost:{nginx.tls_port}{path}", trusted))
+
+
+def test_a_client_can_leave_during_an_outage(lab, proxy, path):
+    daemon = lab.serve(config=config(proxy.url + path, "remote.retry_seconds = 2"))
+    proxy.behave = Exchange.reset
+    assert "fails" in error_line(daemon.command("pull", "default"))
+    assert daemon.stop() == 0
