@@ -122,8 +122,7 @@ void Serve(const std::vector<DatasetConfig>& datasets, const ServeOptions& optio
   }
   WatchIndexing(catalog, options, **server);
   const sigset_t signals = StopSignals();
-  int received = 0;
-  sigwait(&signals, &received);
+  for (const timespec tick{2, 0}; sigtimedwait(&signals, nullptr, &tick) < 0;) indexing.files.disk.CloseCells();
   LogInfo("stopping");
   Stop(**server, 0);
 }

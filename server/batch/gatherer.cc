@@ -85,9 +85,15 @@ absl::Status Gatherer::CheckFiles() {
   return absl::OkStatus();
 }
 
-// So that the reads wait for one round trip together, and not for one each.
+void Gatherer::NoteMisses() {
+  const uint64_t missed = view_->dataset().resources().network.bytes_missed;
+  expects_misses_ = std::exchange(bytes_missed_, missed) != missed;
+}
+
+// So that the reads wait for one round trip together, and not for one each. Looking costs as much as reading from the
+// disk cache, so it is left out while the prefetcher keeps ahead.
 Tickets Gatherer::FetchAtOnce() const {
-  if (view_->dataset().prefetch_room() == 0) return {};
+  if (!expects_misses_ || view_->dataset().prefetch_room() == 0) return {};
   WishList wishes;
   for (const Read& read : cached_) WishPiece(tracks_[read.track], read.piece, wishes);
   for (const Read& read : direct_)

@@ -35,6 +35,9 @@ class Gatherer {
   void Add(size_t track, std::span<const Piece> pieces, std::byte* out);
   absl::Status Run();
 
+  // Call before each batch but the first, if a prefetcher works for this.
+  void NoteMisses();
+
   // What the elements of text columns that it has read point to.
   TextArena TakeArena() { return std::exchange(arena_, {}); }
 
@@ -67,6 +70,8 @@ class Gatherer {
   std::vector<Read> direct_;
   std::vector<Read> cached_;    // Each within one band,
   std::vector<BlockKey> keys_;  // which has this key.
+  uint64_t bytes_missed_ = 0;   // By all readers of remote files, as of the last batch.
+  bool expects_misses_ = true;
   std::mutex arena_mutex_;
   TextArena arena_;
 };

@@ -34,7 +34,8 @@ class Dataset {
   uint64_t decoded_bytes() const;
 
   // As for a Source: 0 unless some field is read from a remote file.
-  uint64_t prefetch_room() const { return is_remote_ ? files_.store().resources().network.prefetch_room() : 0; }
+  uint64_t prefetch_room() const { return is_remote_ ? resources().network.prefetch_room() : 0; }
+  const FileResources& resources() const { return files_.store().resources(); }
 
   // The stored chunks that have filters to undo, and a count of how often any was decoded.
   uint64_t chunks() const { return chunks_; }

@@ -63,19 +63,38 @@ void AppendRange(const ByteRange& range, std::vector<ByteRange>& ranges) {
   ranges.push_back(range);
 }
 
-const std::vector<uint64_t>& DiskCache::Reader::Checksums(uint64_t cell) {
+const DiskCache::OpenCell& DiskCache::Reader::Cell(uint64_t number, bool must_be_fresh) {
   constexpr time_t kSecondsBetweenTouches = 10;
-  if (!checksums_.empty() && cell == cell_) return checksums_;
-  cell_ = cell;
-  checksums_.resize(kCell / kPage);
-  descriptor_ = Descriptor(cache_.limit_ == 0 ? -1 : open(cache_.CellPath(file_, cell).c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat info {};
-  if (!descriptor_.valid() || !ReadAllAt(descriptor_.get(), 0, std::as_writable_bytes(std::span(checksums_)))) {
-    std::fill(checksums_.begin(), checksums_.end(), 0);
-  } else if (fstat(descriptor_.get(), &info) == 0 && time(nullptr) - info.st_mtime > kSecondsBetweenTouches) {
-    futimens(descriptor_.get(), nullptr);
+  static_assert(sizeof(OpenCell::checksums) == kPage);
+  if (cell_ != nullptr && number == number_ && (is_fresh_ || !must_be_fresh)) return *cell_;
+  number_ = number;
+  is_fresh_ = false;
+  if (std::lock_guard lock(cache_.open_mutex_); !must_be_fresh) {
+    if (const auto found = cache_.open_.find({file_, number}); found != cache_.open_.end())
+      return *(cell_ = found->second);
   }
-  return checksums_;
+  const auto cell = std::make_shared<OpenCell>();
+  cell_ = cell;
+  is_fresh_ = true;
+  cell->descriptor =
+      Descriptor(cache_.limit_ == 0 ? -1 : open(cache_.CellPath(file_, number).c_str(), O_RDONLY | O_CLOEXEC));
+  const int descriptor = cell->descriptor.get();
+  if (descriptor < 0 || !ReadAllAt(descriptor, 0, std::as_writable_bytes(std::span(cell->checksums)))) {
+    cell->checksums = {};
+    return *cell;
+  }
+  if (struct stat info{}; fstat(descriptor, &info) == 0 && time(nullptr) - info.st_mtime > kSecondsBetweenTouches)
+    futimens(descriptor, nullptr);
+  std::lock_guard lock(cache_.open_mutex_);
+  if (cache_.open_.size() < cache_.most_open_ || cache_.open_.contains({file_, number}))
+    cache_.open_[{file_, number}] = cell;
+  return *cell;
+}
+
+void DiskCache::CloseCells() const {
+  decltype(open_) closing;
+  std::lock_guard lock(open_mutex_);
+  closing.swap(open_);
 }
 
 void DiskCache::Reader::Read(const ByteRange& range, std::vector<ByteRange>& missing) {
@@ -84,27 +103,33 @@ void DiskCache::Reader::Read(const ByteRange& range, std::vector<ByteRange>& mis
   for (uint64_t done = 0; done < range.out.size();) {
     const uint64_t offset = range.offset + done;
     const uint64_t size = std::min(range.out.size() - done, kAtOnce - offset % kAtOnce);
-    ReadInCell({offset, range.out.subspan(done, size)}, missing);
+    const ByteRange part{offset, range.out.subspan(done, size)};
+    std::vector<ByteRange> lacking;
+    ReadInCell(Cell(offset / kCell, false), part, lacking);
+    if (!lacking.empty() && !is_fresh_) {
+      lacking.clear();
+      ReadInCell(Cell(offset / kCell, true), part, lacking);
+    }
+    for (const ByteRange& each : lacking) AppendRange(each, missing);
     done += size;
   }
 }
 
-void DiskCache::Reader::ReadInCell(const ByteRange& range, std::vector<ByteRange>& missing) {
-  const std::vector<uint64_t>& checksums = Checksums(range.offset / kCell);
+void DiskCache::Reader::ReadInCell(const OpenCell& cell, const ByteRange& range, std::vector<ByteRange>& missing) {
   const uint64_t first = range.offset / kPage * kPage;
   const uint64_t end = range.offset + range.out.size();
   const uint64_t size = RoundUp(end, kPage) - first;
-  if (pages_.size() < size) pages_.resize(size);
-  const ssize_t got = descriptor_.valid()
-                          ? pread(descriptor_.get(), pages_.data(), size, static_cast<off_t>(kPage + first % kCell))
+  std::byte* const pages = pages_.Ensure(size).data();
+  const ssize_t got = cell.descriptor.valid()
+                          ? pread(cell.descriptor.get(), pages, size, static_cast<off_t>(kPage + first % kCell))
                           : 0;
   for (uint64_t page = first; page < end; page += kPage) {
     const uint64_t from = std::max(page, range.offset);
     const ByteRange part{from, range.out.subspan(from - range.offset, std::min(page + kPage, end) - from)};
-    const uint64_t stored = checksums[page % kCell / kPage];
+    const uint64_t stored = cell.checksums[page % kCell / kPage];
     if (stored != 0 && got >= static_cast<ssize_t>(page + kPage - first) &&
-        stored == Checksum(file_, page, &pages_[page - first])) {
-      std::memcpy(part.out.data(), &pages_[from - first], part.out.size());
+        stored == Checksum(file_, page, &pages[page - first])) {
+      std::memcpy(part.out.data(), &pages[from - first], part.out.size());
     } else {
       AppendRange(part, missing);
     }
@@ -113,7 +138,7 @@ void DiskCache::Reader::ReadInCell(const ByteRange& range, std::vector<ByteRange
 
 void DiskCache::Reader::FindMissing(ByteSpan bytes, std::vector<ByteSpan>& missing) {
   for (uint64_t page = bytes.offset / kPage * kPage; page < bytes.end(); page += kPage) {
-    if (Checksums(page / kCell)[page % kCell / kPage] != 0) continue;
+    if (Cell(page / kCell, true).checksums[page % kCell / kPage] != 0) continue;
     if (missing.empty() || missing.back().end() != page) missing.push_back({page, 0});
     missing.back().size += kPage;
   }
@@ -212,6 +237,7 @@ uint64_t DiskCache::EvictDownTo(uint64_t target) {
     if (pins_.contains(file)) continue;
     cells.emplace_back(info.st_mtim.tv_sec, info.st_mtim.tv_nsec, info.st_blocks * 512, std::move(name));
   }
+  CloseCells();
   std::sort(cells.begin(), cells.end());
   for (const auto& [seconds, nanoseconds, bytes, name] : cells) {
     if (used > target && unlink((folder_ / name).c_str()) == 0) used -= bytes;

@@ -1,16 +1,19 @@
 #ifndef SHARDFEED_SERVER_STORAGE_DISK_CACHE_H_
 #define SHARDFEED_SERVER_STORAGE_DISK_CACHE_H_
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common/buffer.h"
 #include "server/storage/source.h"
 
 namespace shardfeed::server {
@@ -21,6 +24,12 @@ namespace shardfeed::server {
 // identity and the page's place, so whatever a crash or another writer tears reads as missing. Writers take turns by a
 // lock on the file `usage`, which counts the cells' bytes. The cells that were used longest ago make room.
 class DiskCache {
+  // With its checksums as they were when it was opened: all 0 if it is not there.
+  struct OpenCell {
+    Descriptor descriptor;
+    std::array<uint64_t, 512> checksums{};
+  };
+
  public:
   static constexpr uint64_t kPage = 4096;
   static constexpr uint64_t kCell = kPage / sizeof(uint64_t) * kPage;
@@ -37,21 +46,23 @@ class DiskCache {
     void FindMissing(ByteSpan bytes, std::vector<ByteSpan>& missing);
 
    private:
-    // All 0 if the cell is not there.
-    const std::vector<uint64_t>& Checksums(uint64_t cell);
-    void ReadInCell(const ByteRange& range, std::vector<ByteRange>& missing);
+    const OpenCell& Cell(uint64_t number, bool must_be_fresh);
+    void ReadInCell(const OpenCell& cell, const ByteRange& range, std::vector<ByteRange>& missing);
 
     const DiskCache& cache_;
     const uint64_t file_;
-    uint64_t cell_ = 0;
-    Descriptor descriptor_;
-    std::vector<uint64_t> checksums_;
-    std::vector<std::byte> pages_;
+    uint64_t number_ = 0;
+    std::shared_ptr<const OpenCell> cell_;
+    bool is_fresh_ = false;
+    Buffer pages_;
   };
 
-  // With an empty `folder` it stores nothing.
-  DiskCache(std::filesystem::path folder, uint64_t limit)
-      : folder_(std::move(folder)), limit_(folder_.empty() ? 0 : limit) {}
+  // With an empty `folder` it stores nothing. It keeps up to `open_cells` open for their next readers.
+  DiskCache(std::filesystem::path folder, uint64_t limit, size_t open_cells)
+      : folder_(std::move(folder)), limit_(folder_.empty() ? 0 : limit), most_open_(open_cells) {}
+
+  // Call every few seconds, since an open cell takes room even when it has been removed, and does not count as used.
+  void CloseCells() const;
 
   // The bytes start at a page, and lie within one cell. Only a file's last page may be short. Errors give the cause.
   absl::Status Write(uint64_t file, uint64_t offset, std::span<const std::byte> bytes);
@@ -84,6 +95,9 @@ class DiskCache {
 
   const std::filesystem::path folder_;
   const uint64_t limit_;
+  const size_t most_open_;
+  mutable std::mutex open_mutex_;
+  mutable std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<const OpenCell>> open_;  // By file and number.
   std::mutex write_mutex_;
   std::atomic<uint64_t> used_ = 0;
   std::atomic<bool> failing_ = false;

@@ -23,8 +23,8 @@ struct FileResources {
   // `cache_folder` may be empty. `buffer_bytes` is as for Network.
   FileResources(size_t open_files, const std::filesystem::path& cache_folder, uint64_t cache_bytes,
                 uint64_t buffer_bytes)
-      : descriptors(open_files),
-        disk(cache_folder.empty() ? cache_folder : cache_folder / "data", cache_bytes),
+      : descriptors(open_files - open_files / 4),
+        disk(cache_folder.empty() ? cache_folder : cache_folder / "data", cache_bytes, open_files / 4),
         network(disk, buffer_bytes) {}
 
   DescriptorPool descriptors;

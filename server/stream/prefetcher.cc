@@ -1,6 +1,7 @@
 #include "server/stream/prefetcher.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "common/buffer.h"
 #include "server/format/array_reader.h"
@@ -16,12 +17,38 @@ constexpr uint64_t kPoolsAhead = 3;
 constexpr uint64_t kWindowsAhead = 12;
 constexpr uint64_t kMostWindows = 1024;
 constexpr uint64_t kMostSamplesInWindow = 16'384;
-// Where nearly all of an array will be read and kept, scattered rows are fetched with their neighbours.
+// Where most of the files will be read and kept, small ranges are fetched with their neighbours.
 constexpr uint64_t kNeighbourhood = 256 << 10;
 
 bool HasHeapInFile(const Column& column) {
   const Storage storage = column.array.encoding().storage;
   return column.member->in_heap() && storage != Storage::kText && storage != Storage::kHelper;
+}
+
+// Whether the tracks take most of what their files hold, and those fit in `room`.
+bool TakeMostOfFilesThatFit(std::span<const Track> tracks, uint64_t room) {
+  std::unordered_set<const Array*> taken;
+  std::unordered_set<const IndexedFile*> files;
+  for (const Track& track : tracks) {
+    for (const Column& column : track.field->columns) {
+      if (column.member == nullptr) continue;
+      if (column.array.others != nullptr) return false;
+      files.insert(column.array.file);
+      if (track.view->projection.is_plain() && track.view->rows_pick.IsAll()) taken.insert(column.array.array);
+    }
+  }
+  uint64_t stored = 0;
+  uint64_t wanted = 0;
+  uint64_t unwanted = 0;
+  for (const IndexedFile* file : files) {
+    stored += file->source->size();
+    if (IsText(file->index.format)) continue;  // Its rows are read whole.
+    for (const Array& array : file->index.arrays) {
+      uint64_t& sum = taken.contains(&array) ? wanted : unwanted;
+      sum = SaturatingAdd(sum, SaturatingProduct(array.shape, file->index.encodings[array.encoding].element_size));
+    }
+  }
+  return stored <= room && unwanted <= wanted / 4;
 }
 
 }  // namespace
@@ -79,6 +106,9 @@ void Prefetcher::Run() {
 void Prefetcher::ChooseMethod() {
   const OrderSpec& spec = order_->spec();
   const uint64_t room = view_->dataset().prefetch_room();
+  // Other lanes may be another daemon's.
+  widens_ = spec.settings.lanes == 1 && 2 * spec.range.count >= view_->samples().layout().samples() &&
+            TakeMostOfFilesThatFit(tracks_, room);
   const auto is_decoded_by_pools = [this](const Track& track) { return order_->RoomOf(track)->by_pools; };
   if (spec.settings.shuffle == Shuffle::kBlock && (order_->blocks().count() < spec.range.count ||
                                                    std::any_of(tracks_.begin(), tracks_.end(), is_decoded_by_pools))) {
@@ -100,8 +130,6 @@ void Prefetcher::ChooseMethod() {
   // What was decoded for an earlier batch of the pool would be fetched again.
   std::erase_if(tracks_, is_decoded_by_pools);
   most_ahead_ = std::min(kBytesAhead, room / streams_in_job_);
-  widens_ = spec.settings.shuffle != Shuffle::kBlock && view_->dataset().decoded_bytes() <= room &&
-            2 * spec.range.count >= view_->samples().layout().samples();
 }
 
 // False if it is stopping.
@@ -187,15 +215,8 @@ WishList Prefetcher::WishesFor(const Pieces& pieces) const {
     return array_of(a).files_identity() < array_of(b).files_identity();
   });
   WishList wishes;
-  for (const bool wide : {true, false}) {
-    for (const auto& each : all) {
-      // Beside a chunk there may lie those of other arrays.
-      const bool is_dense =
-          array_of(each).encoding().storage != Storage::kChunked && each.first->view->projection.is_plain();
-      if (wide == (widens_ && is_dense)) WishPiece(*each.first, *each.second, wishes);
-    }
-    if (wide) wishes.Widen(kNeighbourhood);
-  }
+  for (const auto& [track, piece] : all) WishPiece(*track, *piece, wishes);
+  if (widens_) wishes.Widen(kNeighbourhood);
   return wishes;
 }
 

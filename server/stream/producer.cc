@@ -102,6 +102,7 @@ void Producer::Run() {
   int slow_waits = 0;
   for (uint64_t batch = 0; batch < schedule_.batches(); ++batch) {
     if (prefetcher) prefetcher->Advance(batch);
+    if (prefetcher && batch > 0) gatherer_.NoteMisses();
     while (planned.size() <= ahead && batch + planned.size() < schedule_.batches()) {
       planned.push_back(Plan(batch + planned.size()));
     }

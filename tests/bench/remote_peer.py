@@ -85,8 +85,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, required=True)
     args = parser.parse_args()
     batches = endless_batches(args.method, args.urls, args.batch_size)
-    if args.method != "whole_files":  # Whose first batch brings all of a file's, or of the dataset's.
-        next(batches)
+    if args.method == "whole_files":  # Its batches come in bursts, so it is timed over whole epochs.
+        return consume(batches, args.seconds, len(args.urls) * -(-RemoteRows(args.urls).in_a_file // args.batch_size))
+    next(batches)
     consume(batches, args.seconds)
 
 

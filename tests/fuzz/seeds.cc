@@ -98,6 +98,20 @@ std::vector<std::string> IndexSeeds() {
   return {ToWire(index)};
 }
 
+std::vector<std::string> NpySeeds() {
+  const auto file = [](const std::string& header, size_t bytes) {
+    return absl::StrCat("\x93NUMPY", LittleEndian(1, 2), LittleEndian(header.size(), 2), header,
+                        std::string(bytes, 'x'));
+  };
+  return {file("{'descr': '>i2', 'fortran_order': True, 'shape': (3, 2), }\n", 12),
+          file("{'descr': [('a', '<f4', (2,)), ('b', '|S3')], 'fortran_order': False, 'shape': (2,), }\n", 22)};
+}
+
+std::vector<std::string> TextSeeds() {
+  return {"0{\"a\": [1, -2], \"b\": {\"c\": \"\\u00e9\"}, \"d\": 1e3}\n\n{\"d\": 2, \"a\": [], \"b\": {\"c\": \"\"}}",
+          "1id;note;cost\r\n007;\"a \"\"b\"\"\n\";1,5\r\n8;;2\r\n", "2a\tb\n1\ttrue\n", "3\xEF\xBB\xBFone\n\ntwo"};
+}
+
 std::vector<std::string> StateSeeds() {
   return {EncodeState({7, {}, {3, 1000}, {{OrderInput::kFingerprint, 99}}}),
           EncodeState({0, {Shuffle::kNone}, {}, {}})};

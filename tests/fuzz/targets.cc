@@ -1,13 +1,18 @@
 #include "tests/fuzz/targets.h"
 
+#include <array>
 #include <cstdlib>
 
 #include "common/arithmetic.h"
 #include "server/base/wire.h"
 #include "server/catalog/stored_chunk_table.h"
+#include "server/format/array_files.h"
 #include "server/format/array_reader.h"
 #include "server/format/heap.h"
 #include "server/format/numbers.h"
+#include "server/format/text/column_type.h"
+#include "server/format/text/row_reader.h"
+#include "server/format/text/scanner.h"
 #include "server/plan/state.h"
 #include "tests/support/memory_source.h"
 
@@ -78,10 +83,41 @@ bool FuzzIndex(absl::string_view input) {
   DecodeChunkTable(input, 0);
   absl::StatusOr<FileIndex> index = DecodeIndex(input);
   if (!index.ok() || index->chunks.size() != index->chunk_count) return false;
-  const IndexedFile file{std::make_shared<MemorySource>(std::string(4096, '\1')), 0, *std::move(index)};
+  IndexedFile file{std::make_shared<MemorySource>(std::string(4096, '\1')), 0, *std::move(index)};
+  file.text = file.source;
   for (const Array& array : file.index.arrays) {
     Require(!Describe({&file, &array}).empty());
     ReadFrom({&file, &array});
+  }
+  return true;
+}
+
+bool FuzzNpy(absl::string_view input) {
+  IndexedFile file{std::make_shared<MemorySource>(std::string(input))};
+  absl::StatusOr<FileIndex> index = IndexNpy(*file.source);
+  if (!index.ok()) return false;
+  file.index = *std::move(index);
+  Require(DecodeIndex(ToWire(file.index)).ok());
+  ReadFrom({&file, file.index.arrays.data()});
+  return true;
+}
+
+// A letter for the format, and then the file. Every column that is given a type must read to its end.
+bool FuzzText(absl::string_view input) {
+  constexpr std::array kFormats = {Format::kJsonl, Format::kCsv, Format::kTsv, Format::kLines};
+  if (input.empty()) return false;
+  IndexedFile file{std::make_shared<MemorySource>(std::string(input.substr(1)))};
+  DiskCache no_cache("", 0, 0);
+  if (!IndexText(kFormats[input[0] & 3], {}, no_cache, file).ok()) return false;
+  for (const Entry& entry : file.index.entries) {
+    ArrayRef column{&file, &file.index.arrays[entry.target]};
+    const absl::StatusOr<TextRule> rule = ChooseTextRule("", {&column, 1}, std::nullopt, std::nullopt);
+    if (!rule.ok()) continue;
+    column.text_rule = &*rule;
+    std::vector<std::byte> out(column.shape()[0] * kTextElementSize);
+    TextRowReader reader;
+    reader.Queue(column, {0, column.shape()[0]}, out.data());
+    Require(reader.Flush().ok());
   }
   return true;
 }
@@ -96,10 +132,8 @@ bool FuzzState(absl::string_view input) {
 }  // namespace
 
 std::vector<FuzzTarget> FuzzTargets() {
-  return {{"chunk", FuzzChunk, ChunkSeeds},
-          {"heap", FuzzHeap, HeapSeeds},
-          {"index", FuzzIndex, IndexSeeds},
-          {"state", FuzzState, StateSeeds}};
+  return {{"chunk", FuzzChunk, ChunkSeeds}, {"heap", FuzzHeap, HeapSeeds},    {"index", FuzzIndex, IndexSeeds},
+          {"npy", FuzzNpy, NpySeeds},       {"state", FuzzState, StateSeeds}, {"text", FuzzText, TextSeeds}};
 }
 
 }  // namespace shardfeed::server

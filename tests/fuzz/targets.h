@@ -25,7 +25,9 @@ std::vector<FuzzTarget> FuzzTargets();
 std::vector<std::string> ChunkSeeds();
 std::vector<std::string> HeapSeeds();
 std::vector<std::string> IndexSeeds();
+std::vector<std::string> NpySeeds();
 std::vector<std::string> StateSeeds();
+std::vector<std::string> TextSeeds();
 
 }  // namespace shardfeed::server
 

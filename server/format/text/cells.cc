@@ -64,6 +64,25 @@ bool Store(T value, DType dtype, std::byte* out) {
   return true;
 }
 
+// The usual list: plain integers of up to 18 digits. False for any other.
+bool ParseIntegers(absl::string_view list, std::vector<int64_t>& numbers) {
+  numbers.resize(list.size() / 2);
+  size_t count = 0;
+  if (list.size() < 3 || list.back() != ']') return false;
+  for (const char* at = list.data() + 1; at != list.end();) {
+    at += *at == ' ' ? 1 : 0;
+    const bool is_negative = *at == '-';
+    const char* const first = at += is_negative ? 1 : 0;
+    uint64_t size = 0;
+    for (; static_cast<uint8_t>(*at - '0') < 10; ++at) size = 10 * size + (*at - '0');
+    if (at == first || at - first > 18 || (*at != ',' && at + 1 != list.end())) return false;
+    numbers[count++] = is_negative ? -static_cast<int64_t>(size) : static_cast<int64_t>(size);
+    ++at;
+  }
+  numbers.resize(count);
+  return true;
+}
+
 }  // namespace
 
 Classified Classify(absl::string_view text, const Dialect& dialect) {
@@ -115,6 +134,12 @@ bool ToNumber(absl::string_view text, DType dtype, std::byte* out) {
 bool AppendNumbers(absl::string_view list, DType dtype, std::string& out) {
   const size_t width = DTypeSize(dtype);
   size_t end = out.size();
+  if (thread_local std::vector<int64_t> integers; IsInteger(dtype) && ParseIntegers(list, integers)) {
+    out.resize(end + integers.size() * width);
+    return CastNumbers(DType::kInt64, reinterpret_cast<const std::byte*>(integers.data()), integers.size(), dtype,
+                       reinterpret_cast<std::byte*>(&out[end]))
+        .ok();
+  }
   out.resize(end + (std::count(list.begin(), list.end(), ',') + 1) * width);
   bool all_fit = list.size() >= 2;
   if (all_fit) {
