@@ -26,6 +26,8 @@ absl::Status CheckNothingDeclared(const FieldConfig& config, const Column& colum
                          "; remove 'dtype', and ask for another type with --cast");
 }
 
+bool MayKeepBlanks(Format format) { return format == Format::kLines || IsDelimited(format); }
+
 // Those that have a row after them.
 std::span<const uint64_t> InnerBlanks(const TextTable& table) {
   const std::vector<uint64_t>& blanks = table.blanks_before;
@@ -35,7 +37,7 @@ std::span<const uint64_t> InnerBlanks(const TextTable& table) {
 absl::Status CheckInStep(const IndexedFile& lines, const IndexedFile& other, uint64_t other_rows) {
   const TextTable& ours = lines.index.text;
   const std::span<const uint64_t> blanks = InnerBlanks(ours);
-  const bool other_is_lines = other.index.format == Format::kLines;
+  const bool other_is_lines = MayKeepBlanks(other.index.format);
   const std::span<const uint64_t> theirs = other_is_lines ? InnerBlanks(other.index.text) : std::span<const uint64_t>();
   const auto first = std::mismatch(blanks.begin(), blanks.end(), theirs.begin(), theirs.end()).first;
   if (first == blanks.end()) return absl::OkStatus();
@@ -109,10 +111,12 @@ absl::Status CheckParallelLines(std::span<const Field> fields) {
   for (const Field& field : fields) {
     for (size_t i = 0; i < field.columns.size() && field.take == Field::Take::kRows; ++i) {
       const IndexedFile* file = field.columns[i].array.file;
-      if (file == nullptr || file->index.format != Format::kLines) continue;
+      if (file == nullptr || !MayKeepBlanks(file->index.format) || InnerBlanks(file->index.text).empty()) continue;
       for (const Field& other : fields) {
-        if (other.take != Field::Take::kRows || other.columns.size() != field.columns.size() || other.RowCount(i) == 0)
+        if (other.take != Field::Take::kRows || other.columns.size() != field.columns.size() ||
+            other.RowCount(i) == 0 || other.columns[i].array.file == file) {
           continue;
+        }
         SF_RETURN_IF_ERROR(CheckInStep(*file, *other.columns[i].array.file, other.RowCount(i)));
       }
     }

@@ -1,9 +1,12 @@
 #include "server/format/detection.h"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/array_files.h"
+#include "server/storage/url.h"
 
 namespace shardfeed::server {
 
@@ -14,8 +17,14 @@ Format ExpectedFormat(absl::string_view name, const FormatOptions& options) {
 absl::StatusOr<Format> DetectFormat(const Source& source, const FormatOptions& options) {
   const std::string name = Printable(source.name());
   const Format expected = ExpectedFormat(source.name(), options);
-  if (expected == Format::kRaw && options.skip_bytes) return expected;
   SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(64));
+  const absl::string_view start = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(head, kByteOrderMark));
+  if ((absl::StartsWithIgnoreCase(start, "<!doctype html") || absl::StartsWithIgnoreCase(start, "<html")) &&
+      (IsUrl(source.name()) || options.format != Format::kLines)) {
+    return DataLoss(name, ": it is a web page, such as one to sign in or a folder's index; check the URL and its ",
+                    "credentials, or if the page is the data serve a local copy with format = \"lines\"");
+  }
+  if (expected == Format::kRaw && options.skip_bytes) return expected;
   const bool is_npy = absl::StartsWith(head, kNpyMagic);
   if (is_npy || absl::StartsWith(head, "\x89HDF\r\n\x1a\n")) {
     const Format found = is_npy ? Format::kNpy : Format::kHdf5;
@@ -27,6 +36,11 @@ absl::StatusOr<Format> DetectFormat(const Source& source, const FormatOptions& o
     return Unimplemented(
         name,
         ": only the text formats may be compressed as a whole; unpack it, or if it is text set 'format' (--format)");
+  }
+  if (expected == Format::kRaw &&
+      (absl::StartsWith(head, "\x1F\x8B\x08") || absl::StartsWith(head, "\x28\xB5\x2F\xFD"))) {
+    return Unimplemented(name,
+                         ": it starts as a gzip or zstd file does; unpack it, or if that is chance set skip_bytes = 0");
   }
   if (absl::StartsWith(head, "version https://git-lfs")) {
     return DataLoss(name, ": it is a Git LFS pointer, not the data; run `git lfs pull`");

@@ -20,7 +20,7 @@
 namespace shardfeed::server {
 
 // Part of every cache key. Raise it when these structures, or what is put in them, change.
-inline constexpr int kIndexVersion = 2;
+inline constexpr int kIndexVersion = 3;
 
 // No array is larger, so offsets within one never overflow.
 inline constexpr uint64_t kMaxArrayBytes = uint64_t{1} << 60;

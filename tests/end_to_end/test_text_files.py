@@ -112,6 +112,11 @@ def test_dialects(read):
     assert read(a_csv="x;y\n1,5;2\n;\n") == {"x": [1.5], "y": [2]}
     assert read(a_csv='a, b\n1, "x, y"\n') == {"a": [1], "b": ["x, y"]}
     assert read('encoding = "windows-1252"', a_csv="a\n€é\n".encode("cp1252")) == {"a": ["€é"]}
+    assert read('decimal = ","', a_csv="a;b\nx;1,234\n") == {"a": ["x"], "b": [1.234]}
+    assert read(a_csv="a;b\n1,234;0.125\n1,5;1\n") == {"a": [1.234, 1.5], "b": [0.125, 1]}
+    assert read('decimal = ","\nheader = false', a_csv="1,5\n2,5\n") == {"column_1": [1.5, 2.5]}
+    assert read("header = false", a_tsv="Hello, world\n") == {"column_1": ["Hello, world"]}
+    assert read(a_jsonl='{"": 1, "a": 2}') == {"unnamed": [1], "a": [2]}
     assert read("skip_lines = 1", a_csv="# Exported today\na,b\n1,2\n") == {"a": [1], "b": [2]}
     assert read("quotes = false", a_tsv='a\tb\n"Hi" I said\t2\n') == {"a": ['"Hi" I said'], "b": [2]}
 
@@ -164,6 +169,8 @@ def test_parallel_files_are_aligned_fields(read, refusal):
     gaps = {"t_de": "eins\n\ndrei\nvier\n", "t_en": "one\ntwo\n\nfour\n"}
     assert 'blank_lines = "keep"' in refusal(settings, **gaps)
     assert read(settings + 'blank_lines = "keep"', **gaps)["tgt"] == ["one", "two", "", "four"]
+    tables = 'fields.a.files = "{at}/a.csv"\nfields.y.files = "{at}/y.csv"\n'
+    assert "out of step" in refusal(tables, a_csv="a,b\n1,1\n,\n3,3\n4,4\n", y_csv="y,z\n1,1\n2,2\n,\n4,4\n")
 
 
 FAULTS = {
@@ -187,6 +194,13 @@ FAULTS = {
     "cut zstd": ({"a_txt_zst": zstandard.compress(b"line\n" * 99)[:-2]}, "a.txt.zst", "cut short"),
     "packed and unpacked": ({"a_txt": "x", "a_txt_gz": gzip.compress(b"x")}, "a.txt.gz", "both"),
     "several formats": ({"a_csv": "x\n1", "b_jsonl": "1"}, "a.csv", "--format"),
+    "thousands": ({"a_csv": "a;b\nx;999\ny;1.234\nz;12.500\n"}, "a.csv:3", "'decimal'"),
+    "plain quotes": ({"a_tsv": 'id\ttext\n1\t"Well\n2\tplain\n3\tall"\n'}, "a.tsv:2", "quotes = true"),
+    "a title": ({"a_csv": "My export\na;b\n1;2\n"}, "a.csv:1", "'skip_lines'"),
+    "a huge integer": ({"a_jsonl": f'{{"x": 1.5}}\n{{"x": 2.5}}\n{{"x": {10**20}}}'}, "a.jsonl:3", "'dtype'"),
+    "an indented document": ({"a_json": '[\n  {"x": 1}\n]'}, "a.json:1", "jq"),
+    "a web page": ({"a_csv": "\n<!DOCTYPE html>\n<h1>Sign in</h1>\n"}, "a.csv", "web page"),
+    "too many columns": ({"a_csv": ",".join(f"c{i}" for i in range(65_537))}, "a.csv:1", "65,536 columns"),
     "no rows": ({"a_csv": "x,y\n"}, "a.csv", "no row"),
 }
 

@@ -123,7 +123,10 @@ class Chooser {
     // JSON says what each value is. In a CSV, a few words among many numbers are likely to be slips.
     const uint64_t words = Count({Seen::kText, Seen::kBoolean});
     const bool has_text_default = parts_.back().file.empty() && (*parts_.back().survey)[Seen::kText].count > 0;
-    if (parts_[0].format == Format::kJsonl) SF_RETURN_IF_ERROR(NotBoth({Seen::kText}, {Seen::kBoolean, Seen::kDigits}));
+    if (parts_[0].format == Format::kJsonl) {
+      SF_RETURN_IF_ERROR(NotBoth({Seen::kText}, {Seen::kBoolean, Seen::kDigits}));
+      SF_RETURN_IF_ERROR(NotBoth({Seen::kDigits}, kDecimals, "give the field a 'dtype'"));
+    }
     if (parts_[0].format == Format::kJsonl ||
         (Count({Seen::kDigits}) == 0 &&
          (has_text_default ? words == 1 : words * kNumbersThatOutweighAWord <= Count(numbers)))) {
@@ -149,6 +152,10 @@ class Chooser {
     SF_RETURN_IF_ERROR(NotBoth({Seen::kScalar}, {Seen::kNumberList}));
     SF_RETURN_IF_ERROR(
         NotBoth({Seen::kPointDecimal}, {Seen::kCommaDecimal}, "set 'decimal' to the mark that is meant"));
+    if (Count({Seen::kGrouped}) > 0 && Count({Seen::kGrouped}) == Count({Seen::kPointDecimal, Seen::kCommaDecimal})) {
+      return Fault(First({Seen::kGrouped}),
+                   "whose mark may part thousands; set 'decimal' to the decimal mark, and save numbers with no other");
+    }
     if (Count({Seen::kNumberList}) > 0 && Count({Seen::kNotAvailable}) > 0) {
       return Fault(First({Seen::kNotAvailable}),
                    "within a list of numbers; mend the file, or give the field dtype = \"str\"");

@@ -16,6 +16,8 @@ namespace shardfeed::server {
 struct DefaultValue {
   Cell::Type type = Cell::Type::kString;
   std::string text;
+
+  bool operator==(const DefaultValue&) const = default;
 };
 
 inline const ColumnSurvey& SurveyOf(const ArrayRef& column) {

@@ -45,14 +45,30 @@ Trial Try(absl::string_view head, bool is_whole, const Dialect& dialect) {
   return trial;
 }
 
+// A first line that no delimiter parts may be a title over rows that one does.
+absl::Status CheckNoTitle(absl::string_view head, bool is_whole, Dialect dialect) {
+  head.remove_prefix(std::min(head.size(), head.find(dialect.newline)));
+  for (const char delimiter : {';', '\t'}) {
+    dialect.delimiter = delimiter;
+    if (const Trial trial = Try(head, is_whole, dialect); trial.columns < 2 || !trial.is_even) continue;
+    return InvalidArgument("it has one cell, but the lines after it are parted by ", Quoted({&delimiter, 1}),
+                           "; set 'skip_lines' if it is a title, or else 'delimiter'");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Dialect> DetectDelimiter(absl::string_view head, bool is_whole, Dialect dialect) {
   const Trial usual = Try(head, is_whole, dialect);
   if (usual.columns > 1 && usual.is_even && dialect.delimiter == '\t') return usual.dialect;
   std::vector<Trial> trials;
   for (const char delimiter : {',', ';', '\t', '|'}) {
     dialect.delimiter = delimiter;
-    if (const Trial trial = Try(head, is_whole, dialect); trial.columns > 1) trials.push_back(trial);
+    const Trial trial = Try(head, is_whole, dialect);
+    const bool is_in_cells =
+        delimiter == ',' && (!dialect.decimal_point || (dialect.format == Format::kTsv && trial.dialect.skips_spaces));
+    if (trial.columns > 1 && !is_in_cells) trials.push_back(trial);
   }
+  if (trials.empty()) SF_RETURN_IF_ERROR(CheckNoTitle(head, is_whole, dialect));
   // A bar is likelier to be part of a name than to be the one of two delimiters that is meant.
   if (trials.size() > 1 && trials.back().dialect.delimiter == '|' && usual.is_even && usual.columns > 1)
     trials.pop_back();
@@ -80,7 +96,8 @@ absl::StatusOr<Dialect> DetectDialect(absl::string_view& head, bool is_whole, ch
       delimiter = delimiter.value_or(line[4]);
       head.remove_prefix(std::min(head.size(), line.size() + 1));
     }
-    dialect.delimiter = delimiter.value_or(format == Format::kTsv ? '\t' : ',');
+    dialect.decimal_point = options.decimal != ',';
+    dialect.delimiter = delimiter.value_or(format == Format::kTsv ? '\t' : dialect.decimal_point ? ',' : ';');
     dialect.quotes = options.quotes.value_or(true);
     SF_ASSIGN_OR_RETURN(dialect,
                         delimiter ? Try(head, is_whole, dialect).dialect : DetectDelimiter(head, is_whole, dialect));

@@ -101,7 +101,8 @@ bool TextRowReader::ReadRow(absl::string_view bytes, std::span<const Wanted> wan
   for (const Wanted& each : wanted) cells_[each.column] = {};
   if (dialect.format == Format::kJsonl) {
     const auto note = [&](absl::string_view path, const Cell& cell) {
-      if (const Entry* entry = FindEntry(index.entries, path); entry != nullptr && entry->target < cells_.size())
+      if (const Entry* entry = FindEntry(index.entries, path.empty() ? kUnnamedKey : path);
+          entry != nullptr && entry->target < cells_.size())
         cells_[entry->target] = cell;
       return absl::OkStatus();
     };

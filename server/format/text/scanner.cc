@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -105,6 +106,15 @@ class TableBuilder {
     column.SkipTo(rows(), column.rows() + std::prev(after)->second);
   }
 
+  // Many a TSV has quotes as plain text.
+  bool CouldBeSeveralRows(absl::string_view record) const {
+    if (!absl::StrContains(record, table_.dialect.newline)) return false;
+    const std::vector<absl::string_view> lines = absl::StrSplit(record, table_.dialect.newline);
+    return std::all_of(lines.begin(), lines.end(), [this](absl::string_view each) {
+      return IsBlank(each) || std::count(each.begin(), each.end(), '\t') + 1 == std::ssize(columns_);
+    });
+  }
+
   absl::Status AddCells(absl::string_view record, uint64_t line) {
     if (columns_.size() > 1 && absl::StripPrefix(record, kByteOrderMark) == header_text_) {
       return InvalidArgument(
@@ -115,6 +125,10 @@ class TableBuilder {
       return InvalidArgument("it has ", CountOf(cells.size(), "cell"), " but the first row has ", columns_.size(),
                              "; mend the line, or check 'delimiter', 'quotes' and 'skip_lines'");
     }
+    if (!options_.quotes && table_.dialect.delimiter == '\t' && cells.size() > 1 && CouldBeSeveralRows(record)) {
+      return InvalidArgument(
+          "a quoted cell takes in lines that look like rows; set quotes = true if that is meant, or else false");
+    }
     for (size_t i = 0; i < cells.size(); ++i) columns_[i].Add({Cell::Type::kPlain, cells[i]}, line);
     return absl::OkStatus();
   }
@@ -122,11 +136,12 @@ class TableBuilder {
   absl::Status AddJson(absl::string_view record, uint64_t line) {
     constexpr size_t kLongestKey = 4096;
     const bool is_list = absl::StartsWith(absl::StripLeadingAsciiWhitespace(record), "[");
-    if (is_list && rows() == 0 && absl::StrContains(record, '{')) {
+    if (is_list && rows() == 0 && (absl::StrContains(record, '{') || absl::StripAsciiWhitespace(record) == "[")) {
       return InvalidArgument("it is a list of records; write each on a line of its own, as `jq -c '.[]'` does");
     }
     size_t next = 0;  // Most lines have their keys in one order.
     return json_.Parse(record, [&](absl::string_view path, const Cell& cell) {
+      if (path.empty()) path = kUnnamedKey;
       if (next >= names_.size() || names_[next] != path) {
         const std::string name(path);
         if (!numbers_.contains(name) && (columns_.size() == kMostColumns || name.size() > kLongestKey)) {

@@ -26,6 +26,13 @@ void Surveyor::NoteValue(absl::string_view text, uint64_t line) {
       found.kind == Seen::kPointDecimal && dialect_.decimal_comma && text.find('.') == absl::string_view::npos;
   Note(is_unmarked ? Seen::kOtherDecimal : found.kind, text, line);
   if (!found.is_number()) return;
+  if (dialect_.decimal_point && dialect_.decimal_comma && std::abs(found.value) >= 1 && std::abs(found.value) < 1000) {
+    const absl::string_view digits = absl::StripTrailingAsciiWhitespace(text);
+    const size_t mark = digits.find_first_of(".,eE");
+    if (mark != absl::string_view::npos && mark + 4 == digits.size() &&
+        digits.find_first_of("eE") == absl::string_view::npos)
+      Note(Seen::kGrouped, text, line);
+  }
   const auto value = static_cast<double>(found.value);
   const bool is_decimal = found.kind != Seen::kInteger &&
                           (found.kind != Seen::kDigits || text.find_first_of(".,eE") != absl::string_view::npos);

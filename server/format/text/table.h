@@ -18,6 +18,9 @@ inline constexpr size_t kMostColumns = 65'536;
 // A column is read as an array of these: a number, or a pointer and a size. Orders count it, so states depend on it.
 inline constexpr uint64_t kTextElementSize = 16;
 
+// The column of JSON's key "".
+inline constexpr char kUnnamedKey[] = "unnamed";
+
 // How a file is written.
 struct Dialect {
   Format format = Format::kLines;
@@ -48,6 +51,7 @@ enum class Seen : uint8_t {
   kText,
   // These are counted beside the ones above.
   kFraction,  // A decimal that is not exactly an integer.
+  kGrouped,   // A decimal such as 1.234, whose mark may part thousands.
   kScalar,
   kNumberList,  // Its items are counted too.
   kOtherList,

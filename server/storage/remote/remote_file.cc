@@ -199,7 +199,9 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
       return !is_abandoned;
     };
     absl::StatusOr<std::optional<std::string>> got = std::nullopt;
-    if (!ignores_ranges_) got = object_.Get(fetch.bytes, is_wanted);
+    // A proxy may answer with the whole file only while it lacks it.
+    for (int tries = 0; tries < 3 && !ignores_ranges_ && got.ok() && !*got; ++tries)
+      got = object_.Get(fetch.bytes, is_wanted);
     if (got.ok() && !*got) ignores_ranges_ = true;
     const bool has_bytes = got.ok() && *got;
     const bool is_stored = has_bytes && Store(fetch.bytes.offset, **got);
@@ -237,8 +239,10 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     std::lock_guard lock(mutex_);
     if (copy_ != nullptr) return copy_;
     const auto produce = [object = object_](ByteSink sink) { return object.GetWhole(sink); };
-    SF_ASSIGN_OR_RETURN(copy_, OpenCopy(network_.disk, {name_, version_, "its server ignores Range", produce}, size()));
-    return copy_;
+    auto copy = OpenCopy(network_.disk, {name_, version_, "its server ignores Range", produce}, size());
+    if (copy.ok()) copy_ = *copy;
+    ignores_ranges_ = copy.ok();  // Or the next reader tries ranges again.
+    return copy;
   }
 
   Network& network_;
@@ -264,7 +268,7 @@ absl::StatusOr<std::shared_ptr<const Source>> CopyOnce(DiskCache& disk, const st
     if (!std::exchange(*is_spent, true)) return object.GetWhole(sink);
     return DataLoss(Printable(name),
                     ": its copy in the cache folder is lost, and its server does not tell whether it has ",
-                    "changed; restart the daemon");
+                    "changed; reload the daemon (SIGHUP)");
   };
   std::random_device random;
   return MakeCopy(disk,

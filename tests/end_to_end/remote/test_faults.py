@@ -190,6 +190,43 @@ def test_a_server_that_ignores_ranges_is_asked_once_for_each_file(lab, proxy, pa
     assert "--cache-size" in error
 
 
+def test_one_whole_answer_to_a_range_request_changes_nothing(lab, proxy, path, expected):
+    daemon = lab.serve(config=config(proxy.url + path), cache_size="1M")
+    numbers = itertools.count()
+    proxy.behave = lambda exchange: exchange.forward(**{"range": None} if next(numbers) == 0 else {})
+    assert daemon.pull(**EPOCH) == expected
+
+
+@pytest.mark.parametrize("lacking", [["etag", "last-modified"], ["content-length", "content-range"]])
+def test_a_server_that_tells_no_version_or_size_is_read_whole(lab, proxy, path, expected, lacking):
+    def behave(exchange):
+        status, headers, body = exchange.ask_upstream(range=None)
+        exchange.send_response_only(status)
+        for name in {"etag", "last-modified", "content-length"} - {*lacking}:
+            exchange.send_header(name, headers[name])
+        exchange.send_header("connection", "close")
+        exchange.end_headers()
+        exchange.wfile.write(body)
+
+    proxy.behave = behave
+    assert lab.serve(config=config(proxy.url + path)).pull(**EPOCH) == expected
+
+
+def test_a_page_to_sign_in_is_not_data(lab, proxy):
+    proxy.behave = lambda exchange: exchange.answer(200, {"etag": '"1"'}, b"<html>\n<h1>Sign in</h1>\n")
+    assert "web page" in lab.refusal(f"{proxy.url}/a.txt", format="lines")
+    assert "web page" in lab.refusal(f"{proxy.url}/a.bin", dtype="uint8")
+
+
+def test_a_mistyped_url_is_not_shown(lab, proxy):
+    proxy.behave = lambda exchange: exchange.answer(
+        *(200, {"etag": '"1"'}, b"a.npy?sig=hush") if exchange.path == "/list" else (404,)
+    )
+    (lab.folder / "list").write_text(f'"{proxy.url}/a.npy?sig=hush"')
+    for setting in (f'files = " {proxy.url}/a?hush"', 'files_from = "list"', f'files_from = "{proxy.url}/list"'):
+        assert "hush" not in lab.refusal(config=f"[dataset.default]\n{setting}")
+
+
 def test_tls_is_verified(lab, nginx, path):
     assert "remote.ca_file" in lab.refusal(f"https://127.0.0.1:{nginx.tls_port}{path}/part-0.h5")
     trusted = f'remote.ca_file = "{nginx.authority[0]}"'
