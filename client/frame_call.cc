@@ -2,9 +2,9 @@
 
 namespace shardfeed {
 
-FrameCall::FrameCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
-                     const google::protobuf::Message& request)
-    : call_(grpc::GenericStub(channel).PrepareCall(&context_, "/shardfeed.v1.Feed/" + method, &queue_)) {
+FrameCall::FrameCall(const Channel& channel, const std::string& method, const google::protobuf::Message& request)
+    : call_(grpc::GenericStub(channel.grpc).PrepareCall(&context_, "/shardfeed.v1.Feed/" + method, &queue_)) {
+  channel.Authorize(context_);
   call_->StartCall(this);
   if (!Await()) return;
   const grpc::Slice bytes(request.SerializeAsString());

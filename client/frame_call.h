@@ -9,7 +9,7 @@
 #include <memory>
 #include <string>
 
-#include "client/connection.h"
+#include "client/channel.h"
 
 namespace shardfeed {
 
@@ -20,8 +20,7 @@ class FrameCall {
   enum class Result : uint8_t { kFrame, kTimedOut, kEnded };
 
   // `method` is one of Feed's.
-  FrameCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
-            const google::protobuf::Message& request);
+  FrameCall(const Channel& channel, const std::string& method, const google::protobuf::Message& request);
   FrameCall(const FrameCall&) = delete;
   ~FrameCall();
 

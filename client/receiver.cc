@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "client/batch_assembler.h"
+#include "client/homing.h"
+#include "client/route.h"
 #include "common/status.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
 
@@ -14,7 +16,7 @@ constexpr std::chrono::milliseconds kReportInterval(500);
 // What a queued batch costs beside its bytes, so that tiny ones are bounded too.
 constexpr uint64_t kBatchOverhead = 1024;
 
-absl::Status Cancelled() { return absl::CancelledError("the stream was cancelled"); }
+absl::Status WasCancelled() { return absl::CancelledError("the stream was cancelled"); }
 
 v1::StreamRequest WithTicket(v1::StreamRequest request, const SlotBorrower* borrower) {
   if (borrower != nullptr) request.set_shared_memory_ticket(borrower->ticket());
@@ -26,11 +28,11 @@ v1::StreamRequest WithTicket(v1::StreamRequest request, const SlotBorrower* borr
 // One call of Feed.Stream, from the first batch that has not been received.
 class Receiver::Attempt {
  public:
-  Attempt(Receiver& receiver, Attempts& attempts, const std::shared_ptr<grpc::Channel>& channel)
+  Attempt(Receiver& receiver, Route& route, const Channel& channel)
       : receiver_(receiver),
-        attempts_(attempts),
+        route_(route),
         channel_(channel),
-        borrower_(receiver.shares_memory_ ? SlotBorrower::Connect(channel, attempts.target()) : nullptr),
+        borrower_(receiver.shares_memory_ ? SlotBorrower::Connect(channel) : nullptr),
         call_(channel, "Stream", WithTicket(receiver.request_, borrower_.get())),
         assembler_(receiver.allocate_, borrower_.get()) {
     std::lock_guard lock(receiver_.mutex_);
@@ -44,6 +46,8 @@ class Receiver::Attempt {
     receiver_.accepted_.reset();
   }
 
+  bool has_started() const { return has_started_; }
+
   Outcome Run() {
     while (true) {
       const bool reads = WaitForWork();
@@ -51,8 +55,11 @@ class Receiver::Attempt {
         receiver_.Report();
         next_report_ = Clock::now() + kReportInterval;
       }
-      if (is_last_report_ || receiver_.IsCancelled()) return {is_last_report_ ? absl::OkStatus() : Cancelled(), true};
+      if (is_last_report_ || receiver_.IsCancelled())
+        return {is_last_report_ ? absl::OkStatus() : WasCancelled(), true};
       if (!reads) continue;
+      if (homing_ && homing_->should_move() && !has_all())
+        return {absl::UnavailableError("it left for another replica")};
       // With every batch received only warnings can come, and the trainer's progress matters more.
       const auto patience = has_all() ? Clock::duration(0) : next_report_ - Clock::now();
       const FrameCall::Result result = call_.Read(std::chrono::system_clock::now() + patience);
@@ -98,7 +105,7 @@ class Receiver::Attempt {
     request.set_state(batch->header.state());
     request.set_skip_steps(request.num_workers() - 1);
     request.set_max_batches(request.max_batches() - 1);
-    attempts_.NoteProgress();
+    route_.NoteProgress();
 
     std::unique_lock lock(receiver_.mutex_);
     receiver_.consumption_.NoteArrival(batch->ids.size(), batch->header.size_bytes());
@@ -108,10 +115,9 @@ class Receiver::Attempt {
     return absl::OkStatus();
   }
 
-  // From here on the request carries a state, so a daemon with other data refuses it.
   absl::Status TakeStart(const v1::StreamStart& start) {
     v1::StreamRequest& request = receiver_.request_;
-    attempts_.NoteConnected();
+    route_.NoteConnected();
     if (start.slots() > 0 && borrower_ != nullptr) {
       absl::Status mapped = borrower_->Map(start);
       has_failed_to_map_ = !mapped.ok();
@@ -126,19 +132,21 @@ class Receiver::Attempt {
     }
     if (!receiver_.start_) receiver_.start_ = start;
     receiver_.accepted_ = {channel_, start.stream_id(), receiver_.consumption_.Arrived()};
-    request.set_state(start.state());
-    request.clear_epoch();
+    PinTo(start, request);
+    if (receiver_.connection_->may_have_replicas())
+      homing_.emplace(*receiver_.connection_, request, channel_.target, route_.letdowns());
     request.set_max_batches(start.batches());
     receiver_.for_trainer_.notify_all();
     return absl::OkStatus();
   }
 
   Receiver& receiver_;
-  Attempts& attempts_;
-  const std::shared_ptr<grpc::Channel> channel_;
+  Route& route_;
+  const Channel channel_;
   const std::shared_ptr<SlotBorrower> borrower_;
   FrameCall call_;
   BatchAssembler assembler_;
+  std::optional<Homing> homing_;
   Clock::time_point next_report_ = Clock::now() + kReportInterval;
   bool has_started_ = false;
   bool has_failed_to_map_ = false;
@@ -170,16 +178,23 @@ void Receiver::Run() {
 }
 
 absl::Status Receiver::Receive() {
-  Attempts attempts(*connection_, false);
+  Route route(*connection_, false);
   while (true) {
-    const std::shared_ptr<grpc::Channel> channel = attempts.Connect([this] { return IsCancelled(); });
-    const Outcome outcome = channel == nullptr ? NoAnswer() : Attempt(*this, attempts, channel).Run();
+    Channel channel;
+    Outcome outcome = route.Connect(
+        request_, [this] { return IsCancelled(); }, channel);
+    bool has_started = false;
+    if (outcome.status.ok()) {
+      Attempt attempt(*this, route, channel);
+      outcome = attempt.Run();
+      has_started = attempt.has_started();
+    }
+    if (outcome.status.ok()) return outcome.status;
     // After a break, the daemon may still hold this very stream's memory.
-    const bool may_pass = start_ && absl::IsResourceExhausted(outcome.status);
-    if (outcome.was_refused && !may_pass) return outcome.status;
-    SF_ASSIGN_OR_RETURN(const Clock::duration pause, attempts.AfterFailure(outcome));
+    const bool may_pass = start_ && !has_started && absl::IsResourceExhausted(outcome.status);
+    SF_ASSIGN_OR_RETURN(const Clock::duration pause, route.AfterFailure(outcome, may_pass));
     std::unique_lock lock(mutex_);
-    if (for_thread_.wait_for(lock, pause, [this] { return cancelled_; })) return Cancelled();
+    if (for_thread_.wait_for(lock, pause, [this] { return cancelled_; })) return WasCancelled();
   }
 }
 
@@ -209,9 +224,10 @@ void Receiver::Report() {
   request.set_waited_microseconds(
       std::chrono::duration_cast<std::chrono::microseconds>(now.waited - before.waited).count());
   grpc::ClientContext context;
+  channel.Authorize(context);
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
   v1::ReportResponse response;
-  v1::Feed::Stub(channel).Report(&context, request, &response);
+  v1::Feed::Stub(channel.grpc).Report(&context, request, &response);
 }
 
 absl::Status Receiver::WaitForStart() {
@@ -230,7 +246,7 @@ void Receiver::Ask() {
 absl::StatusOr<std::optional<RawBatch>> Receiver::Take() {
   std::unique_lock lock(mutex_);
   for_trainer_.wait(lock, [this] { return cancelled_ || end_ || !queue_.empty(); });
-  if (cancelled_) return Cancelled();
+  if (cancelled_) return WasCancelled();
   if (queue_.empty()) {
     if (!end_->ok()) return *end_;
     return std::nullopt;

@@ -51,7 +51,7 @@ class Receiver {
 
   // A call that the daemon has accepted.
   struct Accepted {
-    std::shared_ptr<grpc::Channel> channel;
+    Channel channel;
     uint64_t stream_id;
     Consumption::Totals before;
   };

@@ -1,10 +1,13 @@
 #include "client/requests.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "client/batch_assembler.h"
 #include "client/frame_call.h"
 #include "client/launcher.h"
+#include "client/route.h"
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -20,6 +23,28 @@ Request RequestFor(const std::string& dataset, const View& view) {
   request.set_dataset(ValidUtf8(dataset));
   *request.mutable_view() = ToProto(view);
   return request;
+}
+
+// Among replicas, it pins the request's view to the data that most of them have.
+template <typename Request>
+absl::Status CallAbout(Request& request, Connection& connection, Connection::Caller call) {
+  v1::StreamRequest probe;
+  probe.set_dataset(request.dataset());
+  probe.set_job(absl::StrCat(getpid()));  // So that processes spread over the replicas.
+  *probe.mutable_view() = request.view();
+  std::optional<Connection::Subject> subject;
+  const auto connect = [&](Route& route, Channel& channel) {
+    if (subject->identity) probe.mutable_view()->set_identity(*subject->identity);
+    Outcome outcome = route.Connect(
+        probe, [] { return false; }, channel);
+    subject->identity = SF_OPTIONAL(probe.view(), identity);
+    return outcome;
+  };
+  subject.emplace(Connection::Subject{probe.SerializeAsString(), std::nullopt, connect});
+  return connection.Call(*subject, [&](const Channel& channel) {
+    if (subject->identity) request.mutable_view()->set_identity(*subject->identity);
+    return call(channel);
+  });
 }
 
 }  // namespace
@@ -58,9 +83,9 @@ v1::FetchRequest ToFetchRequest(const std::string& dataset, const View& view, st
   return request;
 }
 
-absl::StatusOr<RawBatch> Fetch(Connection& connection, const v1::FetchRequest& request, const Allocator& allocate) {
+absl::StatusOr<RawBatch> Fetch(Connection& connection, v1::FetchRequest request, const Allocator& allocate) {
   std::optional<RawBatch> batch;
-  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) -> Outcome {
+  SF_RETURN_IF_ERROR(CallAbout(request, connection, [&](const Channel& channel) -> Outcome {
     FrameCall call(channel, "Fetch", request);
     BatchAssembler assembler(allocate, nullptr);
     while (call.Read(std::chrono::system_clock::time_point::max()) == FrameCall::Result::kFrame) {
@@ -76,11 +101,12 @@ absl::StatusOr<RawBatch> Fetch(Connection& connection, const v1::FetchRequest& r
 }
 
 absl::StatusOr<v1::Schema> Describe(Connection& connection, const std::string& dataset, const View& view) {
+  auto request = RequestFor<v1::DescribeRequest>(dataset, view);
   v1::Schema schema;
-  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) {
+  SF_RETURN_IF_ERROR(CallAbout(request, connection, [&](const Channel& channel) {
     grpc::ClientContext context;
-    return Outcome::Of(
-        v1::Feed::Stub(channel).Describe(&context, RequestFor<v1::DescribeRequest>(dataset, view), &schema), context);
+    channel.Authorize(context);
+    return Outcome::Of(v1::Feed::Stub(channel.grpc).Describe(&context, request, &schema), context);
   }));
   return schema;
 }
@@ -90,10 +116,11 @@ absl::StatusOr<Lengths> GetLengths(Connection& connection, const std::string& da
   auto request = RequestFor<v1::GetLengthsRequest>(dataset, view);
   request.set_field(ValidUtf8(field));
   Lengths table;
-  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) {
+  SF_RETURN_IF_ERROR(CallAbout(request, connection, [&](const Channel& channel) {
     table = {};
     grpc::ClientContext context;
-    v1::Feed::Stub stub(channel);
+    channel.Authorize(context);
+    v1::Feed::Stub stub(channel.grpc);
     const auto reader = stub.GetLengths(&context, request);
     for (v1::GetLengthsResponse part; reader->Read(&part);) {
       table.ids.insert(table.ids.end(), part.ids().begin(), part.ids().end());

@@ -17,7 +17,7 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options);
 
 v1::FetchRequest ToFetchRequest(const std::string& dataset, const View& view, std::span<const uint64_t> ids);
 
-absl::StatusOr<RawBatch> Fetch(Connection& connection, const v1::FetchRequest& request, const Allocator& allocate);
+absl::StatusOr<RawBatch> Fetch(Connection& connection, v1::FetchRequest request, const Allocator& allocate);
 
 absl::StatusOr<v1::Schema> Describe(Connection& connection, const std::string& dataset, const View& view);
 

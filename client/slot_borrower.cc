@@ -12,11 +12,13 @@ namespace {
 constexpr timeval kPatience{5, 0};
 constexpr uint64_t kLongestTicket = 256;
 
-std::optional<SocketName> AskForSocket(const std::shared_ptr<grpc::Channel>& channel, absl::string_view target) {
+std::optional<SocketName> AskForSocket(const Channel& channel) {
+  absl::string_view target = channel.target;
   grpc::ClientContext context;
+  channel.Authorize(context);
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(kPatience.tv_sec));
   v1::GetSharedMemorySocketResponse response;
-  if (!v1::Feed::Stub(channel).GetSharedMemorySocket(&context, {}, &response).ok()) return std::nullopt;
+  if (!v1::Feed::Stub(channel.grpc).GetSharedMemorySocket(&context, {}, &response).ok()) return std::nullopt;
   // A daemon elsewhere must not be able to point its client at any socket it likes.
   if (response.abstract_name().starts_with("shardfeed-")) return SocketName::Of('\0' + response.abstract_name());
   if (response.path_suffix().empty() || !absl::ConsumePrefix(&target, "unix:")) return std::nullopt;
@@ -25,9 +27,8 @@ std::optional<SocketName> AskForSocket(const std::shared_ptr<grpc::Channel>& cha
 
 }  // namespace
 
-std::shared_ptr<SlotBorrower> SlotBorrower::Connect(const std::shared_ptr<grpc::Channel>& channel,
-                                                    const std::string& target) {
-  const std::optional<SocketName> name = AskForSocket(channel, target);
+std::shared_ptr<SlotBorrower> SlotBorrower::Connect(const Channel& channel) {
+  const std::optional<SocketName> name = AskForSocket(channel);
   if (!name) return nullptr;
   auto borrower = std::make_shared<SlotBorrower>();
   borrower->socket_ = Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));

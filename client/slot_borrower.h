@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "client/channel.h"
 #include "client/raw_batch.h"
 
 namespace shardfeed {
@@ -14,9 +15,8 @@ namespace shardfeed {
 // One stream's connection to a daemon's shared-memory socket. One thread at a time; its payloads may go on any.
 class SlotBorrower : public std::enable_shared_from_this<SlotBorrower> {
  public:
-  // Null if the socket can't be reached, as from another host. `target` is the channel's.
-  static std::shared_ptr<SlotBorrower> Connect(const std::shared_ptr<grpc::Channel>& channel,
-                                               const std::string& target);
+  // Null if the socket can't be reached, as from another host.
+  static std::shared_ptr<SlotBorrower> Connect(const Channel& channel);
 
   // For the stream's request.
   const std::string& ticket() const { return ticket_; }

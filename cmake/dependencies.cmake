@@ -15,7 +15,6 @@ find_package(tomlplusplus CONFIG REQUIRED)
 
 # gRPC's CMake package demands plug-ins for every language, which distributions split off.
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
-find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
 find_path(GRPC_PROTO_FOLDER grpc/health/v1/health.proto PATHS /usr/share /usr/local/share PATH_SUFFIXES grpc-proto
           REQUIRED)
 find_program(PROTOC protoc REQUIRED)
@@ -28,6 +27,8 @@ pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd)
 pkg_check_modules(streams REQUIRED IMPORTED_TARGET libzstd zlib)
 pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcrypto libcurl pugixml)
+pkg_check_modules(tls REQUIRED IMPORTED_TARGET openssl)
+pkg_check_modules(metrics REQUIRED IMPORTED_TARGET libevent_extra libevent_openssl libevent_core prometheus-cpp-core)
 find_library(SZIP_LIBRARY sz REQUIRED)  # From libaec, which has no package file.
 
 if(NOT SKBUILD)  # The wheel has no C++ libraries.

@@ -8,6 +8,9 @@
 
 namespace shardfeed {
 
+// More than this is worth a warning.
+inline constexpr double kMostDecodesPerChunk = 3;
+
 absl::string_view ShuffleName(Shuffle shuffle);
 absl::StatusOr<Shuffle> ParseShuffle(absl::string_view name);
 

@@ -28,6 +28,8 @@ size_t CharacterLength(absl::string_view text, bool allow_controls) {
     if ((next & 0xC0) != 0x80) return 0;
     code = code << 6 | (next & 0x3FU);
   }
+  // These break a line, or turn the text after them around.
+  if (!allow_controls && ((code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069))) return 0;
   const uint32_t least = length == 2 ? (allow_controls ? 0x80 : 0xA0) : length == 3 ? 0x800 : 0x10000;
   return code >= least && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
 }

@@ -21,12 +21,16 @@ target_link_libraries(shardfeed_generated PUBLIC PkgConfig::grpc)
 target_compile_options(shardfeed_generated PRIVATE -O1)
 
 # gRPC serves health itself, but reflection can describe it to grpcurl only if its descriptor is linked in.
-set(health ${CMAKE_CURRENT_BINARY_DIR}/grpc/health/v1/health.pb.cc)
+set(health grpc/health/v1/health)
+set(reflection grpc/reflection/v1alpha/reflection)
 add_custom_command(
-  OUTPUT ${health}
-  COMMAND ${PROTOC} --proto_path=${GRPC_PROTO_FOLDER} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} grpc/health/v1/health.proto)
-add_library(shardfeed_health OBJECT ${health})
-target_link_libraries(shardfeed_health PRIVATE shardfeed_generated)
+  OUTPUT ${health}.pb.cc ${reflection}.pb.cc ${reflection}.grpc.pb.cc ${reflection}.grpc.pb.h
+  COMMAND ${PROTOC} --proto_path=${GRPC_PROTO_FOLDER} --cpp_out=. ${health}.proto ${reflection}.proto
+  COMMAND ${PROTOC} --proto_path=${GRPC_PROTO_FOLDER} --grpc_out=. --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}
+          ${reflection}.proto)
+add_library(shardfeed_standard_services OBJECT ${health}.pb.cc ${reflection}.pb.cc ${reflection}.grpc.pb.cc)
+target_link_libraries(shardfeed_standard_services PRIVATE shardfeed_generated)
+target_compile_options(shardfeed_standard_services PRIVATE -O0 -Wno-deprecated-declarations)
 
 shardfeed_library(shardfeed_proto . shardfeed_common shardfeed_generated)
 set_target_properties(shardfeed_generated shardfeed_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)

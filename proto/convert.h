@@ -17,6 +17,9 @@ namespace shardfeed {
 // The trailing metadata key that marks an error as the daemon's own.
 inline constexpr char kRefusedKey[] = "shardfeed-refused";
 
+inline constexpr char kAuthorizationKey[] = "authorization";
+inline constexpr int kLargestRequest = 4 << 20;
+
 // The value of a message's optional field.
 #define SF_OPTIONAL(message, field) ((message).has_##field() ? std::optional((message).field()) : std::nullopt)
 

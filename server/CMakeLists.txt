@@ -15,6 +15,6 @@ target_compile_definitions(shardfeed_hdf5 PRIVATE H5_USE_110_API)
 shardfeed_library(shardfeed_catalog catalog shardfeed_format shardfeed_plan)
 shardfeed_library(shardfeed_batch batch shardfeed_catalog)
 shardfeed_library(shardfeed_stream stream shardfeed_batch)
-shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto ${GRPC_REFLECTION_LIBRARY})
-shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_hdf5 shardfeed_health CLI11::CLI11
-                  tomlplusplus::tomlplusplus)
+shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto shardfeed_standard_services PkgConfig::tls)
+shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_hdf5 shardfeed_standard_services CLI11::CLI11
+                  tomlplusplus::tomlplusplus PkgConfig::metrics)

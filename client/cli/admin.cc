@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/replica_status.h"
 #include "client/connection.h"
 #include "common/order_names.h"
 #include "common/status.h"
@@ -16,18 +17,6 @@
 
 namespace shardfeed {
 namespace {
-
-template <typename Request, typename Response>
-absl::StatusOr<Response> Ask(Connection& connection,
-                             grpc::Status (v1::Admin::Stub::*method)(grpc::ClientContext*, const Request&, Response*)) {
-  Response response;
-  SF_RETURN_IF_ERROR(connection.Call([&](const std::shared_ptr<grpc::Channel>& channel) {
-    grpc::ClientContext context;
-    v1::Admin::Stub stub(channel);
-    return Outcome::Of((stub.*method)(&context, Request(), &response), context);
-  }));
-  return response;
-}
 
 std::string FormatDataset(const v1::Dataset& dataset) {
   const std::string name = Printable(dataset.name());
@@ -47,6 +36,8 @@ std::string FormatDataset(const v1::Dataset& dataset) {
                     absl::StrCat("[", absl::StrJoin(field.shape(), ", ", append_size), "]")});
   }
   out += FormatTable(rows, "  ");
+  if (!dataset.reload_error().empty())
+    absl::StrAppend(&out, "  not reloaded: ", Printable(dataset.reload_error()), "\n");
   if (!schema.subsets().empty()) {
     absl::StrAppend(&out, "  subsets: ", Printable(absl::StrJoin(schema.subsets(), ", ")), "\n");
   }
@@ -64,7 +55,8 @@ std::string StateOf(const v1::StreamStatus& stream) {
 std::string FormatJob(const v1::Job& job) {
   const std::optional<Shuffle> shuffle = FromProto(job.shuffle()).value_or(std::nullopt);
   std::string out = absl::StrCat(job.name().empty() ? "unnamed job" : "job " + Quoted(job.name()),
-                                 job.run().empty() ? "" : ", run " + Quoted(job.run()), ": dataset ",
+                                 job.run().empty() ? "" : ", run " + Quoted(job.run()),
+                                 job.token().empty() ? "" : ", token " + Quoted(job.token()), ": dataset ",
                                  Quoted(job.dataset()), job.subset().empty() ? "" : ", subset " + Quoted(job.subset()),
                                  ", ", CountOf(job.world_size(), "rank"), ", batch size ", job.batch_size(), ", seed ",
                                  job.seed(), ", shuffle ", shuffle ? ShuffleName(*shuffle) : "unknown", "\n");
@@ -86,28 +78,45 @@ std::string FormatJob(const v1::Job& job) {
   if (job.has_furthest_behind_rank()) {
     absl::StrAppend(&out, "  furthest behind: rank ", job.furthest_behind_rank(), "\n");
   }
+  if (!job.limit().empty()) absl::StrAppend(&out, "  limit: ", Printable(job.limit()), "\n");
   for (const std::string& warning : job.warnings()) absl::StrAppend(&out, "  warning: ", Printable(warning), "\n");
   return out;
 }
 
-std::string FormatStatus(const v1::GetStatusResponse& status) {
-  std::string out =
-      absl::StrCat("memory: ", FormatSize(status.memory_bytes()), ", with ", FormatSize(status.reserved_bytes()),
-                   " reserved and ", FormatSize(status.cached_bytes()), " cached\n");
+std::string FormatDaemon(const std::string& prefix, const v1::GetStatusResponse& status) {
+  std::string out = absl::StrCat(prefix, "memory: ", FormatSize(status.memory_bytes()), ", with ",
+                                 FormatSize(status.reserved_bytes()), " reserved and ",
+                                 FormatSize(status.cached_bytes()), " cached\n");
   if (const v1::RemoteStatus& remote = status.remote(); remote.requests() > 0) {
-    absl::StrAppend(&out, "remote: ", FormatSize(remote.bytes_fetched()), " fetched in ",
+    absl::StrAppend(&out, prefix, "remote: ", FormatSize(remote.bytes_fetched()), " fetched in ",
                     CountOf(remote.requests(), "request"), ", ", FormatCount(remote.retries() + remote.twins()),
                     " of them repeats\n");
   }
-  for (const v1::Job& job : status.jobs()) absl::StrAppend(&out, "\n", FormatJob(job));
-  return status.jobs().empty() ? out + "\nno streams\n" : out;
+  return out;
+}
+
+std::string FormatStatus(const std::vector<ReplicaStatus>& replicas) {
+  std::string out;
+  for (const auto& [target, status] : replicas) {
+    const std::string prefix = replicas.size() == 1 ? "" : Printable(target) + ": ";
+    out +=
+        status.ok() ? FormatDaemon(prefix, *status) : absl::StrCat(prefix, Printable(status.status().message()), "\n");
+  }
+  const std::vector<v1::Job> jobs = MergeJobs(replicas);
+  for (const v1::Job& job : jobs) absl::StrAppend(&out, "\n", FormatJob(job));
+  return jobs.empty() ? out + "\nno streams\n" : out;
 }
 
 }  // namespace
 
 absl::Status PrintDatasets(const ClientOptions& options) {
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(options));
-  SF_ASSIGN_OR_RETURN(const v1::ListDatasetsResponse response, Ask(*connection, &v1::Admin::Stub::ListDatasets));
+  v1::ListDatasetsResponse response;
+  SF_RETURN_IF_ERROR(connection->Call([&](const Channel& channel) {
+    grpc::ClientContext context;
+    channel.Authorize(context);
+    return Outcome::Of(v1::Admin::Stub(channel.grpc).ListDatasets(&context, {}, &response), context);
+  }));
   for (const v1::Dataset& dataset : response.datasets()) std::cout << FormatDataset(dataset);
   return absl::OkStatus();
 }
@@ -116,7 +125,7 @@ absl::Status PrintStatus(const ClientOptions& options, bool watch) {
   constexpr absl::string_view kClearScreen = "\x1b[H\x1b[2J";
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(options));
   while (true) {
-    SF_ASSIGN_OR_RETURN(const v1::GetStatusResponse response, Ask(*connection, &v1::Admin::Stub::GetStatus));
+    SF_ASSIGN_OR_RETURN(const std::vector<ReplicaStatus> response, AskForStatus(*connection));
     const bool redraws = watch && isatty(STDOUT_FILENO) != 0;
     std::cout << (redraws ? kClearScreen : "") << FormatStatus(response) << (watch && !redraws ? "\n" : "")
               << std::flush;

@@ -2,7 +2,9 @@
 
 #include <iostream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/admin.h"
 #include "client/cli/launch.h"
@@ -49,6 +51,22 @@ CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& 
             "How long to try to connect [5]");
   AddParsed(command, "--retry-timeout", "SECONDS", client.retry_timeout, ParseSeconds,
             "How long to try after losing the server [60]");
+  Credentials& credentials = client.credentials;
+  const auto text = [&](const std::string& flag, const std::string& placeholder, std::string& out,
+                        const std::string& what) {
+    const std::string variable = absl::StrReplaceAll(absl::AsciiStrToUpper(flag), {{"--", "SHARDFEED_"}, {"-", "_"}});
+    command.add_option(flag, out, absl::StrCat(what, " [", variable, "]"))
+        ->type_name(placeholder)
+        ->take_last()
+        ->group("Access");
+  };
+  text("--token-file", "FILE", credentials.token_file, "Holds a bearer token");
+  text("--token", "SECRET", credentials.token, "The token itself, which other users can see here");
+  command.add_flag("--tls", credentials.tls, "Use TLS, as any of the next implies [SHARDFEED_TLS]")->group("Access");
+  text("--tls-ca", "FILE", credentials.tls_ca, "The authorities to trust, in place of the system's");
+  text("--tls-cert", "FILE", credentials.tls_cert, "This client's certificate");
+  text("--tls-key", "FILE", credentials.tls_key, "Its private key");
+  text("--tls-server-name", "NAME", credentials.tls_server_name, "The name in the daemon's certificate");
   return command;
 }
 

@@ -62,7 +62,7 @@ void RelayFetches(RelayLink& link, Connection& connection, const StreamOptions& 
     if (request->kind != RelayMessage::kFetch) continue;
     v1::FetchRequest fetch = ToFetchRequest(stream.dataset, stream.view, request->numbers);
     fetch.set_within_subset(true);
-    const absl::StatusOr<RawBatch> batch = Fetch(connection, fetch, allocate);
+    const absl::StatusOr<RawBatch> batch = Fetch(connection, std::move(fetch), allocate);
     batch.ok() ? link.SendBatch(*batch) : link.SendError(batch.status());
   }
 }

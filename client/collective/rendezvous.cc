@@ -9,6 +9,7 @@
 #include "client/collective/network.h"
 #include "client/connection.h"
 #include "client/launcher.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "shardfeed/v1/rendezvous.grpc.pb.h"
@@ -17,11 +18,6 @@ namespace shardfeed {
 namespace {
 
 constexpr uint64_t kMostRanks = 1 << 20;
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 std::string MachineName() {
   char name[HOST_NAME_MAX + 1] = {};
@@ -109,15 +105,18 @@ absl::StatusOr<Meeting> Meet(const GroupOptions& complete, const std::string& se
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection,
                       Connection::Create({.server = complete.rendezvous,
                                           .connect_timeout = complete.connect_timeout,
-                                          .retry_timeout = complete.join_timeout}));
+                                          .retry_timeout = complete.join_timeout,
+                                          .credentials = complete.credentials},
+                                         true));
   v1::JoinResponse response;
-  SF_RETURN_IF_ERROR(connection->Call([&](const std::shared_ptr<grpc::Channel>& channel) {
+  SF_RETURN_IF_ERROR(connection->Call([&](const Channel& channel) {
     const auto now = std::chrono::system_clock::now();
     request.set_timeout_milliseconds(
         std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline, now) - now).count());
     grpc::ClientContext context;
+    channel.Authorize(context);
     context.set_deadline(std::max(deadline, now) + std::chrono::seconds(5));
-    Outcome outcome = Outcome::Of(v1::Rendezvous::Stub(channel).Join(&context, request, &response), context);
+    Outcome outcome = Outcome::Of(v1::Rendezvous::Stub(channel.grpc).Join(&context, request, &response), context);
     if (outcome.status.ok() || outcome.was_refused || std::chrono::system_clock::now() < deadline) return outcome;
     return Outcome{
         absl::DeadlineExceededError(absl::StrCat("the daemon at ", Printable(complete.rendezvous),

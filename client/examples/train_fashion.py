@@ -8,6 +8,7 @@ Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando Research
 
 import argparse
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -34,7 +35,7 @@ def accuracy(model: nn.Module, loader: shardfeed.torch.Loader) -> float:
     return int(right) / len(loader.dataset)
 
 
-def train(server: shardfeed.Server, epochs: int, checkpoint: Path | None) -> None:
+def train(server: shardfeed.Server | None, epochs: int, checkpoint: Path | None) -> None:
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
     model = nn.parallel.DistributedDataParallel(network) if dist.is_initialized() else network
@@ -73,13 +74,13 @@ def train(server: shardfeed.Server, epochs: int, checkpoint: Path | None) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", help="HDF5 files with the arrays image and label")
+    parser.add_argument("data", nargs="?", help="HDF5 files with the arrays image and label [SHARDFEED_SERVER's]")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--checkpoint", type=Path)
     args = parser.parse_args()
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
-    with shardfeed.serve(args.data, shared=True) as server:
+    with shardfeed.serve(args.data, shared=True) if args.data else nullcontext() as server:
         train(server, args.epochs, args.checkpoint)
     if dist.is_initialized():
         dist.destroy_process_group()

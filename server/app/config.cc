@@ -6,13 +6,12 @@
 #include <fstream>
 
 #include "absl/strings/match.h"
-#include "common/address.h"
 #include "common/order_names.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/app/file_keys.h"
 #include "server/app/toml_readers.h"
-#include "server/base/small_file.h"
 
 namespace shardfeed::server {
 namespace {
@@ -96,26 +95,44 @@ absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
   return dataset.Validate();
 }
 
+absl::Status ReadLimits(const toml::node& node, LimitSettings& limits) {
+  Keys keys;
+  for (const LimitKey& key : kLimitKeys) {
+    keys.emplace_back(key.name, [&](const toml::node& value) {
+      uint64_t& limit = limits[key.name];
+      SF_RETURN_IF_ERROR(key.is_size ? Size(limit)(value) : Read(value, limit));
+      return limit > 0 ? absl::OkStatus() : InvalidArgument("it is 0, which allows nothing; raise it");
+    });
+  }
+  return ReadTable(node, std::move(keys));
+}
+
 absl::Status ReadRoot(const toml::table& root, const fs::path& folder, Config& config) {
-  const auto parse_address = [](const std::string& text) -> absl::StatusOr<std::string> {
-    SF_RETURN_IF_ERROR(ParseAddress(text).status());
-    return text;
-  };
-  const auto parse_folder = [&](const std::string& text) {
-    return absl::StatusOr<fs::path>(folder / ExpandHome(text));
-  };
   const auto read_server = [&](const toml::node& node) {
-    return ReadTable(node, {{"listen", Parsed(config.listen, parse_address)},
-                            {"memory", Size(config.memory)},
-                            {"cache_dir", Parsed(config.cache_dir, parse_folder)},
-                            {"cache_size", Size(config.cache_size)}});
+    ServerSettings& server = config.server;
+    return ReadTable(node, {{"listen", Parsed(server.listen, ParseListenAddress)},
+                            {"metrics", Parsed(server.metrics, ParseMetricsAddress)},
+                            {"memory", Size(server.memory)},
+                            {"threads", Into(server.threads)},
+                            {"cache_dir", PathFrom(folder, server.cache_dir)},
+                            {"cache_size", Size(server.cache_size)},
+                            {"log_format", Parsed(server.log_format, ParseLogFormat)},
+                            {"client_timeout_seconds", Into(server.client_timeout_seconds)},
+                            {"drain_seconds", Into(server.drain_seconds)},
+                            {"tokens", PathFrom(folder, server.tokens)},
+                            {"tls_cert", PathFrom(folder, server.tls_cert)},
+                            {"tls_key", PathFrom(folder, server.tls_key)},
+                            {"tls_client_ca", PathFrom(folder, server.tls_client_ca)},
+                            {"insecure", Into(server.insecure)}});
   };
   const auto read_datasets = [&](const toml::node& node) {
     return ForEachEntry(node, [&](const std::string& name, const toml::node& value) {
       return ReadDataset(value, config.datasets.emplace_back(DatasetConfig{.name = name, .folder = folder}));
     });
   };
-  return ReadTable(root, {{"server", read_server}, {"dataset", read_datasets}});
+  return ReadTable(root, {{"server", read_server},
+                          {"limits", [&](const toml::node& node) { return ReadLimits(node, config.limits); }},
+                          {"dataset", read_datasets}});
 }
 
 }  // namespace

@@ -9,15 +9,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/app/settings.h"
 #include "server/catalog/dataset_config.h"
 
 namespace shardfeed::server {
 
 struct Config {
-  std::optional<std::string> listen;
-  std::optional<uint64_t> memory;
-  std::optional<std::filesystem::path> cache_dir;
-  std::optional<uint64_t> cache_size;
+  ServerSettings server;
+  LimitSettings limits;
   std::vector<DatasetConfig> datasets;  // Valid, and in the file's order.
 };
 

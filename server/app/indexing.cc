@@ -6,8 +6,6 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "server/base/machine.h"
-
 namespace shardfeed::server {
 
 namespace {
@@ -21,18 +19,11 @@ std::string OwnProgram() {
 }  // namespace
 
 // There are more helpers than threads, so that a long indexing leaves some for other datasets and for reading.
-Indexing::Indexing(const std::filesystem::path& cache_folder, uint64_t cache_bytes, uint64_t memory)
-    : files(DescriptorPool::RaiseProcessLimit(), cache_folder, cache_bytes,
-            std::clamp<uint64_t>(memory / 32, 32 << 20, 256 << 20)),
-      helpers(OwnProgram(), 2 * UsableCores()),
-      store(cache_folder, helpers, files),
-      threads(UsableCores() - 1) {}
-
-std::filesystem::path DefaultCacheFolder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && cache[0] == '/') return std::filesystem::path(cache) / "shardfeed";
-  const char* home = std::getenv("HOME");
-  return home != nullptr && home[0] == '/' ? std::filesystem::path(home) / ".cache/shardfeed" : std::filesystem::path();
-}
+Indexing::Indexing(const ServerSettings& settings)
+    : files(DescriptorPool::RaiseProcessLimit(), settings.CacheFolder(), settings.CacheSize(),
+            std::clamp<uint64_t>(settings.Memory() / 32, 32 << 20, 256 << 20)),
+      helpers(OwnProgram(), 2 * settings.Threads()),
+      store(settings.CacheFolder(), helpers, files),
+      threads(settings.Threads() - 1) {}
 
 }  // namespace shardfeed::server

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "server/app/settings.h"
 #include "server/base/thread_pool.h"
 #include "server/catalog/index_store.h"
 
@@ -10,17 +11,13 @@ namespace shardfeed::server {
 
 // All that it takes to open datasets.
 struct Indexing {
-  // `memory` is the daemon's --memory.
-  Indexing(const std::filesystem::path& cache_folder, uint64_t cache_bytes, uint64_t memory);
+  explicit Indexing(const ServerSettings& settings);
 
   FileResources files;
   HelperPool helpers;
   IndexStore store;
   ThreadPool threads;
 };
-
-// The user's cache folder for shardfeed; empty if there is none.
-std::filesystem::path DefaultCacheFolder();
 
 }  // namespace shardfeed::server
 

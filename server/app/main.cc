@@ -6,33 +6,15 @@
 #include "common/address.h"
 #include "common/command_line.h"
 #include "common/status.h"
-#include "server/app/config.h"
+#include "server/app/catalog_report.h"
 #include "server/app/inspect.h"
 #include "server/app/lease.h"
 #include "server/app/serve.h"
-#include "server/base/machine.h"
 #include "server/format/hdf5/helper_main.h"
 #include "server/format/helper_protocol.h"
 
 namespace shardfeed::server {
 namespace {
-
-constexpr uint64_t kDefaultCacheSize = uint64_t{20} << 30;
-
-struct Flags {
-  std::vector<std::string> paths;
-  std::optional<std::string> name;
-  std::vector<std::string> fields;
-  FormatOptions options;
-  std::optional<std::string> config;
-  std::optional<std::string> listen;
-  std::optional<uint64_t> memory;
-  std::optional<std::string> cache_dir;
-  std::optional<uint64_t> cache_size;
-  bool list_all = false;
-  std::optional<std::string> lease;
-  bool is_shared = false;
-};
 
 void AddDatasetFlags(CLI::App& app, Flags& flags) {
   app.add_option("PATH", flags.paths, "Files, folders, globs or URLs, served as one dataset")->type_name("");
@@ -48,56 +30,54 @@ void AddDatasetFlags(CLI::App& app, Flags& flags) {
             "The type of a raw file's numbers, such as uint16");
 }
 
-void AddCacheFlag(CLI::App& app, Flags& flags) {
-  app.add_option("--cache-dir", flags.cache_dir, "Where indexes and remote data are kept [~/.cache/shardfeed]")
+void AddCacheFlags(CLI::App& app, ServerSettings& server) {
+  app.add_option("--cache-dir", server.cache_dir, "Where indexes and remote data are kept [~/.cache/shardfeed]")
       ->type_name("DIR");
-  AddParsed(app, "--cache-size", "SIZE", flags.cache_size, ParseSize,
+  AddParsed(app, "--cache-size", "SIZE", server.cache_size, ParseSize,
             "The most remote or expanded data to keep there [20G]");
 }
 
-// The configuration file's settings, with the flags' over them.
-absl::StatusOr<Config> Configure(const Flags& flags) {
-  Config config;
-  if (flags.config) {
-    SF_ASSIGN_OR_RETURN(config, ReadConfig(*flags.config));
+void AddServerFlags(CLI::App& app, Flags& flags) {
+  ServerSettings& server = flags.server;
+  const auto file = [&](const std::string& name, std::optional<std::string>& out, const std::string& help) {
+    const auto parse = [](const std::string& path) -> absl::StatusOr<std::string> {
+      if (path.empty()) return InvalidArgument("it is empty; name a file");
+      return path;
+    };
+    return AddParsed(app, name, "FILE", out, parse, help);
+  };
+  file("--config", flags.config, "A TOML file of datasets and settings");
+  AddParsed(app, "--listen", "ADDRESS", server.listen, ParseListenAddress,
+            absl::StrCat("HOST:PORT or unix:PATH; port 0 picks one [", kDefaultAddress, "]"));
+  AddParsed(app, "--memory", "SIZE", server.memory, ParseSize,
+            "For the cache and batches, such as 4G [a quarter of the machine's or cgroup's]");
+  AddCacheFlags(app, server);
+  for (CLI::Option* flag : {
+           AddParsed(app, "--threads", "N", server.threads, ParseCount,
+                     "For decoding [the machine's or cgroup's cores]"),
+           file("--tokens", server.tokens, "Serve only clients with one of these bearer tokens"),
+           file("--tls-cert", server.tls_cert, "The daemon's certificate chain, in PEM"),
+           file("--tls-key", server.tls_key, "Its private key"),
+           file("--tls-client-ca", server.tls_client_ca,
+                "Serve only clients with a certificate from these authorities"),
+           app.add_flag_callback(
+               "--insecure", [&server] { server.insecure = true; }, "Serve other hosts with no authentication"),
+           AddParsed(app, "--metrics", "ADDRESS", server.metrics, ParseMetricsAddress,
+                     "HOST:PORT for /metrics, /healthz and /readyz"),
+           AddParsed(app, "--log-format", "NAME", server.log_format, ParseLogFormat, "text or json [text]"),
+           AddParsed(app, "--client-timeout-seconds", "N", server.client_timeout_seconds, ParseCount,
+                     "Until a silent client is dropped [90]"),
+           AddParsed(app, "--drain-seconds", "N", server.drain_seconds, ParseCount,
+                     "How long to report not ready after SIGTERM [0]"),
+       }) {
+    flag->group("As a shared service");
   }
-  if (flags.listen) config.listen = flags.listen;
-  if (flags.memory) config.memory = flags.memory;
-  if (flags.cache_dir) config.cache_dir = flags.cache_dir->empty() ? "" : std::filesystem::absolute(*flags.cache_dir);
-  if (flags.cache_size) config.cache_size = flags.cache_size;
-  if (config.memory == 0) return InvalidArgument("--memory is 0; give a size such as 4G");
-  if (flags.paths.empty()) {
-    if (flags.name || !flags.fields.empty() || flags.options != FormatOptions()) {
-      return InvalidArgument(
-          "--name, --fields, --format and --dtype are for a PATH, but none is given; give one, or remove them");
-    }
-    if (!config.datasets.empty()) return config;
-    if (flags.config) {
-      return InvalidArgument(Printable(*flags.config),
-                             ": it declares no dataset; add a [dataset.NAME] table with 'files'");
-    }
-    return InvalidArgument("there is nothing to serve; give a PATH or --config FILE, or see --help");
-  }
-  DatasetConfig dataset{.name = flags.name.value_or("default"),
-                        .folder = std::filesystem::current_path(),
-                        .patterns = {flags.paths},
-                        .options = flags.options};
-  for (const std::string& path : flags.fields) dataset.fields.push_back(FieldAt(path));
-  if (!flags.fields.empty()) dataset.layout = LayoutKind::kRows;
-  SF_RETURN_IF_ERROR(dataset.Validate());
-  if (std::any_of(config.datasets.begin(), config.datasets.end(),
-                  [&](const auto& other) { return other.name == dataset.name; })) {
-    return InvalidArgument("the configuration has a dataset ", Quoted(dataset.name),
-                           " too; give the PATHs another --name");
-  }
-  config.datasets.push_back(std::move(dataset));
-  return config;
 }
 
-absl::Status PrepareToServe(const Flags& flags) {
+absl::Status PrepareToServe(const Flags& flags, bool is_shared) {
   signal(SIGPIPE, SIG_IGN);
-  BlockStopSignals();
-  if (flags.is_shared) SF_RETURN_IF_ERROR(LeaveStartingRank());
+  BlockSignals();
+  if (is_shared) SF_RETURN_IF_ERROR(LeaveStartingRank());
   return flags.lease ? EndWithLastUser(*flags.lease) : absl::OkStatus();
 }
 
@@ -106,28 +86,25 @@ int Main(int argc, char** argv) {
   if (argc == 2 && argv[1] == kHelperArgument) hdf5::RunHelper();
   setenv("GRPC_VERBOSITY", "NONE", 0);  // Its log would add lines to an error that already has its one.
   Flags flags;
+  bool is_shared = false;
+  bool list_all = false;
   CLI::App app("Streams batches from HDF5, numpy and text files to the ranks of training jobs.", "shardfeed-server");
   AddDatasetFlags(app, flags);
-  app.add_option("--config", flags.config, "A TOML file of datasets and settings")->type_name("FILE");
-  app.add_option("--listen", flags.listen,
-                 absl::StrCat("HOST:PORT or unix:PATH; port 0 picks one [", kDefaultAddress, "]"))
-      ->type_name("ADDRESS");
-  AddParsed(app, "--memory", "SIZE", flags.memory, ParseSize,
-            "For the cache and batches, such as 4G [a quarter of the machine's]");
-  AddCacheFlag(app, flags);
+  AddServerFlags(app, flags);
   // Hidden, being for shardfeed.serve() alone.
-  app.add_flag("--lease-shared", flags.is_shared)->needs(app.add_option("--lease", flags.lease)->group(""))->group("");
+  app.add_flag("--lease-shared", is_shared)->needs(app.add_option("--lease", flags.lease)->group(""))->group("");
   app.require_subcommand(0, 1);
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Print what files hold, and a configuration that serves them");
   AddDatasetFlags(inspect, flags);
   inspect.get_option("PATH")->required();
-  inspect.add_flag("--all", flags.list_all, "List every array, however many");
-  AddCacheFlag(inspect, flags);
+  inspect.add_flag("--all", list_all, "List every array, however many");
+  AddCacheFlags(inspect, flags.server);
 
-  CLI::App& check = *app.add_subcommand("check", "Open every dataset of a configuration, and report on each");
-  check.add_option("--config", flags.config, "The TOML file")->type_name("FILE")->required();
-  AddCacheFlag(check, flags);
+  CLI::App& check =
+      *app.add_subcommand("check", "Check a configuration, its tokens and certificates, and open every dataset");
+  AddDatasetFlags(check, flags);
+  AddServerFlags(check, flags);
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
 
   const auto on_failure = [&](const absl::Status& status) {
@@ -135,21 +112,24 @@ int Main(int argc, char** argv) {
     PrintError(status);
   };
   const bool serves = !inspect.parsed() && !check.parsed();
-  const absl::StatusOr<Config> config = Configure(flags);
-  if (const absl::Status status = config.ok() && serves ? PrepareToServe(flags) : config.status(); !status.ok()) {
+  FileWatch watch;
+  absl::StatusOr<Setup> setup = LoadSetup(flags, nullptr, watch);
+  if (const absl::Status status = setup.ok() && serves ? PrepareToServe(flags, is_shared) : setup.status();
+      !status.ok()) {
     on_failure(status);
     return 1;
   }
   signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then one more way for the cache folder to be full.
   signal(SIGCHLD, SIG_DFL);  // If it were ignored, a helper's fate could not be learnt.
-  const uint64_t memory = config->memory.value_or(UsableMemory() / 4);
-  Indexing indexing(config->cache_dir.value_or(DefaultCacheFolder()), config->cache_size.value_or(kDefaultCacheSize),
-                    memory);
-  if (serves) {
-    Serve(config->datasets, {config->listen.value_or(kDefaultAddress), memory, on_failure}, indexing);
+  const Config& config = setup->config;
+  SetLogFormat(config.server.log_format.value_or(LogFormat::kText));
+  Indexing indexing(config.server);
+  if (serves) Serve(flags, *std::move(setup), std::move(watch), indexing, on_failure);
+  if (check.parsed()) {
+    for (const std::string& warning : setup->warnings) std::cout << "warning: " << warning << "\n";
+    return PrintCheck(Catalog(config.datasets, indexing.store, indexing.threads)) ? 0 : 1;
   }
-  if (check.parsed()) return Check(config->datasets, indexing) ? 0 : 1;
-  const absl::Status status = Inspect(config->datasets.back(), flags.list_all, indexing, std::cout);
+  const absl::Status status = Inspect(config.datasets.back(), list_all, indexing, std::cout);
   if (!status.ok()) PrintError(status);
   return status.ok() ? 0 : 1;
 }

@@ -3,34 +3,40 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <iostream>
-#include <set>
 
 #include "common/status.h"
-#include "common/text.h"
-#include "server/app/summary.h"
+#include "server/app/catalog_report.h"
+#include "server/app/http_port.h"
+#include "server/app/metrics.h"
+#include "server/app/systemd.h"
 #include "server/base/log.h"
-#include "server/base/machine.h"
-#include "server/rpc/listen_address.h"
 #include "server/rpc/server.h"
 
 namespace shardfeed::server {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
 
-// After this long the daemon is ready if any dataset is, and the others' indexing starts to show in the log.
-constexpr std::chrono::seconds kPatience(2);
-constexpr std::chrono::seconds kProgressInterval(5);
+// After this long the daemon is ready if any dataset is.
+constexpr seconds kPatience(2);
+constexpr milliseconds kTick(100);
 
-sigset_t StopSignals() {
+sigset_t Signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
+  for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, number);
   return signals;
+}
+
+// Negative if none comes. `patience` is under a second.
+int AwaitSignal(milliseconds patience) {
+  const sigset_t signals = Signals();
+  const timespec timeout{0, std::chrono::nanoseconds(patience).count()};
+  return sigtimedwait(&signals, nullptr, &timeout);
 }
 
 // Blocks of a few megabytes come and go all the time. As mappings of their own, each would be faulted in anew.
@@ -40,114 +46,228 @@ void TuneAllocator() {
   mallopt(M_ARENA_MAX, 1);  // One thread frees what another allocates.
 }
 
-[[noreturn]] void Exit(int code) {
-  std::cout.flush();
-  _exit(code);
-}
+class Every {
+ public:
+  explicit Every(Clock::duration interval) : interval_(interval) {}
 
-[[noreturn]] void Stop(Server& server, int code) {
-  signal(SIGALRM, [](int) { _exit(0); });
-  alarm(3);
-  server.Stop();
-  Exit(code);
-}
+  bool IsDue() {
+    if (Clock::now() < last_ + interval_) return false;
+    last_ = Clock::now();
+    return true;
+  }
 
-void LogProgress(const Catalog::Listing& listing) {
-  LogInfo(absl::StrCat("dataset ", Quoted(listing.name), ": indexed ", listing.progress));
-}
+ private:
+  const Clock::duration interval_;
+  Clock::time_point last_ = Clock::now();
+};
 
-void LogOutcome(const Catalog::Listing& listing) {
-  if (!listing.result->ok()) return LogError(listing.result->status().message());
-  const std::string subject = absl::StrCat("dataset ", Quoted(listing.name), ": ");
-  const absl::StatusOr<DatasetSummary> summary = Summarize(**listing.result);
-  if (!summary.ok()) return LogWarning(absl::StrCat(subject, summary.status().message()));
-  LogInfo(subject + summary->line);
-  if (summary->warning) LogWarning(subject + *summary->warning);
-}
+// It is never destroyed.
+class Daemon {
+ public:
+  Daemon(const Flags& flags, Setup setup, FileWatch watch, Indexing& indexing)
+      : flags_(flags),
+        setup_(std::move(setup)),
+        watch_(std::move(watch)),
+        files_(indexing.files),
+        budget_(settings().Memory()),
+        cache_(budget_, settings().Threads()),
+        threads_(settings().Threads() - 1),
+        load_(files_, settings().Threads()),
+        shares_(settings().Threads(), [this] { return load_.is_busy(); }),
+        catalog_(setup_.config.datasets, indexing.store, indexing.threads),
+        feed_({budget_, cache_, threads_, indexing.helpers}, catalog_, registry_, shares_),
+        authenticator_(settings().tls_client_ca.has_value()),
+        http_([this](const std::string& path, const Proof& proof) { return AnswerHttp(path, proof); }),
+        systemd_(!flags.lease) {}
 
-// Returns once every dataset has been opened or has failed.
-void WatchIndexing(const Catalog& catalog, const ServeOptions& options, Server& server) {
-  const sigset_t signals = StopSignals();
-  const Clock::time_point start = Clock::now();
-  Clock::time_point next_progress = start + kPatience;
-  std::set<std::string> logged;
-  for (bool settled = false, ready = false; !settled;) {
-    settled = catalog.WaitUntilSettled(std::chrono::milliseconds(100));
-    if (const timespec now{}; sigtimedwait(&signals, nullptr, &now) > 0) Stop(server, 0);
-    const std::vector<Catalog::Listing> listings = catalog.List();
-    const bool any_is_open = std::any_of(listings.begin(), listings.end(),
-                                         [](const auto& each) { return each.result && each.result->ok(); });
-    if (settled && !any_is_open) {
-      for (const Catalog::Listing& listing : listings) options.on_failure(listing.result->status());
-      Stop(server, 1);
+  // Returns the exit code.
+  int Run(const std::function<void(const absl::Status&)>& on_failure) {
+    if (const absl::Status status = Listen(); !status.ok()) {
+      on_failure(status);
+      return 1;
     }
-    const bool shows_progress = Clock::now() >= next_progress;
-    if (shows_progress) next_progress += kProgressInterval;
-    for (const Catalog::Listing& listing : listings) {
-      if (!listing.result && shows_progress) {
-        LogProgress(listing);
+    const Clock::time_point start = Clock::now();
+    Every progress(seconds(1));
+    for (bool is_due_to_reload = false;;) {
+      const bool was_ready = condition().is_ready;
+      const bool is_settled = catalog_.WaitUntilSettled(was_ready ? milliseconds(0) : kTick);
+      const int signal = AwaitSignal(was_ready ? kTick : milliseconds(0));
+      if (signal == SIGINT || signal == SIGTERM) {
+        Drain(signal == SIGTERM && was_ready);
+        return 0;
       }
-      if (listing.result && (any_is_open || shows_progress) && logged.insert(listing.name).second) LogOutcome(listing);
-    }
-    if (any_is_open && (settled || Clock::now() - start >= kPatience) && !std::exchange(ready, true)) {
-      server.SetReady();
-      std::cout << "listening on " << server.address() << std::endl;
+      is_due_to_reload |= signal == SIGHUP;
+      const std::vector<Catalog::Listing> listings = catalog_.List();
+      if (!was_ready && is_settled && !AnyIsServed(listings)) {
+        for (const Catalog::Listing& listing : listings) on_failure(listing.result->status());
+        return 1;
+      }
+      log_.Update(listings);
+      if (was_ready) {
+        Maintain(std::exchange(is_due_to_reload, false));
+      } else if (AnyIsServed(listings) && (is_settled || Clock::now() - start >= kPatience)) {
+        Announce();
+      } else if (progress.IsDue()) {
+        systemd_.StillStarting("indexed " + listings[0].progress);
+      }
     }
   }
-  malloc_trim(0);
-}
+
+  void Stop() {
+    if (server_ != nullptr) server_->Stop();
+  }
+
+ private:
+  const ServerSettings& settings() const { return setup_.config.server; }
+
+  Condition condition() const {
+    std::lock_guard lock(mutex_);
+    return condition_;
+  }
+
+  template <typename T>
+  void Note(T Condition::*member, T value) {
+    std::lock_guard lock(mutex_);
+    condition_.*member = value;
+  }
+
+  absl::Status Listen() {
+    Apply();
+    const ServerOptions options{settings().Listen(), setup_.tls,
+                                seconds(settings().client_timeout_seconds.value_or(90)), setup_.tokens.has_value()};
+    SF_ASSIGN_OR_RETURN(server_, Server::Start(options, feed_, load_, authenticator_));
+    if (!settings().metrics) return absl::OkStatus();
+    SF_ASSIGN_OR_RETURN(const std::string address, http_.Start(*settings().metrics));
+    LogInfo(absl::StrCat("metrics on ", setup_.tls ? "https://" : "http://", address, "/metrics"));
+    return absl::OkStatus();
+  }
+
+  void Announce() {
+    server_->SetReady();
+    Note(&Condition::is_ready, true);
+    std::cout << "listening on " << server_->address() << std::endl;
+    systemd_.Ready("listening on " + server_->address());
+  }
+
+  // Puts the setup to use, but for its datasets.
+  void Apply() {
+    for (const std::string& warning : std::exchange(setup_.warnings, {})) LogWarning(warning);
+    shares_.SetLimits(LimitsOf(setup_.config.limits, settings()));
+    authenticator_.SetTokens(setup_.tokens);
+    if (server_ != nullptr) server_->RecheckCalls();
+    if (!setup_.tls) return;
+    if (server_ != nullptr) server_->SetTls(*setup_.tls);
+    http_.SetTls(*setup_.tls);
+    Note(&Condition::certificate_expiry, setup_.tls->expiry);
+  }
+
+  void Maintain(bool was_told_to_reload) {
+    load_.Sample();
+    if (!flags_.lease && (was_told_to_reload || (watching_.IsDue() && watch_.HasSettledAfterChange()))) {
+      Reload(was_told_to_reload ? Catalog::Reopen::kAll : Catalog::Reopen::kFailed);
+    }
+    if (!flags_.lease && retrying_.IsDue()) catalog_.Apply(setup_.config.datasets, Catalog::Reopen::kFailed);
+    if (closing_.IsDue()) files_.disk.CloseCells();
+    TouchLocks();
+    systemd_.Alive();
+  }
+
+  void Reload(Catalog::Reopen reopen) {
+    systemd_.Reloading();
+    watch_ = {};
+    absl::StatusOr<Setup> next = LoadSetup(flags_, &settings(), watch_);
+    std::string status = "listening on " + server_->address();
+    if (next.ok()) {
+      setup_ = *std::move(next);
+    } else {
+      // One bad file must not keep a token from being revoked, or a certificate from being renewed.
+      if (auto tokens = LoadTokens(settings(), watch_); tokens.ok()) setup_.tokens = *std::move(tokens);
+      if (auto tls = LoadTls(settings(), watch_); tls.ok()) setup_.tls = *std::move(tls);
+      status = absl::StrCat("the reload is refused, and the old configuration stays: ", next.status().message());
+    }
+    Apply();
+    catalog_.Apply(setup_.config.datasets, reopen);
+    Note(&Condition::has_reloaded_well, next.ok());
+    next.ok() ? LogInfo("reloaded") : LogError(status);
+    systemd_.Ready(status);
+  }
+
+  // A second signal to stop ends the wait.
+  void Drain(bool waits) {
+    LogInfo("stopping");
+    Note(&Condition::is_ready, false);
+    systemd_.Stopping();
+    server_->Drain();
+    const Clock::time_point end = Clock::now() + seconds(waits ? settings().drain_seconds.value_or(0) : 0);
+    for (int signal = -1; Clock::now() < end && signal != SIGINT && signal != SIGTERM; signal = AwaitSignal(kTick)) {
+      systemd_.Alive();
+    }
+  }
+
+  // So that a daemon that has deadlocked stops saying that it is alive.
+  void TouchLocks() const {
+    registry_.Find(0);
+    shares_.seats();
+    cache_.used_bytes();
+    server_->refusals();
+  }
+
+  HttpPort::Answer AnswerHttp(const std::string& path, const Proof& proof) const {
+    if (path == "/healthz") {
+      TouchLocks();
+      return {200, "alive\n"};
+    }
+    if (path == "/readyz")
+      return condition().is_ready ? HttpPort::Answer{200, "ready\n"} : HttpPort::Answer{503, "not ready\n"};
+    if (path != "/metrics") return {404, "there is no such page; ask for /metrics, /healthz or /readyz\n"};
+    const absl::StatusOr<Caller> caller = authenticator_.Identify(proof);
+    if (!caller.ok()) return {401, "metrics need what any client does; send a bearer token or a certificate\n"};
+    if (!caller->sees_all_jobs) return {403, "this token does not see every job; use one with status = true\n"};
+    return {200, FormatMetrics(feed_, *server_, condition())};
+  }
+
+  const Flags& flags_;
+  Setup setup_;  // The main thread's alone.
+  FileWatch watch_;
+  FileResources& files_;
+  MemoryBudget budget_;
+  BlockCache cache_;
+  ThreadPool threads_;
+  Load load_;
+  Shares shares_;
+  Catalog catalog_;
+  Registry registry_;
+  Feed feed_;
+  Authenticator authenticator_;
+  HttpPort http_;
+  Systemd systemd_;
+  CatalogLog log_;
+  std::unique_ptr<Server> server_;
+  Every watching_{milliseconds(500)};
+  Every closing_{seconds(2)};
+  Every retrying_{seconds(60)};
+  mutable std::mutex mutex_;
+  Condition condition_;
+};
 
 }  // namespace
 
-void BlockStopSignals() {
-  const sigset_t signals = StopSignals();
+void BlockSignals() {
+  const sigset_t signals = Signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-void PrintError(const absl::Status& status) {
-  std::cerr << "shardfeed-server: " << Printable(status.message()) << std::endl;
-}
-
-void Serve(const std::vector<DatasetConfig>& datasets, const ServeOptions& options, Indexing& indexing) {
+void Serve(const Flags& flags, Setup setup, FileWatch watch, Indexing& indexing,
+           const std::function<void(const absl::Status&)>& on_failure) {
   TuneAllocator();
-  MemoryBudget budget(options.memory);
-  BlockCache cache(budget, UsableCores());
-  ThreadPool threads(UsableCores() - 1);
-  const Catalog catalog(datasets, indexing.store, indexing.threads);
-  const absl::StatusOr<std::unique_ptr<Server>> server =
-      Server::Start(options.address, {budget, cache, threads, indexing.helpers}, catalog);
-  if (!server.ok()) {
-    options.on_failure(server.status());
-    Exit(1);
-  }
-  WatchIndexing(catalog, options, **server);
-  const sigset_t signals = StopSignals();
-  for (const timespec tick{2, 0}; sigtimedwait(&signals, nullptr, &tick) < 0;) indexing.files.disk.CloseCells();
-  LogInfo("stopping");
-  Stop(**server, 0);
-}
-
-bool Check(const std::vector<DatasetConfig>& datasets, Indexing& indexing) {
-  const Catalog catalog(datasets, indexing.store, indexing.threads);
-  while (!catalog.WaitUntilSettled(kProgressInterval)) {
-    for (const Catalog::Listing& listing : catalog.List()) {
-      if (!listing.result) LogProgress(listing);
-    }
-  }
-  bool all_work = true;
-  for (const DatasetConfig& config : datasets) {
-    const std::string subject = absl::StrCat("dataset ", Quoted(config.name));
-    const absl::StatusOr<std::shared_ptr<const Dataset>> dataset = catalog.Find(config.name, [] { return false; });
-    const absl::StatusOr<DatasetSummary> summary = dataset.ok() ? Summarize(*dataset) : dataset.status();
-    all_work &= summary.ok();
-    if (!summary.ok()) {
-      PrintError(dataset.ok() ? About(subject, summary.status()) : dataset.status());
-      continue;
-    }
-    std::cout << subject << ": " << summary->line << "\n";
-    if (summary->warning) std::cout << subject << ": warning: " << *summary->warning << "\n";
-  }
-  return all_work;
+  Daemon daemon(flags, std::move(setup), std::move(watch), indexing);
+  const int code = daemon.Run(on_failure);
+  std::cout.flush();
+  using Handler = void (*)(int);
+  signal(SIGALRM, code == 0 ? Handler([](int) { _exit(0); }) : Handler([](int) { _exit(1); }));
+  alarm(3);
+  daemon.Stop();
+  _exit(code);
 }
 
 }  // namespace shardfeed::server

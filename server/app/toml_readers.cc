@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "server/base/small_file.h"
+#include "common/small_file.h"
 
 namespace shardfeed::server {
 

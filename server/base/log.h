@@ -2,10 +2,18 @@
 #ifndef SHARDFEED_SERVER_BASE_LOG_H_
 #define SHARDFEED_SERVER_BASE_LOG_H_
 
+#include <cstdint>
+
 #include "absl/strings/string_view.h"
 
 namespace shardfeed::server {
 
+enum class LogFormat : uint8_t { kText, kJson };
+
+// Call before any thread starts.
+void SetLogFormat(LogFormat format);
+
+// A message is always one line of plain text, whatever it holds.
 void LogInfo(absl::string_view message);
 void LogWarning(absl::string_view message);
 void LogError(absl::string_view message);

@@ -1,4 +1,4 @@
-// What this process may use of the machine.
+// What this process may use of the machine, and what it does use.
 #ifndef SHARDFEED_SERVER_BASE_MACHINE_H_
 #define SHARDFEED_SERVER_BASE_MACHINE_H_
 
@@ -8,12 +8,16 @@
 
 namespace shardfeed::server {
 
-// The cores in the affinity mask.
-size_t UsableCores();
-
-// The machine's memory, or the lowest limit of the process's cgroup (v1 or v2) and those above it.
-// `root` is where /proc and /sys are found.
+// Each keeps within the lowest limit of the process's cgroup (v1 or v2) and those above it. `root` is where /proc and
+// /sys are found.
+size_t UsableCores(const std::filesystem::path& root = "/");
 uint64_t UsableMemory(const std::filesystem::path& root = "/");
+
+uint64_t DescriptorLimit();
+
+double ProcessorSeconds();
+uint64_t ResidentBytes();
+uint64_t OpenDescriptors();
 
 }  // namespace shardfeed::server
 

@@ -144,6 +144,7 @@ void BlockCache::UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void
     if (place == entries_.end() || !place->second.ready) continue;
     Entry& entry = place->second;
     ++entry.users;
+    ++hits_;
     found[i] = &entry;
     if (entry.rank() == 0) resident_[0].splice(resident_[0].end(), resident_[0], entry.place);
   }
@@ -165,6 +166,7 @@ absl::Status BlockCache::Use(const Block& block, const BlockLoader& loader,
   Entry& entry = Find(block);
   ++entry.users;
   loaded_or_freed_.wait(lock, [&] { return !entry.loading; });
+  ++(entry.ready ? hits_ : misses_);
   absl::Status status;
   if (!entry.ready) {
     entry.loading = true;
@@ -228,6 +230,11 @@ void BlockCache::FitToBudget() {
   std::lock_guard lock(mutex_);
   MakeRoom(0, 2, discards);
   if (NextToLoad() != nullptr) work_.notify_all();
+}
+
+std::pair<uint64_t, uint64_t> BlockCache::hits_and_misses() const {
+  std::lock_guard lock(mutex_);
+  return {hits_, misses_};
 }
 
 uint64_t BlockCache::used_bytes() const {

@@ -90,6 +90,9 @@ class BlockCache {
 
   uint64_t used_bytes() const;
 
+  // How many uses have found their block in memory or on its way, and how many have had to load it.
+  std::pair<uint64_t, uint64_t> hits_and_misses() const;
+
   // The room that is not taken or claimed as kNow.
   uint64_t unreserved_room() const;
 
@@ -127,6 +130,8 @@ class BlockCache {
   std::unordered_map<BlockKey, Entry, KeyHash> entries_;
   std::array<Queue, 3> resident_;  // By rank, the oldest first.
   std::array<Queue, 3> to_load_;   // Likewise.
+  uint64_t hits_ = 0;
+  uint64_t misses_ = 0;
   uint64_t used_ = 0;
   uint64_t needed_now_ = 0;
   uint64_t freed_since_trim_ = 0;

@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <cstdint>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -13,34 +12,41 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/statusor.h"
+#include "server/catalog/caller.h"
 #include "server/catalog/dataset.h"
 
 namespace shardfeed::server {
 
-// The daemon's datasets by name. Each is opened in the background, and fails or is served on its own. Thread-safe.
+// The daemon's datasets by name. Each is opened in the background, and fails or is served on its own. One that is
+// opened again is served as it was until that has worked. Thread-safe.
 class Catalog {
  public:
   struct Listing {
     std::string name;
-    std::optional<absl::StatusOr<std::shared_ptr<const Dataset>>> result;  // Nothing while it is being indexed.
+    std::optional<absl::StatusOr<std::shared_ptr<const Dataset>>> result;  // Nothing while it is first being indexed.
+    absl::Status reopening;  // Why an older version is still served, if one is.
+    uint64_t revision = 0;   // Changes with those two.
+    bool is_opening = false;
     uint64_t files = 0;
     uint64_t files_done = 0;
-
     std::string progress;
   };
+
+  // Which datasets to open again, beside those whose settings have changed.
+  enum class Reopen : uint8_t { kFailed, kAll };
 
   Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads);
 
   // Waits for the indexing to end.
   ~Catalog();
 
+  void Apply(const std::vector<DatasetConfig>& configs, Reopen reopen);
+
   // Waits while the dataset is being indexed, unless `cancelled` comes to return true. Errors name the dataset.
-  absl::StatusOr<std::shared_ptr<const Dataset>> Find(const std::string& name,
-                                                      absl::FunctionRef<bool()> cancelled) const;
+  absl::StatusOr<std::shared_ptr<const Dataset>> Find(const std::string& name, absl::FunctionRef<bool()> cancelled,
+                                                      const Caller& caller = {}) const;
 
   std::vector<Listing> List() const;
-
   const FileResources& resources() const { return store_.resources(); }
 
   // Whether every dataset has been opened or has failed, after waiting at most `timeout` for that.
@@ -48,17 +54,30 @@ class Catalog {
 
  private:
   struct Slot {
-    std::string name;
-    IndexProgress progress;
-    std::optional<absl::StatusOr<std::shared_ptr<const Dataset>>> result;
-    std::thread opener;
+    DatasetConfig config;
+    DatasetConfig served_config;
+    Listing listing;
+    std::shared_ptr<IndexProgress> progress;  // Of the opening that counts.
+    bool opens_again = false;
   };
 
+  struct Opener {
+    std::thread thread;
+    bool is_done = false;
+  };
+
+  void Open(const std::shared_ptr<Slot>& slot);
+  void Settle(Slot& slot, absl::StatusOr<std::shared_ptr<const Dataset>>& opened);
+  std::shared_ptr<Slot> SlotOf(const std::string& name) const;
+  bool IsSettled() const;
+
   IndexStore& store_;
+  ThreadPool& threads_;
   mutable std::mutex mutex_;
   mutable std::condition_variable settled_;
-  std::list<Slot> slots_;
-  size_t opening_;
+  std::vector<std::shared_ptr<Slot>> slots_;
+  std::list<Opener> openers_;
+  uint64_t revision_ = 0;
 };
 
 }  // namespace shardfeed::server

@@ -30,6 +30,7 @@ class Dataset {
   const std::vector<Field>& fields() const { return fields_; }
   const std::vector<Attribute>& attributes() const { return attributes_; }
   uint64_t fingerprint() const { return fingerprint_; }
+  uint64_t files_version() const { return files_.Version(); }
   uint64_t file_count() const { return file_count_; }
   uint64_t decoded_bytes() const;
 

@@ -42,6 +42,7 @@ struct FieldConfig {
   std::optional<uint64_t> window_length;
 
   std::string Path() const { return path.value_or(attribute ? "." : name); }
+  bool operator==(const FieldConfig&) const = default;
 };
 
 // A field that is named for its path.
@@ -54,6 +55,8 @@ struct SubsetConfig {
   std::optional<std::pair<double, double>> fraction;
   uint64_t seed = 0;
   std::optional<std::string> except;
+
+  bool operator==(const SubsetConfig&) const = default;
 };
 
 struct DatasetConfig {
@@ -76,6 +79,8 @@ struct DatasetConfig {
 
   // Refuses settings that make no sense together, whatever the files.
   absl::Status Validate() const;
+
+  bool operator==(const DatasetConfig&) const = default;
 };
 
 }  // namespace shardfeed::server

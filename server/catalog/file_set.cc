@@ -94,6 +94,13 @@ absl::StatusOr<std::vector<const IndexedFile*>> FileSet::AddAll(const std::vecto
   return files;
 }
 
+uint64_t FileSet::Version() const {
+  StableHash hash;
+  for (const auto& [name, file] : files_) hash.AddText(name).AddNumber(file->identity);
+  for (const auto& [name, source] : raw_files_) hash.AddText(name).AddText(source->version());
+  return hash.value();
+}
+
 absl::Status FileSet::AllowFolder(const std::string& folder, const std::filesystem::path& base) {
   SF_ASSIGN_OR_RETURN(const std::string name, IsUrl(folder) ? system_.NameOf(folder, base) : (base / folder).string());
   link_targets_.Allow(name);

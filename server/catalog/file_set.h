@@ -82,6 +82,9 @@ class FileSet {
   // Checks that an array can be read, as far as can be known without reading it.
   absl::StatusOr<ArrayRef> Readable(Node node);
 
+  // Differs if any of its files might.
+  uint64_t Version() const;
+
   IndexStore& store() const { return store_; }
 
  private:

@@ -6,6 +6,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/hash.h"
 #include "server/catalog/view_field.h"
 
 namespace shardfeed::server {
@@ -107,6 +108,30 @@ std::string ResolvedView::FinalName(std::string tensor) const {
 bool ResolvedView::has_window_mask() const {
   const WindowsLayout* windows = samples_->windows();
   return windows != nullptr && windows->shape().pad_before + windows->shape().pad_after > 0;
+}
+
+// The fingerprint covers the files, but not which field takes what from them.
+uint64_t ResolvedView::Identity() const {
+  const DatasetConfig& dataset = dataset_->config();
+  StableHash hash;
+  hash.AddNumber(dataset_->fingerprint());
+  for (const auto& [input, value] : samples_->hashes()) hash.AddNumber(value);
+  std::map<std::string, const FieldConfig*> configs;
+  for (const FieldConfig& config : dataset.fields) configs[config.name] = &config;
+  for (const ViewField& field : fields_) {
+    hash.AddText(field.name).AddText(DTypeName(field.dtype)).AddNumber(field.unpack ? 1 : 0);
+    const auto found = configs.find(field.field->name);
+    if (found == configs.end()) continue;
+    const FieldConfig& config = *found->second;
+    for (const auto& text : {config.attribute, config.offsets, config.lengths}) hash.AddText(text.value_or(""));
+    hash.AddText(config.Path()).AddText(config.default_value.value_or(DefaultValue()).text);
+    hash.AddNumber(config.window_offset.value_or(0)).AddNumber(config.window_length.value_or(0));
+    if (const auto& columns = field.field->columns; !columns.empty() && columns[0].array.file != nullptr) {
+      const FileIndex& first = columns[0].array.file->index;
+      hash.AddNumber(first.ends_checksum).AddText(config.options.Over(dataset.options).Key(first.format));
+    }
+  }
+  return hash.value();
 }
 
 Schema ResolvedView::Describe() const {

@@ -83,6 +83,9 @@ class ResolvedView {
   // Every tensor of a batch, in order.
   Schema Describe() const;
 
+  // Equal on daemons that give the same values for this view, wherever their files lie.
+  uint64_t Identity() const;
+
   // A tensor's name in a batch, given the one that follows from its field.
   std::string FinalName(std::string tensor) const;
 

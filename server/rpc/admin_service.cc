@@ -5,6 +5,8 @@
 #include "absl/strings/str_format.h"
 #include "common/text.h"
 #include "proto/convert.h"
+#include "proto/job_summary.h"
+#include "server/base/hash.h"
 
 namespace shardfeed::server {
 namespace {
@@ -12,6 +14,8 @@ namespace {
 void Fill(const std::shared_ptr<const Dataset>& dataset, v1::Dataset& message) {
   const DatasetConfig& config = dataset->config();
   message.set_state(v1::Dataset::STATE_READY);
+  message.set_files(dataset->file_count());
+  message.set_files_indexed(dataset->file_count());
   message.set_layout(std::string(LayoutName(*config.layout)));
   const absl::StatusOr<std::shared_ptr<const ResolvedView>> view =
       ResolvedView::Resolve(dataset, PlainestView(*dataset));
@@ -36,7 +40,13 @@ void Fill(const FileResources& resources, v1::RemoteStatus& message) {
   message.set_disk_cache_bytes(resources.disk.used_bytes());
 }
 
-void Fill(const StreamStatus& stream, v1::StreamStatus& message) {
+v1::StreamStatus::Shortage ToProto(Shortage shortage) {
+  constexpr std::array kInOrder = {v1::StreamStatus::SHORTAGE_DISK, v1::StreamStatus::SHORTAGE_REMOTE,
+                                   v1::StreamStatus::SHORTAGE_CORES, v1::StreamStatus::SHORTAGE_WORKERS};
+  return kInOrder.at(static_cast<size_t>(shortage));
+}
+
+void Fill(const StreamStatus& stream, const Load& load, v1::StreamStatus& message) {
   message.set_rank(stream.rank);
   message.set_worker_id(stream.worker_id);
   message.set_num_workers(stream.num_workers);
@@ -55,6 +65,8 @@ void Fill(const StreamStatus& stream, v1::StreamStatus& message) {
     message.set_waiting_on(stream.waiting_on == Bottleneck::kTrainer   ? v1::StreamStatus::WAITING_ON_TRAINER
                            : stream.waiting_on == Bottleneck::kNetwork ? v1::StreamStatus::WAITING_ON_NETWORK
                                                                        : v1::StreamStatus::WAITING_ON_STORAGE);
+    if (stream.waiting_on == Bottleneck::kStorage)
+      message.set_shortage(ToProto(load.ShortageOf(stream.reads_remote_files)));
   } else if (stream.end->ok() || absl::IsCancelled(*stream.end)) {
     message.set_state(stream.end->ok() ? v1::StreamStatus::STATE_FINISHED : v1::StreamStatus::STATE_CANCELLED);
   } else {
@@ -63,8 +75,8 @@ void Fill(const StreamStatus& stream, v1::StreamStatus& message) {
   }
 }
 
-void Fill(const JobStatus& job, v1::Job& message) {
-  constexpr size_t kMostRanksListed = 1024;
+void Fill(const JobStatus& job, const Load& load, v1::Job& message) {
+  message.set_token(Printable(job.key.token));
   message.set_name(Printable(job.key.job));
   message.set_run(Printable(job.key.run));
   message.set_dataset(Printable(job.key.dataset));
@@ -75,44 +87,53 @@ void Fill(const JobStatus& job, v1::Job& message) {
   message.set_seed(job.settings.order.seed);
   message.set_shuffle(ToProto(job.settings.order.settings.shuffle));
   message.set_samples(job.settings.order.range.count);
+  const OrderSpec& order = job.settings.order;
+  StableHash id;
+  id.AddText(message.SerializeAsString()).AddText(EncodeState({order.seed, order.settings, {}, job.key.hashes}));
+  message.set_id(id.value());
   for (const StreamStatus& stream : job.streams) {
     v1::StreamStatus& added = *message.add_streams();
     added.set_world_size(job.settings.world_size);
-    Fill(stream, added);
+    Fill(stream, load, added);
   }
-  for (size_t i = 0; i < std::min(job.missing_ranks.size(), kMostRanksListed); ++i) {
-    message.add_missing_ranks(job.missing_ranks[i]);
-  }
-  message.set_missing_rank_count(job.missing_ranks.size());
-  if (job.furthest_behind) message.set_furthest_behind_rank(*job.furthest_behind);
+  Summarize(message);
   for (const std::string& warning : job.warnings) message.add_warnings(Printable(warning));
 }
 
 }  // namespace
 
-grpc::Status AdminService::ListDatasets(grpc::ServerContext*, const v1::ListDatasetsRequest*,
+grpc::Status AdminService::ListDatasets(grpc::ServerContext* context, const v1::ListDatasetsRequest*,
                                         v1::ListDatasetsResponse* response) {
-  for (const Catalog::Listing& listing : catalog_.List()) {
-    v1::Dataset& message = *response->add_datasets();
-    message.set_name(ValidUtf8(listing.name));
-    message.set_files(listing.files);
-    message.set_files_indexed(listing.files_done);
-    message.set_state(listing.result ? v1::Dataset::STATE_FAILED : v1::Dataset::STATE_INDEXING);
-    if (listing.result) message.set_error(Printable(listing.result->status().message()));
-    if (listing.result && listing.result->ok()) Fill(**listing.result, message);
-  }
-  return grpc::Status::OK;
+  return gate_.Serve(*context, [&](const Caller& caller) {
+    for (const Catalog::Listing& listing : feed_.catalog().List()) {
+      if (!caller.MayRead(listing.name)) continue;
+      v1::Dataset& message = *response->add_datasets();
+      message.set_name(ValidUtf8(listing.name));
+      message.set_files(listing.files);
+      message.set_files_indexed(listing.files_done);
+      message.set_reload_error(Printable(listing.reopening.message()));
+      message.set_state(listing.result ? v1::Dataset::STATE_FAILED : v1::Dataset::STATE_INDEXING);
+      if (listing.result) message.set_error(Printable(listing.result->status().message()));
+      if (listing.result && listing.result->ok()) Fill(**listing.result, message);
+    }
+    return absl::OkStatus();
+  });
 }
 
-grpc::Status AdminService::GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
+grpc::Status AdminService::GetStatus(grpc::ServerContext* context, const v1::GetStatusRequest*,
                                      v1::GetStatusResponse* response) {
-  for (const JobStatus& job : registry_.Status(Registry::Clock::now())) Fill(job, *response->add_jobs());
-  response->set_memory_bytes(machinery_.budget.total());
-  response->set_reserved_bytes(machinery_.budget.reserved());
-  response->set_cached_bytes(machinery_.cache.used_bytes());
-  response->set_helpers_started(machinery_.helpers.started());
-  Fill(catalog_.resources(), *response->mutable_remote());
-  return grpc::Status::OK;
+  return gate_.Serve(*context, [&](const Caller& caller) {
+    for (const JobStatus& job : feed_.registry().Status(Registry::Clock::now())) {
+      if (caller.sees_all_jobs || job.key.token == caller.token) Fill(job, load_, *response->add_jobs());
+    }
+    const Machinery& machinery = feed_.machinery();
+    response->set_memory_bytes(machinery.budget.total());
+    response->set_reserved_bytes(machinery.budget.reserved());
+    response->set_cached_bytes(machinery.cache.used_bytes());
+    response->set_helpers_started(machinery.helpers.started());
+    Fill(feed_.catalog().resources(), *response->mutable_remote());
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace shardfeed::server

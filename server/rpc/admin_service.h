@@ -3,9 +3,9 @@
 
 #include <grpcpp/grpcpp.h>
 
-#include "server/batch/bands.h"
-#include "server/catalog/catalog.h"
-#include "server/stream/registry.h"
+#include "server/rpc/gate.h"
+#include "server/stream/feed.h"
+#include "server/stream/load.h"
 #include "shardfeed/v1/admin.grpc.pb.h"
 
 namespace shardfeed::server {
@@ -13,8 +13,7 @@ namespace shardfeed::server {
 // Translates the catalog and the registry for gRPC.
 class AdminService final : public v1::Admin::Service {
  public:
-  AdminService(const Machinery& machinery, const Catalog& catalog, Registry& registry)
-      : machinery_(machinery), catalog_(catalog), registry_(registry) {}
+  AdminService(Gate& gate, const Feed& feed, const Load& load) : gate_(gate), feed_(feed), load_(load) {}
 
   grpc::Status ListDatasets(grpc::ServerContext* context, const v1::ListDatasetsRequest* request,
                             v1::ListDatasetsResponse* response) override;
@@ -22,9 +21,9 @@ class AdminService final : public v1::Admin::Service {
                          v1::GetStatusResponse* response) override;
 
  private:
-  const Machinery machinery_;
-  const Catalog& catalog_;
-  Registry& registry_;
+  Gate& gate_;
+  const Feed& feed_;
+  const Load& load_;
 };
 
 }  // namespace shardfeed::server

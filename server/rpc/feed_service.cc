@@ -1,25 +1,18 @@
 #include "server/rpc/feed_service.h"
 
-#include "absl/strings/str_replace.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "proto/convert.h"
-#include "server/rpc/grpc_status.h"
 
 namespace shardfeed::server {
 namespace {
 
-absl::StatusOr<std::shared_ptr<const ResolvedView>> Resolve(Feed& feed, grpc::ServerContext& context,
-                                                            const std::string& dataset, const v1::View& message) {
-  SF_ASSIGN_OR_RETURN(const View view, FromProto(message));
-  FrameSink sink(context, nullptr);
-  return feed.Resolve(dataset, view, sink);
-}
+Asker AskerOf(const Caller& caller, const v1::View& view) { return {caller, SF_OPTIONAL(view, identity)}; }
 
 }  // namespace
 
-FeedService::FeedService(Feed& feed, Registry& registry, SlotSocket& slot_socket)
-    : feed_(feed), registry_(registry), slot_socket_(slot_socket) {
+FeedService::FeedService(Gate& gate, Feed& feed, SlotSocket& slot_socket)
+    : gate_(gate), feed_(feed), slot_socket_(slot_socket) {
   ServeFrames("Stream", &FeedService::AnswerStream);
   ServeFrames("Fetch", &FeedService::AnswerFetch);
 }
@@ -27,21 +20,25 @@ FeedService::FeedService(Feed& feed, Registry& registry, SlotSocket& slot_socket
 // This is what the generated WithSplitStreamingMethod classes do, with another type of response.
 template <typename Request>
 void FeedService::ServeFrames(const char* method,
-                              absl::Status (FeedService::*answer)(const Request&, const std::string&, FrameSink&)) {
+                              absl::Status (FeedService::*answer)(const Request&, const Caller&, FrameSink&)) {
   const auto handle = [this, answer](grpc::ServerContext* context,
                                      grpc::ServerSplitStreamer<Request, grpc::ByteBuffer>* call) {
-    Request request;
-    if (!call->Read(&request)) {
-      return ToGrpc(*context, InvalidArgument("the request can't be parsed; send one message of the method's type"));
-    }
-    FrameSink sink(*context, [call](const grpc::ByteBuffer& frame) { return call->Write(frame); });
-    return ToGrpc(*context, (this->*answer)(request, context->peer(), sink));
+    return gate_.Serve(*context, [&](const Caller& caller) {
+      Request request;
+      if (!call->Read(&request)) {
+        return context->IsCancelled()
+                   ? absl::CancelledError()
+                   : InvalidArgument("the request can't be parsed; send one message of the method's type");
+      }
+      FrameSink sink(*context, [call](const grpc::ByteBuffer& frame) { return call->Write(frame); });
+      return (this->*answer)(request, caller, sink);
+    });
   };
   const int index = Request::descriptor()->file()->FindServiceByName("Feed")->FindMethodByName(method)->index();
   MarkMethodStreamed(index, new grpc::internal::SplitServerStreamingHandler<Request, grpc::ByteBuffer>(handle));
 }
 
-absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const std::string& peer, FrameSink& sink) {
+absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const Caller& caller, FrameSink& sink) {
   constexpr size_t kLongestName = 256;
   if (std::max(message.job().size(), message.run().size()) > kLongestName) {
     return InvalidArgument("the job's name or run id is over ", kLongestName, " bytes long; shorten it");
@@ -50,7 +47,7 @@ absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const s
       .dataset = message.dataset(),
       .job = message.job(),
       .run = message.run(),
-      .peer = absl::StrReplaceAll(peer, {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", "["}, {"%5D", "]"}}),
+      .peer = sink.Peer(),
       .order = {.state = SF_OPTIONAL(message, state),
                 .epoch = SF_OPTIONAL(message, epoch),
                 .seed = SF_OPTIONAL(message, seed),
@@ -67,6 +64,7 @@ absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const s
       .max_batches = SF_OPTIONAL(message, max_batches).value_or(kSaturated),
       .client_reports = message.reports_progress(),
       .open_ended = message.open_ended(),
+      .asker = AskerOf(caller, message.view()),
   };
   SF_ASSIGN_OR_RETURN(request.view, FromProto(message.view()));
   SF_ASSIGN_OR_RETURN(request.order.shuffle, FromProto(message.shuffle()));
@@ -75,53 +73,73 @@ absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const s
   return feed_.Stream(request, sink);
 }
 
-absl::Status FeedService::AnswerFetch(const v1::FetchRequest& message, const std::string&, FrameSink& sink) {
+absl::Status FeedService::AnswerFetch(const v1::FetchRequest& message, const Caller& caller, FrameSink& sink) {
   SF_ASSIGN_OR_RETURN(const View view, FromProto(message.view()));
-  return feed_.Fetch({message.dataset(), view, {message.ids().begin(), message.ids().end()}, message.within_subset()},
+  return feed_.Fetch({message.dataset(),
+                      view,
+                      {message.ids().begin(), message.ids().end()},
+                      message.within_subset(),
+                      AskerOf(caller, message.view())},
                      sink);
 }
 
-grpc::Status FeedService::Report(grpc::ServerContext*, const v1::ReportRequest* request, v1::ReportResponse*) {
+// Only a stream's own client knows its id.
+grpc::Status FeedService::Report(grpc::ServerContext* context, const v1::ReportRequest* request, v1::ReportResponse*) {
   constexpr uint64_t kLongestWait = uint64_t{1} << 50;
-  if (const std::shared_ptr<StreamRecord> record = registry_.Find(request->stream_id())) {
-    record->NoteReport({request->batches(), request->samples(), request->size_bytes()},
-                       std::chrono::microseconds(std::min(request->waited_microseconds(), kLongestWait)),
-                       StreamRecord::Clock::now());
-  }
-  return grpc::Status::OK;
+  return gate_.Serve(*context, [&](const Caller&) {
+    if (const std::shared_ptr<StreamRecord> record = feed_.registry().Find(request->stream_id())) {
+      record->NoteReport({request->batches(), request->samples(), request->size_bytes()},
+                         std::chrono::microseconds(std::min(request->waited_microseconds(), kLongestWait)),
+                         StreamRecord::Clock::now());
+    }
+    return absl::OkStatus();
+  });
 }
 
-grpc::Status FeedService::GetSharedMemorySocket(grpc::ServerContext*, const v1::GetSharedMemorySocketRequest*,
+grpc::Status FeedService::GetSharedMemorySocket(grpc::ServerContext* context, const v1::GetSharedMemorySocketRequest*,
                                                 v1::GetSharedMemorySocketResponse* response) {
-  response->set_abstract_name(slot_socket_.abstract_name());
-  if (!slot_socket_.path().empty()) response->set_path_suffix(SlotSocket::kPathSuffix);
-  return grpc::Status::OK;
+  return gate_.Serve(*context, [&](const Caller&) {
+    response->set_abstract_name(slot_socket_.abstract_name());
+    if (!slot_socket_.path().empty()) response->set_path_suffix(SlotSocket::kPathSuffix);
+    return absl::OkStatus();
+  });
+}
+
+template <typename Request>
+grpc::Status FeedService::WithView(grpc::ServerContext& context, const Request& request,
+                                   absl::FunctionRef<absl::Status(const ResolvedView&)> answer) {
+  return gate_.Serve(context, [&](const Caller& caller) {
+    SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, feed_.shares().Enter({caller.token}));
+    SF_ASSIGN_OR_RETURN(const View view, FromProto(request.view()));
+    FrameSink sink(context, nullptr);
+    SF_ASSIGN_OR_RETURN(const auto resolved,
+                        feed_.Resolve(request.dataset(), view, AskerOf(caller, request.view()), sink));
+    return About(absl::StrCat("dataset ", Quoted(request.dataset())), answer(*resolved));
+  });
 }
 
 grpc::Status FeedService::Describe(grpc::ServerContext* context, const v1::DescribeRequest* request,
                                    v1::Schema* response) {
-  const auto view = Resolve(feed_, *context, request->dataset(), request->view());
-  if (view.ok()) *response = ToProto((*view)->Describe());
-  return ToGrpc(*context, view.status());
+  return WithView(*context, *request, [&](const ResolvedView& view) {
+    *response = ToProto(view.Describe());
+    return absl::OkStatus();
+  });
 }
 
 grpc::Status FeedService::GetLengths(grpc::ServerContext* context, const v1::GetLengthsRequest* request,
                                      grpc::ServerWriter<v1::GetLengthsResponse>* writer) {
-  const auto view = Resolve(feed_, *context, request->dataset(), request->view());
-  if (!view.ok()) return ToGrpc(*context, view.status());
-  const SampleSet& samples = (*view)->samples();
-  for (uint64_t first = 0; first == 0 || first < samples.size(); first += kIdsInFrame) {
-    const IdRange places{first, std::min(kIdsInFrame, samples.size() - first)};
-    const absl::StatusOr<std::vector<uint64_t>> lengths = (*view)->Lengths(request->field(), places);
-    if (!lengths.ok()) {
-      return ToGrpc(*context, About(absl::StrCat("dataset ", Quoted(request->dataset())), lengths.status()));
+  return WithView(*context, *request, [&](const ResolvedView& view) {
+    const SampleSet& samples = view.samples();
+    for (uint64_t first = 0; first == 0 || first < samples.size(); first += kIdsInFrame) {
+      const IdRange places{first, std::min(kIdsInFrame, samples.size() - first)};
+      SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, view.Lengths(request->field(), places));
+      v1::GetLengthsResponse response;
+      for (uint64_t place = places.first; place < places.end(); ++place) response.add_ids(samples.IdAt(place));
+      response.mutable_lengths()->Add(lengths.begin(), lengths.end());
+      if (!writer->Write(response)) return absl::CancelledError();
     }
-    v1::GetLengthsResponse response;
-    for (uint64_t place = places.first; place < places.end(); ++place) response.add_ids(samples.IdAt(place));
-    response.mutable_lengths()->Add(lengths->begin(), lengths->end());
-    if (!writer->Write(response)) return grpc::Status::CANCELLED;
-  }
-  return grpc::Status::OK;
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace shardfeed::server

@@ -4,6 +4,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include "server/rpc/frame_sink.h"
+#include "server/rpc/gate.h"
 #include "server/rpc/slot_socket.h"
 #include "server/stream/feed.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
@@ -13,7 +14,7 @@ namespace shardfeed::server {
 // Translates between gRPC and Feed.
 class FeedService final : public v1::Feed::Service {
  public:
-  FeedService(Feed& feed, Registry& registry, SlotSocket& slot_socket);
+  FeedService(Gate& gate, Feed& feed, SlotSocket& slot_socket);
 
   grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
                       v1::ReportResponse* response) override;
@@ -27,14 +28,18 @@ class FeedService final : public v1::Feed::Service {
  private:
   // Makes a method answer with ready-made frames, so that a batch's bytes are not copied into messages.
   template <typename Request>
-  void ServeFrames(const char* method,
-                   absl::Status (FeedService::*answer)(const Request&, const std::string&, FrameSink&));
+  void ServeFrames(const char* method, absl::Status (FeedService::*answer)(const Request&, const Caller&, FrameSink&));
 
-  absl::Status AnswerStream(const v1::StreamRequest& message, const std::string& peer, FrameSink& sink);
-  absl::Status AnswerFetch(const v1::FetchRequest& message, const std::string& peer, FrameSink& sink);
+  absl::Status AnswerStream(const v1::StreamRequest& message, const Caller& caller, FrameSink& sink);
+  absl::Status AnswerFetch(const v1::FetchRequest& message, const Caller& caller, FrameSink& sink);
 
+  // Calls `answer` with the view that a request names.
+  template <typename Request>
+  grpc::Status WithView(grpc::ServerContext& context, const Request& request,
+                        absl::FunctionRef<absl::Status(const ResolvedView&)> answer);
+
+  Gate& gate_;
   Feed& feed_;
-  Registry& registry_;
   SlotSocket& slot_socket_;
 };
 

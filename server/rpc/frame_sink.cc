@@ -1,5 +1,6 @@
 #include "server/rpc/frame_sink.h"
 
+#include "absl/strings/str_replace.h"
 #include "common/text.h"
 #include "proto/convert.h"
 #include "server/base/wire.h"
@@ -28,6 +29,10 @@ void FillHeader(const ReadyBatch& batch, v1::BatchHeader& header) {
 
 }  // namespace
 
+std::string FrameSink::Peer() const {
+  return absl::StrReplaceAll(context_.peer(), {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", "["}, {"%5D", "]"}});
+}
+
 bool FrameSink::IsOpen() { return !context_.IsCancelled() && (lender_ == nullptr || lender_->IsOpen()); }
 
 bool FrameSink::Start(const StreamStart& start) {
@@ -44,6 +49,7 @@ bool FrameSink::Start(const StreamStart& start) {
   message.set_shuffle(ToProto(start.origin.settings.shuffle));
   message.set_shuffle_bytes(start.origin.settings.shuffle_bytes);
   message.set_lanes(start.origin.settings.lanes);
+  message.set_identity(start.identity);
   if (start.slots == nullptr) {
     lender_ = nullptr;
   } else {

@@ -22,6 +22,9 @@ class FrameSink : public Sink {
   // From now on a batch that lies in a shared slot is lent, and not sent.
   void LendThrough(std::shared_ptr<SlotLender> lender) { lender_ = std::move(lender); }
 
+  // The client's address.
+  std::string Peer() const;
+
   bool IsOpen() override;
   bool SharesMemory() override { return lender_ != nullptr; }
   bool Start(const StreamStart& start) override;

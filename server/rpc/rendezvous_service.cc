@@ -6,7 +6,6 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/plan/schedule.h"
-#include "server/rpc/grpc_status.h"
 
 namespace shardfeed::server {
 namespace {
@@ -91,19 +90,27 @@ grpc::Status RendezvousService::Join(grpc::ServerContext* context, const v1::Joi
                                      v1::JoinResponse* response) {
   const std::string group = absl::StrCat(request->job().empty() ? "the unnamed job" : "job " + Quoted(request->job()),
                                          request->run().empty() ? "" : ", run " + Quoted(request->run()));
-  return ToGrpc(*context, About(group, Answer(*context, *request, *response)));
+  return gate_.Serve(*context, [&](const Caller& caller) {
+    const uint64_t most = shares_.limits().joining_ranks;
+    const absl::Status status =
+        ++joining_ <= most ? Answer(*context, {caller.token, request->job(), request->run()}, *request, *response)
+                           : ResourceExhausted("the daemon is at its limit of ", CountOf(most, "waiting rank"),
+                                               "; try again, or raise limits.joining_ranks");
+    --joining_;
+    return About(group, status);
+  });
 }
 
-absl::Status RendezvousService::Answer(grpc::ServerContext& context, const v1::JoinRequest& request,
+absl::Status RendezvousService::Answer(grpc::ServerContext& context, const Key& key, const v1::JoinRequest& request,
                                        v1::JoinResponse& response) {
   SF_RETURN_IF_ERROR(Validate(request));
   const Clock::time_point start = Clock::now();
   const Clock::time_point deadline =
       start + std::chrono::milliseconds(std::min(request.timeout_milliseconds(), kLongestWaitMilliseconds));
-  const Key key{request.job(), request.run()};
   const auto member = std::make_shared<const v1::JoinRequest>(request);
   absl::StatusOr<std::shared_ptr<Forming>> entered = Enter(key, context, member);
-  for (; !entered.ok() && Clock::now() < start + kPatienceWithConflict; entered = Enter(key, context, member)) {
+  for (; absl::IsFailedPrecondition(entered.status()) && Clock::now() < start + kPatienceWithConflict;
+       entered = Enter(key, context, member)) {
     std::this_thread::sleep_for(kPoll);
   }
   SF_RETURN_IF_ERROR(entered.status());
@@ -130,6 +137,10 @@ absl::Status RendezvousService::Answer(grpc::ServerContext& context, const v1::J
 absl::StatusOr<std::shared_ptr<RendezvousService::Forming>> RendezvousService::Enter(
     const Key& key, const grpc::ServerContext& call, const std::shared_ptr<const v1::JoinRequest>& member) {
   std::lock_guard lock(mutex_);
+  if (const uint64_t most = shares_.limits().groups; groups_.size() >= most && !groups_.contains(key)) {
+    return ResourceExhausted("the daemon is at its limit of ", CountOf(most, "forming group"),
+                             "; try again, or raise limits.groups");
+  }
   const auto [place, is_new] = groups_.try_emplace(key, std::make_shared<Forming>());
   std::shared_ptr<Forming> group = place->second;
   if (!is_new) SF_RETURN_IF_ERROR(CheckFits(*member, group->members));

@@ -3,6 +3,7 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <memory>
@@ -12,6 +13,8 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "server/rpc/gate.h"
+#include "server/stream/shares.h"
 #include "shardfeed/v1/rendezvous.grpc.pb.h"
 
 namespace shardfeed::server {
@@ -19,10 +22,12 @@ namespace shardfeed::server {
 // Holds each rank's call until its group is whole.
 class RendezvousService final : public v1::Rendezvous::Service {
  public:
+  RendezvousService(Gate& gate, const Shares& shares) : gate_(gate), shares_(shares) {}
+
   grpc::Status Join(grpc::ServerContext* context, const v1::JoinRequest* request, v1::JoinResponse* response) override;
 
  private:
-  using Key = std::pair<std::string, std::string>;  // The job and the run.
+  using Key = Shares::JobName;
 
   struct Forming {
     std::map<uint32_t, std::shared_ptr<const v1::JoinRequest>> members;
@@ -31,11 +36,15 @@ class RendezvousService final : public v1::Rendezvous::Service {
     std::condition_variable ended;
   };
 
-  absl::Status Answer(grpc::ServerContext& context, const v1::JoinRequest& request, v1::JoinResponse& response);
+  absl::Status Answer(grpc::ServerContext& context, const Key& key, const v1::JoinRequest& request,
+                      v1::JoinResponse& response);
   absl::StatusOr<std::shared_ptr<Forming>> Enter(const Key& key, const grpc::ServerContext& call,
                                                  const std::shared_ptr<const v1::JoinRequest>& member);
   void End(const Key& key, Forming& group, absl::Status status);
 
+  Gate& gate_;
+  const Shares& shares_;
+  std::atomic<uint64_t> joining_ = 0;
   std::mutex mutex_;
   std::map<Key, std::shared_ptr<Forming>> groups_;  // Each has a member.
 };

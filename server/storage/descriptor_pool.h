@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "common/handle.h"
+#include "server/base/histogram.h"
 
 namespace shardfeed::server {
 
@@ -25,6 +26,8 @@ class DescriptorPool {
   std::shared_ptr<const Descriptor> Find(const void* owner);
   void Insert(const void* owner, std::shared_ptr<const Descriptor> descriptor);
   void Erase(const void* owner);
+
+  Histogram reads;  // Of its files.
 
  private:
   using Entries = std::list<std::pair<const void*, std::shared_ptr<const Descriptor>>>;

@@ -6,10 +6,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/names.h"
-#include "server/base/small_file.h"
 #include "server/storage/braces.h"
 #include "server/storage/decoding.h"
 #include "server/storage/local_file.h"
@@ -19,6 +19,13 @@ namespace shardfeed::server {
 namespace {
 
 constexpr uint64_t kLargestManifest = 1 << 30;
+
+// It is not shown, since it may hold a login or a signature.
+absl::Status CheckNoStrayUrl(const std::string& text) {
+  if (IsUrl(text) || !absl::StrContains(text, "://")) return absl::OkStatus();
+  return InvalidArgument(
+      "a file's name holds a URL after something else, such as a quote or a space; give the URL alone");
+}
 
 absl::StatusOr<std::string> ReadManifest(const Source& source) {
   std::string text;
@@ -65,6 +72,7 @@ absl::StatusOr<RemoteEntry> FileSystem::Recall(const std::string& name) {
 }
 
 absl::StatusOr<std::string> FileSystem::NameOf(const std::string& path_or_url, const std::filesystem::path& base) {
+  SF_RETURN_IF_ERROR(CheckNoStrayUrl(path_or_url));
   if (!IsUrl(path_or_url)) return ResolveFolders(base / path_or_url);
   SF_ASSIGN_OR_RETURN(Url url, Trusted(path_or_url));
   return Remember({std::move(url)});
@@ -86,6 +94,7 @@ absl::StatusOr<std::shared_ptr<const Source>> FileSystem::Open(const std::string
 
 absl::Status FileSystem::AddPattern(const std::string& pattern, const std::filesystem::path& base,
                                     const FolderRule& rule, std::vector<std::string>& names) {
+  SF_RETURN_IF_ERROR(CheckNoStrayUrl(pattern));
   std::error_code ignored;
   std::vector<std::string> expanded = {pattern};
   if (IsUrl(pattern) || !std::filesystem::exists(base / pattern, ignored)) {
@@ -118,15 +127,19 @@ absl::Status FileSystem::AddManifest(const std::string& manifest, std::vector<st
   const size_t before = names.size();
   size_t number = 0;
   const auto add = [&](const std::string& line) {
+    SF_RETURN_IF_ERROR(CheckNoStrayUrl(line));
     if (!IsUrl(manifest)) {
       SF_ASSIGN_OR_RETURN(names.emplace_back(),
                           NameOf(ExpandHome(line), std::filesystem::path(manifest).parent_path()));
       return absl::OkStatus();
     }
     SF_ASSIGN_OR_RETURN(const RemoteEntry own, Recall(manifest));
-    // A relative line is a plain name, so that one manifest serves a copy on a disk too.
+    // But for a query, a relative line is a plain name, so that one manifest serves a copy on a disk too.
+    const size_t query = std::min(line.size(), line.find('?'));
     SF_ASSIGN_OR_RETURN(Url url,
-                        ResolveLink(own.url, IsUrl(line) || own.url.is_s3() ? line : PercentEncode(line, "/")));
+                        ResolveLink(own.url, IsUrl(line) || own.url.is_s3()
+                                                 ? line
+                                                 : PercentEncode(line.substr(0, query), "/") + line.substr(query)));
     if (url.is_s3() && !own.url.is_s3()) {
       return absl::PermissionDeniedError(
           "a manifest from HTTP can't name s3:// files; keep the manifest in S3 or on a disk");

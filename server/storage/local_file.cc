@@ -67,12 +67,14 @@ class LocalFile : public Source {
 
   absl::Status Read(std::span<const ByteRange> ranges) const override {
     SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Descriptor> file, Open());
+    const Clock::time_point start = Clock::now();
     int error = 0;
     while (!ranges.empty() && error == 0) {
       const size_t taken = ReadNeighbours(file->get(), ranges);
       if (taken == 0) error = errno;
       ranges = ranges.subspan(taken);
     }
+    pool_.reads.Add(Clock::now() - start);
     // Afterwards, because a writer sets the modification time before it changes a byte.
     struct stat info {};
     if (fstat(file->get(), &info) != 0) error = errno;
@@ -112,8 +114,9 @@ class LocalFile : public Source {
   }
 
   absl::Status Changed(absl::string_view how) const {
-    return FailedPrecondition(Printable(path_), ": the file ", how,
-                              " while it was being served; restart the daemon to serve the files as they are now");
+    return FailedPrecondition(
+        Printable(path_), ": the file ", how,
+        " while it was being served; reload the daemon (SIGHUP) to serve the files as they are now");
   }
 
   absl::Status Lost(int error) const { return error == ENOENT ? Changed("was removed") : CannotOpen(path_, error); }

@@ -18,6 +18,7 @@ struct MemoryNeed {
   std::vector<SharedRoom*> rooms;
   uint64_t shuffle_bytes = 0;
   bool was_resumed = false;  // Then its state has fixed shuffle_bytes.
+  uint64_t largest_batch = 0;
 };
 
 // Reserves all that a request needs, or nothing. Thread-safe.

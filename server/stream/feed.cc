@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
+#include "common/order_names.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
@@ -16,7 +17,6 @@ using Clock = StreamRecord::Clock;
 // How often a waiting handler looks whether its client is still there.
 constexpr std::chrono::milliseconds kPoll(50);
 
-constexpr double kMostDecodesPerChunk = 3;
 constexpr uint64_t kOpenEndedEpochs = uint64_t{1} << 32;
 
 absl::Status ClientLeft() { return absl::CancelledError("the client left"); }
@@ -48,6 +48,7 @@ bool SendWarnings(StreamRecord& record, Sink& sink) {
 }  // namespace
 
 struct Feed::Session {
+  std::unique_ptr<Shares::Seat> seat;
   JobKey key;
   JobSettings settings;
   StreamStart start;
@@ -56,7 +57,7 @@ struct Feed::Session {
 };
 
 absl::StatusOr<std::shared_ptr<const ResolvedView>> Feed::Resolve(const std::string& name, const View& view,
-                                                                  Sink& sink) {
+                                                                  const Asker& asker, Sink& sink) {
   Clock::time_point next_notice = Clock::now() + std::chrono::seconds(2);
   const auto is_abandoned = [&] {
     if (Clock::now() < next_notice) return !sink.IsOpen();
@@ -64,19 +65,24 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> Feed::Resolve(const std::str
     const std::vector<Catalog::Listing> all = catalog_.List();
     const auto listing =
         std::find_if(all.begin(), all.end(), [&](const Catalog::Listing& other) { return other.name == name; });
-    return !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->progress));
+    return listing != all.end() &&
+           !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->progress));
   };
-  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> dataset, catalog_.Find(name, is_abandoned));
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> dataset, catalog_.Find(name, is_abandoned, asker.caller));
   absl::StatusOr<std::shared_ptr<const ResolvedView>> resolved = ResolvedView::Resolve(std::move(dataset), view);
   if (!resolved.ok()) return InDataset(name, resolved.status());
-  return resolved;
+  if (!asker.identity || asker.identity == (*resolved)->Identity()) return resolved;
+  return InDataset(name, FailedPrecondition("it has other data or fields here than the client began with; give all "
+                                            "replicas the same files and configuration, or start the client again"));
 }
 
 absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   SF_RETURN_IF_ERROR(request.sharding.Validate());
   SF_RETURN_IF_ERROR(CheckWorker(request));
-  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view, Resolve(request.dataset, request.view, sink));
   Session session;
+  SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter({request.asker.caller.token, request.job, request.run}));
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view,
+                      Resolve(request.dataset, request.view, request.asker, sink));
   absl::Status status = Open(request, view, sink.SharesMemory(), session);
   if (status.ok()) status = Pump(session, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
@@ -97,12 +103,15 @@ absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<cons
   SF_ASSIGN_OR_RETURN(const Schedule schedule,
                       Schedule::Create(origin.spec.range.count, origin.spec.settings.lanes, sharding, extent));
 
-  session.key = {request.job, request.run, request.dataset, request.view.subset, origin.state.hashes};
+  session.key = {request.job,         request.run,         request.dataset,
+                 request.view.subset, origin.state.hashes, request.asker.caller.token};
   session.settings = {origin.spec, sharding.world_size, sharding.batch_size, sharding.tail};
-  const auto record = std::make_shared<StreamRecord>(
-      StreamStatus{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch},
-      schedule, request.client_reports, Clock::now());
+  StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
+  place.reads_remote_files = view->dataset().prefetch_room() > 0;
+  const auto record = std::make_shared<StreamRecord>(std::move(place), schedule, request.client_reports,
+                                                     registry_.TrafficOf(request.dataset), Clock::now());
   session.start = {0, origin.state, schedule.batches(), schedule.steps_per_epoch(), schedule.steps_in_first_epoch()};
+  session.start.identity = view->Identity();
   if (request.max_batches == 0) {  // It only asks about the order, so it is no part of a job.
     session.record = record;
     return absl::OkStatus();
@@ -122,11 +131,12 @@ absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<cons
   if (const std::optional<std::string> warning = PoorMixingWarning(origin.spec, order->blocks())) {
     registry_.Warn(session.key, session.settings, "mixing", *warning);
   }
-  StreamContext context{origin.state,  request.order.state.has_value(),
-                        std::nullopt,  record,
-                        shares_memory, SaturatingMultiply(sharding.world_size, request.num_workers)};
+  StreamContext context{origin.state,      request.order.state.has_value(),
+                        std::nullopt,      record,
+                        shares_memory,     SaturatingMultiply(sharding.world_size, request.num_workers),
+                        session.seat.get()};
   if (sharding.world_size > 1 || request.num_workers > 1) {
-    context.team = StableHash().AddText(request.job).AddText(request.run).value();
+    context.team = StableHash().AddText(session.key.token).AddText(request.job).AddText(request.run).value();
   }
   SF_ASSIGN_OR_RETURN(session.producer,
                       Producer::Start(machinery_, admission_, view, std::move(order), schedule, std::move(context)));
@@ -172,11 +182,18 @@ absl::Status Feed::Pump(Session& session, Sink& sink) {
 }
 
 absl::Status Feed::Fetch(FetchRequest request, Sink& sink) {
-  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view, Resolve(request.dataset, request.view, sink));
-  return InDataset(request.dataset, FetchFrom(view, request, sink));
+  if (const uint64_t most = shares_.limits().fetch_ids; request.ids.size() > most) {
+    return ResourceExhausted("it asks for ", CountOf(request.ids.size(), "id"), ", over the limit of ",
+                             FormatCount(most), "; ask for fewer at once, or raise limits.fetch_ids");
+  }
+  SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, shares_.Enter({request.asker.caller.token}));
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view,
+                      Resolve(request.dataset, request.view, request.asker, sink));
+  return InDataset(request.dataset, FetchFrom(view, request, *seat, sink));
 }
 
-absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, FetchRequest& request, Sink& sink) {
+absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, FetchRequest& request, Shares::Seat& seat,
+                             Sink& sink) {
   const SampleSet& samples = view->samples();
   std::vector<uint64_t>& ids = request.ids;
   if (ids.empty()) return InvalidArgument("no ids are given; give at least one");
@@ -193,14 +210,19 @@ absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, Fe
   }
   const std::shared_ptr<SharedOrder> order = ShareOrder(view, {{0, samples.size()}, 0, {Shuffle::kNone}});
   MemoryNeed need{ids.size(), SaturatingAdd(LargestBatchBytes(*view, ids.size()), CollationBytes(*view, ids.size()))};
+  need.largest_batch = LargestBatchBytes(*view, ids.size());
   Gatherer gatherer(machinery_, view);
   std::vector<std::shared_ptr<TrackRoom>> rooms;
   for (const Track& track : gatherer.tracks()) need.rooms.push_back(rooms.emplace_back(order->RoomOf(track)).get());
   SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission_.Admit(need));
 
+  SF_RETURN_IF_ERROR(seat.Charge(need));
   const auto queue = std::make_shared<BatchQueue>(BatchQueue::Room{1, std::move(reservation)});
   const Step step{.samples = ids.size(), .valid = ids.size()};
+  std::unique_lock turn(seat);
   SF_ASSIGN_OR_RETURN(const ReadyBatch batch, queue->Fill(gatherer, step, BatchPlan(*view, std::move(ids))));
+  turn.unlock();
+  registry_.TrafficOf(request.dataset).Add(batch.ids.size(), batch.size);
   return sink.Send(batch) ? absl::OkStatus() : ClientLeft();
 }
 

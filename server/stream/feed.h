@@ -16,8 +16,15 @@
 #include "server/plan/origin.h"
 #include "server/stream/producer.h"
 #include "server/stream/registry.h"
+#include "server/stream/shares.h"
 
 namespace shardfeed::server {
+
+// Who asks, and what they expect.
+struct Asker {
+  Caller caller;
+  std::optional<uint64_t> identity;  // The view's.
+};
 
 struct StreamRequest {
   std::string dataset;
@@ -34,6 +41,7 @@ struct StreamRequest {
   uint64_t max_batches = kSaturated;
   bool client_reports = false;
   bool open_ended = false;  // In place of `epochs`. A client that leaves at an epoch's end has finished.
+  Asker asker;
 };
 
 struct FetchRequest {
@@ -41,6 +49,7 @@ struct FetchRequest {
   View view;
   std::vector<uint64_t> ids;
   bool within_subset = false;  // Then `ids` count the view's samples from 0.
+  Asker asker;
 };
 
 struct StreamStart {
@@ -50,6 +59,7 @@ struct StreamStart {
   uint64_t steps_per_epoch = 0;
   uint64_t steps_in_first_epoch = 0;
   std::shared_ptr<const SharedSlots> slots;  // Where its batches will lie, if that is in shared memory.
+  uint64_t identity = 0;
 };
 
 // Where a request's answer goes. Each call returns false if the client has gone.
@@ -67,8 +77,13 @@ class Sink {
 // Cancelled if its sink closes. Errors name the dataset. Thread-safe.
 class Feed {
  public:
-  Feed(const Machinery& machinery, const Catalog& catalog, Registry& registry)
-      : machinery_(machinery), catalog_(catalog), registry_(registry), admission_(machinery) {}
+  Feed(const Machinery& machinery, const Catalog& catalog, Registry& registry, Shares& shares)
+      : machinery_(machinery), catalog_(catalog), registry_(registry), shares_(shares), admission_(machinery) {}
+
+  const Machinery& machinery() const { return machinery_; }
+  const Catalog& catalog() const { return catalog_; }
+  Registry& registry() const { return registry_; }
+  Shares& shares() const { return shares_; }
 
   absl::Status Stream(const StreamRequest& request, Sink& sink);
 
@@ -76,7 +91,8 @@ class Feed {
   absl::Status Fetch(FetchRequest request, Sink& sink);
 
   // Waits while the dataset is being indexed, and tells the sink so.
-  absl::StatusOr<std::shared_ptr<const ResolvedView>> Resolve(const std::string& dataset, const View& view, Sink& sink);
+  absl::StatusOr<std::shared_ptr<const ResolvedView>> Resolve(const std::string& dataset, const View& view,
+                                                              const Asker& asker, Sink& sink);
 
  private:
   struct Session;
@@ -84,12 +100,14 @@ class Feed {
   absl::Status Open(const StreamRequest& request, const std::shared_ptr<const ResolvedView>& view, bool shares_memory,
                     Session& session);
   absl::Status Pump(Session& session, Sink& sink);
-  absl::Status FetchFrom(const std::shared_ptr<const ResolvedView>& view, FetchRequest& request, Sink& sink);
+  absl::Status FetchFrom(const std::shared_ptr<const ResolvedView>& view, FetchRequest& request, Shares::Seat& seat,
+                         Sink& sink);
   std::shared_ptr<SharedOrder> ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec);
 
   const Machinery machinery_;
   const Catalog& catalog_;
   Registry& registry_;
+  Shares& shares_;
   Admission admission_;
   std::mutex mutex_;
   std::map<std::pair<const SampleSet*, OrderSpec>, std::weak_ptr<SharedOrder>> orders_;

@@ -60,7 +60,8 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Machinery& machi
                   SaturatingAdd(SaturatingMultiply(slots, batch), CollationBytes(*view, samples)),
                   {&order->table_room()},
                   order->spec().settings.shuffle_bytes,
-                  context.was_resumed};
+                  context.was_resumed,
+                  LargestBatchBytes(*view, samples)};
   // Measuring the pools builds the tables.
   if (order->table_room().bytes > machinery.budget.total()) return admission.Admit(need).status();
 
@@ -69,6 +70,7 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Machinery& machi
   need.rooms = producer->read_ahead_.Rooms();
   BatchQueue::Room room{slots};
   SF_ASSIGN_OR_RETURN(room.reservation, admission.Admit(need));
+  SF_RETURN_IF_ERROR(producer->context_.seat->Charge(need));
   if (producer->context_.shares_memory) Share(room, batch, producer->context_.streams_in_job, admission);
   producer->queue_ = std::make_shared<BatchQueue>(std::move(room));
   producer->thread_ = std::thread(&Producer::Run, producer.get());
@@ -143,6 +145,7 @@ absl::StatusOr<ReadyBatch> Producer::Read(uint64_t number, Planned planned) {
   };
   const Claims earlier_pools = read_ahead_.ClaimPools(planned.step, planned.epoch, trainer_has_work);
   gatherer_.SetMeter(planned.epoch->meter);
+  std::lock_guard turn(*context_.seat);
   SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue_->Fill(gatherer_, planned.step, std::move(planned.plan)));
   context_.origin.cursor = planned.step.after;
   batch.state = EncodeState(context_.origin);

@@ -12,6 +12,7 @@
 #include "server/stream/admission.h"
 #include "server/stream/batch_queue.h"
 #include "server/stream/read_ahead.h"
+#include "server/stream/shares.h"
 #include "server/stream/stream_record.h"
 
 namespace shardfeed::server {
@@ -24,6 +25,7 @@ struct StreamContext {
   std::shared_ptr<const StreamRecord> record;
   bool shares_memory = false;
   uint64_t streams_in_job = 1;
+  Shares::Seat* seat = nullptr;  // Outlives the producer.
 };
 
 // Makes a schedule's batches, in order, on a thread of its own. It stops at the first error.

@@ -39,10 +39,10 @@ absl::StatusOr<uint64_t> Registry::Add(const JobKey& key, const JobSettings& set
   for (const auto& [other, group] : groups) {
     if (key.job.empty() || other == settings || !group.HasLiveStream()) continue;
     const Difference difference = Compare(settings, other);
-    return FailedPrecondition("rank ", record->rank(), " of job ", Quoted(key.job), " has ", difference.setting, " ",
-                              difference.ours, " but the job's live streams have ", difference.theirs,
-                              ", so they would overlap; give every rank ",
-                              "the same, or give a separate loader its own --job");
+    return absl::AbortedError(
+        absl::StrCat("rank ", record->rank(), " of job ", Quoted(key.job), " has ", difference.setting, " ",
+                     difference.ours, " but the job's live streams have ", difference.theirs,
+                     ", so they would overlap; give every rank ", "the same, or give a separate loader its own --job"));
   }
   Group& group = groups[settings];
   // A stream that comes back, or goes on with another epoch, takes its old place.
@@ -106,6 +106,11 @@ void Registry::Warn(const JobKey& key, Group& group, const std::string& kind, co
   for (const auto& [id, stream] : group.streams) stream->Warn(kind, text);
 }
 
+Traffic& Registry::TrafficOf(const std::string& dataset) {
+  std::lock_guard lock(mutex_);
+  return traffic_[dataset];
+}
+
 void Registry::Forget(Clock::time_point now) {
   added_since_forgetting_ = 0;
   std::vector<Clock::time_point> ends;
@@ -134,23 +139,6 @@ std::vector<JobStatus> Registry::Status(Clock::time_point now) {
     for (const auto& [settings, group] : groups) {
       JobStatus& job = jobs.emplace_back(JobStatus{key, settings});
       for (const auto& [id, stream] : group.streams) job.streams.push_back(stream->Status(now));
-      std::sort(job.streams.begin(), job.streams.end(), [](const StreamStatus& a, const StreamStatus& b) {
-        return std::tie(a.rank, a.worker_id, a.peer) < std::tie(b.rank, b.worker_id, b.peer);
-      });
-      std::vector<bool> present(settings.world_size);
-      const StreamStatus* last = nullptr;
-      for (const StreamStatus& stream : job.streams) {
-        present[stream.rank] = true;
-        const bool has_finished = stream.end && stream.end->ok();
-        if (!has_finished &&
-            (last == nullptr || std::tie(stream.epoch, stream.step) < std::tie(last->epoch, last->step))) {
-          last = &stream;
-        }
-      }
-      if (last != nullptr) job.furthest_behind = last->rank;
-      for (uint64_t rank = 0; rank < settings.world_size; ++rank) {
-        if (!present[rank]) job.missing_ranks.push_back(rank);
-      }
       for (const auto& [kind, text] : group.warnings) job.warnings.push_back(text);
     }
   }

@@ -25,6 +25,7 @@ struct JobKey {
   std::string dataset;
   std::string subset;
   OrderHashes hashes;  // These tell windows and sample ranges apart.
+  std::string token;
 
   auto operator<=>(const JobKey&) const = default;
 };
@@ -41,9 +42,7 @@ struct JobSettings {
 struct JobStatus {
   JobKey key;
   JobSettings settings;
-  std::vector<StreamStatus> streams;  // By rank and worker.
-  std::vector<uint64_t> missing_ranks;
-  std::optional<uint64_t> furthest_behind;
+  std::vector<StreamStatus> streams;
   std::vector<std::string> warnings;
 };
 
@@ -68,6 +67,9 @@ class Registry {
 
   std::vector<JobStatus> Status(Clock::time_point now);
 
+  // It lasts as long as the registry, so the dataset must be one that exists.
+  Traffic& TrafficOf(const std::string& dataset);
+
  private:
   struct Group {
     std::map<uint64_t, std::shared_ptr<StreamRecord>> streams;  // By id.
@@ -84,6 +86,7 @@ class Registry {
   void Forget(Clock::time_point now);
 
   mutable std::mutex mutex_;
+  std::map<std::string, Traffic> traffic_;
   std::map<JobKey, Groups> jobs_;
   std::map<uint64_t, std::shared_ptr<StreamRecord>> by_id_;
   size_t added_since_forgetting_ = 0;

@@ -9,10 +9,12 @@ constexpr std::chrono::seconds kWindow(2);
 
 }  // namespace
 
-StreamRecord::StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Clock::time_point now)
+StreamRecord::StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Traffic& traffic,
+                           Clock::time_point now)
     : start_(std::move(start)),
       schedule_(schedule),
       client_reports_(client_reports),
+      traffic_(traffic),
       started_(now),
       now_{now},
       recent_{now},
@@ -39,6 +41,7 @@ void StreamRecord::NoteSharedMemory() {
 
 void StreamRecord::NoteSent(uint64_t samples, uint64_t bytes, double decodes_per_chunk) {
   std::lock_guard lock(mutex_);
+  traffic_.Add(samples, bytes);
   decodes_per_chunk_ = decodes_per_chunk;
   if (!client_reports_) now_.done = {now_.done.batches + 1, now_.done.samples + samples, now_.done.bytes + bytes};
 }
@@ -48,6 +51,9 @@ void StreamRecord::NoteReport(Progress consumed, Clock::duration waited, Clock::
   if (!client_reports_ || end_ || consumed.batches < now_.done.batches) return;
   now_.done = {std::min(consumed.batches, schedule_.batches()), std::max(consumed.samples, now_.done.samples),
                std::max(consumed.bytes, now_.done.bytes)};
+  const std::chrono::duration<double> span = std::max(now, last_report_) - last_report_;
+  traffic_.trainer_seconds += span.count();
+  traffic_.waited_seconds += std::clamp<std::chrono::duration<double>>(waited - now_.trainer_waited, {}, span).count();
   now_.trainer_waited = waited;
   last_report_ = now;
   Advance(now);
@@ -91,7 +97,9 @@ std::vector<std::string> StreamRecord::TakeWarnings() {
 void StreamRecord::End(absl::Status status, Clock::time_point now) {
   std::lock_guard lock(mutex_);
   Advance(now);
-  if (!end_) end_ = std::move(status);
+  if (end_) return;
+  if (!status.ok() && !absl::IsCancelled(status)) ++traffic_.failures;
+  end_ = std::move(status);
 }
 
 std::optional<StreamRecord::Clock::time_point> StreamRecord::ended_at() const {

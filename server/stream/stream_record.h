@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_SERVER_STREAM_STREAM_RECORD_H_
 #define SHARDFEED_SERVER_STREAM_STREAM_RECORD_H_
 
+#include <atomic>
 #include <chrono>
 #include <compare>
 #include <condition_variable>
@@ -22,6 +23,20 @@ struct Progress {
   uint64_t bytes = 0;
 };
 
+// Of all the streams and fetches of one dataset, since the daemon started.
+struct Traffic {
+  void Add(uint64_t batch_samples, uint64_t batch_bytes) {
+    samples += batch_samples;
+    bytes += batch_bytes;
+  }
+
+  std::atomic<uint64_t> samples = 0;
+  std::atomic<uint64_t> bytes = 0;
+  std::atomic<uint64_t> failures = 0;
+  std::atomic<double> trainer_seconds = 0;  // That trainers have reported on,
+  std::atomic<double> waited_seconds = 0;   // and how many of them they waited for a batch.
+};
+
 enum class Bottleneck : uint8_t { kTrainer, kNetwork, kStorage };
 
 struct StreamStatus {
@@ -37,6 +52,7 @@ struct StreamStatus {
   double bytes_per_second = 0;
   double decodes_per_chunk = 0;
   bool shares_memory = false;
+  bool reads_remote_files = false;
   Bottleneck waiting_on = Bottleneck::kStorage;
   std::optional<absl::Status> end;  // Cancelled if the client left early.
 };
@@ -49,8 +65,9 @@ class StreamRecord {
   // What the handler is doing.
   enum class Phase : uint8_t { kAwaitingBatch, kSending };
 
-  // `start` has the rank, worker and peer.
-  StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Clock::time_point now);
+  // `start` has the rank, worker and peer. `traffic` outlives it.
+  StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Traffic& traffic,
+               Clock::time_point now);
 
   uint64_t rank() const { return start_.rank; }
   uint64_t worker_id() const { return start_.worker_id; }
@@ -98,6 +115,7 @@ class StreamRecord {
   const StreamStatus start_;
   const Schedule schedule_;
   const bool client_reports_;
+  Traffic& traffic_;
   const Clock::time_point started_;
 
   mutable std::mutex mutex_;

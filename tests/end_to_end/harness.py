@@ -24,7 +24,9 @@ PATIENCE = 60
 
 STEERING = re.compile(
     r"SHARDFEED_(SERVER|TOKEN.*|TLS.*)|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH|AWS_.*"
+    r"|NOTIFY_SOCKET|WATCHDOG_.*"
 )
+GRPCURL_FLAGS = {"tls_ca": "-cacert", "tls_cert": "-cert", "tls_key": "-key"}
 NO_AWS_FILES = {"AWS_CONFIG_FILE": "/nonexistent", "AWS_SHARED_CREDENTIALS_FILE": "/nonexistent"}
 
 
@@ -44,10 +46,9 @@ def words(*arguments, **options):
     return out
 
 
-def run(*arguments, env=None, **options):
-    return subprocess.run(
-        words(*arguments, **options), capture_output=True, text=True, timeout=PATIENCE, env=environment(**env or {})
-    )
+def run(*arguments, env=None, input=None, **options):
+    command, variables = words(*arguments, **options), environment(**env or {})
+    return subprocess.run(command, input=input, capture_output=True, text=True, timeout=PATIENCE, env=variables)
 
 
 def succeed(*arguments, **options):
@@ -185,6 +186,7 @@ class Daemon:
     def __init__(self, process, log_path, lab):
         self.process, self.log_path, self.lab = process, log_path, lab
         self.address = None
+        self.access = {}  # The token and TLS flags that its clients get.
 
     def wait_until_ready(self):
         line = self.process.stdout.readline()
@@ -197,7 +199,7 @@ class Daemon:
         return self.log_path.read_text()
 
     def command(self, *arguments, **options):
-        return run(CLIENT, *arguments, server=self.address, **options)
+        return run(CLIENT, *arguments, **{"server": self.address, **self.access, **options})
 
     def pull(self, dataset="default", values=True, **options):
         result = self.command("pull", dataset, json=True, values=values, **options)
@@ -214,11 +216,20 @@ class Daemon:
 
     def start_pull(self, dataset="default", **options):
         """A client whose output is a pipe, so that it gets only as far as the test reads."""
-        return self.lab.start(words(CLIENT, "pull", dataset, server=self.address, json=True, **options))
+        options = {"server": self.address, **self.access, **options}
+        return self.lab.start(words(CLIENT, "pull", dataset, json=True, **options))
 
-    def grpcurl(self, *arguments, request=None):
-        data = [] if request is None else ["-d", json.dumps(request)]
-        return run(need_program("grpcurl"), "-plaintext", *data, self.address, *arguments)
+    def grpcurl_words(self, *arguments, request=None, flags=()):
+        flags = [*flags, *([] if "tls_ca" in self.access else ["-plaintext"])]
+        for key, value in self.access.items():
+            is_token = key == "token"
+            flags += ["-H", f"authorization: Bearer {value}"] if is_token else [GRPCURL_FLAGS[key], value]
+        data = [] if request is None else ["-d", request if request == "@" else json.dumps(request)]
+        return words(need_program("grpcurl"), *flags, *data, self.address, *arguments)
+
+    def grpcurl(self, *arguments, request=None, flags=()):
+        command = self.grpcurl_words(*arguments, request=None if request is None else "@", flags=flags)
+        return run(*command, input=json.dumps(request))
 
     def admin(self, method):
         result = self.grpcurl(f"shardfeed.v1.Admin/{method}")
@@ -254,12 +265,13 @@ class Lab:
     def __init__(self, folder):
         self.folder = folder
         self.cache = folder / "cache"
-        self.processes, self.daemons = [], []
+        self.processes, self.daemons, self.started = [], [], 0
 
     def start(self, command, env=None, stderr=subprocess.PIPE, **options):
         process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=environment(**env or {}), **options
         )
+        self.started += 1
         self.processes.append(process)
         return process
 
@@ -272,7 +284,7 @@ class Lab:
 
     def launch(self, *paths, env=None, preexec_fn=None, under=(), **options):
         """A daemon that may not be ready yet."""
-        log_path = self.folder / f"daemon-{len(self.processes)}.log"
+        log_path = self.folder / f"daemon-{self.started}.log"
         command = [*under, *self.server_words(*paths, **{"listen": "127.0.0.1:0", "memory": "1G", **options})]
         with log_path.open("w") as log:
             self.daemons.append(Daemon(self.start(command, env, log, preexec_fn=preexec_fn), log_path, self))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import BUILD, CLIENT, ROOT, children_of, error_line, run, succeed, words
+from harness import BUILD, CLIENT, ROOT, children_of, error_line, make_certificate, run, succeed, words
 
 TRAINER = BUILD / "client" / "examples" / "train_fashion"
 pytestmark = pytest.mark.unsanitized
@@ -131,3 +131,15 @@ def test_ranks_on_several_hosts_may_not_listen_on_loopback(lab, daemon):
     )
     for message in (answer.stderr, rank.communicate()[1]):
         assert "set SHARDFEED_HOST there" in message
+
+
+def test_a_group_forms_and_trains_on_a_daemon_with_tls_and_tokens(lab, demo):
+    authority = make_certificate(lab.folder, "authority")
+    certificate, key = make_certificate(lab.folder, "server", authority)
+    (lab.folder / "tokens.toml").write_text('[token.a]\nsecret = "0123456789abcdef"\ndatasets = "*"')
+    guarded = lab.serve(
+        config=demo[0] / "fashion.toml", tokens=lab.folder / "tokens.toml", tls_cert=certificate, tls_key=key
+    )
+    variables = {"SHARDFEED_TLS_CA": str(authority[0])}
+    assert "wants a bearer token" in run(*command(guarded, 2), env=variables).stderr
+    assert result(succeed(*command(guarded, 2), env={**variables, "SHARDFEED_TOKEN": "0123456789abcdef"}))[0] > 7000

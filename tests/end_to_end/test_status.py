@@ -142,8 +142,8 @@ def test_watch_prints_again(lab, shards):
     assert any("no streams" in line for line in watcher.stdout)
     daemon.pull(job="later")
     assert any("job 'later'" in line for line in watcher.stdout)
-    watcher.send_signal(signal.SIGINT)
-    assert watcher.wait() == -signal.SIGINT
+    watcher.terminate()
+    assert watcher.wait() == -signal.SIGTERM
 
 
 def test_pull_shows_a_bar_on_a_terminal_only(lab, shards):

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "shardfeed/batch.h"
+#include "shardfeed/credentials.h"
 #include "shardfeed/order.h"
 #include "shardfeed/schema.h"
 #include "shardfeed/view.h"
@@ -30,8 +31,8 @@ enum class Transport : uint8_t {
 };
 
 struct ClientOptions {
-  // "HOST:PORT" or "unix:PATH"; or several, between commas, which are tried in turn. If empty it is SHARDFEED_SERVER,
-  // or else 127.0.0.1:50551.
+  // "HOST:PORT" or "unix:PATH"; or several replicas, between commas or behind one name. If empty it is
+  // SHARDFEED_SERVER, or else 127.0.0.1:50551.
   std::string server;
 
   // How long to keep trying: for the first connection, and after one has been lost.
@@ -46,6 +47,8 @@ struct ClientOptions {
 
   // Gets the daemon's warnings, on any thread. If it is not set they go to standard error.
   std::function<void(absl::string_view)> on_warning;
+
+  Credentials credentials;
 };
 
 struct StreamOptions {

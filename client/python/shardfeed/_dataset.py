@@ -36,6 +36,8 @@ class Dataset:
             )
         self.name = dataset
         self._options = check_options(type(self).__name__, options, DatasetOptions)
+        if "token" in self._options and "token_file" in self._options:
+            raise InvalidArgumentError("both token and token_file are set; keep one")
         self._decode = Decoder(
             type(self)._convert, self._options.pop("valid_mask", False), self._options.pop("sample_ids", False)
         )
@@ -84,7 +86,9 @@ class Dataset:
         return {**self.__dict__, "_idle": []}
 
     def _relay(self, task: str, options: Mapping[str, Any] | None = None) -> Relay:
-        return Relay([f"--task={task}", *to_flags({**self._options, **(options or {})}), "--", self.name])
+        flags = {**self._options, **(options or {})}
+        token = flags.pop("token", None)
+        return Relay([f"--task={task}", *to_flags(flags), "--", self.name], token)
 
     def _take_idle(self) -> Relay | None:
         try:

@@ -32,7 +32,7 @@ class ResourceExhaustedError(Error, MemoryError):
 
 
 class PermissionDeniedError(Error, PermissionError):
-    """A file can't be read, or a link leads outside the dataset's folders."""
+    """The daemon does not accept the token or certificate, a file can't be read, or a link leads where it may not."""
 
 
 class DataLossError(Error, OSError):
@@ -57,10 +57,12 @@ _BY_GRPC_CODE: dict[int, type[Error]] = {
     7: PermissionDeniedError,
     8: ResourceExhaustedError,
     9: MismatchError,
+    10: MismatchError,
     11: OutOfRangeError,
     12: UnsupportedError,
     14: UnavailableError,
     15: DataLossError,
+    16: PermissionDeniedError,
 }
 
 

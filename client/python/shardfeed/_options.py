@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import numbers
 import operator
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Callable, Literal, TypedDict
 
@@ -25,6 +26,13 @@ class DatasetOptions(TypedDict, total=False):
     server: str | Server | None
     connect_timeout: float | None
     retry_timeout: float | None
+    token: str | None
+    token_file: str | os.PathLike[str] | None
+    tls: bool
+    tls_ca: str | os.PathLike[str] | None
+    tls_cert: str | os.PathLike[str] | None
+    tls_key: str | os.PathLike[str] | None
+    tls_server_name: str | None
     subset: str | None
     skip_samples: int | None
     max_samples: int | None
@@ -181,6 +189,16 @@ def _server(name: str, value: Any) -> Any:
     return value.address if isinstance(value, Server) else _text(name, value)
 
 
+def _path(name: str, value: Any) -> str:
+    return os.path.abspath(os.path.expanduser(str(os.fspath(_of_type((str, os.PathLike), "a path")(name, value)))))
+
+
+def _secret(name: str, value: Any) -> str:
+    if isinstance(value, str) and "\0" not in value:
+        return value
+    raise TypeError(f"{name} is no plain string; give the secret as a str")
+
+
 def _device(name: str, value: Any) -> str:
     return f"cuda:{value}" if isinstance(value, int) else str(value)
 
@@ -198,9 +216,11 @@ def _resume(name: str, value: Any) -> Any:
 _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     "server": _server,
     **dict.fromkeys(("connect_timeout", "retry_timeout"), _of_type(numbers.Real, "a number of seconds")),
-    **dict.fromkeys(("subset", "tail", "job", "transport"), _text),
+    **dict.fromkeys(("subset", "tail", "job", "transport", "tls_server_name"), _text),
+    **dict.fromkeys(("token_file", "tls_ca", "tls_cert", "tls_key"), _path),
+    "token": _secret,
     **dict.fromkeys(("unpack", "mask", "positions"), _names),
-    **dict.fromkeys(("sources", "valid_mask", "sample_ids"), _switch),
+    **dict.fromkeys(("sources", "valid_mask", "sample_ids", "tls"), _switch),
     "fields": _fields,
     "window": _window,
     "field_window": _by_field(_bounds),

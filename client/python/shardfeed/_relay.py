@@ -48,7 +48,9 @@ class RawBatch(NamedTuple):
 class _Link(_fork.ForkAware):
     """What must be released when a relay goes, apart from the relay so that a finalizer can hold it."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
+    def __init__(self, arguments: Sequence[str], token: str | None) -> None:
+        # Other users can see a process's arguments, but not its environment.
+        environment = {**os.environ, "SHARDFEED_TOKEN": token, "SHARDFEED_TOKEN_FILE": ""} if token else None
         self.slots = Slots()
         self.descriptors: deque[int] = deque()
         self.is_inherited = False
@@ -64,6 +66,7 @@ class _Link(_fork.ForkAware):
                         stdin=theirs.fileno(),
                         stdout=subprocess.DEVNULL,
                         start_new_session=True,
+                        env=environment,
                     )
                 except BaseException:
                     self.socket.close()
@@ -125,8 +128,8 @@ def cut_off(address: str, reason: str) -> None:
 class Relay:
     """One thread at a time, except for `interrupt`. After any exception, close it."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
-        self._link = _Link(arguments)
+    def __init__(self, arguments: Sequence[str], token: str | None) -> None:
+        self._link = _Link(arguments, token)
         self._buffer = bytearray()
         self.close = weakref.finalize(self, self._link.close)
         self.interrupt = self._link.interrupt

@@ -199,10 +199,7 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpCall& call, const HttpRe
                                                                          : response.status();
   }
   if (may_have_twin && response->status / 100 == 2) server.stragglers.NoteAnswer(size, took);
-  const double seconds = std::chrono::duration<double>(took).count();
-  const auto& bounds = HttpCounters::kSecondsBounds;
-  ++counters_.answers_within[std::lower_bound(bounds.begin(), bounds.end(), seconds) - bounds.begin()];
-  counters_.answer_seconds += seconds;
+  counters_.answers.Add(took);
   counters_.bytes += response->body.size();
   return response;
 }

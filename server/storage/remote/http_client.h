@@ -1,7 +1,6 @@
 #ifndef SHARDFEED_SERVER_STORAGE_REMOTE_HTTP_CLIENT_H_
 #define SHARDFEED_SERVER_STORAGE_REMOTE_HTTP_CLIENT_H_
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -13,23 +12,20 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "server/base/histogram.h"
 #include "server/storage/remote/exchange.h"
 
 namespace shardfeed::server {
 
 // Since the daemon started.
 struct HttpCounters {
-  static constexpr std::array<double, 10> kSecondsBounds = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10};
-
   std::atomic<uint64_t> requests = 0;
   std::atomic<uint64_t> bytes = 0;
   std::atomic<uint64_t> retries = 0;
   std::atomic<uint64_t> twins = 0;
   std::atomic<uint64_t> failures = 0;  // Calls that were given up after their retries.
 
-  // Answers by the first bound that their time is within, and the slower ones last.
-  std::array<std::atomic<uint64_t>, kSecondsBounds.size() + 1> answers_within{};
-  std::atomic<double> answer_seconds = 0;
+  Histogram answers;
 };
 
 struct HttpCall {

@@ -6,9 +6,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/base/small_file.h"
 
 namespace shardfeed::server {
 namespace {

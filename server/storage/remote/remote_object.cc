@@ -57,7 +57,7 @@ absl::StatusOr<ObjectInfo> RemoteObject::Stat(RemoteStore& store, const Url& url
 absl::Status RemoteObject::Changed(absl::string_view how) const {
   absl::Status status =
       FailedPrecondition(Printable(url_.name()), ": the object ", how,
-                         " while it was being served; restart the daemon to serve the files as they are now");
+                         " while it was being served; reload the daemon (SIGHUP) to serve the files as they are now");
   status.SetPayload(kChangedMark, absl::Cord());
   return status;
 }

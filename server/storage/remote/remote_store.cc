@@ -6,10 +6,10 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
-#include "server/base/small_file.h"
 #include "server/storage/remote/temporary_keys.h"
 
 namespace shardfeed::server {

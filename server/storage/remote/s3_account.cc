@@ -7,10 +7,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/log.h"
-#include "server/base/small_file.h"
 #include "server/storage/remote/temporary_keys.h"
 
 namespace shardfeed::server {
@@ -138,6 +138,8 @@ absl::Status S3Account::RenewKeysIfDue() {
   // While the old keys work, a failure is not worth holding up every request for.
   const bool has_spare = signer_.ok() && signer_->keys && signer_->keys->expiry > now;
   absl::StatusOr<Signer> found = FindKeys(std::chrono::seconds(has_spare ? 0 : settings_.retry_seconds));
+  // Their file may be empty for a moment while it is rewritten.
+  if (found.ok() && !found->keys && has_spare) found = NotFound("no credentials are found any more");
   if (found.ok() || !has_spare) {
     signer_ = std::move(found);
   } else {

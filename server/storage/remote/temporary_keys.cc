@@ -13,9 +13,9 @@
 
 #include "absl/strings/ascii.h"
 #include "common/handle.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/base/small_file.h"
 
 namespace shardfeed::server {
 namespace {

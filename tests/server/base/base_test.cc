@@ -68,6 +68,23 @@ TEST(UsableMemory, IsTheLowestLimitAboveTheProcess) {
   EXPECT_EQ(UsableMemory(root.path()), 700U);
 }
 
+TEST(UsableCores, FollowsTheQuotaRoundedUp) {
+  const TemporaryFolder root;
+  const size_t all = UsableCores(root.path());
+  root.Write("proc/self/cgroup", "0::/pods/one\n2:cpuset:/other\n");
+  root.Write("sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");
+  root.Write("sys/fs/cgroup/pods/cpu.max", "150000 100000\n");
+  EXPECT_EQ(UsableCores(root.path()), std::min<size_t>(all, 2));
+  root.Write("sys/fs/cgroup/pods/cpu.max", "50000 100000\n");
+  EXPECT_EQ(UsableCores(root.path()), 1U);
+  root.Write("proc/self/cgroup", "3:cpu,cpuacct:/job\n");
+  root.Write("sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+  root.Write("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(UsableCores(root.path()), all);
+  root.Write("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "100000\n");
+  EXPECT_EQ(UsableCores(root.path()), 1U);
+}
+
 TEST(ThreadPool, RunsEachTaskOnceForManyCallers) {
   ThreadPool pool(3);
   std::vector<std::jthread> callers(4);

@@ -83,7 +83,8 @@ class FeedTest : public ::testing::Test {
   MemoryBudget budget_{600'000};
   BlockCache cache_{budget_, 2};
   Registry registry_;
-  Feed feed_{{budget_, cache_, threads_, helpers_}, catalog_, registry_};
+  Shares shares_{1, [] { return true; }};
+  Feed feed_{{budget_, cache_, threads_, helpers_}, catalog_, registry_, shares_};
 };
 
 TEST_F(FeedTest, ConcurrentRanksShareOneReservationAndCoverTheEpochs) {
@@ -173,7 +174,7 @@ TEST_F(FeedTest, SharedSlotsAreAsManyAsMemoryAllowsAndThoseThatAreKeptStayAsThey
 
 TEST_F(FeedTest, ABatchThatIsLargerThanASharedSlotLiesOnTheHeap) {
   Collector collector;
-  const std::shared_ptr<const ResolvedView> view = feed_.Resolve("d", {}, collector).value();
+  const std::shared_ptr<const ResolvedView> view = feed_.Resolve("d", {}, {}, collector).value();
   Gatherer gatherer({budget_, cache_, threads_, helpers_}, view);
   const auto queue =
       std::make_shared<BatchQueue>(BatchQueue::Room{.slots = 2, .shared = SharedSlots::Create(2, kRowBytes).value()});
@@ -182,6 +183,26 @@ TEST_F(FeedTest, ABatchThatIsLargerThanASharedSlotLiesOnTheHeap) {
   EXPECT_TRUE(fits.shared_slot);
   EXPECT_FALSE(large.shared_slot);
   EXPECT_EQ(large.bytes.get()[2 * kRowBytes - 1], std::byte{9});
+}
+
+TEST_F(FeedTest, StreamsGoOnWhileTheirDatasetIsOpenedAgainAndRemoved) {
+  const DatasetConfig config = catalog_.Find("d", [] { return false; }).value()->config();
+  class Reloader : public Collector {
+   public:
+    bool Send(const ReadyBatch& batch) override {
+      on_batch(batch.step.number);
+      return Collector::Send(batch);
+    }
+    std::function<void(uint64_t)> on_batch;
+  } reloader;
+  reloader.on_batch = [&](uint64_t step) {
+    catalog_.Apply(step % 5 == 4 ? std::vector<DatasetConfig>() : std::vector{config}, Catalog::Reopen::kAll);
+  };
+  EXPECT_EQ(ErrorOf(feed_.Stream({.dataset = "d", .order = {.shuffle_bytes = 100'000}, .sharding = {.batch_size = 100}},
+                                 reloader)),
+            "");
+  EXPECT_EQ(reloader.ids.size(), kRows);
+  EXPECT_THAT(ErrorOf(feed_.Stream({.dataset = "d"}, reloader)), ::testing::HasSubstr("no dataset 'd'"));
 }
 
 TEST_F(FeedTest, AClientThatLeavesGivesEverythingBack) {

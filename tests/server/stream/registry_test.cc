@@ -15,9 +15,10 @@ constexpr Registry::Clock::time_point kStart(std::chrono::hours(1));
 
 // Ten steps an epoch, for two epochs.
 std::shared_ptr<StreamRecord> Record(uint64_t rank, bool client_reports = true) {
+  static Traffic traffic;
   return std::make_shared<StreamRecord>(StreamStatus{.rank = rank},
                                         Schedule::Create(400, 1, {rank % 4, 4, 10}, {.epochs = 2}).value(),
-                                        client_reports, kStart);
+                                        client_reports, traffic, kStart);
 }
 
 // What a stream waits on after ten seconds, given the shares of them that its handler and its trainer waited.

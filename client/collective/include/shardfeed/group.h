@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "shardfeed/array.h"
+#include "shardfeed/credentials.h"
 
 struct CUstream_st;
 
@@ -48,6 +49,9 @@ struct GroupOptions {
 
   // The buffer that small arrays are fused in. The same on all ranks, and at least 4 KiB.
   uint64_t fusion_bytes = 10 << 20;
+
+  // For the rendezvous. All ranks use a token of one name.
+  Credentials credentials;
 };
 
 // All ranks make the same calls in the same order, with the same types and counts.

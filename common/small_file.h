@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_BASE_SMALL_FILE_H_
-#define SHARDFEED_SERVER_BASE_SMALL_FILE_H_
+#ifndef SHARDFEED_COMMON_SMALL_FILE_H_
+#define SHARDFEED_COMMON_SMALL_FILE_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -7,11 +7,14 @@
 
 #include "absl/status/statusor.h"
 
-namespace shardfeed::server {
+namespace shardfeed {
 
 // All of a file of settings or secrets, without a byte-order mark. Errors give the path and the cause, and no way out;
 // the code is NotFound if it does not exist.
 absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path);
+
+// The same, with a way out that names the setting.
+absl::StatusOr<std::string> ReadSettingFile(const std::filesystem::path& path, absl::string_view setting);
 
 // Empty if it is not set.
 std::string Variable(const char* name);
@@ -19,6 +22,6 @@ std::string Variable(const char* name);
 // Replaces a leading "~/" with the home folder.
 std::string ExpandHome(const std::string& path);
 
-}  // namespace shardfeed::server
+}  // namespace shardfeed
 
-#endif  // SHARDFEED_SERVER_BASE_SMALL_FILE_H_
+#endif  // SHARDFEED_COMMON_SMALL_FILE_H_

@@ -1,4 +1,4 @@
-#include "server/base/small_file.h"
+#include "common/small_file.h"
 
 #include <fcntl.h>
 
@@ -10,7 +10,7 @@
 #include "common/status.h"
 #include "common/text.h"
 
-namespace shardfeed::server {
+namespace shardfeed {
 
 absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path) {
   constexpr size_t kLargest = 16 << 20;
@@ -30,6 +30,12 @@ absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }
 
+absl::StatusOr<std::string> ReadSettingFile(const std::filesystem::path& path, absl::string_view setting) {
+  absl::StatusOr<std::string> text = ReadSmallFile(path);
+  if (text.ok()) return text;
+  return InvalidArgument(text.status().message(), "; correct ", setting, ", or who may read the file");
+}
+
 std::string Variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -40,4 +46,4 @@ std::string ExpandHome(const std::string& path) {
   return !home.empty() && path.starts_with("~/") ? home + path.substr(1) : path;
 }
 
-}  // namespace shardfeed::server
+}  // namespace shardfeed

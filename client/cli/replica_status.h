@@ -1,0 +1,25 @@
+#ifndef SHARDFEED_CLIENT_CLI_REPLICA_STATUS_H_
+#define SHARDFEED_CLIENT_CLI_REPLICA_STATUS_H_
+
+#include <string>
+#include <vector>
+
+#include "client/connection.h"
+#include "shardfeed/v1/admin.pb.h"
+
+namespace shardfeed {
+
+struct ReplicaStatus {
+  std::string target;
+  absl::StatusOr<v1::GetStatusResponse> status;
+};
+
+// Asks all replicas at once. It fails only if none answers.
+absl::StatusOr<std::vector<ReplicaStatus>> AskForStatus(Connection& connection);
+
+// Each job once, with its streams from all replicas. Where there are several, a stream's peer says which has it.
+std::vector<v1::Job> MergeJobs(const std::vector<ReplicaStatus>& replicas);
+
+}  // namespace shardfeed
+
+#endif  // SHARDFEED_CLIENT_CLI_REPLICA_STATUS_H_

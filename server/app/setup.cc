@@ -1,0 +1,115 @@
+#include "server/app/setup.h"
+
+#include <algorithm>
+
+#include "common/status.h"
+#include "common/text.h"
+#include "server/app/token_file.h"
+#include "server/rpc/listen_address.h"
+
+namespace shardfeed::server {
+namespace {
+
+bool HasDataset(const Config& config, const std::string& name) {
+  return std::any_of(config.datasets.begin(), config.datasets.end(),
+                     [&](const auto& each) { return each.name == name; });
+}
+
+absl::Status AddPaths(const Flags& flags, Config& config) {
+  if (flags.paths.empty()) {
+    if (flags.name || !flags.fields.empty() || flags.options != FormatOptions()) {
+      return InvalidArgument(
+          "--name, --fields, --format and --dtype are for a PATH, but none is given; give one, or remove them");
+    }
+    if (!config.datasets.empty()) return absl::OkStatus();
+    if (flags.config) {
+      return InvalidArgument(Printable(*flags.config),
+                             ": it declares no dataset; add a [dataset.NAME] table with 'files'");
+    }
+    return InvalidArgument("there is nothing to serve; give a PATH or --config FILE, or see --help");
+  }
+  DatasetConfig dataset{.name = flags.name.value_or("default"),
+                        .folder = std::filesystem::current_path(),
+                        .patterns = {flags.paths},
+                        .options = flags.options};
+  for (const std::string& path : flags.fields) dataset.fields.push_back(FieldAt(path));
+  if (!flags.fields.empty()) dataset.layout = LayoutKind::kRows;
+  SF_RETURN_IF_ERROR(dataset.Validate());
+  if (HasDataset(config, dataset.name)) {
+    return InvalidArgument("the configuration has a dataset ", Quoted(dataset.name),
+                           " too; give the PATHs another --name");
+  }
+  config.datasets.push_back(std::move(dataset));
+  return absl::OkStatus();
+}
+
+absl::Status FitToRunning(const ServerSettings& running, Setup& setup) {
+  ServerSettings& server = setup.config.server;
+  if (server.tls_cert.has_value() != running.tls_cert.has_value() ||
+      server.tls_client_ca.has_value() != running.tls_client_ca.has_value()) {
+    return FailedPrecondition("it turns TLS or client certificates on or off; restart the daemon for that");
+  }
+  const std::vector<std::string> fixed = server.KeepFixed(running);
+  if (!fixed.empty())
+    setup.warnings.push_back(absl::StrCat("a change of ", QuotedList(fixed), " takes effect at the next start"));
+  return absl::OkStatus();
+}
+
+void WarnOfTokens(Setup& setup) {
+  if (!setup.tokens) return;
+  const ServerSettings& server = setup.config.server;
+  if (!setup.tls && (IsBeyondLoopback(server.Listen()) || IsBeyondLoopback(server.metrics.value_or("")))) {
+    setup.warnings.emplace_back("tokens and data cross the network unencrypted; set tls_cert and tls_key");
+  }
+  for (const Token& token : *setup.tokens) {
+    for (const std::string& name : token.caller.datasets.value_or(std::set<std::string>())) {
+      if (HasDataset(setup.config, name)) continue;
+      setup.warnings.push_back(
+          absl::StrCat("the token ", Quoted(token.caller.token), " allows ", Quoted(name), ", which is no dataset"));
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Tokens> LoadTokens(const ServerSettings& settings, FileWatch& watch) {
+  if (!settings.tokens) return std::nullopt;
+  watch.Add(*settings.tokens);
+  return ReadTokenFile(*settings.tokens);
+}
+
+absl::StatusOr<std::optional<Tls>> LoadTls(const ServerSettings& settings, FileWatch& watch) {
+  if (!settings.tls_cert) return std::nullopt;
+  for (const auto& path : {settings.tls_cert, settings.tls_key, settings.tls_client_ca}) {
+    if (path) watch.Add(*path);
+  }
+  return LoadTls(*settings.tls_cert, *settings.tls_key, settings.tls_client_ca);
+}
+
+absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* running, FileWatch& watch) {
+  Setup setup;
+  if (flags.config) {
+    watch.Add(*flags.config);
+    std::error_code ignored;
+    if (running != nullptr && std::filesystem::is_fifo(*flags.config, ignored)) {
+      return FailedPrecondition(Printable(*flags.config), ": a pipe can't be read again; give --config a file");
+    }
+    SF_ASSIGN_OR_RETURN(setup.config, ReadConfig(*flags.config));
+  }
+  ServerSettings& server = setup.config.server;
+  if (flags.lease)
+    server = {.memory = server.memory,
+              .threads = server.threads,
+              .cache_dir = server.cache_dir,
+              .cache_size = server.cache_size};
+  server.Override(flags.server);
+  if (running != nullptr) SF_RETURN_IF_ERROR(FitToRunning(*running, setup));
+  SF_RETURN_IF_ERROR(server.Validate());
+  SF_RETURN_IF_ERROR(AddPaths(flags, setup.config));
+  SF_ASSIGN_OR_RETURN(setup.tokens, LoadTokens(server, watch));
+  SF_ASSIGN_OR_RETURN(setup.tls, LoadTls(server, watch));
+  WarnOfTokens(setup);
+  return setup;
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,65 @@
+#include "server/app/token_file.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "common/small_file.h"
+#include "common/text.h"
+#include "server/app/toml_readers.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr size_t kShortestSecret = 16;
+constexpr size_t kLongestSecret = 4096;
+
+absl::Status ReadToken(const toml::node& node, Token& token, std::set<std::string>& taken) {
+  std::vector<std::string> datasets;
+  const auto read_datasets = [&](const toml::node& value) {
+    return value.is_array() && value.as_array()->empty() ? absl::OkStatus() : Read(value, datasets);
+  };
+  SF_RETURN_IF_ERROR(ReadTable(
+      node,
+      {{"secret", Into(token.secrets)}, {"datasets", read_datasets}, {"status", Into(token.caller.sees_all_jobs)}}));
+  if (token.secrets.empty()) return InvalidArgument("it has no 'secret'; make one with `openssl rand -hex 32`");
+  for (const std::string& secret : token.secrets) {
+    if (secret.size() < kShortestSecret || secret.size() > kLongestSecret ||
+        !std::all_of(secret.begin(), secret.end(), absl::ascii_isgraph)) {
+      return InvalidArgument("its secret is not ", kShortestSecret, " to ", FormatCount(kLongestSecret),
+                             " ASCII characters with no space; make one with `openssl rand -hex 32`");
+    }
+    if (!taken.insert(secret).second)
+      return InvalidArgument("its secret is in the file twice; give each token its own");
+  }
+  if (datasets.empty() && !token.caller.sees_all_jobs) {
+    return InvalidArgument(R"(it allows nothing; list its 'datasets', or write datasets = "*" for all)");
+  }
+  if (std::count(datasets.begin(), datasets.end(), "*") == 0)
+    token.caller.datasets.emplace(datasets.begin(), datasets.end());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path) {
+  constexpr absl::string_view kForm = "write a table [token.NAME] with 'secret' and 'datasets' for each token";
+  SF_ASSIGN_OR_RETURN(const std::string text, ReadSettingFile(path, "'tokens'"));
+  const std::string name = Printable(path);
+  toml::table root;
+  try {
+    root = toml::parse(text);
+  } catch (const toml::parse_error& error) {  // Its description may quote a secret, as may a key at the top.
+    return InvalidArgument(name, ":", error.source().begin.line, ": it is not TOML in UTF-8; ", kForm);
+  }
+  if (root.size() != 1 || !root["token"].is_table())
+    return InvalidArgument(name, ": it is not a list of tokens; ", kForm);
+  std::vector<Token> tokens;
+  std::set<std::string> taken;
+  const absl::Status status = ForEachEntry(*root.get("token"), [&](const std::string& token, const toml::node& node) {
+    return ReadToken(node, tokens.emplace_back(Token{.caller = {.token = token, .sees_all_jobs = false}}), taken);
+  });
+  if (!status.ok()) return InvalidArgument(name, ":", status.message());
+  return tokens;
+}
+
+}  // namespace shardfeed::server
