@@ -75,7 +75,9 @@ absl::Status Connection::Call(Subject& subject, Caller call) {
   }
   kept.identity = subject.identity;
   lock.lock();
-  if (kept_.size() == kMostKept) kept_.clear();
+  if (kept_.size() % kMostKept == 0) {
+    for (auto& [other_key, other] : kept_) other.channel = {};  // Their pins stay.
+  }
   kept_[kept.identity ? key : ""] = std::move(kept);
   return absl::OkStatus();
 }

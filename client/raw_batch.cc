@@ -55,18 +55,30 @@ absl::Status CheckBatch(const RawBatch& raw) {
   return absl::OkStatus();
 }
 
+std::vector<uint32_t> SourcesOf(const RawBatch& raw) {
+  const auto& firsts = raw.header.first_ids();
+  std::vector<uint32_t> sources(firsts.empty() ? 0 : raw.ids.size());
+  for (size_t i = 0; i < sources.size(); ++i)
+    sources[i] = std::upper_bound(firsts.begin() + 1, firsts.end(), raw.ids[i]) - firsts.begin() - 1;
+  return sources;
+}
+
 Batch ToBatch(RawBatch raw) {
+  std::vector<uint32_t> sources = SourcesOf(raw);
   const v1::BatchHeader& header = raw.header;
   const std::shared_ptr<std::byte>& bytes = raw.payload.bytes;
-  Batch batch{header.epoch(),     header.step(),  header.steps_in_epoch(),
-              std::move(raw.ids), header.valid(), header.state()};
+  Batch batch{
+      header.epoch(),    header.step(), header.steps_in_epoch(), std::move(raw.ids), header.valid(), header.state(), {},
+      std::move(sources)};
   for (const v1::TensorHeader& tensor : header.tensors()) {
     const DType dtype = *DTypeFromName(tensor.dtype());
     const std::span<const uint64_t> ends =
         DTypeSize(dtype) == 0 ? Ends(tensor, bytes.get()) : std::span<const uint64_t>();
-    batch.fields.push_back({tensor.name(), Tensor(dtype, {tensor.shape().begin(), tensor.shape().end()},
-                                                  {bytes, bytes.get() + tensor.offset_bytes() + ends.size_bytes()},
-                                                  tensor.size_bytes() - ends.size_bytes(), ends)});
+    batch.fields.push_back({tensor.name(),
+                            Tensor(dtype, {tensor.shape().begin(), tensor.shape().end()},
+                                   {bytes, bytes.get() + tensor.offset_bytes() + ends.size_bytes()},
+                                   tensor.size_bytes() - ends.size_bytes(), ends),
+                            tensor.has_step_tokens() ? std::optional(tensor.step_tokens()) : std::nullopt});
   }
   return batch;
 }

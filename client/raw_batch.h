@@ -42,6 +42,9 @@ absl::Status CheckBatch(const RawBatch& raw);
 // `raw` has been checked.
 Batch ToBatch(RawBatch raw);
 
+// As Batch::sources.
+std::vector<uint32_t> SourcesOf(const RawBatch& raw);
+
 }  // namespace shardfeed
 
 #endif  // SHARDFEED_CLIENT_RAW_BATCH_H_

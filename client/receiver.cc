@@ -104,12 +104,13 @@ class Receiver::Attempt {
     }
     request.set_state(batch->header.state());
     request.set_skip_steps(request.num_workers() - 1);
-    request.set_max_batches(request.max_batches() - 1);
+    request.set_max_batches(batch->header.is_last() ? 0 : request.max_batches() - 1);
     route_.NoteProgress();
 
     std::unique_lock lock(receiver_.mutex_);
     receiver_.consumption_.NoteArrival(batch->ids.size(), batch->header.size_bytes());
     receiver_.queue_.push_back(*std::move(batch));
+    receiver_.has_last_ = has_all();
     lock.unlock();
     receiver_.for_trainer_.notify_one();
     return absl::OkStatus();
@@ -126,7 +127,8 @@ class Receiver::Attempt {
     }
     has_started_ = true;
     std::lock_guard lock(receiver_.mutex_);
-    if (receiver_.start_ && start.batches() != request.max_batches()) {
+    const bool is_counted = start.batches() != kUncounted;
+    if (receiver_.start_ && is_counted && start.batches() != request.max_batches()) {
       return absl::InternalError(
           "after reconnecting, the server offers another number of batches; run one version on all daemons");
     }
@@ -135,7 +137,10 @@ class Receiver::Attempt {
     PinTo(start, request);
     if (receiver_.connection_->may_have_replicas())
       homing_.emplace(*receiver_.connection_, request, channel_.target, route_.letdowns());
-    request.set_max_batches(start.batches());
+    if (is_counted || !request.has_max_batches()) request.set_max_batches(start.batches());
+    request.set_end_epoch(start.end_epoch());
+    request.set_count_steps(false);
+    receiver_.has_last_ = has_all();
     receiver_.for_trainer_.notify_all();
     return absl::OkStatus();
   }
@@ -164,7 +169,7 @@ Receiver::Receiver(std::shared_ptr<const Connection> connection, v1::StreamReque
 
 Receiver::~Receiver() {
   std::unique_lock lock(mutex_);
-  const bool is_reporting_end = start_ && consumption_.Consumed().batches == start_->batches();
+  const bool is_reporting_end = has_last_ && consumption_.unconsumed_batches() == 0;
   lock.unlock();
   if (!is_reporting_end) Cancel();
   thread_.join();

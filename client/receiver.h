@@ -78,6 +78,7 @@ class Receiver {
   std::deque<RawBatch> queue_;
   Consumption consumption_;
   std::optional<absl::Status> end_;
+  bool has_last_ = false;
   bool cancelled_ = false;
   FrameCall* call_ = nullptr;
   std::thread thread_;

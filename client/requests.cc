@@ -25,6 +25,18 @@ Request RequestFor(const std::string& dataset, const View& view) {
   return request;
 }
 
+void Fill(const Batching& batching, v1::Batching& message) {
+  if (batching.min_length) message.set_min_length(*batching.min_length);
+  if (batching.max_length) message.set_max_length(*batching.max_length);
+  if (batching.max_tokens) message.set_max_tokens(*batching.max_tokens);
+  if (batching.max_batch_size) message.set_max_batch_size(*batching.max_batch_size);
+  if (batching.batch_multiple) message.set_batch_multiple(*batching.batch_multiple);
+  if (batching.pack) message.set_pack(*batching.pack);
+  if (batching.end_token) message.set_end_token(*batching.end_token);
+  if (batching.span_samples) message.set_span_samples(*batching.span_samples);
+  message.set_overlong(static_cast<v1::Batching::Overlong>(batching.overlong));
+}
+
 // Among replicas, it pins the request's view to the data that most of them have.
 template <typename Request>
 absl::Status CallAbout(Request& request, Connection& connection, Connection::Caller call) {
@@ -36,7 +48,7 @@ absl::Status CallAbout(Request& request, Connection& connection, Connection::Cal
   const auto connect = [&](Route& route, Channel& channel) {
     if (subject->identity) probe.mutable_view()->set_identity(*subject->identity);
     Outcome outcome = route.Connect(
-        probe, [] { return false; }, channel);
+        probe, [] { return false; }, channel, connection.may_have_replicas());
     subject->identity = SF_OPTIONAL(probe.view(), identity);
     return outcome;
   };
@@ -60,7 +72,9 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) 
   request.set_world_size(options.world_size.value_or(launch->world_size.value_or(1)));
   request.set_worker_id(options.worker_id);
   request.set_num_workers(options.num_workers);
-  request.set_batch_size(options.batch_size);
+  if (!options.batching.max_tokens) request.set_batch_size(options.batch_size);
+  Fill(options.batching, *request.mutable_batching());
+  request.set_count_steps(options.count_steps);
   request.set_tail(ToProto(options.tail));
   if (options.resume) request.set_state(ValidUtf8(*options.resume));
   if (options.epoch) request.set_epoch(*options.epoch);

@@ -22,7 +22,7 @@ Outcome Route::ConnectToAny(const std::vector<Replica>& replicas, Cancelled canc
   const absl::StatusOr<Channel> dialled =
       Dial(replicas[turn_++ % replicas.size()], connection_.options(), replicas.size() > 1, cancelled);
   channel = dialled.value_or(Channel());
-  choices_ = 1;
+  choices_ = replicas.size();
   tried_ = channel.target;
   return {dialled.status()};
 }

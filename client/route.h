@@ -22,7 +22,8 @@ class Route {
   // Each sets `channel` if the outcome is OK. The first takes the replicas in turn. The second takes the most preferred
   // that accepts `request`, which it first pins to the data that most of them have.
   Outcome ConnectToAny(const std::vector<Replica>& replicas, Cancelled cancelled, Channel& channel);
-  Outcome Connect(v1::StreamRequest& request, Cancelled cancelled, Channel& channel);
+  // With one address it asks only if it `always_pins`, since a stream learns that from its own start.
+  Outcome Connect(v1::StreamRequest& request, Cancelled cancelled, Channel& channel, bool always_pins = false);
 
   // From now on the longer timeout holds.
   void NoteConnected();

@@ -13,9 +13,16 @@ void PinTo(const v1::StreamStart& start, v1::StreamRequest& request) {
   request.mutable_view()->set_identity(start.identity());
 }
 
-Outcome Route::Connect(v1::StreamRequest& request, Cancelled cancelled, Channel& channel) {
+Outcome Route::Connect(v1::StreamRequest& request, Cancelled cancelled, Channel& channel, bool always_pins) {
   std::vector<Replica> replicas = connection_.Replicas();
-  if (replicas.size() == 1) return ConnectToAny(replicas, cancelled, channel);
+  if (replicas.size() == 1) {
+    const Outcome outcome = ConnectToAny(replicas, cancelled, channel);
+    if (!outcome.status.ok() || !always_pins || request.view().has_identity()) return outcome;
+    // If it is refused, the call itself will say why.
+    const Answer answer = Probe(replicas[0], connection_.options(), request, cancelled);
+    if (answer.outcome.status.ok()) PinTo(answer.start, request);
+    return outcome;
+  }
   choices_ = replicas.size();
   tried_.clear();
   if (!request.view().has_identity()) {
@@ -47,6 +54,11 @@ Outcome Route::Pin(const std::vector<Replica>& replicas, v1::StreamRequest& requ
             " have other data or settings for it, and neither is in the majority; give all replicas the same files ",
             "and configuration, or leave one out of --server"),
         true};
+  }
+  if (2 * camps[0].size() <= replicas.size() && !request.has_state()) {
+    connection_.Warn(absl::StrCat("dataset ", Quoted(request.dataset()), ": only ", camps[0].size(), " of ",
+                                  replicas.size(), " replicas vouch for the data at ", replicas[camps[0][0]].target,
+                                  "; if the others may have other files, start again once they serve it"));
   }
   PinTo(answers.at(camps[0][0]).start, request);
   return {};

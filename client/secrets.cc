@@ -54,7 +54,9 @@ absl::StatusOr<Secrets> ReadSecrets(const Credentials& complete) {
     SF_ASSIGN_OR_RETURN(secrets.token, ReadSettingFile(complete.token_file, "--token-file or SHARDFEED_TOKEN_FILE"));
   }
   absl::StripAsciiWhitespace(&secrets.token);
-  if ((secrets.token.empty() && !complete.token_file.empty()) || secrets.token.size() > kLongestToken ||
+  if (secrets.token.empty() && !complete.token_file.empty())
+    return InvalidArgument(Printable(complete.token_file), ": it is empty; put the token's secret in it");
+  if (secrets.token.size() > kLongestToken ||
       !std::all_of(secrets.token.begin(), secrets.token.end(), absl::ascii_isgraph)) {
     return InvalidArgument("the token", complete.token_file.empty() ? "" : " in " + Printable(complete.token_file),
                            " is not one word of ASCII; give the secret alone, in UTF-8");

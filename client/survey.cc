@@ -49,6 +49,7 @@ Answers Ask(const std::vector<Replica>& replicas, const ClientOptions& options, 
 
 Answer Probe(const Replica& replica, const ClientOptions& options, v1::StreamRequest request, Cancelled cancelled) {
   request.set_max_batches(0);
+  request.set_count_steps(false);
   const absl::StatusOr<Channel> channel = Dial(replica, options, true, cancelled);
   if (!channel.ok()) return {{channel.status()}};
   FrameCall call(*channel, "Stream", request);

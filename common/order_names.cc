@@ -1,7 +1,9 @@
 #include "common/order_names.h"
 
 #include <array>
+#include <span>
 
+#include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -14,18 +16,26 @@ using Names = std::array<absl::string_view, 3>;
 constexpr Names kShuffles = {"none", "global", "block"};
 constexpr Names kTails = {"pad", "drop", "uneven"};
 
+constexpr std::array<absl::string_view, 4> kOverlongs = {"error", "skip", "truncate", "split"};
+
 template <typename Enum>
-absl::StatusOr<Enum> Parse(absl::string_view kind, const Names& names, absl::string_view name) {
+absl::StatusOr<Enum> Parse(absl::string_view kind, std::span<const absl::string_view> names, absl::string_view name) {
   for (size_t i = 0; i < names.size(); ++i) {
     if (name == names[i]) return static_cast<Enum>(i);
   }
-  return InvalidArgument(Quoted(name), " is not a ", kind, "; choose ", names[0], ", ", names[1], " or ", names[2]);
+  return InvalidArgument(Quoted(name), " is not a ", kind, "; choose ",
+                         absl::StrJoin(names.first(names.size() - 1), ", "), " or ", names.back());
 }
 
 }  // namespace
 
 absl::string_view ShuffleName(Shuffle shuffle) { return kShuffles.at(static_cast<size_t>(shuffle)); }
 absl::StatusOr<Shuffle> ParseShuffle(absl::string_view name) { return Parse<Shuffle>("shuffle", kShuffles, name); }
+
+absl::string_view OverlongName(Overlong overlong) { return kOverlongs.at(static_cast<size_t>(overlong)); }
+absl::StatusOr<Overlong> ParseOverlong(absl::string_view name) {
+  return Parse<Overlong>("way to treat long samples", kOverlongs, name);
+}
 
 absl::string_view TailName(Tail tail) { return kTails.at(static_cast<size_t>(tail)); }
 absl::StatusOr<Tail> ParseTail(absl::string_view name) { return Parse<Tail>("tail", kTails, name); }

@@ -1,9 +1,10 @@
-// Shuffles and tails as users spell them.
+// The order's choices, as users spell them.
 #ifndef SHARDFEED_COMMON_ORDER_NAMES_H_
 #define SHARDFEED_COMMON_ORDER_NAMES_H_
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "shardfeed/batching.h"
 #include "shardfeed/order.h"
 
 namespace shardfeed {
@@ -13,6 +14,9 @@ inline constexpr double kMostDecodesPerChunk = 3;
 
 absl::string_view ShuffleName(Shuffle shuffle);
 absl::StatusOr<Shuffle> ParseShuffle(absl::string_view name);
+
+absl::string_view OverlongName(Overlong overlong);
+absl::StatusOr<Overlong> ParseOverlong(absl::string_view name);
 
 absl::string_view TailName(Tail tail);
 absl::StatusOr<Tail> ParseTail(absl::string_view name);

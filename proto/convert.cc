@@ -117,17 +117,30 @@ v1::View ToProto(const View& view) {
   if (view.window.pad_after) window.set_pad_after(*view.window.pad_after);
   Fill(view.padding, *message.mutable_padding());
   message.set_sources(view.sources);
+  for (const auto& [name, weight] : view.mixture.sources) {
+    v1::Mixture::Source& source = *message.mutable_mixture()->add_sources();
+    source.set_dataset(ValidUtf8(name));
+    if (weight) source.set_weight(*weight);
+  }
+  if (view.mixture.temperature) message.mutable_mixture()->set_temperature(*view.mixture.temperature);
+  if (view.mixture.epoch_samples) message.mutable_mixture()->set_epoch_samples(*view.mixture.epoch_samples);
   return message;
 }
 
 absl::StatusOr<View> FromProto(const v1::View& message) {
   const v1::Window& window = message.window();
-  View view{.fields = {message.fields().begin(), message.fields().end()},
-            .subset = message.subset(),
-            .window = {SF_OPTIONAL(window, length), SF_OPTIONAL(window, stride), SF_OPTIONAL(window, step),
-                       SF_OPTIONAL(window, pad_before), SF_OPTIONAL(window, pad_after)},
-            .padding = Read(message.padding()),
-            .sources = message.sources()};
+  View view{
+      .fields = {message.fields().begin(), message.fields().end()},
+      .subset = message.subset(),
+      .window = {SF_OPTIONAL(window, length), SF_OPTIONAL(window, stride), SF_OPTIONAL(window, step),
+                 SF_OPTIONAL(window, pad_before), SF_OPTIONAL(window, pad_after)},
+      .padding = Read(message.padding()),
+      .sources = message.sources(),
+      .mixture = {{}, SF_OPTIONAL(message.mixture(), temperature), SF_OPTIONAL(message.mixture(), epoch_samples)}};
+  for (const v1::Mixture::Source& source : message.mixture().sources()) {
+    if (view.mixture.sources.emplace(source.dataset(), SF_OPTIONAL(source, weight)).second) continue;
+    return InvalidArgument("the mixture has ", Quoted(source.dataset()), " twice; name it once");
+  }
   for (const auto& entry : message.field_views()) {
     SF_ASSIGN_OR_RETURN(view.field_views[entry.first], Read(entry.second));
   }
@@ -146,6 +159,12 @@ v1::Schema ToProto(const Schema& schema) {
   }
   for (const std::string& subset : schema.subsets) message.add_subsets(ValidUtf8(subset));
   Fill(schema.attributes, *message.mutable_attributes());
+  for (const SourceSchema& source : schema.sources) {
+    v1::SourceSchema& added = *message.add_sources();
+    added.set_name(ValidUtf8(source.name));
+    added.set_first_id(source.first_id);
+    added.set_samples(source.samples);
+  }
   return message;
 }
 
@@ -159,6 +178,8 @@ absl::StatusOr<Schema> FromProto(const v1::Schema& message) {
       added.shape.push_back(size < 0 ? std::nullopt : std::optional<uint64_t>(size));
     }
   }
+  for (const v1::SourceSchema& source : message.sources())
+    schema.sources.push_back({source.name(), source.first_id(), source.samples()});
   return schema;
 }
 

@@ -56,6 +56,10 @@ shardfeed_suite(collective_test host_side)
 add_executable(all_reduce)
 target_link_libraries(all_reduce PRIVATE all_reduce_objects host_side)
 
+add_executable(limits bench/limits.cc)
+target_link_libraries(limits PRIVATE shardfeed_common PkgConfig::deflate)
+shardfeed_own(limits)
+
 if(SHARDFEED_HAS_CUDA)
   add_library(device_headers INTERFACE)
   target_include_directories(device_headers INTERFACE ${PROJECT_SOURCE_DIR}/client/cuda/include)

@@ -36,6 +36,10 @@ std::string FormatDataset(const v1::Dataset& dataset) {
                     absl::StrCat("[", absl::StrJoin(field.shape(), ", ", append_size), "]")});
   }
   out += FormatTable(rows, "  ");
+  for (const v1::SourceSchema& source : schema.sources()) {
+    absl::StrAppend(&out, "  source ", Quoted(source.name()), ": ", CountOf(source.samples(), "sample"),
+                    ", with ids from ", source.first_id(), "\n");
+  }
   if (!dataset.reload_error().empty())
     absl::StrAppend(&out, "  not reloaded: ", Printable(dataset.reload_error()), "\n");
   if (!schema.subsets().empty()) {
@@ -60,15 +64,21 @@ std::string FormatJob(const v1::Job& job) {
                                  Quoted(job.dataset()), job.subset().empty() ? "" : ", subset " + Quoted(job.subset()),
                                  ", ", CountOf(job.world_size(), "rank"), ", batch size ", job.batch_size(), ", seed ",
                                  job.seed(), ", shuffle ", shuffle ? ShuffleName(*shuffle) : "unknown", "\n");
+  if (!job.batching().empty()) {
+    absl::StrAppend(&out, "  with ", Printable(job.batching()),
+                    job.left_out() == 0 ? "" : ", which leaves out " + CountOf(job.left_out(), "sample"), "\n");
+  }
   std::vector<std::vector<std::string>> rows = {
       {"RANK", "WORKER", "PEER", "TRANSPORT", "EPOCH", "STEP", "SAMPLES/S", "BYTES/S", "STATE"}};
   for (const v1::StreamStatus& stream : job.streams()) {
-    rows.push_back({absl::StrCat(stream.rank(), "/", stream.world_size()),
-                    absl::StrCat(stream.worker_id(), "/", stream.num_workers()), Printable(stream.peer()),
-                    stream.transport() == v1::StreamStatus::TRANSPORT_SHARED_MEMORY ? "shared memory" : "gRPC",
-                    absl::StrCat(stream.epoch()), absl::StrCat(stream.step(), "/", stream.total_steps()),
-                    FormatCount(std::llround(stream.samples_per_second())),
-                    FormatSize(std::llround(stream.bytes_per_second())), StateOf(stream)});
+    rows.push_back(
+        {absl::StrCat(stream.rank(), "/", stream.world_size()),
+         absl::StrCat(stream.worker_id(), "/", stream.num_workers()), Printable(stream.peer()),
+         stream.transport() == v1::StreamStatus::TRANSPORT_SHARED_MEMORY ? "shared memory" : "gRPC",
+         absl::StrCat(stream.epoch()),
+         absl::StrCat(stream.step(), "/", stream.total_steps() == 0 ? "?" : absl::StrCat(stream.total_steps())),
+         FormatCount(std::llround(stream.samples_per_second())), FormatSize(std::llround(stream.bytes_per_second())),
+         StateOf(stream)});
   }
   out += FormatTable(rows, "  ");
   if (job.missing_rank_count() > 0) {

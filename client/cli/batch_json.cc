@@ -13,12 +13,15 @@ namespace shardfeed {
 std::string BatchJson(const Batch& batch, bool with_values) {
   std::string out =
       absl::StrCat(R"({"epoch":)", batch.epoch, R"(,"step":)", batch.step, R"(,"ids":[)", absl::StrJoin(batch.ids, ","),
-                   R"(],"valid":)", batch.valid, R"(,"state":)", DoubleQuoted(batch.state), R"(,"fields":{)");
-  for (const auto& [name, tensor] : batch.fields) {
+                   R"(],"valid":)", batch.valid, R"(,"state":)", DoubleQuoted(batch.state));
+  if (!batch.sources.empty()) absl::StrAppend(&out, R"(,"sources":[)", absl::StrJoin(batch.sources, ","), "]");
+  out += R"(,"fields":{)";
+  for (const auto& [name, tensor, step_tokens] : batch.fields) {
     const std::span<const std::byte> bytes = tensor.bytes();
     absl::StrAppend(&out, &name == &batch.fields[0].name ? "" : ",", DoubleQuoted(name), R"(:{"dtype":")",
                     DTypeName(tensor.dtype()), R"(","shape":[)", absl::StrJoin(tensor.shape(), ","), R"(],"crc32":)",
                     libdeflate_crc32(0, bytes.data(), bytes.size()));
+    if (step_tokens) absl::StrAppend(&out, R"(,"step_tokens":)", *step_tokens);
     if (with_values) {
       absl::StrAppend(&out, R"(,"base64":")",
                       absl::Base64Escape({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), "\"");

@@ -124,6 +124,37 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client
   return flags;
 }
 
+absl::StatusOr<int64_t> ParseToken(const std::string& text) {
+  if (int64_t token = 0; absl::SimpleAtoi(text, &token)) return token;
+  return InvalidArgument(Quoted(text), " is not a whole number; write the token's");
+}
+
+// Returns the flags, none of which goes with --ids either.
+std::vector<CLI::Option*> AddBatchingFlags(CLI::App& command, StreamOptions& stream) {
+  Batching& batching = stream.batching;
+  const auto count = [&](const std::string& name, std::optional<uint64_t>& out, const std::string& help) {
+    return AddParsed(command, name, "N", out, ParseCount, help);
+  };
+  std::vector<CLI::Option*> flags = {
+      count("--min-length", batching.min_length, "Leave out samples with a shorter ragged field"),
+      count("--max-length", batching.max_length, "Or a longer one"),
+      count("--max-tokens", batching.max_tokens,
+            "In place of --batch-size: the most in each ragged field of a batch, with padding")
+          ->excludes("--batch-size"),
+      count("--max-batch-size", batching.max_batch_size, "The most samples in such a batch"),
+      count("--batch-multiple", batching.batch_multiple, "What their number is a multiple of"),
+      count("--pack", batching.pack, "Pack samples into rows of N tokens; --batch-size then counts rows"),
+      AddParsed(command, "--end-token", "N", batching.end_token, ParseToken, "Follows each packed sample"),
+      AddParsed(command, "--overlong", "KIND", batching.overlong, ParseOverlong,
+                "For a sample that can't fit: error, skip, truncate or split [error]"),
+      count("--span-samples", batching.span_samples, "How many are sorted or packed together [16384]"),
+      command.add_flag("--count-steps", stream.count_steps,
+                       "Plan the whole epoch first, and say how many steps it has"),
+  };
+  for (CLI::Option* flag : flags) flag->group("Lengths");
+  return flags;
+}
+
 absl::StatusOr<bool> ParseOutput(const std::string& text) {
   if (text == "all" || text == "rank0") return text == "rank0";
   return InvalidArgument(Quoted(text), " is not a choice; write all or rank0");
@@ -175,8 +206,10 @@ int Main(int argc, char** argv) {
   pull.add_flag("--values", values, "Like --json, with each field's bytes in base64");
   CLI::Option* ids_flag =
       AddParsed(pull, "--ids", "I,J", ids, ParseIds, "Fetch these samples as one batch, in place of a stream");
-  const std::vector<CLI::Option*> order_flags = AddOrderFlags(pull, client, stream);
+  std::vector<CLI::Option*> order_flags = AddOrderFlags(pull, client, stream);
+  for (CLI::Option* flag : AddBatchingFlags(pull, stream)) order_flags.push_back(flag);
   AddViewFlags(pull, stream);
+  const CLI::Option& dataset = *pull.get_option("DATASET")->required(false);
 
   std::string field;
   CLI::App& lengths = AddCommand(app, "lengths", "Print each sample's id, and a ragged field's length in it", client);
@@ -202,9 +235,11 @@ int Main(int argc, char** argv) {
   relay.add_option("--task", task)->transform(CLI::CheckedTransformer(tasks));
   relay.add_option("--field", field);
   AddOrderFlags(relay, client, stream);
+  AddBatchingFlags(relay, stream);
   AddViewFlags(relay, stream);
 
   pull.callback([&] {
+    if (!dataset && stream.view.mixture.sources.empty()) throw CLI::RequiredError("DATASET");
     for (const CLI::Option* flag : order_flags) {
       if (*flag && *ids_flag) {
         throw CLI::ValidationError(flag->get_name(), "it has no meaning with --ids; remove one of them");

@@ -36,10 +36,11 @@ constexpr uint64_t kMostHeld = 8;
 absl::Status ForwardBatches(RelayLink& link, Receiver& receiver) {
   SF_RETURN_IF_ERROR(receiver.WaitForStart());
   link.SendJson(receiver.start());
-  for (uint64_t sent = 0; sent < receiver.start().batches(); ++sent) {
+  for (bool goes_on = receiver.start().batches() > 0; goes_on;) {
     SF_ASSIGN_OR_RETURN(const std::optional<RawBatch> batch, receiver.Take());
     if (!batch) return Malformed();
     link.SendBatch(*batch);
+    goes_on = !batch->header.is_last();
   }
   return absl::OkStatus();
 }

@@ -16,13 +16,15 @@ absl::string_view Bytes(std::span<const uint64_t> numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
 }
 
-// JSON: a name, a type, a shape and an offset for each tensor.
+// JSON: a name, a type, a shape, an offset and the step's tokens for each tensor; and a mixture's first ids.
 std::string Layout(const v1::BatchHeader& header) {
   const auto append = [](std::string* out, const v1::TensorHeader& tensor) {
     absl::StrAppend(out, "[", DoubleQuoted(tensor.name()), ",\"", tensor.dtype(), "\",[",
-                    absl::StrJoin(tensor.shape(), ","), "],", tensor.offset_bytes(), "]");
+                    absl::StrJoin(tensor.shape(), ","), "],", tensor.offset_bytes(), ",",
+                    tensor.has_step_tokens() ? absl::StrCat(tensor.step_tokens()) : "null", "]");
   };
-  return absl::StrCat("[", absl::StrJoin(header.tensors(), ",", append), "]");
+  return absl::StrCat("[[", absl::StrJoin(header.tensors(), ",", append), "],[", absl::StrJoin(header.first_ids(), ","),
+                      "]]");
 }
 
 }  // namespace
@@ -66,6 +68,7 @@ void RelayLink::SendBatch(const RawBatch& batch) {
                            header.epoch(),
                            header.step(),
                            header.steps_in_epoch(),
+                           header.is_last() ? 1U : 0U,
                            header.valid(),
                            batch.ids.size(),
                            header.state().size()};

@@ -140,6 +140,32 @@ absl::Status SetCast(absl::string_view text, View& view) {
   return absl::OkStatus();
 }
 
+absl::Status ParseNumber(absl::string_view text, std::optional<double>& out) {
+  return absl::SimpleAtod(text, &out.emplace())
+             ? absl::OkStatus()
+             : InvalidArgument(Quoted(text), " is not a number; write one such as 0.7");
+}
+
+absl::Status SetMix(absl::string_view text, View& view) {
+  const std::vector<std::string> items = Items(text);
+  if (items.empty()) return InvalidArgument("it names no dataset; write A=0.7,B=0.3, or A,B");
+  for (const std::string& item : items) {
+    const size_t equals = item.rfind('=');
+    const auto [source, is_new] =
+        view.mixture.sources.try_emplace(std::string(absl::StripTrailingAsciiWhitespace(item.substr(0, equals))));
+    if (!is_new) return InvalidArgument(Quoted(source->first), " is named twice; name it once");
+    if (equals != std::string::npos) SF_RETURN_IF_ERROR(ParseNumber(item.substr(equals + 1), source->second));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetTemperature(absl::string_view text, View& view) { return ParseNumber(text, view.mixture.temperature); }
+
+absl::Status SetEpochSamples(absl::string_view text, View& view) {
+  SF_ASSIGN_OR_RETURN(view.mixture.epoch_samples, ParseCount(text));
+  return absl::OkStatus();
+}
+
 absl::Status SetPaddingIndex(absl::string_view text, View& view) {
   SF_ASSIGN_OR_RETURN(const auto setting, FieldSetting(text, view));
   if (absl::SimpleAtoi(setting.second, &setting.first->padding_idx.emplace())) return absl::OkStatus();
@@ -162,6 +188,9 @@ const std::vector<ViewFlag>& ViewFlags() {
       {"--positions", "A,B", "Add position ids, FIELD_positions", SetSwitch<&FieldView::positions>},
       {"--padding-idx", "FIELD=N", "The token that stands for padding", SetPaddingIndex},
       {"--rename", "FIELD=NAME", "Give a field another name", SetText<&FieldView::rename>},
+      {"--mix", "A=WEIGHT,B=WEIGHT", "In place of DATASET, a mixture; with no weights, by their sizes", SetMix},
+      {"--temperature", "T", "Weigh a mixture's sources by size^(1/T) [1]", SetTemperature},
+      {"--epoch-samples", "N", "The length of a mixture's epoch [the sum of the sizes]", SetEpochSamples},
   };
   return *flags;
 }

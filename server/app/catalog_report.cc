@@ -68,6 +68,15 @@ bool PrintCheck(const Catalog& catalog) {
     std::cout << subject << ": " << summary->line << "\n";
     if (summary->warning) std::cout << subject << ": warning: " << *summary->warning << "\n";
   }
+  for (const std::string& name : catalog.MixtureNames()) {
+    const absl::StatusOr<Selection> mixture =
+        catalog.Select(name, {}, false, {}, [](const std::string&) { return false; });
+    all_work &= mixture.ok();
+    if (!mixture.ok()) PrintError(mixture.status());
+    if (mixture.ok())
+      std::cout << mixture->Subject() << ": " << CountOf(mixture->samples(), "sample") << " in "
+                << CountOf(mixture->sources.size(), "source") << "\n";
+  }
   return all_work;
 }
 

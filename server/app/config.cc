@@ -61,6 +61,21 @@ absl::Status ReadSubset(const toml::node& node, SubsetConfig& subset) {
              {"except", Into(subset.except)}});
 }
 
+absl::Status ReadMix(const toml::node& node, Mixture& mixture) {
+  if (node.is_table()) {
+    SF_RETURN_IF_ERROR(ForEachEntry(
+        node, [&](const std::string& name, const toml::node& weight) { return Read(weight, mixture.sources[name]); }));
+    return mixture.sources.empty() ? InvalidArgument("it is empty; give each source and its weight") : absl::OkStatus();
+  }
+  std::vector<std::string> names;
+  SF_RETURN_IF_ERROR(Read(node, names));
+  for (const std::string& name : names) {
+    if (!mixture.sources.try_emplace(name).second)
+      return InvalidArgument(Quoted(name), " is listed twice; list it once");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
   const auto read_window = [&](const toml::node& value) {
     Window& window = dataset.window;
@@ -90,7 +105,10 @@ absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
                  {"allow_folders", Paths(dataset.allow_folders)},
                  {"shuffle", Parsed(dataset.shuffle.shuffle, ParseShuffle)},
                  {"shuffle_bytes", Size(dataset.shuffle.shuffle_bytes)},
-                 {"lanes", Into(dataset.shuffle.lanes)}},
+                 {"lanes", Into(dataset.shuffle.lanes)},
+                 {"mix", [&](const toml::node& value) { return ReadMix(value, dataset.mixture); }},
+                 {"temperature", Into(dataset.mixture.temperature)},
+                 {"epoch_samples", Into(dataset.mixture.epoch_samples)}},
                 FileKeys(dataset.patterns, dataset.options)));
   return dataset.Validate();
 }

@@ -107,13 +107,15 @@ int Main(int argc, char** argv) {
   AddServerFlags(check, flags);
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
 
-  const auto on_failure = [&](const absl::Status& status) {
-    if (flags.lease) std::cout << "failed with code " << status.raw_code() << std::endl;
-    PrintError(status);
-  };
   const bool serves = !inspect.parsed() && !check.parsed();
   FileWatch watch;
   absl::StatusOr<Setup> setup = LoadSetup(flags, nullptr, watch);
+  const LogFormat log_format = (setup.ok() ? setup->config.server : flags.server).log_format.value_or(LogFormat::kText);
+  SetLogFormat(log_format);
+  const auto on_failure = [&](const absl::Status& status) {
+    if (flags.lease) std::cout << "failed with code " << status.raw_code() << std::endl;
+    serves&& log_format == LogFormat::kJson ? LogError(status.message()) : PrintError(status);
+  };
   if (const absl::Status status = setup.ok() && serves ? PrepareToServe(flags, is_shared) : setup.status();
       !status.ok()) {
     on_failure(status);
@@ -122,7 +124,6 @@ int Main(int argc, char** argv) {
   signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then one more way for the cache folder to be full.
   signal(SIGCHLD, SIG_DFL);  // If it were ignored, a helper's fate could not be learnt.
   const Config& config = setup->config;
-  SetLogFormat(config.server.log_format.value_or(LogFormat::kText));
   Indexing indexing(config.server);
   if (serves) Serve(flags, *std::move(setup), std::move(watch), indexing, on_failure);
   if (check.parsed()) {

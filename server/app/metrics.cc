@@ -60,14 +60,21 @@ void AddDatasets(const Feed& feed, Page& page) {
       sum = {sum.streams + 1, std::max(sum.decodes_per_chunk, stream.decodes_per_chunk)};
     }
   }
+  std::vector<std::string> names = feed.catalog().MixtureNames();
+  names.emplace_back(kUnnamedMixture);
   for (const Catalog::Listing& listing : feed.catalog().List()) {
-    const Labels labels = {{"dataset", Printable(listing.name)}};
-    const Traffic& traffic = feed.registry().TrafficOf(listing.name);
+    const Labels labels = {{"dataset", Printable(names.emplace_back(listing.name))}};
     const bool is_served = listing.result && listing.result->ok();
+    if (is_served)
+      page.Add("shardfeed_chunks_decoded_total", "Chunks decoded.", (**listing.result)->chunks_decoded(), labels);
     page.Add("shardfeed_dataset_ready", "Whether the dataset is served.", is_served, labels);
     page.Add("shardfeed_dataset_failed", "Whether the last try to open it failed.",
              (listing.result && !is_served) || !listing.reopening.ok(), labels);
-    page.Add("shardfeed_streams", "Running streams.", live[listing.name].streams, labels);
+  }
+  for (const std::string& name : names) {
+    const Labels labels = {{"dataset", Printable(name)}};
+    const Traffic& traffic = feed.registry().TrafficOf(name);
+    page.Add("shardfeed_streams", "Running streams.", live[name].streams, labels);
     page.Add("shardfeed_stream_failures_total", "Streams that the daemon ended with an error.", traffic.failures,
              labels);
     page.Add("shardfeed_samples_total", "Samples sent.", traffic.samples, labels);
@@ -77,9 +84,7 @@ void AddDatasets(const Feed& feed, Page& page) {
     page.Add("shardfeed_trainer_wait_seconds_total", "How much of it they waited for a batch.", traffic.waited_seconds,
              labels);
     page.Add("shardfeed_decodes_per_chunk", "In this epoch, for the worst running stream.",
-             live[listing.name].decodes_per_chunk, labels);
-    if (is_served)
-      page.Add("shardfeed_chunks_decoded_total", "Chunks decoded.", (**listing.result)->chunks_decoded(), labels);
+             live[name].decodes_per_chunk, labels);
   }
 }
 

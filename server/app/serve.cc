@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <iostream>
 
@@ -23,6 +24,8 @@ using std::chrono::seconds;
 
 // After this long the daemon is ready if any dataset is.
 constexpr seconds kPatience(2);
+// Until then /readyz waits for all of them, so that a rollout does not leave a large one with no replica.
+constexpr std::chrono::minutes kLongestFirstIndexing(30);
 constexpr milliseconds kTick(100);
 
 sigset_t Signals() {
@@ -88,7 +91,7 @@ class Daemon {
     }
     const Clock::time_point start = Clock::now();
     Every progress(seconds(1));
-    for (bool is_due_to_reload = false;;) {
+    while (true) {
       const bool was_ready = condition().is_ready;
       const bool is_settled = catalog_.WaitUntilSettled(was_ready ? milliseconds(0) : kTick);
       const int signal = AwaitSignal(was_ready ? kTick : milliseconds(0));
@@ -96,15 +99,16 @@ class Daemon {
         Drain(signal == SIGTERM && was_ready);
         return 0;
       }
-      is_due_to_reload |= signal == SIGHUP;
       const std::vector<Catalog::Listing> listings = catalog_.List();
       if (!was_ready && is_settled && !AnyIsServed(listings)) {
         for (const Catalog::Listing& listing : listings) on_failure(listing.result->status());
         return 1;
       }
       log_.Update(listings);
+      if (is_settled || Clock::now() - start >= kLongestFirstIndexing) has_settled_ = true;
+      ReloadIfDue(signal == SIGHUP);
       if (was_ready) {
-        Maintain(std::exchange(is_due_to_reload, false));
+        Maintain();
       } else if (AnyIsServed(listings) && (is_settled || Clock::now() - start >= kPatience)) {
         Announce();
       } else if (progress.IsDue()) {
@@ -161,11 +165,14 @@ class Daemon {
     Note(&Condition::certificate_expiry, setup_.tls->expiry);
   }
 
-  void Maintain(bool was_told_to_reload) {
-    load_.Sample();
-    if (!flags_.lease && (was_told_to_reload || (watching_.IsDue() && watch_.HasSettledAfterChange()))) {
-      Reload(was_told_to_reload ? Catalog::Reopen::kAll : Catalog::Reopen::kFailed);
+  void ReloadIfDue(bool was_told) {
+    if (!flags_.lease && (was_told || (watching_.IsDue() && watch_.HasSettledAfterChange()))) {
+      Reload(was_told ? Catalog::Reopen::kAll : Catalog::Reopen::kFailed);
     }
+  }
+
+  void Maintain() {
+    load_.Sample();
     if (!flags_.lease && retrying_.IsDue()) catalog_.Apply(setup_.config.datasets, Catalog::Reopen::kFailed);
     if (closing_.IsDue()) files_.disk.CloseCells();
     TouchLocks();
@@ -173,7 +180,8 @@ class Daemon {
   }
 
   void Reload(Catalog::Reopen reopen) {
-    systemd_.Reloading();
+    const bool is_ready = condition().is_ready;
+    if (is_ready) systemd_.Reloading();
     watch_ = {};
     absl::StatusOr<Setup> next = LoadSetup(flags_, &settings(), watch_);
     std::string status = "listening on " + server_->address();
@@ -181,7 +189,8 @@ class Daemon {
       setup_ = *std::move(next);
     } else {
       // One bad file must not keep a token from being revoked, or a certificate from being renewed.
-      if (auto tokens = LoadTokens(settings(), watch_); tokens.ok()) setup_.tokens = *std::move(tokens);
+      if (auto tokens = LoadTokens(settings(), watch_, setup_.warnings); tokens.ok())
+        setup_.tokens = *std::move(tokens);
       if (auto tls = LoadTls(settings(), watch_); tls.ok()) setup_.tls = *std::move(tls);
       status = absl::StrCat("the reload is refused, and the old configuration stays: ", next.status().message());
     }
@@ -189,7 +198,7 @@ class Daemon {
     catalog_.Apply(setup_.config.datasets, reopen);
     Note(&Condition::has_reloaded_well, next.ok());
     next.ok() ? LogInfo("reloaded") : LogError(status);
-    systemd_.Ready(status);
+    if (is_ready) systemd_.Ready(status);
   }
 
   // A second signal to stop ends the wait.
@@ -218,7 +227,8 @@ class Daemon {
       return {200, "alive\n"};
     }
     if (path == "/readyz")
-      return condition().is_ready ? HttpPort::Answer{200, "ready\n"} : HttpPort::Answer{503, "not ready\n"};
+      return condition().is_ready && has_settled_ ? HttpPort::Answer{200, "ready\n"}
+                                                  : HttpPort::Answer{503, "not ready\n"};
     if (path != "/metrics") return {404, "there is no such page; ask for /metrics, /healthz or /readyz\n"};
     const absl::StatusOr<Caller> caller = authenticator_.Identify(proof);
     if (!caller.ok()) return {401, "metrics need what any client does; send a bearer token or a certificate\n"};
@@ -248,6 +258,7 @@ class Daemon {
   Every retrying_{seconds(60)};
   mutable std::mutex mutex_;
   Condition condition_;
+  std::atomic<bool> has_settled_ = false;
 };
 
 }  // namespace

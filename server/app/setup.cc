@@ -5,6 +5,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/app/token_file.h"
+#include "server/catalog/selection.h"
 #include "server/rpc/listen_address.h"
 
 namespace shardfeed::server {
@@ -43,11 +44,28 @@ absl::Status AddPaths(const Flags& flags, Config& config) {
   return absl::OkStatus();
 }
 
+absl::Status CheckSources(const Config& config) {
+  for (const DatasetConfig& dataset : config.datasets) {
+    if (dataset.name == kUnnamedMixture)
+      return InvalidArgument("the name ", Quoted(dataset.name), " is the daemon's own; give that dataset another");
+    for (const auto& [name, weight] : dataset.mixture.sources) {
+      const auto is_it = [&source = name](const DatasetConfig& other) {
+        return other.name == source && !other.is_mixture();
+      };
+      if (std::any_of(config.datasets.begin(), config.datasets.end(), is_it)) continue;
+      return InvalidArgument("dataset ", Quoted(dataset.name), " mixes ", Quoted(name),
+                             ", which is no dataset with files of its own; correct 'mix'");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FitToRunning(const ServerSettings& running, Setup& setup) {
   ServerSettings& server = setup.config.server;
   if (server.tls_cert.has_value() != running.tls_cert.has_value() ||
-      server.tls_client_ca.has_value() != running.tls_client_ca.has_value()) {
-    return FailedPrecondition("it turns TLS or client certificates on or off; restart the daemon for that");
+      server.tls_client_ca.has_value() != running.tls_client_ca.has_value() ||
+      server.tokens.has_value() != running.tokens.has_value()) {
+    return FailedPrecondition("it turns tokens, TLS or client certificates on or off; restart the daemon for that");
   }
   const std::vector<std::string> fixed = server.KeepFixed(running);
   if (!fixed.empty())
@@ -72,10 +90,11 @@ void WarnOfTokens(Setup& setup) {
 
 }  // namespace
 
-absl::StatusOr<Tokens> LoadTokens(const ServerSettings& settings, FileWatch& watch) {
+absl::StatusOr<Tokens> LoadTokens(const ServerSettings& settings, FileWatch& watch,
+                                  std::vector<std::string>& warnings) {
   if (!settings.tokens) return std::nullopt;
   watch.Add(*settings.tokens);
-  return ReadTokenFile(*settings.tokens);
+  return ReadTokenFile(*settings.tokens, warnings);
 }
 
 absl::StatusOr<std::optional<Tls>> LoadTls(const ServerSettings& settings, FileWatch& watch) {
@@ -106,7 +125,8 @@ absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* runnin
   if (running != nullptr) SF_RETURN_IF_ERROR(FitToRunning(*running, setup));
   SF_RETURN_IF_ERROR(server.Validate());
   SF_RETURN_IF_ERROR(AddPaths(flags, setup.config));
-  SF_ASSIGN_OR_RETURN(setup.tokens, LoadTokens(server, watch));
+  SF_RETURN_IF_ERROR(CheckSources(setup.config));
+  SF_ASSIGN_OR_RETURN(setup.tokens, LoadTokens(server, watch, setup.warnings));
   SF_ASSIGN_OR_RETURN(setup.tls, LoadTls(server, watch));
   WarnOfTokens(setup);
   return setup;

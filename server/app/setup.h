@@ -32,7 +32,7 @@ struct Setup {
 
 // Each adds the files that it reads to `watch`. `running` is set for a reload.
 absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* running, FileWatch& watch);
-absl::StatusOr<Tokens> LoadTokens(const ServerSettings& settings, FileWatch& watch);
+absl::StatusOr<Tokens> LoadTokens(const ServerSettings& settings, FileWatch& watch, std::vector<std::string>& warnings);
 absl::StatusOr<std::optional<Tls>> LoadTls(const ServerSettings& settings, FileWatch& watch);
 
 }  // namespace shardfeed::server

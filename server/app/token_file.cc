@@ -1,8 +1,10 @@
 #include "server/app/token_file.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "common/small_file.h"
 #include "common/text.h"
 #include "server/app/toml_readers.h"
@@ -21,7 +23,6 @@ absl::Status ReadToken(const toml::node& node, Token& token, std::set<std::strin
   SF_RETURN_IF_ERROR(ReadTable(
       node,
       {{"secret", Into(token.secrets)}, {"datasets", read_datasets}, {"status", Into(token.caller.sees_all_jobs)}}));
-  if (token.secrets.empty()) return InvalidArgument("it has no 'secret'; make one with `openssl rand -hex 32`");
   for (const std::string& secret : token.secrets) {
     if (secret.size() < kShortestSecret || secret.size() > kLongestSecret ||
         !std::all_of(secret.begin(), secret.end(), absl::ascii_isgraph)) {
@@ -31,17 +32,30 @@ absl::Status ReadToken(const toml::node& node, Token& token, std::set<std::strin
     if (!taken.insert(secret).second)
       return InvalidArgument("its secret is in the file twice; give each token its own");
   }
-  if (datasets.empty() && !token.caller.sees_all_jobs) {
-    return InvalidArgument(R"(it allows nothing; list its 'datasets', or write datasets = "*" for all)");
-  }
   if (std::count(datasets.begin(), datasets.end(), "*") == 0)
     token.caller.datasets.emplace(datasets.begin(), datasets.end());
   return absl::OkStatus();
 }
 
+// A secret may have been written where a name belongs.
+void HideLongKeys(const toml::node& node, std::string& message) {
+  if (!node.is_table()) return;
+  for (const auto& [key, value] : *node.as_table()) {
+    if (key.length() >= kShortestSecret)
+      absl::StrReplaceAll({{Quoted(std::string(key.str())), "a long name"}}, &message);
+    HideLongKeys(value, message);
+  }
+}
+
+std::optional<absl::string_view> WhyUseless(const Token& token) {
+  if (token.secrets.empty()) return "has no 'secret'; make one with `openssl rand -hex 32`";
+  if (token.caller.sees_all_jobs || !token.caller.datasets || !token.caller.datasets->empty()) return std::nullopt;
+  return R"(allows nothing; list its 'datasets', or write datasets = "*" for all)";
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path) {
+absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path, std::vector<std::string>& warnings) {
   constexpr absl::string_view kForm = "write a table [token.NAME] with 'secret' and 'datasets' for each token";
   SF_ASSIGN_OR_RETURN(const std::string text, ReadSettingFile(path, "'tokens'"));
   const std::string name = Printable(path);
@@ -51,14 +65,27 @@ absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path) {
   } catch (const toml::parse_error& error) {  // Its description may quote a secret, as may a key at the top.
     return InvalidArgument(name, ":", error.source().begin.line, ": it is not TOML in UTF-8; ", kForm);
   }
+  root.emplace<toml::table>("token");
   if (root.size() != 1 || !root["token"].is_table())
     return InvalidArgument(name, ": it is not a list of tokens; ", kForm);
   std::vector<Token> tokens;
   std::set<std::string> taken;
-  const absl::Status status = ForEachEntry(*root.get("token"), [&](const std::string& token, const toml::node& node) {
-    return ReadToken(node, tokens.emplace_back(Token{.caller = {.token = token, .sees_all_jobs = false}}), taken);
+  const absl::Status status = ForEachEntry(*root.get("token"), [&](const std::string& key, const toml::node& node) {
+    Token token{.caller = {.token = key, .sees_all_jobs = false}};
+    SF_RETURN_IF_ERROR(ReadToken(node, token, taken));
+    if (const std::optional<absl::string_view> why = WhyUseless(token)) {
+      warnings.push_back(absl::StrCat(name, ":", node.source().begin.line, ": this token ", *why));
+    } else {
+      tokens.push_back(std::move(token));
+    }
+    return absl::OkStatus();
   });
-  if (!status.ok()) return InvalidArgument(name, ":", status.message());
+  if (!status.ok()) {
+    std::string message(status.message());
+    HideLongKeys(root, message);
+    return InvalidArgument(name, ":", message);
+  }
+  if (tokens.empty()) warnings.push_back(absl::StrCat(name, ": it lets no client in; ", kForm));
   return tokens;
 }
 

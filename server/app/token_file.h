@@ -8,8 +8,9 @@
 
 namespace shardfeed::server {
 
-// docs/access.md gives the format. Errors give the file and the line, and never a secret.
-absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path);
+// docs/access.md gives the format. Messages give the file and the line, and never a secret. What only takes access away
+// is a warning and no error, or the old tokens would stay.
+absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path, std::vector<std::string>& warnings);
 
 }  // namespace shardfeed::server
 

@@ -2,6 +2,25 @@
 
 namespace shardfeed::server {
 
+void FieldPlan::Cut(const ViewField& field, std::vector<Run> runs) {
+  if (!field.has_rows) {
+    cuts = std::move(runs);
+    return;
+  }
+  FieldPlan kept{.starts = {0}};
+  for (size_t sample = 0; sample < runs.size(); ++sample) {
+    uint64_t at = 0;
+    for (const Piece& piece : Of(sample)) {
+      const uint64_t first = std::max(at, runs[sample].first);
+      const uint64_t end = std::min(at + piece.rows.count, runs[sample].end());
+      if (first < end) kept.pieces.push_back({piece.column, {piece.rows.first + first - at, end - first}});
+      at += piece.rows.count;
+    }
+    kept.starts.push_back(kept.pieces.size());
+  }
+  *this = std::move(kept);
+}
+
 BatchPlan::BatchPlan(const ResolvedView& view, std::vector<uint64_t> sample_ids)
     : ids(std::move(sample_ids)), fields(view.fields().size()) {
   for (size_t f = 0; f < fields.size(); ++f) {

@@ -15,6 +15,11 @@ struct FieldPlan {
   std::vector<Piece> pieces;
   std::vector<size_t> starts;  // Each sample's first piece, and their number last.
 
+  std::vector<Run> cuts;  // By sample, what is still to be cut from its values. Mostly empty.
+
+  // Takes only a run of each sample's first dimension, as far as that goes.
+  void Cut(const ViewField& field, std::vector<Run> runs);
+
   std::span<const Piece> Of(size_t sample) const {
     return std::span(pieces).subspan(starts[sample], starts[sample + 1] - starts[sample]);
   }

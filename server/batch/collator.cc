@@ -1,113 +1,239 @@
 #include "server/batch/collator.h"
 
 #include <algorithm>
+#include <map>
 
 #include "common/arithmetic.h"
 #include "common/status.h"
-#include "server/batch/tensors.h"
+#include "server/batch/packed_tensors.h"
+#include "server/batch/value_edits.h"
 
 namespace shardfeed::server {
 namespace {
 
-void AddLayoutTensors(const ResolvedView& view, const std::vector<uint64_t>& ids, std::vector<PendingTensor>& tensors) {
-  if (view.has_window_mask()) {
-    const WindowsLayout& windows = *view.samples().windows();
-    const uint64_t length = windows.shape().length;
-    tensors.push_back(
-        {kWindowMask, DType::kBool, {ids.size(), length}, ids.size() * length, [&, length](std::byte* out) {
-           for (size_t i = 0; i < ids.size(); ++i) {
-             windows.FillMask(ids[i], {reinterpret_cast<bool*>(out) + i * length, length});
-           }
-         }});
-  }
-  if (!view.has_sources()) return;
-  std::vector<absl::string_view> files;
-  std::vector<absl::string_view> objects;
-  std::vector<uint64_t> rows;
-  for (const uint64_t id : ids) {
-    const SampleSource source = view.samples().layout().SourceOf(id);
-    files.push_back(view.dataset().FileOf(source.object));
-    objects.emplace_back(view.dataset().PathOf(source.object));
-    rows.push_back(source.row);
-  }
-  tensors.push_back(BlobTensor(kSourceFile, DType::kString, {ids.size()}, std::move(files), nullptr));
-  tensors.push_back(BlobTensor(kSourceObject, DType::kString, {ids.size()}, std::move(objects), nullptr));
-  tensors.push_back(IntegerTensor(kSourceRow, {ids.size()}, std::move(rows)));
+using Part = BatchParts::Part;
+
+// A sparse matrix's column numbers are the next.
+size_t TrackOf(const Gatherer& gatherer, size_t field) {
+  size_t track = field;
+  while (gatherer.tracks()[track].view != &gatherer.view().fields()[field]) ++track;
+  return track;
 }
+
+class Collator {
+ public:
+  explicit Collator(const BatchParts& batch) : batch_(batch), view_(batch.parts[0].gatherer->view()) {}
+
+  absl::StatusOr<std::vector<TensorPlace>> Run(absl::FunctionRef<std::byte*(uint64_t size)> allocate) && {
+    SF_RETURN_IF_ERROR(ReadStored());
+    for (size_t f = 0; f < view_.fields().size(); ++f) {
+      if (IsInPlace(f)) {
+        AddInPlace(f);
+      } else {
+        SF_RETURN_IF_ERROR(AddExtracted(f));
+      }
+    }
+    AddLayoutTensors();
+    if (batch_.packed != nullptr) AddSegmentTensors(*batch_.packed, tensors_);
+
+    uint64_t size = 0;
+    for (PendingTensor& tensor : tensors_) {
+      places_.push_back(
+          {view_.FinalName(std::move(tensor.name)), tensor.dtype, std::move(tensor.shape), size, tensor.size});
+      size += RoundUp(tensor.size, Buffer::kAlignment);
+    }
+    out_ = allocate(size);
+    SF_RETURN_IF_ERROR(ReadInPlace());
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      std::byte* const out = out_ + places_[i].offset;
+      if (tensors_[i].write != nullptr) tensors_[i].write(out);
+      std::fill(out + places_[i].size, out + RoundUp(places_[i].size, Buffer::kAlignment), std::byte{0});
+    }
+    return std::move(places_);
+  }
+
+ private:
+  // Calls visit(its part, its place in that) for each sample.
+  template <typename Visit>
+  void ForEachSample(Visit visit) const {
+    std::vector<size_t> next(batch_.parts.size());
+    for (size_t i = 0; i < batch_.samples(); ++i) {
+      const size_t part = batch_.parts.size() == 1 ? 0 : batch_.part_of[i];
+      visit(batch_.parts[part], next[part]++);
+    }
+  }
+
+  bool IsInPlace(size_t field) const {
+    return std::all_of(batch_.parts.begin(), batch_.parts.end(),
+                       [field](const Part& part) { return IsReadInPlace(part.gatherer->view().fields()[field]); });
+  }
+
+  // Fields that need more than copying are read first, since their sizes may depend on what they hold.
+  absl::Status ReadStored() {
+    for (const auto& [gatherer, plan] : batch_.parts) {
+      std::vector<Buffer>& stored = stored_.emplace_back(gatherer->tracks().size());
+      for (size_t t = 0; t < stored.size(); ++t) {
+        const size_t field = gatherer->tracks()[t].view - gatherer->view().fields().data();
+        if (IsInPlace(field)) continue;
+        stored[t] = Buffer(gatherer->Size(t, plan.fields[field].pieces));
+        gatherer->Add(t, plan.fields[field].pieces, stored[t].data());
+      }
+      SF_RETURN_IF_ERROR(gatherer->Run());
+      texts_.splice(texts_.end(), gatherer->TakeArena());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddExtracted(size_t f) {
+    std::vector<FieldValues> parts;
+    for (size_t p = 0; p < batch_.parts.size(); ++p) {
+      const auto& [gatherer, plan] = batch_.parts[p];
+      const ViewField& field = gatherer->view().fields()[f];
+      const size_t track = TrackOf(*gatherer, f);
+      Buffer indices = field.field->sparse_indices == nullptr ? Buffer() : std::move(stored_[p][track + 1]);
+      SF_ASSIGN_OR_RETURN(FieldValues values, ExtractValues(gatherer->machinery(), field, plan.fields[f], plan.ids,
+                                                            std::move(stored_[p][track]), std::move(indices)));
+      const std::vector<server::Run>& cuts = plan.fields[f].cuts;
+      parts.push_back(cuts.empty() ? std::move(values) : CutValues(field, std::move(values), cuts));
+    }
+    const ViewField& field = view_.fields()[f];
+    FieldValues values = parts.size() == 1 ? std::move(parts[0]) : JoinValues(field, std::move(parts), batch_.part_of);
+    if (batch_.packed == nullptr || field.RaggedDimensions().empty()) {
+      AddFieldTensors(field, std::move(values), tensors_);
+    } else {
+      const bool is_first = !std::exchange(has_packed_, true);
+      tensors_.push_back(
+          PackedTensor(field, std::move(values), *batch_.packed, is_first ? batch_.packed->end_token : std::nullopt));
+    }
+    return absl::OkStatus();
+  }
+
+  void AddInPlace(size_t f) {
+    const ViewField& field = view_.fields()[f];
+    std::vector<uint64_t> shape = BatchShape(field, batch_.samples(), SampleShape(field, {}));
+    const size_t number = tensors_.size();
+    in_place_.emplace_back(f, number);
+    tensors_.push_back({field.name, field.dtype, shape, SaturatingProduct(shape, DTypeSize(field.dtype)), nullptr});
+    if (!field.mask && !field.positions) return;
+    AddTokenTensors(
+        field, std::vector(batch_.samples(), shape.back()), shape,
+        [this, number] { return out_ + places_[number].offset; }, tensors_);
+  }
+
+  absl::Status ReadInPlace() {
+    for (const auto& [field, tensor] : in_place_) {
+      std::byte* out = out_ + places_[tensor].offset;
+      if (const auto& [gatherer, plan] = batch_.parts[0]; batch_.parts.size() == 1) {
+        gatherer->Add(TrackOf(*gatherer, field), plan.fields[field].pieces, out);
+        continue;
+      }
+      ForEachSample([&, f = field, size = places_[tensor].size / batch_.samples()](const Part& part, size_t i) {
+        part.gatherer->Add(TrackOf(*part.gatherer, f), part.plan.fields[f].Of(i), std::exchange(out, out + size));
+      });
+    }
+    for (const Part& part : batch_.parts) SF_RETURN_IF_ERROR(part.gatherer->Run());
+    return absl::OkStatus();
+  }
+
+  void AddLayoutTensors() {
+    const uint64_t samples = batch_.samples();
+    if (view_.has_window_mask()) {
+      const uint64_t length = view_.samples().windows()->shape().length;
+      tensors_.push_back(
+          {kWindowMask, DType::kBool, {samples, length}, samples * length, [this, length](std::byte* out) {
+             ForEachSample([&](const Part& part, size_t i) {
+               bool* const mask = reinterpret_cast<bool*>(std::exchange(out, out + length));
+               part.gatherer->view().samples().windows()->FillMask(part.plan.ids[i], {mask, length});
+             });
+           }});
+    }
+    if (!view_.has_sources()) return;
+    std::vector<absl::string_view> datasets;
+    std::vector<absl::string_view> files;
+    std::vector<absl::string_view> objects;
+    std::vector<uint64_t> rows;
+    ForEachSample([&](const Part& part, size_t i) {
+      const ResolvedView& view = part.gatherer->view();
+      const SampleSource source = view.samples().layout().SourceOf(part.plan.ids[i]);
+      datasets.emplace_back(view.dataset().config().name);
+      files.push_back(view.dataset().FileOf(source.object));
+      objects.emplace_back(view.dataset().PathOf(source.object));
+      rows.push_back(source.row);
+    });
+    if (view_.is_mixed())
+      tensors_.push_back(BlobTensor(kSourceDataset, DType::kString, {samples}, std::move(datasets), nullptr));
+    tensors_.push_back(BlobTensor(kSourceFile, DType::kString, {samples}, std::move(files), nullptr));
+    tensors_.push_back(BlobTensor(kSourceObject, DType::kString, {samples}, std::move(objects), nullptr));
+    tensors_.push_back(IntegerTensor(kSourceRow, {samples}, std::move(rows)));
+  }
+
+  const BatchParts& batch_;
+  const ResolvedView& view_;
+  std::vector<std::vector<Buffer>> stored_;  // By part and track.
+  TextArena texts_;
+  std::vector<PendingTensor> tensors_;
+  std::vector<TensorPlace> places_;
+  std::vector<std::pair<size_t, size_t>> in_place_;  // Fields, and their tensors.
+  std::byte* out_ = nullptr;
+  bool has_packed_ = false;
+};
 
 }  // namespace
 
-absl::StatusOr<std::vector<TensorPlace>> Collate(Gatherer& gatherer, const BatchPlan& plan,
-                                                 absl::FunctionRef<std::byte*(uint64_t size)> allocate) {
-  const ResolvedView& view = gatherer.view();
-  const std::vector<Track>& tracks = gatherer.tracks();
-  const auto plan_of = [&](size_t track) -> const FieldPlan& {
-    return plan.fields[tracks[track].view - view.fields().data()];
-  };
-
-  // Fields that need more than copying are read first, since their sizes may depend on what they hold.
-  std::vector<Buffer> stored(tracks.size());
-  for (size_t t = 0; t < tracks.size(); ++t) {
-    if (IsReadInPlace(*tracks[t].view)) continue;
-    stored[t] = Buffer(gatherer.Size(t, plan_of(t).pieces));
-    gatherer.Add(t, plan_of(t).pieces, stored[t].data());
+BatchParts BatchParts::Sort(const Selection& selection, std::span<const uint64_t> ids,
+                            absl::FunctionRef<Gatherer&(size_t source)> gatherer_of) {
+  BatchParts batch;
+  std::map<size_t, uint32_t> numbers;
+  std::vector<std::pair<size_t, std::vector<uint64_t>>> own;
+  for (const uint64_t id : ids) {
+    const size_t source = selection.SourceOf(id);
+    const auto [number, is_new] = numbers.try_emplace(source, own.size());
+    if (is_new) own.push_back({source, {}});
+    own[batch.part_of.emplace_back(number->second)].second.push_back(id - selection.sources[source].first_id);
   }
-  SF_RETURN_IF_ERROR(gatherer.Run());
-  const TextArena texts = gatherer.TakeArena();
+  for (auto& [source, own_ids] : own) {
+    Gatherer& gatherer = gatherer_of(source);
+    batch.parts.push_back({&gatherer, BatchPlan(gatherer.view(), std::move(own_ids))});
+  }
+  return batch;
+}
 
-  std::vector<PendingTensor> tensors;
-  std::vector<TensorPlace> places;
-  std::vector<std::pair<size_t, size_t>> in_place;  // Tracks, and their tensors.
-  std::byte* batch = nullptr;
-  for (size_t t = 0; t < tracks.size(); ++t) {
-    const ViewField& field = *tracks[t].view;
-    if (tracks[t].field != field.field) continue;
-    if (!IsReadInPlace(field)) {
-      Buffer indices = field.field->sparse_indices == nullptr ? Buffer() : std::move(stored[t + 1]);
-      SF_ASSIGN_OR_RETURN(FieldValues values, ExtractValues(gatherer.machinery(), field, plan_of(t), plan.ids,
-                                                            std::move(stored[t]), std::move(indices)));
-      AddFieldTensors(field, std::move(values), tensors);
+absl::StatusOr<std::vector<TensorPlace>> Collate(const BatchParts& batch,
+                                                 absl::FunctionRef<std::byte*(uint64_t size)> allocate) {
+  return Collator(batch).Run(allocate);
+}
+
+BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional<uint64_t> tokens, uint64_t most_cut) {
+  constexpr uint64_t kMostTensorsAField = 4;
+  constexpr uint64_t kBesideTokens = 32;  // A sample's length, offset or bounds.
+  BatchBounds bounds{samples, (view.fields().size() + 2) * kMostTensorsAField * Buffer::kAlignment};
+  const auto add = [](uint64_t& sum, uint64_t count, uint64_t each) {
+    sum = SaturatingAdd(sum, SaturatingMultiply(count, each));
+  };
+  add(bounds.bytes, samples, view.layout_bytes());
+  add(bounds.working_bytes, samples, BatchPlan::BytesPerSample(view));
+  for (const ViewField& field : view.fields()) {
+    const std::vector<size_t> ragged = field.RaggedDimensions();
+    // In a mixture it may have to be read apart, and is then joined.
+    const uint64_t working =
+        SaturatingAdd(field.working_bytes, view.is_mixed() ? SaturatingMultiply(2, field.batch_bytes) : 0);
+    if (!tokens || ragged.empty()) {
+      add(bounds.bytes, samples, field.batch_bytes);
+      add(bounds.working_bytes, samples, working);
       continue;
     }
-    std::vector<uint64_t> shape = BatchShape(field, plan.ids.size(), SampleShape(field, {}));
-    const size_t number = tensors.size();
-    in_place.emplace_back(t, number);
-    tensors.push_back({field.name, field.dtype, shape, SaturatingProduct(shape, DTypeSize(field.dtype)), nullptr});
-    if (field.mask || field.positions) {
-      AddTokenTensors(
-          field, std::vector(plan.ids.size(), shape.back()), shape,
-          [&, number] { return batch + places[number].offset; }, tensors);
-    }
+    const uint64_t longest = std::max<uint64_t>(1, field.shape[ragged[0]].most);
+    const uint64_t padded = field.padding.length.value_or(RoundUp(longest, field.padding.multiple));
+    add(bounds.bytes, *tokens,
+        std::max<uint64_t>(DivideRoundingUp(field.batch_bytes, std::max<uint64_t>(1, padded)), DTypeSize(field.dtype)));
+    add(bounds.bytes, samples, kBesideTokens);
+    add(bounds.working_bytes, *tokens, DivideRoundingUp(working, longest));
+    if (!field.has_rows) add(bounds.working_bytes, most_cut, working);
   }
-  AddLayoutTensors(view, plan.ids, tensors);
-
-  uint64_t size = 0;
-  for (PendingTensor& tensor : tensors) {
-    places.push_back(
-        {view.FinalName(std::move(tensor.name)), tensor.dtype, std::move(tensor.shape), size, tensor.size});
-    size += RoundUp(tensor.size, Buffer::kAlignment);
+  if (view.is_packed()) {
+    for (uint64_t* sum : {&bounds.bytes, &bounds.working_bytes}) add(*sum, tokens.value_or(0), 2 * sizeof(int64_t));
   }
-  batch = allocate(size);
-  for (const auto& [track, tensor] : in_place) {
-    gatherer.Add(track, plan_of(track).pieces, batch + places[tensor].offset);
-  }
-  SF_RETURN_IF_ERROR(gatherer.Run());
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    std::byte* const out = batch + places[i].offset;
-    if (tensors[i].write != nullptr) tensors[i].write(out);
-    std::fill(out + places[i].size, out + RoundUp(places[i].size, Buffer::kAlignment), std::byte{0});
-  }
-  return places;
-}
-
-uint64_t LargestBatchBytes(const ResolvedView& view, uint64_t samples) {
-  constexpr uint64_t kMostTensorsAField = 4;
-  return SaturatingAdd(SaturatingMultiply(view.batch_bytes(), samples),
-                       (view.fields().size() + 1) * kMostTensorsAField * Buffer::kAlignment);
-}
-
-uint64_t CollationBytes(const ResolvedView& view, uint64_t samples) {
-  return SaturatingMultiply(SaturatingAdd(view.working_bytes(), BatchPlan::BytesPerSample(view)), samples);
+  return bounds;
 }
 
 }  // namespace shardfeed::server

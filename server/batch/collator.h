@@ -1,18 +1,19 @@
 #ifndef SHARDFEED_SERVER_BATCH_COLLATOR_H_
 #define SHARDFEED_SERVER_BATCH_COLLATOR_H_
 
-#include <cstddef>
-#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/statusor.h"
 #include "server/batch/batch_plan.h"
 #include "server/batch/gatherer.h"
+#include "server/catalog/selection.h"
 
 namespace shardfeed::server {
+
+struct PackedRows;
 
 // Where a tensor lies in its batch's bytes. PendingTensor gives the form of strings and blobs.
 struct TensorPlace {
@@ -21,16 +22,43 @@ struct TensorPlace {
   std::vector<uint64_t> shape;
   uint64_t offset;
   uint64_t size;
+  std::optional<uint64_t> step_tokens;
+};
+
+// The samples of a batch, by the sources that they come from. The sources' views give tensors of one kind.
+struct BatchParts {
+  struct Part {
+    Gatherer* gatherer;
+    BatchPlan plan;
+  };
+
+  // `gatherer_of` is called once for each part, in their order.
+  static BatchParts Sort(const Selection& selection, std::span<const uint64_t> ids,
+                         absl::FunctionRef<Gatherer&(size_t source)> gatherer_of);
+
+  size_t samples() const { return parts.size() == 1 ? parts[0].plan.ids.size() : part_of.size(); }
+
+  std::vector<Part> parts;        // None is empty.
+  std::vector<uint32_t> part_of;  // For each sample of the batch, unless there is only one part.
+  const PackedRows* packed = nullptr;
 };
 
 // Reads a batch into the bytes that it asks `allocate` for, once, which are aligned as a Buffer's. Every one of them is
 // written.
-absl::StatusOr<std::vector<TensorPlace>> Collate(Gatherer& gatherer, const BatchPlan& plan,
+absl::StatusOr<std::vector<TensorPlace>> Collate(const BatchParts& batch,
                                                  absl::FunctionRef<std::byte*(uint64_t size)> allocate);
 
 // The most that it asks for, and the most that it takes beside that.
-uint64_t LargestBatchBytes(const ResolvedView& view, uint64_t samples);
-uint64_t CollationBytes(const ResolvedView& view, uint64_t samples);
+struct BatchBounds {
+  uint64_t samples = 0;
+  uint64_t bytes = 0;
+  uint64_t working_bytes = 0;
+};
+
+// `tokens`, if set, bounds each ragged field of a batch along its first ragged dimension, with padding. Of the samples,
+// at most `most_cut` are longer than what is taken of them.
+BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional<uint64_t> tokens = std::nullopt,
+                       uint64_t most_cut = 0);
 
 }  // namespace shardfeed::server
 

@@ -28,6 +28,7 @@ struct FieldValues {
   std::vector<absl::string_view> blobs;  // In place of numbers. They point into members, or a gatherer's arena.
   Buffer stored;
   std::vector<std::string> heap_values;
+  std::vector<FieldValues> parts;  // That it was joined from.
 
   std::span<const uint64_t> ShapeOf(size_t sample) const { return std::span(shapes).subspan(sample * rank, rank); }
 };

@@ -20,13 +20,6 @@ std::array<std::byte, 16> AsStored(double value, DType dtype) {
   return stored;
 }
 
-void FillWith(std::optional<double> value, DType dtype, std::span<std::byte> out) {
-  if (out.empty()) return;
-  size_t filled = DTypeSize(dtype);
-  std::memcpy(out.data(), AsStored(value.value_or(0), dtype).data(), filled);
-  for (; filled < out.size(); filled *= 2) std::memcpy(&out[filled], out.data(), std::min(filled, out.size() - filled));
-}
-
 // Copies one sample into a corner of its padded place, and returns the end of what it read.
 const std::byte* CopyPadded(const std::byte* in, Sizes shape, Sizes padded, uint64_t width, bool left, std::byte* out) {
   if (shape.empty() || std::equal(shape.begin() + 1, shape.end(), padded.begin() + 1)) {
@@ -150,6 +143,13 @@ void ForEachToken(const ViewField& field, Sizes lengths, uint64_t padded, const 
 }
 
 }  // namespace
+
+void FillWith(std::optional<double> value, DType dtype, std::span<std::byte> out) {
+  if (out.empty()) return;
+  size_t filled = DTypeSize(dtype);
+  std::memcpy(out.data(), AsStored(value.value_or(0), dtype).data(), filled);
+  for (; filled < out.size(); filled *= 2) std::memcpy(&out[filled], out.data(), std::min(filled, out.size() - filled));
+}
 
 std::vector<uint64_t> BatchShape(const ViewField& field, uint64_t samples, Sizes sample) {
   std::vector<uint64_t> shape = {samples};

@@ -35,6 +35,9 @@ void AddFieldTensors(const ViewField& field, FieldValues values, std::vector<Pen
 void AddTokenTensors(const ViewField& field, const std::vector<uint64_t>& lengths, std::vector<uint64_t> shape,
                      const std::function<const std::byte*()>& tokens, std::vector<PendingTensor>& tensors);
 
+// With copies of a value that the type can hold; by default 0.
+void FillWith(std::optional<double> value, DType dtype, std::span<std::byte> out);
+
 PendingTensor IntegerTensor(std::string name, std::vector<uint64_t> shape, std::vector<uint64_t> values);
 
 // `owner` keeps the blobs' bytes alive.

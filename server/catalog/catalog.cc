@@ -7,6 +7,16 @@
 
 namespace shardfeed::server {
 
+namespace {
+
+absl::Status CheckAllowed(const Caller& caller, const std::string& name) {
+  if (caller.MayRead(name)) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat("the token ", Quoted(caller.token), " does not allow dataset ",
+                                                  Quoted(name), "; use another token, or have it added to this one"));
+}
+
+}  // namespace
+
 Catalog::Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads)
     : store_(store), threads_(threads) {
   Apply(configs, Reopen::kAll);
@@ -24,7 +34,12 @@ void Catalog::Apply(const std::vector<DatasetConfig>& configs, Reopen reopen) {
     if (opener.is_done) opener.thread.join();
     return opener.is_done;
   });
+  mixtures_.clear();
   for (const DatasetConfig& config : configs) {
+    if (config.is_mixture()) {
+      mixtures_[config.name] = config;
+      continue;
+    }
     std::shared_ptr<Slot>& slot = slots.emplace_back(SlotOf(config.name));
     if (slot == nullptr) slot = std::make_shared<Slot>();
     Listing& listing = slot->listing;
@@ -96,10 +111,7 @@ std::shared_ptr<Catalog::Slot> Catalog::SlotOf(const std::string& name) const {
 absl::StatusOr<std::shared_ptr<const Dataset>> Catalog::Find(const std::string& name,
                                                              absl::FunctionRef<bool()> cancelled,
                                                              const Caller& caller) const {
-  if (!caller.MayRead(name)) {
-    return absl::PermissionDeniedError(absl::StrCat("the token ", Quoted(caller.token), " does not allow dataset ",
-                                                    Quoted(name), "; use another token, or have it added to this one"));
-  }
+  SF_RETURN_IF_ERROR(CheckAllowed(caller, name));
   std::unique_lock lock(mutex_);
   std::shared_ptr<Slot> slot;
   const auto is_known = [&] { return (slot = SlotOf(name)) == nullptr || slot->listing.result.has_value(); };
@@ -109,12 +121,37 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Catalog::Find(const std::string& 
     lock.lock();
   }
   if (slot != nullptr) return *slot->listing.result;
+  if (mixtures_.contains(name))
+    return InvalidArgument("dataset ", Quoted(name), " is a mixture itself; mix its sources in its place");
   std::vector<std::string> names;
+  for (const auto& [other, config] : mixtures_) {
+    if (caller.MayRead(other)) names.push_back(other);
+  }
   for (const auto& other : slots_) {
     if (caller.MayRead(other->config.name)) names.push_back(other->config.name);
   }
   return NotFound("there is no dataset ", Quoted(name), "; ",
                   names.empty() ? "add it to the daemon's configuration" : "choose from " + QuotedList(names));
+}
+
+absl::StatusOr<Selection> Catalog::Select(const std::string& name, const View& view, bool is_packed,
+                                          const Caller& caller,
+                                          absl::FunctionRef<bool(const std::string&)> cancelled) const {
+  std::optional<DatasetConfig> declared;
+  if (std::lock_guard lock(mutex_); view.mixture.sources.empty() && mixtures_.contains(name))
+    declared = mixtures_.at(name);
+  if (declared) SF_RETURN_IF_ERROR(CheckAllowed(caller, name));
+  return Selection::Resolve(name, view, is_packed, declared, [&](const std::string& source) {
+    return Find(
+        source, [&] { return cancelled(source); }, caller);
+  });
+}
+
+std::vector<std::string> Catalog::MixtureNames() const {
+  std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [name, config] : mixtures_) names.push_back(name);
+  return names;
 }
 
 std::vector<Catalog::Listing> Catalog::List() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "absl/functional/function_ref.h"
 #include "server/catalog/caller.h"
 #include "server/catalog/dataset.h"
+#include "server/catalog/selection.h"
 
 namespace shardfeed::server {
 
@@ -46,7 +48,13 @@ class Catalog {
   absl::StatusOr<std::shared_ptr<const Dataset>> Find(const std::string& name, absl::FunctionRef<bool()> cancelled,
                                                       const Caller& caller = {}) const;
 
+  // The same for a dataset or a mixture, through a view. `cancelled` gets the dataset that is being waited for.
+  absl::StatusOr<Selection> Select(const std::string& name, const View& view, bool is_packed, const Caller& caller,
+                                   absl::FunctionRef<bool(const std::string&)> cancelled) const;
+
+  // Mixtures have no files, so they are apart from the others.
   std::vector<Listing> List() const;
+  std::vector<std::string> MixtureNames() const;
   const FileResources& resources() const { return store_.resources(); }
 
   // Whether every dataset has been opened or has failed, after waiting at most `timeout` for that.
@@ -76,6 +84,7 @@ class Catalog {
   mutable std::mutex mutex_;
   mutable std::condition_variable settled_;
   std::vector<std::shared_ptr<Slot>> slots_;
+  std::map<std::string, DatasetConfig> mixtures_;
   std::list<Opener> openers_;
   uint64_t revision_ = 0;
 };

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/plan/mixture_order.h"
 
 namespace shardfeed::server {
 namespace {
@@ -77,10 +79,41 @@ std::optional<LayoutKind> DatasetConfig::ImpliedLayout() const {
   return std::nullopt;
 }
 
+absl::Status ValidateMixture(const Mixture& mixture) {
+  const auto is_positive = [](double number) { return number > 0 && std::isfinite(number); };
+  if (mixture.sources.empty() && mixture != Mixture())
+    return InvalidArgument(
+        "it is no mixture, so it has no temperature or epoch_samples; give it a mix, or remove them");
+  if (mixture.sources.size() > kMostSources)
+    return InvalidArgument("it has over ", FormatCount(kMostSources), " sources; mix fewer");
+  for (const auto& [name, weight] : mixture.sources) {
+    if (weight.has_value() != mixture.sources.begin()->second.has_value())
+      return InvalidArgument("only some of its sources have weights; give each one, or none");
+    if (weight && !is_positive(*weight))
+      return InvalidArgument("the weight of ", Quoted(name), " is ", *weight,
+                             "; give a number above 0, or leave that source out");
+    if (weight && mixture.temperature) return InvalidArgument("it has both weights and a temperature; keep one");
+  }
+  if (!is_positive(mixture.temperature.value_or(1)))
+    return InvalidArgument("its temperature is ", *mixture.temperature, "; give a number above 0");
+  if (mixture.epoch_samples.value_or(1) > 0 && mixture.epoch_samples.value_or(1) <= kMaxSamples)
+    return absl::OkStatus();
+  return InvalidArgument("its epoch_samples is ", *mixture.epoch_samples, "; give from 1 to 2^56");
+}
+
 absl::Status DatasetConfig::Validate() const {
   const LayoutKind kind = ImpliedLayout().value_or(LayoutKind::kRows);
   SF_RETURN_IF_ERROR(shuffle.Validate());
   if (name.empty()) return InvalidArgument("the dataset's name is empty; give it one");
+  SF_RETURN_IF_ERROR(ValidateMixture(mixture));
+  if (is_mixture()) {
+    const DatasetConfig bare{
+        .name = name, .folder = folder, .shuffle = {shuffle.shuffle, shuffle.shuffle_bytes}, .mixture = mixture};
+    if (*this == bare) return absl::OkStatus();
+    return InvalidArgument(
+        "a mixture takes only 'mix', 'temperature', 'epoch_samples', 'shuffle' and 'shuffle_bytes'; move the rest to "
+        "its sources");
+  }
   if (patterns.empty() && fields.empty()) return InvalidArgument("it has no files; set 'files'");
   if ((window != Window() || across_files) && kind != LayoutKind::kWindows) {
     return InvalidArgument("the layout '", LayoutName(kind),

@@ -59,6 +59,9 @@ struct SubsetConfig {
   bool operator==(const SubsetConfig&) const = default;
 };
 
+// One with no sources is valid only if it sets nothing.
+absl::Status ValidateMixture(const Mixture& mixture);
+
 struct DatasetConfig {
   std::string name;
   std::filesystem::path folder;  // What relative paths start from. Absolute.
@@ -73,6 +76,9 @@ struct DatasetConfig {
   std::map<std::string, SubsetConfig> subsets;
   std::vector<std::string> allow_folders;
   ShuffleSettings shuffle;
+  Mixture mixture;  // With sources, in place of all else but the name and the shuffle.
+
+  bool is_mixture() const { return !mixture.sources.empty(); }
 
   // The layout that is named, or that the other settings imply. Nothing if only the files can tell.
   std::optional<LayoutKind> ImpliedLayout() const;

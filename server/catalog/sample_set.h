@@ -19,6 +19,9 @@ class SampleSet {
   // `windows` is the layout, or null. `subset` may be null.
   SampleSet(const Layout& layout, std::shared_ptr<const WindowsLayout> windows, const Subset* subset);
 
+  // `kept` has some of its samples.
+  SampleSet Narrowed(const Subset& kept) const { return {layout_, windows_, &kept}; }
+
   const Layout& layout() const { return layout_; }
   const WindowsLayout* windows() const { return windows_.get(); }
 

@@ -52,7 +52,7 @@ absl::StatusOr<const Field*> FindField(const Dataset& dataset, const std::string
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::shared_ptr<const Dataset> dataset,
-                                                                          const View& view) {
+                                                                          const View& view, const Shaping& shaping) {
   auto resolved = std::make_shared<ResolvedView>();
   SF_ASSIGN_OR_RETURN(resolved->samples_, dataset->Samples(view.subset, view.window));
   std::vector<std::string> names = view.fields;
@@ -68,14 +68,16 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
   for (const std::string& name : names) {
     SF_ASSIGN_OR_RETURN(const Field* field, FindField(*dataset, name));
     const auto request = view.field_views.find(name);
-    absl::StatusOr<ViewField> shaped =
-        ResolveField(*field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
-                     resolved->samples_->windows());
+    absl::StatusOr<ViewField> shaped = ResolveField(
+        *field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
+        resolved->samples_->windows(), shaping.ragged.contains(name) ? shaping.ragged.at(name) : std::set<size_t>());
     if (!shaped.ok()) return About(absl::StrCat("field ", Quoted(name)), shaped.status());
     resolved->fields_.push_back(*std::move(shaped));
   }
   resolved->dataset_ = std::move(dataset);
   resolved->has_sources_ = view.sources;
+  resolved->is_packed_ = shaping.is_packed;
+  resolved->is_mixed_ = shaping.is_mixed;
 
   // What names no field may rename a tensor that the view adds.
   const Schema before = resolved->Describe();
@@ -98,6 +100,12 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
                            "; ask for each once, or use --rename");
   }
   return resolved;
+}
+
+std::shared_ptr<const ResolvedView> ResolvedView::WithSamples(std::shared_ptr<const SampleSet> samples) const {
+  auto narrowed = std::make_shared<ResolvedView>(*this);
+  narrowed->samples_ = std::move(samples);
+  return narrowed;
 }
 
 std::string ResolvedView::FinalName(std::string tensor) const {
@@ -139,25 +147,39 @@ Schema ResolvedView::Describe() const {
   for (const ViewField& field : fields_) AddTensors(field, schema.fields);
   if (has_window_mask()) schema.fields.push_back({kWindowMask, DType::kBool, {samples_->windows()->shape().length}});
   if (has_sources_) {
+    if (is_mixed_) schema.fields.push_back({kSourceDataset, DType::kString});
     schema.fields.insert(schema.fields.end(),
                          {{kSourceFile, DType::kString}, {kSourceObject, DType::kString}, {kSourceRow, DType::kInt64}});
+  }
+  for (const char* name : {kSegmentIds, kPositionIds, kCumulativeLengths, kSegmentOffsets}) {
+    if (is_packed_) schema.fields.push_back({name});  // No client sees these, but their names are taken.
   }
   for (FieldSchema& tensor : schema.fields) tensor.name = FinalName(std::move(tensor.name));
   for (const auto& [name, ignored] : dataset_->config().subsets) schema.subsets.push_back(name);
   return schema;
 }
 
-uint64_t ResolvedView::batch_bytes() const {
-  uint64_t bytes = (has_sources_ ? dataset_->longest_source() + 24 : 0) +
-                   (has_window_mask() ? samples_->windows()->shape().length : 0);
-  for (const ViewField& field : fields_) bytes = SaturatingAdd(bytes, field.batch_bytes);
-  return bytes;
+uint64_t ResolvedView::layout_bytes() const {
+  return (has_sources_ ? dataset_->longest_source() + dataset_->config().name.size() + 32 : 0) +
+         (has_window_mask() ? samples_->windows()->shape().length : 0);
 }
 
-uint64_t ResolvedView::working_bytes() const {
-  uint64_t bytes = 0;
-  for (const ViewField& field : fields_) bytes = SaturatingAdd(bytes, field.working_bytes);
-  return bytes;
+uint64_t ResolvedView::LengthOf(size_t field, uint64_t id, std::vector<Piece>& pieces) const {
+  const ViewField& view = fields_[field];
+  const Field& stored = *view.field;
+  pieces.clear();
+  LocateRows(samples_->layout(), view, id, pieces);
+  if (stored.is_heap_row && view.shape.size() == 1) {
+    return view.last_pick.Count(stored.heap_lengths[stored.heap_starts[pieces[0].column] + pieces[0].rows.first]);
+  }
+  if (!view.has_rows || !view.shape[0].ragged) {
+    return SampleShape(view,
+                       pieces)[std::find_if(view.shape.begin(), view.shape.end(), std::mem_fn(&Dimension::ragged)) -
+                               view.shape.begin()];
+  }
+  uint64_t rows = 0;
+  for (const Piece& piece : pieces) rows += piece.rows.count;
+  return rows;
 }
 
 void LocateRows(const Layout& layout, const ViewField& field, uint64_t id, std::vector<Piece>& pieces) {
@@ -182,22 +204,14 @@ absl::StatusOr<std::vector<uint64_t>> ResolvedView::Lengths(absl::string_view fi
     for (const ViewField& other : fields_) names.push_back(other.name);
     return NotFound("it has no field ", Quoted(field_name), "; choose from ", QuotedList(names));
   }
-  const auto ragged =
-      std::find_if(field->shape.begin(), field->shape.end(), [](const Dimension& size) { return size.ragged; });
-  const Field& stored = *field->field;
-  const bool in_heap = stored.is_heap_row && ragged + 1 == field->shape.end();
-  if (ragged == field->shape.end() || (in_heap && (field->shape.size() > 1 || stored.heap_starts.empty()))) {
+  if (!field->has_one_length()) {
     return InvalidArgument("the field ", Quoted(field_name),
                            " does not have one length for each sample; name a ragged field");
   }
   std::vector<uint64_t> lengths;
   std::vector<Piece> pieces;
   for (uint64_t place = places.first; place < places.end(); ++place) {
-    pieces.clear();
-    LocateRows(samples_->layout(), *field, samples_->IdAt(place), pieces);
-    lengths.push_back(in_heap ? field->last_pick.Count(
-                                    stored.heap_lengths[stored.heap_starts[pieces[0].column] + pieces[0].rows.first])
-                              : SampleShape(*field, pieces)[ragged - field->shape.begin()]);
+    lengths.push_back(LengthOf(field - fields_.begin(), samples_->IdAt(place), pieces));
   }
   return lengths;
 }

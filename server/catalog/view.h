@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,11 @@ inline constexpr char kOffsetsSuffix[] = "_offsets";
 inline constexpr char kMaskSuffix[] = "_mask";
 inline constexpr char kPositionsSuffix[] = "_positions";
 inline constexpr char kWindowMask[] = "window_mask";
+inline constexpr char kSegmentIds[] = "segment_ids";
+inline constexpr char kPositionIds[] = "position_ids";
+inline constexpr char kCumulativeLengths[] = "cu_seqlens";
+inline constexpr char kSegmentOffsets[] = "segment_offsets";
+inline constexpr char kSourceDataset[] = "source_dataset";
 inline constexpr char kSourceFile[] = "source_file";
 inline constexpr char kSourceObject[] = "source_object";
 inline constexpr char kSourceRow[] = "source_row";
@@ -65,6 +71,16 @@ struct ViewField {
 
   // Whether a sample has several rows of numbers that each have their own length.
   bool has_many_heap_rows() const;
+
+  // Whether its first ragged dimension has one size in each sample, which is known without reading.
+  bool has_one_length() const;
+};
+
+// What shapes a dataset's batches beside the view.
+struct Shaping {
+  bool is_packed = false;
+  bool is_mixed = false;
+  std::map<std::string, std::set<size_t>> ragged;  // By field, the dimensions that are so in other sources.
 };
 
 // A dataset through a view. Immutable.
@@ -72,12 +88,17 @@ class ResolvedView {
  public:
   // Errors do not name the dataset.
   static absl::StatusOr<std::shared_ptr<const ResolvedView>> Resolve(std::shared_ptr<const Dataset> dataset,
-                                                                     const View& view);
+                                                                     const View& view, const Shaping& shaping = {});
+
+  // The same for some of its samples.
+  std::shared_ptr<const ResolvedView> WithSamples(std::shared_ptr<const SampleSet> samples) const;
 
   const Dataset& dataset() const { return *dataset_; }
   const SampleSet& samples() const { return *samples_; }
   const std::vector<ViewField>& fields() const { return fields_; }
   bool has_sources() const { return has_sources_; }
+  bool is_packed() const { return is_packed_; }
+  bool is_mixed() const { return is_mixed_; }
   bool has_window_mask() const;
 
   // Every tensor of a batch, in order.
@@ -89,9 +110,11 @@ class ResolvedView {
   // A tensor's name in a batch, given the one that follows from its field.
   std::string FinalName(std::string tensor) const;
 
-  // Bounds for one sample, in a batch and while it is collated.
-  uint64_t batch_bytes() const;
-  uint64_t working_bytes() const;
+  // A bound for one sample, on the tensors that belong to no field.
+  uint64_t layout_bytes() const;
+
+  // Of a field that has one length.
+  uint64_t LengthOf(size_t field, uint64_t id, std::vector<Piece>& scratch) const;
 
   // The sizes of the field's first ragged dimension, for the samples at some places. Reads nothing.
   absl::StatusOr<std::vector<uint64_t>> Lengths(absl::string_view field_name, IdRange places) const;
@@ -102,6 +125,8 @@ class ResolvedView {
   std::vector<ViewField> fields_;
   std::map<std::string, std::string> added_names_;
   bool has_sources_ = false;
+  bool is_packed_ = false;
+  bool is_mixed_ = false;
 };
 
 // Appends the rows that a sample's field takes.

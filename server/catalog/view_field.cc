@@ -49,9 +49,13 @@ void Truncate(Pick& pick, uint64_t limit) {
   pick.stop = static_cast<int64_t>(std::min<uint64_t>(stop, pick.stop.value_or(INT64_MAX)));
 }
 
-absl::Status ResolvePicks(const FieldView& request, ViewField& view) {
+absl::Status ResolvePicks(const FieldView& request, const std::set<size_t>& more_ragged, ViewField& view) {
   const Field& field = *view.field;
   view.shape = UnpickedShape(view);
+  for (const size_t d : more_ragged) {
+    if (field.sparse_indices == nullptr && d < (view.has_rows ? 1 : 0) + field.row_shape.size())
+      view.shape[d].ragged = true;
+  }
   SF_ASSIGN_OR_RETURN(std::vector<SliceItem> items, ParseSlice(request.slice, view.shape.size()));
   std::vector<Pick> picks;
   for (size_t d = 0; d < items.size(); ++d) {
@@ -105,20 +109,6 @@ absl::Status ResolveType(const FieldView& request, ViewField& view) {
                             : IsBlob(from) == IsBlob(view.dtype) && (!IsComplex(from) || IsComplex(view.dtype));
   if (possible) return absl::OkStatus();
   return InvalidArgument(DTypeName(from), " can't be cast to ", DTypeName(view.dtype), "; remove the cast");
-}
-
-absl::Status CheckPaddingValue(double value, DType dtype) {
-  std::array<std::byte, 16> stored{};
-  const bool is_whole =
-      value == std::trunc(value) && std::abs(value) <= 0x1p53 && (dtype != DType::kBool || value == 0 || value == 1);
-  const bool fits =
-      IsBlob(dtype)
-          ? value == 0
-          : (dtype > DType::kUint64 || is_whole) &&
-                CastNumbers(DType::kFloat64, reinterpret_cast<const std::byte*>(&value), 1, dtype, stored.data()).ok();
-  if (fits) return absl::OkStatus();
-  return InvalidArgument("the padding value ", value, " is not a value of ", DTypeName(dtype),
-                         "; change it, or cast the field");
 }
 
 absl::Status CheckPadding(const FieldView& request, const ViewField& view) {
@@ -222,6 +212,20 @@ void BoundSizes(ViewField& view) {
 
 }  // namespace
 
+absl::Status CheckPaddingValue(double value, DType dtype) {
+  std::array<std::byte, 16> stored{};
+  const bool is_whole =
+      value == std::trunc(value) && std::abs(value) <= 0x1p53 && (dtype != DType::kBool || value == 0 || value == 1);
+  const bool fits =
+      IsBlob(dtype)
+          ? value == 0
+          : (dtype > DType::kUint64 || is_whole) &&
+                CastNumbers(DType::kFloat64, reinterpret_cast<const std::byte*>(&value), 1, dtype, stored.data()).ok();
+  if (fits) return absl::OkStatus();
+  return InvalidArgument("the padding value ", value, " is not a value of ", DTypeName(dtype),
+                         "; change it, or cast the field");
+}
+
 std::vector<size_t> ViewField::RaggedDimensions() const {
   std::vector<size_t> ragged;
   for (size_t d = 0; d < padded_rank(); ++d) {
@@ -235,6 +239,12 @@ bool ViewField::has_many_heap_rows() const {
          std::count(dropped.begin(), dropped.end() - 1, false) > 0;
 }
 
+bool ViewField::has_one_length() const {
+  const auto ragged = std::find_if(shape.begin(), shape.end(), std::mem_fn(&Dimension::ragged));
+  const bool in_heap = field->is_heap_row && ragged + 1 == shape.end();
+  return ragged != shape.end() && (!in_heap || (shape.size() == 1 && !field->heap_starts.empty()));
+}
+
 bool IsReadInPlace(const ViewField& view) {
   const Field& field = *view.field;
   const auto takes_all = [](const Pick& pick) { return pick.IsAll(); };
@@ -243,7 +253,7 @@ bool IsReadInPlace(const ViewField& view) {
 }
 
 absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& request, const Padding& default_padding,
-                                       const WindowsLayout* windows) {
+                                       const WindowsLayout* windows, const std::set<size_t>& more_ragged) {
   ViewField view{.field = &field, .name = request.rename.empty() ? field.name : request.rename};
   view.padding = request.padding.value_or(default_padding);
   SF_RETURN_IF_ERROR(ResolveWindow(request, windows, view));
@@ -251,7 +261,7 @@ absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& requ
       field.take == Field::Take::kRows ? windows != nullptr : !field.is_scalar && field.sparse_indices == nullptr;
   SF_RETURN_IF_ERROR(ResolveType(request, view));
   if (IsBlob(view.dtype) && !request.padding) view.padding.value = 0;  // The view's value is meant for numbers.
-  SF_RETURN_IF_ERROR(ResolvePicks(request, view));
+  SF_RETURN_IF_ERROR(ResolvePicks(request, more_ragged, view));
   if (view.rows_to_blobs && (view.shape.empty() || view.dropped.back())) {
     return InvalidArgument("a sample is a single number, so there is no row to cast to ", DTypeName(view.dtype),
                            "; remove the cast");

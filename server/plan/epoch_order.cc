@@ -9,12 +9,6 @@
 #include "server/plan/permutation.h"
 
 namespace shardfeed::server {
-namespace {
-
-// What a key is for, so that no two permutations share one.
-enum KeyUse : uint64_t { kSampleKey = 1, kBlockKey = 2, kPoolKey = 3 };
-
-}  // namespace
 
 EpochOrder::EpochOrder(const OrderSpec& spec, const Blocks& blocks, uint64_t epoch)
     : spec_(spec), key_(DeriveKey({spec.seed, epoch})) {

@@ -45,6 +45,22 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
     return FailedPrecondition("the state was saved with another sample range; repeat its --skip-samples and ",
                               "--max-samples, or ", kWayOut);
   }
+  if (differs(OrderInput::kLengthFilter)) {
+    return FailedPrecondition(
+        "the state was saved with other length filters; repeat its --min-length, --max-length and ragged fields, or ",
+        kWayOut);
+  }
+  if (differs(OrderInput::kBatching)) {
+    return FailedPrecondition(
+        "the state was saved with another token budget or packing; repeat its --max-tokens or --pack, the settings "
+        "that go with ",
+        "that, and its ragged fields with their order, slices and padding, or ", kWayOut);
+  }
+  if (differs(OrderInput::kMixture)) {
+    return FailedPrecondition(
+        "the state was saved with another mixture; repeat its weights, --temperature and --epoch-samples, or ",
+        kWayOut);
+  }
   if (ours.state.hashes != stored.hashes) {
     return FailedPrecondition("the state depends on a setting that this daemon lacks; upgrade it, or ", kWayOut);
   }
@@ -56,10 +72,9 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
     return FailedPrecondition("the request has ", difference->setting, " ", difference->ours, " but its state has ",
                               difference->theirs, "; leave the setting out, or ", kWayOut);
   }
-  if (stored.cursor.position >= ours.spec.range.count) {
-    return InvalidArgument("the state is damaged: its position lies past the end of the epoch; ", kWayOut);
-  }
-  return absl::OkStatus();
+  const bool counts_samples = !stored.hashes.contains(OrderInput::kBatching);
+  return stored.cursor.position < (counts_samples ? ours.spec.range.count : kMaxEpoch) ? absl::OkStatus()
+                                                                                       : PastTheEnd();
 }
 
 }  // namespace
@@ -79,7 +94,7 @@ absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDef
   origin.spec = {range, request.seed.value_or(base.seed), settings.Normalized()};
   origin.state = {origin.spec.seed,
                   origin.spec.settings,
-                  {request.epoch.value_or(base.cursor.epoch), base.cursor.position},
+                  {request.epoch.value_or(base.cursor.epoch), base.cursor.position, base.cursor.span, base.cursor.unit},
                   dataset.hashes};
   if (range.count != dataset.samples) {
     origin.state.hashes[OrderInput::kSampleRange] = StableHash().AddNumber(range.first).AddNumber(range.count).value();

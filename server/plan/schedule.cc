@@ -24,13 +24,23 @@ absl::Status Sharding::Validate() const {
   return absl::OkStatus();
 }
 
+absl::Status Extent::Validate() const {
+  if (epochs == 0) return InvalidArgument("the number of epochs is 0; set --epochs to 1 or more");
+  if (SaturatingAdd(origin.epoch, epochs) <= kMaxEpoch) return absl::OkStatus();
+  return InvalidArgument("the stream would run past epoch 2^62; lower --epoch or --epochs");
+}
+
+absl::Status PastTheEnd() {
+  return InvalidArgument(
+      "the state is damaged: its position lies past the end of the epoch; start an epoch afresh with --epoch in place "
+      "of the state");
+}
+
 absl::StatusOr<Schedule> Schedule::Create(uint64_t samples, uint64_t lanes, const Sharding& sharding,
                                           const Extent& extent) {
   SF_RETURN_IF_ERROR(sharding.Validate());
-  if (extent.epochs == 0) return InvalidArgument("the number of epochs is 0; set --epochs to 1 or more");
-  if (SaturatingAdd(extent.origin.epoch, extent.epochs) > kMaxEpoch) {
-    return InvalidArgument("the stream would run past epoch 2^62; lower --epoch or --epochs");
-  }
+  SF_RETURN_IF_ERROR(extent.Validate());
+  if (extent.origin.position >= samples) return PastTheEnd();
   Schedule schedule(samples, lanes, sharding, extent);
   if (sharding.tail == Tail::kDrop && schedule.steps_per_epoch_ == 0) {
     return InvalidArgument("tail 'drop' leaves no step: a step takes ", CountOf(schedule.step_size_, "sample"),
@@ -91,6 +101,17 @@ Step Schedule::operator[](uint64_t batch) const {
       .valid = valid,
       .after = index + 1 == steps ? Cursor{from.epoch + 1, 0} : Cursor{from.epoch, end},
   };
+}
+
+uint64_t Schedule::BatchAt(const Cursor& at) const {
+  const Cursor& origin = extent_.origin;
+  if (at < origin) return 0;
+  const uint64_t before =
+      at.epoch == origin.epoch
+          ? 0
+          : SaturatingAdd(steps_in_first_epoch_, SaturatingMultiply(at.epoch - origin.epoch - 1, steps_per_epoch_));
+  return std::min(batches_ - 1,
+                  SaturatingAdd(before, (at.position - (at.epoch == origin.epoch ? origin.position : 0)) / step_size_));
 }
 
 uint64_t Schedule::largest_batch() const {

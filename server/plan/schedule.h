@@ -20,6 +20,10 @@ struct Cursor {
   uint64_t epoch = 0;
   uint64_t position = 0;
 
+  // In an order that is cut into spans, the position counts their units, and these say where the next one is.
+  uint64_t span = 0;
+  uint64_t unit = 0;
+
   auto operator<=>(const Cursor&) const = default;
 };
 
@@ -40,13 +44,18 @@ struct Extent {
   uint64_t skip_steps = 0;
   uint64_t stride = 1;
   uint64_t max_batches = kSaturated;
+
+  absl::Status Validate() const;
 };
+
+// The error for an origin that its order does not have.
+absl::Status PastTheEnd();
 
 // One rank's share of one step.
 struct Step {
   uint64_t epoch = 0;
   uint64_t number = 0;          // Within the epoch.
-  uint64_t steps_in_epoch = 0;  // One more than the rank's last number.
+  uint64_t steps_in_epoch = 0;  // One more than the rank's last number; 0 if that is not known yet.
   uint64_t first_position = 0;  // The others follow, world_size apart. Those past the epoch's end are fillers.
   uint64_t samples = 0;
   uint64_t valid = 0;
@@ -56,12 +65,15 @@ struct Step {
 // The batches of one stream, each found in constant time. Immutable.
 class Schedule {
  public:
-  // `samples` is the epoch's length, which is not 0 and is more than the origin's position.
+  // `samples` is the epoch's length, which is not 0.
   static absl::StatusOr<Schedule> Create(uint64_t samples, uint64_t lanes, const Sharding& sharding,
                                          const Extent& extent);
 
   uint64_t batches() const { return batches_; }
   Step operator[](uint64_t batch) const;
+
+  // The batch whose step has a position, or the nearest. Only for a schedule that skips no step.
+  uint64_t BatchAt(const Cursor& at) const;
 
   // The position in the epoch of a step's sample, be it a filler or not.
   uint64_t Position(const Step& step, uint64_t sample) const {

@@ -18,6 +18,9 @@ namespace {
 constexpr absl::string_view kPrefix = "sf1-";
 constexpr size_t kChecksumBytes = 4;
 
+// These kinds of pair hold a number of the cursor, and no hash.
+constexpr std::pair<uint64_t, uint64_t Cursor::*> kCursorKinds[] = {{64, &Cursor::span}, {65, &Cursor::unit}};
+
 // A cut or overlong number gives some value, which DecodeState's comparison then rejects.
 uint64_t TakeNumber(absl::string_view& in) {
   uint64_t value = 0;
@@ -39,6 +42,9 @@ State Parse(absl::string_view in) {
     const auto input = static_cast<OrderInput>(TakeNumber(in));
     state.hashes[input] = TakeNumber(in);
   }
+  for (const auto& [kind, member] : kCursorKinds) {
+    if (const auto pair = state.hashes.extract(static_cast<OrderInput>(kind))) state.cursor.*member = pair.mapped();
+  }
   return state;
 }
 
@@ -57,6 +63,11 @@ std::string EncodeState(const State& state) {
   for (const auto& [input, hash] : state.hashes) {
     PutVarint(static_cast<uint64_t>(input), bytes);
     PutVarint(hash, bytes);
+  }
+  for (const auto& [kind, member] : kCursorKinds) {
+    if (state.cursor.*member == 0) continue;
+    PutVarint(kind, bytes);
+    PutVarint(state.cursor.*member, bytes);
   }
   const uint64_t checksum = StableHash().AddText(bytes).value();
   bytes.append(reinterpret_cast<const char*>(&checksum), kChecksumBytes);

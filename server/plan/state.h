@@ -19,6 +19,9 @@ enum class OrderInput : uint8_t {
   kSampleRange = 2,
   kSubset = 3,
   kWindow = 4,
+  kLengthFilter = 5,
+  kBatching = 6,
+  kMixture = 7,
 };
 
 // An input that is at its default is left out, so a new kind of input changes no state that does not use it.

@@ -30,6 +30,22 @@ void Fill(const std::shared_ptr<const Dataset>& dataset, v1::Dataset& message) {
   message.set_chunks_decoded(dataset->chunks_decoded());
 }
 
+void Fill(const absl::StatusOr<Selection>& mixture, v1::Dataset& message) {
+  message.set_layout("mixture");
+  message.set_state(mixture.ok()                          ? v1::Dataset::STATE_READY
+                    : absl::IsCancelled(mixture.status()) ? v1::Dataset::STATE_INDEXING
+                                                          : v1::Dataset::STATE_FAILED);
+  if (message.state() == v1::Dataset::STATE_FAILED) message.set_error(Printable(mixture.status().message()));
+  if (!mixture.ok()) return;
+  *message.mutable_schema() = ToProto(mixture->Describe());
+  message.set_shuffle(ToProto(mixture->shuffle.shuffle));
+  message.set_shuffle_bytes(mixture->shuffle.shuffle_bytes);
+  for (const Selection::Source& source : mixture->sources) {
+    message.set_files(message.files() + source.view->dataset().file_count());
+    message.set_decoded_bytes(message.decoded_bytes() + source.view->dataset().decoded_bytes());
+  }
+}
+
 void Fill(const FileResources& resources, v1::RemoteStatus& message) {
   const HttpCounters& counters = resources.network.client.counters();
   message.set_requests(counters.requests);
@@ -87,6 +103,8 @@ void Fill(const JobStatus& job, const Load& load, v1::Job& message) {
   message.set_seed(job.settings.order.seed);
   message.set_shuffle(ToProto(job.settings.order.settings.shuffle));
   message.set_samples(job.settings.order.range.count);
+  message.set_batching(Printable(job.settings.batching));
+  message.set_left_out(job.settings.left_out);
   const OrderSpec& order = job.settings.order;
   StableHash id;
   id.AddText(message.SerializeAsString()).AddText(EncodeState({order.seed, order.settings, {}, job.key.hashes}));
@@ -115,6 +133,14 @@ grpc::Status AdminService::ListDatasets(grpc::ServerContext* context, const v1::
       message.set_state(listing.result ? v1::Dataset::STATE_FAILED : v1::Dataset::STATE_INDEXING);
       if (listing.result) message.set_error(Printable(listing.result->status().message()));
       if (listing.result && listing.result->ok()) Fill(**listing.result, message);
+    }
+    for (const std::string& name : feed_.catalog().MixtureNames()) {
+      const absl::StatusOr<Selection> mixture =
+          feed_.catalog().Select(name, {}, false, caller, [](const std::string&) { return true; });
+      if (!caller.MayRead(name)) continue;
+      v1::Dataset& message = *response->add_datasets();
+      message.set_name(ValidUtf8(name));
+      Fill(mixture, message);
     }
     return absl::OkStatus();
   });

@@ -7,6 +7,16 @@
 namespace shardfeed::server {
 namespace {
 
+absl::StatusOr<Batching> BatchingOf(const v1::Batching& message) {
+  if (!v1::Batching::Overlong_IsValid(message.overlong()))
+    return InvalidArgument("this daemon does not know that --overlong; upgrade it");
+  return Batching{SF_OPTIONAL(message, min_length),         SF_OPTIONAL(message, max_length),
+                  SF_OPTIONAL(message, max_tokens),         SF_OPTIONAL(message, max_batch_size),
+                  SF_OPTIONAL(message, batch_multiple),     SF_OPTIONAL(message, pack),
+                  SF_OPTIONAL(message, end_token),          SF_OPTIONAL(message, span_samples),
+                  static_cast<Overlong>(message.overlong())};
+}
+
 Asker AskerOf(const Caller& caller, const v1::View& view) { return {caller, SF_OPTIONAL(view, identity)}; }
 
 }  // namespace
@@ -56,7 +66,7 @@ absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const C
                 .skip_samples = message.skip_samples(),
                 .max_samples = SF_OPTIONAL(message, max_samples)},
       .sharding = {message.rank(), SF_OPTIONAL(message, world_size).value_or(1),
-                   SF_OPTIONAL(message, batch_size).value_or(32)},
+                   SF_OPTIONAL(message, batch_size).value_or(message.batching().has_max_tokens() ? 1 : 32)},
       .worker_id = message.worker_id(),
       .num_workers = SF_OPTIONAL(message, num_workers).value_or(1),
       .epochs = SF_OPTIONAL(message, epochs).value_or(1),
@@ -65,7 +75,13 @@ absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const C
       .client_reports = message.reports_progress(),
       .open_ended = message.open_ended(),
       .asker = AskerOf(caller, message.view()),
+      .count_steps = message.count_steps(),
+      .end_epoch = SF_OPTIONAL(message, end_epoch),
   };
+  if (message.has_batch_size() && message.batching().has_max_tokens()) {
+    return InvalidArgument("the request has both a batch size and --max-tokens; keep one, or use --max-batch-size");
+  }
+  SF_ASSIGN_OR_RETURN(request.batching, BatchingOf(message.batching()));
   SF_ASSIGN_OR_RETURN(request.view, FromProto(message.view()));
   SF_ASSIGN_OR_RETURN(request.order.shuffle, FromProto(message.shuffle()));
   SF_ASSIGN_OR_RETURN(request.sharding.tail, FromProto(message.tail()));
@@ -107,36 +123,39 @@ grpc::Status FeedService::GetSharedMemorySocket(grpc::ServerContext* context, co
 
 template <typename Request>
 grpc::Status FeedService::WithView(grpc::ServerContext& context, const Request& request,
-                                   absl::FunctionRef<absl::Status(const ResolvedView&)> answer) {
+                                   absl::FunctionRef<absl::Status(const Selection&)> answer) {
   return gate_.Serve(context, [&](const Caller& caller) {
     SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, feed_.shares().Enter({caller.token}));
     SF_ASSIGN_OR_RETURN(const View view, FromProto(request.view()));
     FrameSink sink(context, nullptr);
-    SF_ASSIGN_OR_RETURN(const auto resolved,
+    SF_ASSIGN_OR_RETURN(const Selection selection,
                         feed_.Resolve(request.dataset(), view, AskerOf(caller, request.view()), sink));
-    return About(absl::StrCat("dataset ", Quoted(request.dataset())), answer(*resolved));
+    return About(selection.Subject(), answer(selection));
   });
 }
 
 grpc::Status FeedService::Describe(grpc::ServerContext* context, const v1::DescribeRequest* request,
                                    v1::Schema* response) {
-  return WithView(*context, *request, [&](const ResolvedView& view) {
-    *response = ToProto(view.Describe());
+  return WithView(*context, *request, [&](const Selection& selection) {
+    *response = ToProto(selection.Describe());
     return absl::OkStatus();
   });
 }
 
 grpc::Status FeedService::GetLengths(grpc::ServerContext* context, const v1::GetLengthsRequest* request,
                                      grpc::ServerWriter<v1::GetLengthsResponse>* writer) {
-  return WithView(*context, *request, [&](const ResolvedView& view) {
-    const SampleSet& samples = view.samples();
-    for (uint64_t first = 0; first == 0 || first < samples.size(); first += kIdsInFrame) {
-      const IdRange places{first, std::min(kIdsInFrame, samples.size() - first)};
-      SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, view.Lengths(request->field(), places));
-      v1::GetLengthsResponse response;
-      for (uint64_t place = places.first; place < places.end(); ++place) response.add_ids(samples.IdAt(place));
-      response.mutable_lengths()->Add(lengths.begin(), lengths.end());
-      if (!writer->Write(response)) return absl::CancelledError();
+  return WithView(*context, *request, [&](const Selection& selection) {
+    for (const auto& [name, view, first_id] : selection.sources) {
+      const SampleSet& samples = view->samples();
+      for (uint64_t first = 0; first == 0 || first < samples.size(); first += kIdsInFrame) {
+        const IdRange places{first, std::min(kIdsInFrame, samples.size() - first)};
+        SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, view->Lengths(request->field(), places));
+        v1::GetLengthsResponse response;
+        for (uint64_t place = places.first; place < places.end(); ++place)
+          response.add_ids(first_id + samples.IdAt(place));
+        response.mutable_lengths()->Add(lengths.begin(), lengths.end());
+        if (!writer->Write(response)) return absl::CancelledError();
+      }
     }
     return absl::OkStatus();
   });

@@ -36,7 +36,7 @@ class FeedService final : public v1::Feed::Service {
   // Calls `answer` with the view that a request names.
   template <typename Request>
   grpc::Status WithView(grpc::ServerContext& context, const Request& request,
-                        absl::FunctionRef<absl::Status(const ResolvedView&)> answer);
+                        absl::FunctionRef<absl::Status(const Selection&)> answer);
 
   Gate& gate_;
   Feed& feed_;

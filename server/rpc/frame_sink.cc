@@ -17,6 +17,8 @@ void FillHeader(const ReadyBatch& batch, v1::BatchHeader& header) {
   header.set_state(batch.state);
   header.set_size_bytes(batch.size);
   if (batch.shared_slot) header.set_slot(*batch.shared_slot);
+  header.set_is_last(batch.is_last);
+  header.mutable_first_ids()->Add(batch.first_ids.begin(), batch.first_ids.end());
   for (const TensorPlace& place : batch.tensors) {
     v1::TensorHeader& tensor = *header.add_tensors();
     tensor.set_name(place.name);
@@ -24,6 +26,7 @@ void FillHeader(const ReadyBatch& batch, v1::BatchHeader& header) {
     tensor.mutable_shape()->Add(place.shape.begin(), place.shape.end());
     tensor.set_offset_bytes(place.offset);
     tensor.set_size_bytes(place.size);
+    if (place.step_tokens) tensor.set_step_tokens(*place.step_tokens);
   }
 }
 
@@ -33,26 +36,27 @@ std::string FrameSink::Peer() const {
   return absl::StrReplaceAll(context_.peer(), {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", "["}, {"%5D", "]"}});
 }
 
-bool FrameSink::IsOpen() { return !context_.IsCancelled() && (lender_ == nullptr || lender_->IsOpen()); }
+bool FrameSink::IsOpen() { return !context_.IsCancelled() && (!is_lending_ || lender_->IsOpen()); }
 
 bool FrameSink::Start(const StreamStart& start) {
   v1::Frame frame;
   v1::StreamStart& message = *frame.mutable_start();
   message.set_stream_id(start.id);
-  message.set_state(EncodeState(start.origin));
+  message.set_state(EncodeState(start.origin.state));
   message.set_batches(start.batches);
   message.set_steps_per_epoch(start.steps_per_epoch);
   message.set_steps_in_first_epoch(start.steps_in_first_epoch);
-  message.set_epoch(start.origin.cursor.epoch);
-  message.set_position(start.origin.cursor.position);
-  message.set_seed(start.origin.seed);
-  message.set_shuffle(ToProto(start.origin.settings.shuffle));
-  message.set_shuffle_bytes(start.origin.settings.shuffle_bytes);
-  message.set_lanes(start.origin.settings.lanes);
+  message.set_epoch(start.origin.state.cursor.epoch);
+  message.set_position(start.origin.state.cursor.position);
+  message.set_seed(start.origin.state.seed);
+  message.set_shuffle(ToProto(start.origin.state.settings.shuffle));
+  message.set_shuffle_bytes(start.origin.state.settings.shuffle_bytes);
+  message.set_lanes(start.origin.state.settings.lanes);
   message.set_identity(start.identity);
-  if (start.slots == nullptr) {
-    lender_ = nullptr;
-  } else {
+  message.set_end_epoch(start.end_epoch);
+  message.set_left_out(start.left_out);
+  is_lending_ = start.slots != nullptr;
+  if (is_lending_) {
     message.set_slots(start.slots->count());
     message.set_slot_bytes(start.slots->slot_bytes());
     if (!lender_->Share(*start.slots)) return false;

@@ -3,6 +3,7 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -37,6 +38,7 @@ class FrameSink : public Sink {
   grpc::ServerContext& context_;
   const std::function<bool(const grpc::ByteBuffer&)> write_;
   std::shared_ptr<SlotLender> lender_;
+  std::atomic<bool> is_lending_ = false;
 };
 
 // Larger messages are slower, and a stock client takes none over 4 MiB.

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "common/status.h"
+
 namespace shardfeed::server {
 namespace {
 
@@ -23,8 +25,12 @@ void AddWithImports(const FileDescriptor& file, std::set<const FileDescriptor*>&
 grpc::Status ReflectionService::ServerReflectionInfo(grpc::ServerContext* context,
                                                      grpc::ServerReaderWriter<Response, Request>* stream) {
   return gate_.Serve(*context, [&](const Caller&) {
-    for (Request request; stream->Read(&request) && stream->Write(Answer(request));) continue;
-    return absl::OkStatus();
+    constexpr int kMostCalls = 256;
+    const bool has_room = ++calls_ <= kMostCalls;
+    for (Request request; has_room && stream->Read(&request) && stream->Write(Answer(request));) continue;
+    --calls_;
+    if (has_room) return absl::OkStatus();
+    return ResourceExhausted("the daemon is at its limit of ", kMostCalls, " reflection calls; end some, or try again");
   });
 }
 

@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_SERVER_RPC_REFLECTION_SERVICE_H_
 #define SHARDFEED_SERVER_RPC_REFLECTION_SERVICE_H_
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ class ReflectionService final : public grpc::reflection::v1alpha::ServerReflecti
 
   Gate& gate_;
   const std::vector<std::string> services_;
+  std::atomic<int> calls_ = 0;
 };
 
 }  // namespace shardfeed::server

@@ -19,6 +19,7 @@ struct MemoryNeed {
   uint64_t shuffle_bytes = 0;
   bool was_resumed = false;  // Then its state has fixed shuffle_bytes.
   uint64_t largest_batch = 0;
+  bool is_by_tokens = false;
 };
 
 // Reserves all that a request needs, or nothing. Thread-safe.
@@ -30,9 +31,9 @@ class Admission {
   // are just ending. A refusal gives the figures and the settings to change.
   absl::StatusOr<MemoryBudget::Reservation> Admit(const MemoryNeed& need);
 
-  // Room for what is good to have: as many `unit`s as fit in a quarter of what is unreserved, if each of `takers` took
-  // the same, and at most `most_units`.
-  MemoryBudget::Reservation Spare(uint64_t unit, uint64_t most_units, uint64_t takers);
+  // Room for what is good to have: as many `unit`s as fit in a quarter of what is both unreserved and within
+  // `allowance`, if each of `takers` took the same, and at most `most_units`.
+  MemoryBudget::Reservation Spare(uint64_t unit, uint64_t most_units, uint64_t takers, uint64_t allowance);
 
  private:
   std::optional<MemoryBudget::Reservation> TryAdmit(const MemoryNeed& need);

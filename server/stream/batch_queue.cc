@@ -38,11 +38,10 @@ void BatchQueue::Free(uint64_t slot) {
   if (wakes) slot_freed_.notify_one();
 }
 
-absl::StatusOr<ReadyBatch> BatchQueue::Fill(Gatherer& gatherer, const Step& step, BatchPlan plan) {
+absl::StatusOr<ReadyBatch> BatchQueue::Fill(const BatchParts& parts, const Step& step) {
   ReadyBatch batch{step};
   const auto allocate = [&](uint64_t size) { return Allocate(size, batch); };
-  SF_ASSIGN_OR_RETURN(batch.tensors, Collate(gatherer, plan, allocate));
-  batch.ids = std::move(plan.ids);
+  SF_ASSIGN_OR_RETURN(batch.tensors, Collate(parts, allocate));
   return batch;
 }
 

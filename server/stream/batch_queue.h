@@ -30,6 +30,8 @@ struct ReadyBatch {
   uint64_t size = 0;
   std::optional<uint64_t> shared_slot;  // Set if the bytes lie in shared memory.
   double decodes_per_chunk = 0;         // In its epoch so far, for all streams of the order.
+  bool is_last = false;
+  std::vector<uint64_t> first_ids;  // Of a mixture's sources.
 };
 
 // Carries one stream's batches from the thread that makes them to the one that sends them. A batch takes one of a few
@@ -53,8 +55,8 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
   // Whether a slot is free or the queue is closed, after waiting at most `timeout` for that.
   bool WaitForSlot(std::chrono::milliseconds timeout);
 
-  // Collates a batch in a free slot.
-  absl::StatusOr<ReadyBatch> Fill(Gatherer& gatherer, const Step& step, BatchPlan plan);
+  // Collates a batch in a free slot. It leaves the ids to the caller.
+  absl::StatusOr<ReadyBatch> Fill(const BatchParts& parts, const Step& step);
 
   void Push(absl::StatusOr<ReadyBatch> batch);
 

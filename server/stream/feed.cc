@@ -6,8 +6,7 @@
 #include "common/order_names.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/base/hash.h"
-#include "server/base/weak_map.h"
+#include "server/stream/producer.h"
 
 namespace shardfeed::server {
 namespace {
@@ -17,12 +16,30 @@ using Clock = StreamRecord::Clock;
 // How often a waiting handler looks whether its client is still there.
 constexpr std::chrono::milliseconds kPoll(50);
 
-constexpr uint64_t kOpenEndedEpochs = uint64_t{1} << 32;
-
 absl::Status ClientLeft() { return absl::CancelledError("the client left"); }
 
-absl::Status InDataset(const std::string& name, const absl::Status& status) {
-  return absl::IsCancelled(status) ? status : About(absl::StrCat("dataset ", Quoted(name)), status);
+absl::Status In(const Selection& selection, const absl::Status& status) {
+  return absl::IsCancelled(status) ? status : About(selection.Subject(), status);
+}
+
+// The id of the sample at a place among the view's, or else the id itself once it is checked.
+absl::StatusOr<uint64_t> ResolveId(const Selection& selection, uint64_t number, bool is_place) {
+  if (is_place) {
+    uint64_t place = number;
+    for (const auto& [name, view, first_id] : selection.sources) {
+      if (place < view->samples().size()) return first_id + view->samples().IdAt(place);
+      place -= view->samples().size();
+    }
+    return absl::OutOfRangeError(
+        absl::StrCat("there is no sample ", number, "; give indexes below ", selection.samples()));
+  }
+  const auto& [name, view, first_id] = selection.sources[selection.SourceOf(number)];
+  if (view->samples().Contains(number - first_id)) return number;
+  const uint64_t end = first_id + view->samples().layout().samples();
+  return absl::OutOfRangeError(
+      number < end
+          ? absl::StrCat("sample ", number, " is not in the subset; remove --subset, or give ids that are in it")
+          : absl::StrCat("there is no sample ", number, "; give ids below ", end));
 }
 
 absl::Status CheckWorker(const StreamRequest& request) {
@@ -56,10 +73,10 @@ struct Feed::Session {
   std::unique_ptr<Producer> producer;    // Null if there are no batches.
 };
 
-absl::StatusOr<std::shared_ptr<const ResolvedView>> Feed::Resolve(const std::string& name, const View& view,
-                                                                  const Asker& asker, Sink& sink) {
+absl::StatusOr<Selection> Feed::Resolve(const std::string& dataset, const View& view, const Asker& asker, Sink& sink,
+                                        bool is_packed) {
   Clock::time_point next_notice = Clock::now() + std::chrono::seconds(2);
-  const auto is_abandoned = [&] {
+  const auto is_abandoned = [&](const std::string& name) {
     if (Clock::now() < next_notice) return !sink.IsOpen();
     next_notice += std::chrono::seconds(15);
     const std::vector<Catalog::Listing> all = catalog_.List();
@@ -68,50 +85,53 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> Feed::Resolve(const std::str
     return listing != all.end() &&
            !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->progress));
   };
-  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> dataset, catalog_.Find(name, is_abandoned, asker.caller));
-  absl::StatusOr<std::shared_ptr<const ResolvedView>> resolved = ResolvedView::Resolve(std::move(dataset), view);
-  if (!resolved.ok()) return InDataset(name, resolved.status());
-  if (!asker.identity || asker.identity == (*resolved)->Identity()) return resolved;
-  return InDataset(name, FailedPrecondition("it has other data or fields here than the client began with; give all "
-                                            "replicas the same files and configuration, or start the client again"));
+  SF_ASSIGN_OR_RETURN(Selection selection, catalog_.Select(dataset, view, is_packed, asker.caller, is_abandoned));
+  if (!asker.identity || asker.identity == selection.Identity()) return selection;
+  return In(selection, FailedPrecondition("it has other data or fields here than the client began with; give all "
+                                          "replicas the same files and configuration, or start the client again"));
 }
 
 absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   SF_RETURN_IF_ERROR(request.sharding.Validate());
   SF_RETURN_IF_ERROR(CheckWorker(request));
   Session session;
-  SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter({request.asker.caller.token, request.job, request.run}));
-  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view,
-                      Resolve(request.dataset, request.view, request.asker, sink));
-  absl::Status status = Open(request, view, sink.SharesMemory(), session);
+  std::shared_ptr<void> place_to_ask;
+  if (request.max_batches == 0) {
+    SF_ASSIGN_OR_RETURN(place_to_ask, shares_.EnterToAsk());
+  } else {
+    SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter({request.asker.caller.token, request.job, request.run}));
+  }
+  SF_ASSIGN_OR_RETURN(const Selection selection,
+                      Resolve(request.dataset, request.view, request.asker, sink, request.batching.pack.has_value()));
+  absl::Status status = Open(request, selection, sink, session);
   if (status.ok()) status = Pump(session, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
     status = absl::OkStatus();
   }
   if (session.record != nullptr) session.record->End(status, Clock::now());
-  return InDataset(request.dataset, status);
+  return In(selection, status);
 }
 
-absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<const ResolvedView>& view,
-                        bool shares_memory, Session& session) {
-  OrderDefaults defaults{view->samples().size(), view->samples().hashes(), view->dataset().config().shuffle};
-  defaults.hashes[OrderInput::kFingerprint] = view->dataset().fingerprint();
-  SF_ASSIGN_OR_RETURN(const Origin origin, ResolveOrigin(request.order, defaults));
+absl::Status Feed::Open(const StreamRequest& request, const Selection& selection, Sink& sink, Session& session) {
+  SF_ASSIGN_OR_RETURN(Planner::Plan plan, planner_.Open(request, selection, [&sink] { return sink.IsOpen(); }));
+  const Origin& origin = plan.outline.origin;
   const Sharding& sharding = request.sharding;
-  const Extent extent{origin.state.cursor, request.open_ended ? kOpenEndedEpochs : request.epochs,
-                      request.skip_steps.value_or(request.worker_id), request.num_workers, request.max_batches};
-  SF_ASSIGN_OR_RETURN(const Schedule schedule,
-                      Schedule::Create(origin.spec.range.count, origin.spec.settings.lanes, sharding, extent));
-
-  session.key = {request.job,         request.run,         request.dataset,
+  session.key = {request.job,         request.run,         selection.name,
                  request.view.subset, origin.state.hashes, request.asker.caller.token};
-  session.settings = {origin.spec, sharding.world_size, sharding.batch_size, sharding.tail};
+  session.settings = {origin.spec, sharding.world_size,  sharding.batch_size, sharding.tail, plan.batching,
+                      {},          plan.outline.left_out};
+  for (const OrderInput input : {OrderInput::kLengthFilter, OrderInput::kBatching, OrderInput::kMixture}) {
+    session.settings.hashes.insert(session.key.hashes.extract(input));
+  }
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
-  place.reads_remote_files = view->dataset().prefetch_room() > 0;
-  const auto record = std::make_shared<StreamRecord>(std::move(place), schedule, request.client_reports,
-                                                     registry_.TrafficOf(request.dataset), Clock::now());
-  session.start = {0, origin.state, schedule.batches(), schedule.steps_per_epoch(), schedule.steps_in_first_epoch()};
-  session.start.identity = view->Identity();
+  if (plan.course != nullptr)
+    std::tie(place.epoch, place.step, place.steps_in_epoch) =
+        std::tie(plan.first.epoch, plan.first.number, plan.first.steps_in_epoch);
+  for (const Selection::Source& source : selection.sources)
+    place.reads_remote_files |= source.view->dataset().prefetch_room() > 0;
+  const auto record = std::make_shared<StreamRecord>(std::move(place), request.client_reports,
+                                                     registry_.TrafficOf(selection.name), Clock::now());
+  session.start = {plan.outline, 0, selection.Identity()};
   if (request.max_batches == 0) {  // It only asks about the order, so it is no part of a job.
     session.record = record;
     return absl::OkStatus();
@@ -125,36 +145,27 @@ absl::Status Feed::Open(const StreamRequest& request, const std::shared_ptr<cons
   SF_RETURN_IF_ERROR(id.status());
   session.record = record;
   session.start.id = *id;
-  if (schedule.batches() == 0) return absl::OkStatus();
+  if (plan.course == nullptr) return absl::OkStatus();
 
-  std::shared_ptr<SharedOrder> order = ShareOrder(view, origin.spec);
-  if (const std::optional<std::string> warning = PoorMixingWarning(origin.spec, order->blocks())) {
-    registry_.Warn(session.key, session.settings, "mixing", *warning);
-  }
-  StreamContext context{origin.state,      request.order.state.has_value(),
-                        std::nullopt,      record,
-                        shares_memory,     SaturatingMultiply(sharding.world_size, request.num_workers),
+  if (plan.warning) registry_.Warn(session.key, session.settings, "mixing", *plan.warning);
+  StreamContext context{origin.state,
+                        request.order.state.has_value(),
+                        record,
+                        sink.SharesMemory(),
+                        SaturatingMultiply(sharding.world_size, request.num_workers),
                         session.seat.get()};
-  if (sharding.world_size > 1 || request.num_workers > 1) {
-    context.team = StableHash().AddText(session.key.token).AddText(request.job).AddText(request.run).value();
-  }
   SF_ASSIGN_OR_RETURN(session.producer,
-                      Producer::Start(machinery_, admission_, view, std::move(order), schedule, std::move(context)));
+                      Producer::Start(machinery_.budget, admission_, std::move(plan.course), std::move(context)));
   session.start.slots = session.producer->shared_slots();
   if (session.start.slots != nullptr) record->NoteSharedMemory();
   return absl::OkStatus();
-}
-
-std::shared_ptr<SharedOrder> Feed::ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec) {
-  std::lock_guard lock(mutex_);
-  return FindOrMake(orders_, {&view->samples(), spec}, [&] { return std::make_shared<SharedOrder>(view, spec); });
 }
 
 absl::Status Feed::Pump(Session& session, Sink& sink) {
   StreamRecord& record = *session.record;
   if (!sink.Start(session.start)) return ClientLeft();
   bool warned_of_thrashing = false;
-  for (uint64_t sent = 0; sent < session.start.batches;) {
+  for (bool goes_on = session.producer != nullptr; goes_on;) {
     record.SetPhase(StreamRecord::Phase::kAwaitingBatch, Clock::now());
     const std::optional<absl::StatusOr<ReadyBatch>> next = session.producer->Next(kPoll);
     if (!next && !sink.IsOpen()) return ClientLeft();
@@ -166,9 +177,9 @@ absl::Status Feed::Pump(Session& session, Sink& sink) {
                      ThrashingWarning(batch.decodes_per_chunk, session.settings.order.settings.shuffle));
     }
     record.SetPhase(StreamRecord::Phase::kSending, Clock::now());
+    record.NoteSending(batch.step, batch.size, batch.decodes_per_chunk);
     if (!SendWarnings(record, sink) || !sink.Send(batch)) return ClientLeft();
-    record.NoteSent(batch.ids.size(), batch.size, batch.decodes_per_chunk);
-    ++sent;
+    goes_on = !batch.is_last;
   }
   session.producer.reset();
 
@@ -187,42 +198,48 @@ absl::Status Feed::Fetch(FetchRequest request, Sink& sink) {
                              FormatCount(most), "; ask for fewer at once, or raise limits.fetch_ids");
   }
   SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, shares_.Enter({request.asker.caller.token}));
-  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ResolvedView> view,
-                      Resolve(request.dataset, request.view, request.asker, sink));
-  return InDataset(request.dataset, FetchFrom(view, request, *seat, sink));
+  SF_ASSIGN_OR_RETURN(const Selection selection, Resolve(request.dataset, request.view, request.asker, sink));
+  return In(selection, FetchFrom(selection, request, *seat, sink));
 }
 
-absl::Status Feed::FetchFrom(const std::shared_ptr<const ResolvedView>& view, FetchRequest& request, Shares::Seat& seat,
-                             Sink& sink) {
-  const SampleSet& samples = view->samples();
+absl::Status Feed::FetchFrom(const Selection& selection, FetchRequest& request, Shares::Seat& seat, Sink& sink) {
   std::vector<uint64_t>& ids = request.ids;
   if (ids.empty()) return InvalidArgument("no ids are given; give at least one");
+  std::map<size_t, Gatherer> gatherers;
+  std::vector<std::shared_ptr<const void>> held;
+  MemoryNeed need{ids.size()};
   for (uint64_t& id : ids) {
-    if (request.within_subset && id >= samples.size()) {
-      return absl::OutOfRangeError(absl::StrCat("there is no sample ", id, "; give indexes below ", samples.size()));
+    SF_ASSIGN_OR_RETURN(id, ResolveId(selection, id, request.within_subset));
+    const size_t source = selection.SourceOf(id);
+    const std::shared_ptr<const ResolvedView>& view = selection.sources[source].view;
+    const auto [place, is_new] = gatherers.try_emplace(source, machinery_, view);
+    if (!is_new) continue;
+    const BatchBounds bounds = BoundBatch(*view, ids.size());
+    need.largest_batch = std::max(need.largest_batch, bounds.bytes);
+    need.batch_bytes = std::max(need.batch_bytes, SaturatingAdd(bounds.bytes, bounds.working_bytes));
+    const std::shared_ptr<SharedOrder> order =
+        planner_.ShareOrder(view, {{0, view->samples().size()}, 0, {Shuffle::kNone}});
+    held.push_back(order);
+    for (const Track& track : place->second.tracks()) {
+      const std::shared_ptr<TrackRoom> room = order->RoomOf(track);
+      need.rooms.push_back(room.get());
+      held.push_back(room);
     }
-    if (request.within_subset) id = samples.IdAt(id);
-    if (samples.Contains(id)) continue;
-    return absl::OutOfRangeError(
-        id < samples.layout().samples()
-            ? absl::StrCat("sample ", id, " is not in the subset; remove --subset, or give ids that are in it")
-            : absl::StrCat("there is no sample ", id, "; give ids below ", samples.layout().samples()));
   }
-  const std::shared_ptr<SharedOrder> order = ShareOrder(view, {{0, samples.size()}, 0, {Shuffle::kNone}});
-  MemoryNeed need{ids.size(), SaturatingAdd(LargestBatchBytes(*view, ids.size()), CollationBytes(*view, ids.size()))};
-  need.largest_batch = LargestBatchBytes(*view, ids.size());
-  Gatherer gatherer(machinery_, view);
-  std::vector<std::shared_ptr<TrackRoom>> rooms;
-  for (const Track& track : gatherer.tracks()) need.rooms.push_back(rooms.emplace_back(order->RoomOf(track)).get());
   SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission_.Admit(need));
 
   SF_RETURN_IF_ERROR(seat.Charge(need));
   const auto queue = std::make_shared<BatchQueue>(BatchQueue::Room{1, std::move(reservation)});
   const Step step{.samples = ids.size(), .valid = ids.size()};
   std::unique_lock turn(seat);
-  SF_ASSIGN_OR_RETURN(const ReadyBatch batch, queue->Fill(gatherer, step, BatchPlan(*view, std::move(ids))));
+  SF_ASSIGN_OR_RETURN(
+      ReadyBatch batch,
+      queue->Fill(BatchParts::Sort(selection, ids, [&](size_t source) -> Gatherer& { return gatherers.at(source); }),
+                  step));
+  batch.ids = std::move(ids);
+  batch.first_ids = selection.FirstIds();
   turn.unlock();
-  registry_.TrafficOf(request.dataset).Add(batch.ids.size(), batch.size);
+  registry_.TrafficOf(selection.name).Add(batch.ids.size(), batch.size);
   return sink.Send(batch) ? absl::OkStatus() : ClientLeft();
 }
 

@@ -29,7 +29,8 @@ ReadAhead::ReadAhead(const Machinery& machinery, std::shared_ptr<const ResolvedV
 }
 
 std::vector<SharedRoom*> ReadAhead::Rooms() const {
-  std::vector<SharedRoom*> rooms = {&order_->table_room()};
+  std::vector<SharedRoom*> rooms = further_rooms_;
+  rooms.push_back(&order_->table_room());
   for (const std::shared_ptr<TrackRoom>& room : track_rooms_) rooms.push_back(room.get());
   for (const auto& [number, lane] : lanes_) {
     for (const std::shared_ptr<PoolRoom>& room : lane.rooms) {
@@ -86,6 +87,51 @@ Claims ReadAhead::ClaimPools(const Step& step, const std::shared_ptr<const Epoch
     Enter(lanes_[number], number, epoch);
   }
   return replaced;
+}
+
+void ReadAhead::ExpectReaches(uint64_t count) {
+  if (lanes_.empty()) return;
+  const uint64_t pools = DivideRoundingUp(next_epoch_->order.pool_count(), order_->spec().settings.lanes);
+  const uint64_t further = std::min(pools - 1, MultiplyDivide(count, pools, order_->spec().range.count) + 1);
+  for (const auto& [number, lane] : lanes_) {
+    for (const std::shared_ptr<PoolRoom>& room : lane.rooms) {
+      if (room == nullptr) continue;
+      std::lock_guard lock(room->mutex);
+      if (!room->further) room->further = {SharedRoom::Purpose::kPool, SaturatingMultiply(further, room->bytes)};
+      further_rooms_.push_back(&*room->further);
+    }
+  }
+}
+
+void ReadAhead::ClaimReach(Cursor first, uint64_t count) {
+  const uint64_t samples = order_->spec().range.count;
+  const uint64_t lanes = order_->spec().settings.lanes;
+  for (auto& [number, lane] : lanes_) {
+    Claims current;
+    Claims next;
+    // Counted on from the start of the first pass. One pass has all that later ones do.
+    const uint64_t end = first.position + std::min(count, samples);
+    for (uint64_t at = first.position + (number + lanes - first.position % lanes) % lanes; next.empty();) {
+      if (at >= samples && at < samples + lanes) at = samples + number;
+      const Cursor cursor{first.epoch + at / samples, at % samples};
+      if (at >= end && cursor >= last_step_.after) break;
+      next_epoch_ = order_->GetEpoch(cursor.epoch);
+      const size_t pool = next_epoch_->order.PoolAt(cursor.position);
+      if (current.empty()) lane.pool = {cursor.epoch, pool};
+      const Claims claims =
+          ClaimPool(lane, *next_epoch_, pool, at < end ? BlockCache::Need::kNow : BlockCache::Need::kSoon);
+      Claims& held = at < end ? current : next;
+      held.insert(held.end(), claims.begin(), claims.end());
+      at += next_epoch_->order.pool(pool).last_position + lanes - cursor.position;
+    }
+    for (const std::shared_ptr<PoolRoom>& room : lane.rooms) {
+      if (room == nullptr) continue;
+      std::lock_guard lock(room->mutex);
+      room->latest = std::max(room->latest, lane.pool);
+    }
+    lane.current = std::move(current);
+    lane.next = std::move(next);
+  }
 }
 
 void ReadAhead::WaitForRoom(const Lane& lane, absl::FunctionRef<bool()> can_wait) const {

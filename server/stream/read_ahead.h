@@ -36,6 +36,13 @@ class ReadAhead {
   // that others are in, this waits for them for as long as `can_wait`, and from then on leaves them behind.
   Claims ClaimPools(const Step& step, const std::shared_ptr<const Epoch>& epoch, absl::FunctionRef<bool()> can_wait);
 
+  // In place of that, for a stream that may need any of `count` positions from `first` on: claims all their pools, and
+  // the next. It waits for nobody.
+  void ClaimReach(Cursor first, uint64_t count);
+
+  // Adds room for those pools to Rooms().
+  void ExpectReaches(uint64_t count);
+
   // Gives up its read-ahead, and any pool that the others have moved on from, until the next step.
   void Pause();
 
@@ -60,6 +67,7 @@ class ReadAhead {
   const Step last_step_;
   const std::vector<Track> tracks_;
   std::vector<std::shared_ptr<TrackRoom>> track_rooms_;
+  std::vector<SharedRoom*> further_rooms_;
   std::map<uint64_t, Lane> lanes_;  // Empty if no track is read by pools.
   std::shared_ptr<const Epoch> next_epoch_;
 };

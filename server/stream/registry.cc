@@ -18,6 +18,11 @@ Difference Compare(const JobSettings& ours, const JobSettings& theirs) {
   if (ours.world_size != theirs.world_size) {
     return {"world size", absl::StrCat(ours.world_size), absl::StrCat(theirs.world_size)};
   }
+  if (ours.hashes != theirs.hashes) {
+    const bool is_alike = ours.batching == theirs.batching;
+    return {"batching", Quoted(ours.batching),
+            is_alike ? "that on other fields or with other padding" : Quoted(theirs.batching)};
+  }
   if (ours.batch_size != theirs.batch_size) {
     return {"batch size", absl::StrCat(ours.batch_size), absl::StrCat(theirs.batch_size)};
   }

@@ -35,6 +35,9 @@ struct JobSettings {
   uint64_t world_size = 1;
   uint64_t batch_size = 1;
   Tail tail = Tail::kPad;
+  std::string batching;  // For people,
+  OrderHashes hashes;    // and in full.
+  uint64_t left_out = 0;
 
   auto operator<=>(const JobSettings&) const = default;
 };

@@ -36,6 +36,7 @@ struct PoolRoom : SharedRoom {
 
   std::optional<uint64_t> team;
   uint64_t first_epoch = 0;
+  std::optional<SharedRoom> further;  // For the other pools that a span may touch. Set once, under the mutex.
 
   std::mutex mutex;
   std::map<PoolId, std::weak_ptr<char>> presence;  // Held by the streams that are in each pool.

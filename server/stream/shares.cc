@@ -41,6 +41,14 @@ absl::StatusOr<std::unique_ptr<Shares::Seat>> Shares::Enter(const JobName& name)
   return std::make_unique<Seat>(*this, job);
 }
 
+absl::StatusOr<std::shared_ptr<void>> Shares::EnterToAsk() {
+  constexpr uint64_t kMostAskers = 4096;
+  std::shared_ptr<void> place(this, [this](void*) { --askers_; });
+  if (++askers_ <= kMostAskers) return place;
+  return ResourceExhausted("the daemon is at its limit of ", FormatCount(kMostAskers),
+                           " questions about orders; try again, or add a replica");
+}
+
 Shares::Seat::~Seat() {
   std::lock_guard lock(shares_.mutex_);
   Job& job = job_->second;
@@ -75,6 +83,17 @@ absl::Status Shares::Seat::Charge(const MemoryNeed& need) {
     charged_.push_back(key);
   }
   return absl::OkStatus();
+}
+
+uint64_t Shares::Seat::Allowance() const {
+  std::lock_guard lock(shares_.mutex_);
+  return shares_.limits_.job_memory - std::min(shares_.limits_.job_memory, job_->second.bytes);
+}
+
+void Shares::Seat::ChargeSpare(uint64_t bytes) {
+  std::lock_guard lock(shares_.mutex_);
+  job_->second.bytes += bytes;
+  job_->second.charged.at(this).bytes += bytes;
 }
 
 void Shares::Seat::lock() {

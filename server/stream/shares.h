@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_SERVER_STREAM_SHARES_H_
 #define SHARDFEED_SERVER_STREAM_SHARES_H_
 
+#include <atomic>
 #include <compare>
 #include <condition_variable>
 #include <deque>
@@ -41,6 +42,9 @@ class Shares {
 
     // Counts the memory against the job, once, until the seat is given up.
     absl::Status Charge(const MemoryNeed& need);
+    // What the job may still reserve, and a charge for some of that.
+    uint64_t Allowance() const;
+    void ChargeSpare(uint64_t bytes);
 
     // For std::lock_guard, around making a batch. While jobs compete for the processor, each has only so many turns at
     // once, however many streams it has.
@@ -62,6 +66,9 @@ class Shares {
   Limits limits() const;
 
   absl::StatusOr<std::unique_ptr<Seat>> Enter(const JobName& name);
+  // For a request that only asks about an order. These are counted apart, so that a replica that is full still says
+  // which data it has.
+  absl::StatusOr<std::shared_ptr<void>> EnterToAsk();
   uint64_t seats() const;
 
  private:
@@ -86,6 +93,7 @@ class Shares {
   Limits limits_;
   std::map<JobName, Job> jobs_;
   uint64_t seats_ = 0;
+  std::atomic<uint64_t> askers_ = 0;
 };
 
 }  // namespace shardfeed::server

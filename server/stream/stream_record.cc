@@ -9,10 +9,8 @@ constexpr std::chrono::seconds kWindow(2);
 
 }  // namespace
 
-StreamRecord::StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Traffic& traffic,
-                           Clock::time_point now)
+StreamRecord::StreamRecord(StreamStatus start, bool client_reports, Traffic& traffic, Clock::time_point now)
     : start_(std::move(start)),
-      schedule_(schedule),
       client_reports_(client_reports),
       traffic_(traffic),
       started_(now),
@@ -39,18 +37,28 @@ void StreamRecord::NoteSharedMemory() {
   shares_memory_ = true;
 }
 
-void StreamRecord::NoteSent(uint64_t samples, uint64_t bytes, double decodes_per_chunk) {
+void StreamRecord::NoteSending(const Step& step, uint64_t bytes, double decodes_per_chunk) {
+  constexpr size_t kMostRemembered = 1 << 16;
   std::lock_guard lock(mutex_);
-  traffic_.Add(samples, bytes);
+  traffic_.Add(step.samples, bytes);
   decodes_per_chunk_ = decodes_per_chunk;
-  if (!client_reports_) now_.done = {now_.done.batches + 1, now_.done.samples + samples, now_.done.bytes + bytes};
+  ++sent_;
+  const Place place{step.epoch, step.number, step.steps_in_epoch};
+  if (client_reports_) {
+    unconsumed_.push_back(place);
+    if (unconsumed_.size() > kMostRemembered) unconsumed_.pop_front();
+    return;
+  }
+  consumed_ = place;
+  now_.done = {sent_, now_.done.samples + step.samples, now_.done.bytes + bytes};
 }
 
 void StreamRecord::NoteReport(Progress consumed, Clock::duration waited, Clock::time_point now) {
   std::lock_guard lock(mutex_);
   if (!client_reports_ || end_ || consumed.batches < now_.done.batches) return;
-  now_.done = {std::min(consumed.batches, schedule_.batches()), std::max(consumed.samples, now_.done.samples),
+  now_.done = {std::min(consumed.batches, sent_), std::max(consumed.samples, now_.done.samples),
                std::max(consumed.bytes, now_.done.bytes)};
+  for (; unconsumed_.size() > sent_ - now_.done.batches; unconsumed_.pop_front()) consumed_ = unconsumed_.front();
   const std::chrono::duration<double> span = std::max(now, last_report_) - last_report_;
   traffic_.trainer_seconds += span.count();
   traffic_.waited_seconds += std::clamp<std::chrono::duration<double>>(waited - now_.trainer_waited, {}, span).count();
@@ -73,12 +81,12 @@ bool StreamRecord::HasUnconsumed(uint64_t batches, Clock::time_point now) const 
 
 bool StreamRecord::IsAtEpochEnd() const {
   std::lock_guard lock(mutex_);
-  return now_.done.batches > 0 && schedule_[now_.done.batches - 1].after.position == 0;
+  return consumed_ && consumed_->number + 1 == consumed_->steps_in_epoch;
 }
 
 bool StreamRecord::WaitUntilConsumed(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  return reported_.wait_for(lock, timeout, [this] { return now_.done.batches == schedule_.batches(); });
+  return reported_.wait_for(lock, timeout, [this] { return now_.done.batches == sent_; });
 }
 
 bool StreamRecord::Warn(const std::string& kind, const std::string& text) {
@@ -98,6 +106,7 @@ void StreamRecord::End(absl::Status status, Clock::time_point now) {
   std::lock_guard lock(mutex_);
   Advance(now);
   if (end_) return;
+  unconsumed_ = {};
   if (!status.ok() && !absl::IsCancelled(status)) ++traffic_.failures;
   end_ = std::move(status);
 }
@@ -123,11 +132,10 @@ StreamStatus StreamRecord::Status(Clock::time_point now) {
   Advance(now);
   StreamStatus status = start_;
   status.done = now_.done;
-  if (schedule_.batches() > 0) {
-    const Step step = schedule_[std::max<uint64_t>(now_.done.batches, 1) - 1];
-    status.epoch = step.epoch;
-    status.step = step.number + (now_.done.batches > 0 ? 1 : 0);
-    status.steps_in_epoch = step.steps_in_epoch;
+  if (consumed_) {
+    status.epoch = consumed_->epoch;
+    status.step = consumed_->number + 1;
+    status.steps_in_epoch = consumed_->steps_in_epoch;
   }
   const Totals since = end_ ? Totals{started_} : older_;
   if (const double seconds = std::chrono::duration<double>(now_.at - since.at).count(); seconds > 0) {

@@ -6,6 +6,7 @@
 #include <compare>
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -65,16 +66,16 @@ class StreamRecord {
   // What the handler is doing.
   enum class Phase : uint8_t { kAwaitingBatch, kSending };
 
-  // `start` has the rank, worker and peer. `traffic` outlives it.
-  StreamRecord(StreamStatus start, const Schedule& schedule, bool client_reports, Traffic& traffic,
-               Clock::time_point now);
+  // `start` has the rank, worker and peer, and the first step. `traffic` outlives it.
+  StreamRecord(StreamStatus start, bool client_reports, Traffic& traffic, Clock::time_point now);
 
   uint64_t rank() const { return start_.rank; }
   uint64_t worker_id() const { return start_.worker_id; }
 
   void SetPhase(Phase phase, Clock::time_point now);
   void NoteSharedMemory();
-  void NoteSent(uint64_t samples, uint64_t bytes, double decodes_per_chunk);
+  // Call before the client can have it.
+  void NoteSending(const Step& step, uint64_t bytes, double decodes_per_chunk);
 
   // What the trainer has taken, and for how long in all it has waited.
   void NoteReport(Progress consumed, Clock::duration waited, Clock::time_point now);
@@ -88,7 +89,7 @@ class StreamRecord {
   // Whether the last batch that the trainer has taken ends an epoch.
   bool IsAtEpochEnd() const;
 
-  // Whether the trainer has all the batches, as far as is known, after waiting at most `timeout` for that.
+  // Whether the trainer has all that was sent, as far as is known, after waiting at most `timeout` for that.
   bool WaitUntilConsumed(std::chrono::milliseconds timeout);
 
   // Queues a warning for the client, unless it has had one of this `kind`. Returns whether it did.
@@ -109,11 +110,17 @@ class StreamRecord {
     Clock::duration trainer_waited{};
   };
 
+  // What the status needs of a step.
+  struct Place {
+    uint64_t epoch;
+    uint64_t number;
+    uint64_t steps_in_epoch;
+  };
+
   void Advance(Clock::time_point now);
   Bottleneck Limit(Clock::time_point now) const;
 
   const StreamStatus start_;
-  const Schedule schedule_;
   const bool client_reports_;
   Traffic& traffic_;
   const Clock::time_point started_;
@@ -121,6 +128,9 @@ class StreamRecord {
   mutable std::mutex mutex_;
   std::condition_variable reported_;
   Phase phase_ = Phase::kAwaitingBatch;
+  uint64_t sent_ = 0;
+  std::deque<Place> unconsumed_;  // The latest of them.
+  std::optional<Place> consumed_;
   Totals now_;
   Totals recent_;
   Totals older_;

@@ -11,19 +11,17 @@ import h5py
 
 import daemon
 from gradients import MODELS, write_sizes
-from results import print_table
+from results import Report
 
 
-def report(programs: Path, folder: Path, rounds: int) -> list[str]:
-    """Prints a table, and returns the targets that it misses."""
-    folder.mkdir(parents=True, exist_ok=True)
+def report(programs: Path, folder: Path, rounds: int, out: Report) -> None:
     with h5py.File(folder / "rendezvous.h5", "w") as file:
         file["x"] = [0]
     commands = {
         "shardfeed": [programs.parent / "tests" / "all_reduce"],
         "torch": [Path(sys.executable), Path(__file__).with_name("all_reduce_peer.py")],
     }
-    rows, missed, ways = [], [], {}
+    rows, ways = [], {}
     with daemon.ready(
         programs, daemon.start(programs, folder / "rendezvous.h5", "--cache-dir", folder / "cache")
     ) as running:
@@ -49,7 +47,6 @@ def report(programs: Path, folder: Path, rounds: int) -> list[str]:
             counts = [int(size) for size in sizes.read_text().split()]
             what = f"{model}: {len(counts)} arrays, {4 * sum(counts) / 2**20:.0f} MiB"
             rows.append([what, *(f"{1000 * seconds:.1f}" for seconds in ways.values()), f"{ratio:.2f}x"])
-            missed += [f"all-reduce of {model}: no slower than torch.distributed"] if ratio < 1 else []
+            out.at_least(f"All-reduce, {model}", "torch.distributed", 1, ratio, "{:.2f}x")
     heads = ["Gradients", *(f"{who}, {way}" for who, way in ways), "Ratio"]
-    print_table("Milliseconds to average the gradients. The ratio is of torch's quickest to ours, fused.", heads, rows)
-    return missed
+    out.table("Milliseconds to average the gradients. The ratio is of torch's quickest to ours, fused.", heads, rows)

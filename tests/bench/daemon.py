@@ -21,6 +21,11 @@ class Daemon:
         place = ["--rank", rank, "--world-size", world_size]
         return subprocess.check_output([str(word) for word in (*command, *place, *flags)], text=True)
 
+    def count_steps(self, *flags: object) -> int:
+        command = [self.programs / "shardfeed", "pull", "default", "--server", self.address, "--count-steps", *flags]
+        said = subprocess.check_output([*map(str, command), "--steps=0"], stderr=subprocess.STDOUT, text=True)
+        return int(said.partition("the epoch has ")[2].split()[0].replace(",", ""))
+
     def dataset(self) -> dict[str, Any]:
         dataset: dict[str, Any] = self.admin("ListDatasets")["datasets"][0]
         return dataset

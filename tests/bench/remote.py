@@ -11,21 +11,18 @@ from pathlib import Path
 
 import daemon
 import slow_store
-from results import MIB, Training, print_table, rate, spread, time_trainer
-from workloads import WORKLOADS, ensure_workload, write_json_lines
+from results import MIB, Report, Run, rate, run_script, spread
+from workloads import Data, ensure_workload, write_json_lines
 
 RANKS = 2
-LEAST_SHARE_OF_LOCAL = 0.4
-LEAST_TIMES_FSSPEC = 20
-MOST_TIMES_STORED = 1.1
-LEAST_TIMES_HUGGING_FACE = 5
+INDEXING = ["Workload", "Time", "Requests", "Fetched"]
 
 
 @dataclass
 class Rounds:
-    local: list[Training] = field(default_factory=list)
-    remote: list[Training] = field(default_factory=list)
-    peers: dict[str, list[Training]] = field(default_factory=dict)
+    local: list[Run] = field(default_factory=list)
+    remote: list[Run] = field(default_factory=list)
+    peers: dict[str, list[Run]] = field(default_factory=dict)
     most_fetched: int = 0
 
 
@@ -50,30 +47,30 @@ class Bench:
             fetched = f"{int(counts['bytesfetched']) / MIB:.1f} of {self.stored / MIB:.0f} MiB"
             return [f"{seconds:.2f} s", counts["requests"], fetched], int(running.dataset()["decodedbytes"])
 
-    def time_ranks(self, source: object, batch_size: int, memory: int) -> tuple[Training, int]:
+    def time_ranks(self, source: object, batch_size: int, memory: int) -> tuple[Run, int]:
         """One epoch. Also returns the bytes fetched."""
         flags = ["--batch-size", batch_size, "--shuffle-bytes", memory // 3]
         with self.serving(source, "--memory", memory) as running, ThreadPoolExecutor() as threads:
             samples, start = int(running.dataset()["schema"]["samples"]), time.perf_counter()
             list(threads.map(lambda rank: running.pull(*flags, rank=rank, world_size=RANKS), range(RANKS)))
-            return Training(samples / (time.perf_counter() - start), 0), int(running.status()["remote"]["bytesfetched"])
+            return Run(samples / (time.perf_counter() - start)), int(running.status()["remote"]["bytesfetched"])
 
-    def time_loader(self, source: object, batch_size: int) -> Training:
+    def time_loader(self, source: object, batch_size: int) -> Run:
         with self.serving(source) as running:
-            options = {"server": running.address, "batch_size": batch_size, "rank": 0, "world_size": 1}
-            return time_trainer("trainer.py", json.dumps(options), "--seconds", 0.001)
+            options = json.dumps({"server": running.address, "batch_size": batch_size})
+            steps = -(-int(running.dataset()["schema"]["samples"]) // batch_size)
+            return run_script("trainer.py", options, "--warm-steps=0", "--whole-steps", steps)
 
-    def time_peer(self, method: str, folder: object, batch_size: int) -> Training:
+    def time_peer(self, method: str, folder: object, batch_size: int) -> Run:
         files = [f"{folder}{name}" for name in self.names]
-        return time_trainer(
-            "remote_peer.py", method, *files, "--batch-size", batch_size, "--seconds", self.args.seconds
-        )
+        return run_script("remote_peer.py", method, *files, "--batch-size", batch_size, "--seconds", self.args.seconds)
 
 
-def report_hdf5(args: argparse.Namespace, indexing: list[list[str]]) -> list[str]:
-    rows, missed = [], []
+def report_hdf5(args: argparse.Namespace, out: Report) -> None:
+    rows, indexing = [], []
     for name in ("tokens", "images_gzip"):
-        data, batch_size, rounds = ensure_workload(args.folder, name, args.scale), WORKLOADS[name].batch_size, Rounds()
+        workload = Data.ensure(args.folder, name, args.scale)
+        data, batch_size, rounds = workload.folder, workload.batch_size, Rounds()
         with slow_store.serving(data) as url:
             bench = Bench(args, data, url)
             row, decoded = bench.index()
@@ -91,18 +88,15 @@ def report_hdf5(args: argparse.Namespace, indexing: list[list[str]]) -> list[str
         rows.append(
             [f"`{name}`", spread(rounds.local), spread(rounds.remote), f"{share:.0%}", f"{times_stored:.2f}x", *peers]
         )
-        targets = {
-            f"{LEAST_SHARE_OF_LOCAL:.0%} of the local rate": share >= LEAST_SHARE_OF_LOCAL,
-            f"{LEAST_TIMES_FSSPEC}x h5py over fsspec": ratios[0] >= LEAST_TIMES_FSSPEC,
-            f"at most {MOST_TIMES_STORED}x the stored bytes": times_stored <= MOST_TIMES_STORED,
-        }
-        missed += [f"remote {name}: {what}" for what, is_met in targets.items() if not is_met]
+        out.at_least(f"`{name}` at 30 ms", "of the local rate", 0.4, share, "{:.0%}")
+        out.at_least(f"`{name}` at 30 ms", "h5py over fsspec, by index", 20, ratios[0], "{:,.0f}x")
+        out.at_most(f"`{name}` at 30 ms", "the stored bytes", 1.1, times_stored, "{:.2f}x")
     heads = ["Workload", "Local", "Remote", "Share", "Fetched", "fsspec, by index", "fsspec, whole files"]
-    print_table("Samples a second at 30 ms, in a first epoch with a cached index.", heads, rows)
-    return missed
+    out.table("Samples a second at 30 ms, in a first epoch with a cached index.", heads, rows)
+    out.table("Indexing HDF5 at 30 ms.", INDEXING, indexing)
 
 
-def report_json_lines(args: argparse.Namespace, indexing: list[list[str]]) -> list[str]:
+def report_json_lines(args: argparse.Namespace, out: Report) -> None:
     batch_size, rounds = 128, Rounds()
     os.environ.update(
         HF_HOME=str(args.folder / "hugging-face"), HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0"
@@ -110,7 +104,7 @@ def report_json_lines(args: argparse.Namespace, indexing: list[list[str]]) -> li
     data = ensure_workload(args.folder, "json_lines", args.scale, write_json_lines)
     with slow_store.serving(data) as url:
         bench = Bench(args, data, url)
-        indexing.append(["`json_lines`", *bench.index()[0]])
+        out.table("Indexing text at 30 ms.", INDEXING, [["JSON Lines", *bench.index()[0]]])
         places = {"Local": (f"{data}/", rounds.local), "At 30 ms": (url, rounds.remote)}
         for _ in range(args.rounds):
             for place, (source, ours) in places.items():
@@ -121,17 +115,8 @@ def report_json_lines(args: argparse.Namespace, indexing: list[list[str]]) -> li
         [place, spread(places[place][1]), spread(rounds.peers[place]), f"{ratio:.1f}x"]
         for place, ratio in ratios.items()
     ]
-    print_table(
+    out.table(
         "Samples a second of JSON Lines, in Python.", ["Files", "Loader", "Hugging Face, streaming", "Ratio"], rows
     )
-    target = f"{LEAST_TIMES_HUGGING_FACE}x Hugging Face"
-    return [f"json_lines, {place}: {target}" for place, ratio in ratios.items() if ratio < LEAST_TIMES_HUGGING_FACE]
-
-
-def report(args: argparse.Namespace) -> list[str]:
-    """Prints the tables, and returns the targets that they miss."""
-    indexing: list[list[str]] = []
-    missed = report_hdf5(args, indexing) if "remote" in args.only else []
-    missed += report_json_lines(args, indexing) if "json_lines" in args.only else []
-    print_table("Indexing at 30 ms.", ["Workload", "Time", "Requests", "Fetched"], indexing)
-    return missed
+    for place, ratio in ratios.items():
+        out.at_least(f"JSON Lines, {place.lower()}", "Hugging Face, streaming", 5, ratio)

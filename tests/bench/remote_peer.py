@@ -1,7 +1,5 @@
 """Times the usual ways to read remote HDF5 files, and JSON Lines, each in a DataLoader with two workers."""
 
-import argparse
-import itertools
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -12,7 +10,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
-from trainer import Batch, consume
+import consumer
+from consumer import Batch
 
 WORKERS: dict[str, Any] = {"num_workers": 2, "persistent_workers": True}
 
@@ -65,7 +64,7 @@ def pad_records(records: list[dict[str, Any]]) -> Batch:
 def endless_batches(method: str, urls: list[str], batch_size: int) -> Iterator[Batch]:
     if method == "whole_files":
         files = DataLoader(WholeFiles(urls, batch_size), batch_size=None, **WORKERS)
-        return (batch for _ in itertools.count() for batches in files for batch in batches)
+        return (batch for batches in consumer.endless(files) for batch in batches)
     if method == "rows":
         # It reads sample by sample, so a small batch is no slower, and ends sooner.
         loader = DataLoader(RemoteRows(urls), 4, shuffle=True, **WORKERS)
@@ -74,21 +73,19 @@ def endless_batches(method: str, urls: list[str], batch_size: int) -> Iterator[B
 
         records = datasets.load_dataset("json", data_files=urls, split="train", streaming=True).shuffle(seed=0)
         loader = DataLoader(records, batch_size, collate_fn=pad_records, **WORKERS)
-    return (batch for _ in itertools.count() for batch in loader)
+    return consumer.endless(loader)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = consumer.parser(__doc__)
     parser.add_argument("method", choices=["rows", "whole_files", "hugging_face"])
     parser.add_argument("urls", nargs="+")
     parser.add_argument("--batch-size", type=int, required=True)
-    parser.add_argument("--seconds", type=float, required=True)
     args = parser.parse_args()
-    batches = endless_batches(args.method, args.urls, args.batch_size)
+    torch.set_num_threads(1)
     if args.method == "whole_files":  # Its batches come in bursts, so it is timed over whole epochs.
-        return consume(batches, args.seconds, len(args.urls) * -(-RemoteRows(args.urls).in_a_file // args.batch_size))
-    next(batches)
-    consume(batches, args.seconds)
+        args.warm_steps, args.whole_steps = 0, len(args.urls) * -(-RemoteRows(args.urls).in_a_file // args.batch_size)
+    consumer.consume(endless_batches(args.method, args.urls, args.batch_size), args)
 
 
 if __name__ == "__main__":

@@ -1,101 +1,82 @@
-"""What the benchmark measures on a workload, and its tables."""
+"""What the benchmark measures, and how it reports that."""
 
 import json
 import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-
-from workloads import WORKLOADS
+from typing import Any
 
 MIB = 1 << 20
-MOST_DECODES = 1.2
-MEMORY_ALLOWANCE = 100 * MIB
 
 
 @dataclass
 class Run:
     samples_per_second: float
-    decodes_per_chunk: float | None
-    memory: int
-    peak_memory: int
+    cpu_seconds_per_gb: float | None = None  # Of the whole machine, for each GB of batches.
+    peak_memory: int | None = None  # Of the whole machine.
+    seconds_to_get_a_batch: float | None = None
+    share_waited: float | None = None
+    decodes_per_chunk: float | None = None
+    daemon_memory: int | None = None
 
 
-@dataclass
-class Training:
-    samples_per_second: float
-    cpu_seconds_per_batch: float
+def script(name: str, *arguments: object, python: object = sys.executable) -> list[str]:
+    return [str(word) for word in (python, "-W", "ignore", Path(__file__).with_name(name), *arguments)]
 
 
-def time_trainer(script: str, *arguments: object) -> Training:
-    command = [sys.executable, "-W", "ignore", Path(__file__).with_name(script), *arguments]
-    return Training(**json.loads(subprocess.check_output([str(word) for word in command])))
+def run_script(name: str, *arguments: object, python: object = sys.executable) -> Run:
+    return Run(**json.loads(subprocess.check_output(script(name, *arguments, python=python)).splitlines()[-1]))
 
 
-def rate(runs: Sequence[Run | Training]) -> float:
-    return statistics.median(run.samples_per_second for run in runs)
+def median(runs: Sequence[Run], what: str) -> float:
+    return float(statistics.median(getattr(run, what) for run in runs))
 
 
-def spread(runs: Sequence[Run | Training]) -> str:
+def rate(runs: Sequence[Run]) -> float:
+    return median(runs, "samples_per_second")
+
+
+def spread(runs: Sequence[Run]) -> str:
     rates = [run.samples_per_second for run in runs]
     return f"{rate(runs):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
 
 
-@dataclass
-class Comparison:
-    name: str
-    pulls: list[Run] = field(default_factory=list)
-    loaders: dict[str, list[Training]] = field(default_factory=lambda: {"auto": [], "grpc": []})  # By transport.
-    peers: dict[int, list[Training]] = field(default_factory=lambda: {0: [], 2: []})  # By workers.
-
-    @property
-    def decodes(self) -> float:
-        return max(run.decodes_per_chunk or 0 for run in self.pulls)
-
-    @property
-    def peak_memory(self) -> int:
-        return max(run.peak_memory for run in self.pulls)
-
-    def times_quicker_peer(self, runs: Sequence[Run | Training]) -> float:
-        return rate(runs) / max(map(rate, self.peers.values()))
-
-    def missed_targets(self) -> list[str]:
-        target = WORKLOADS[self.name].target
-        targets = {
-            f"{target}x the DataLoader": self.times_quicker_peer(self.pulls) >= target,
-            f"at most {MOST_DECODES} decodes a chunk": self.decodes <= MOST_DECODES,
-            "memory within --memory plus 100 MiB": self.peak_memory <= self.pulls[0].memory + MEMORY_ALLOWANCE,
-        }
-        return [f"{self.name}: {what}" for what, is_met in targets.items() if not is_met]
-
-
-def print_table(title: str, heads: list[str], rows: list[list[str]]) -> None:
+def markdown(title: str, heads: list[str], rows: list[list[str]]) -> str:
     head, *lines = (f"| {' | '.join(cells)} |" for cells in (heads, *rows))
-    print("", title, "", head, "|---" * len(heads) + "|", *lines, sep="\n")
+    return "\n".join([title, "", head, "|---" * len(heads) + "|", *lines, ""])
 
 
-def print_comparisons(results: list[Comparison]) -> None:
-    peers = ["DataLoader, no workers", "DataLoader, 2 workers"]
-    rates, costs, pulls = [], [], []
-    for each in results:
-        name, ours = f"`{each.name}`", each.loaders["auto"]
-        trainers = [*each.loaders.values(), *each.peers.values()]
-        rates.append(
-            [name, *map(spread, trainers), *(f"{rate(ours) / rate(runs):.1f}x" for runs in each.peers.values())]
-        )
-        seconds = [statistics.median(run.cpu_seconds_per_batch for run in runs) for runs in trainers]
-        costs.append([name, *(f"{1e6 * cost:,.0f}" for cost in seconds)])
-        sizes = [f"{size / MIB:.0f} MiB" for size in (each.pulls[0].memory, each.peak_memory)]
-        decodes = f"{each.decodes:.2f}" if each.decodes else ""
-        pulls.append([name, spread(each.pulls), f"{each.times_quicker_peer(each.pulls):.1f}x", *sizes, decodes])
-    heads = ["Workload", "Loader, shared memory", "Loader, gRPC", *peers]
-    print_table(
-        "Samples a second in Python: the median, and the range of the rounds. Ratios are for shared memory.",
-        [*heads, "Ratio to no workers", "Ratio to 2"],
-        rates,
-    )
-    print_table("Microseconds of the trainer's own processor time to get a batch.", heads, costs)
-    heads = ["Workload", "Samples a second", "Ratio", "`--memory`", "Peak resident", "Decodes a chunk an epoch"]
-    print_table("`shardfeed pull` over gRPC. The ratio is to the quicker DataLoader.", heads, pulls)
+@dataclass
+class Target:
+    case: str
+    goal: str
+    measured: str
+    is_met: bool
+
+
+@dataclass
+class Report:
+    setting: dict[str, Any]
+    runs: dict[str, dict[str, list[Run]]] = field(default_factory=dict)  # By case and contender.
+    tables: list[dict[str, Any]] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
+
+    def table(self, title: str, heads: list[str], rows: list[list[str]]) -> None:
+        self.tables.append({"title": title, "heads": heads, "rows": rows})
+        print(markdown(title, heads, rows), flush=True)
+
+    def at_least(self, case: str, what: str, goal: float, measured: float, form: str = "{:,.1f}x") -> None:
+        self.targets.append(Target(case, f"{form.format(goal)} {what}", form.format(measured), measured >= goal))
+
+    def at_most(self, case: str, what: str, goal: float, measured: float, form: str = "{:,.1f}x") -> None:
+        goal_text = f"at most {form.format(goal)} {what}"
+        self.targets.append(Target(case, goal_text, form.format(measured), measured <= goal))
+
+    def finish(self, folder: Path) -> None:
+        rows = [[each.case, each.goal, each.measured, "" if each.is_met else "missed"] for each in self.targets]
+        self.table("Targets.", ["Case", "Target", "Measured", ""], rows)
+        (folder / "results.json").write_text(json.dumps(asdict(self), indent=1))
+        (folder / "results.md").write_text("\n".join(markdown(**table) for table in self.tables))

@@ -1,41 +1,49 @@
-"""A trainer that only touches its batches. As a program, it takes them from shardfeed's Python loader."""
+"""Feeds the consumer from shardfeed's Python loader."""
 
-import argparse
-import itertools
 import json
-import time
 from collections.abc import Iterator
-from typing import Any
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
 
+import h5py
+import numpy as np
 import torch
 
+import consumer
 import shardfeed.torch
+from workloads import Data
 
-Batch = dict[str, Any]
 
-
-def consume(batches: Iterator[Batch], seconds: float, steps_per_epoch: int = 1) -> None:
-    """Goes on for that long and to an epoch's end, then prints the rate and the processor time to get a batch."""
-    torch.set_num_threads(1)
-    steps, samples, getting, start = 0, 0, 0.0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds or steps % steps_per_epoch:
-        getting -= time.process_time()
-        batch = next(batches)
-        getting += time.process_time()
-        for tensor in filter(torch.is_tensor, batch.values()):
-            values = tensor.numpy().reshape(-1)
-            values[:: 4096 // values.itemsize].sum()  # Each page.
-        steps, samples = steps + 1, samples + len(tensor)
-    print(json.dumps({"samples_per_second": samples / elapsed, "cpu_seconds_per_batch": getting / steps}))
+def check(batches: Iterator[shardfeed.Batch], data: Data) -> None:
+    """Compares a few batches with what h5py reads."""
+    files = [h5py.File(path) for path in data.paths]
+    for batch in islice(batches, 3):
+        for place, sample in list(enumerate(batch.ids.tolist()))[::8]:
+            for field, expected in data.read(files[sample // data.in_a_file], sample).items():
+                served = batch[field][place].numpy().ravel()
+                if not np.array_equal(served, np.pad(np.ravel(expected), (0, served.size - np.size(expected)))):
+                    raise SystemExit(f"{data.name}: {field} of sample {sample} differs from what h5py reads")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = consumer.parser(__doc__)
     parser.add_argument("options", type=json.loads, help="the loader's keywords")
-    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--ranks", type=int, default=1, help="take from this many in turn")
+    parser.add_argument("--check", type=Path, help="the workload's folder, to check batches after the timing")
     args = parser.parse_args()
-    with shardfeed.torch.Loader(**args.options) as loader:
-        consume((batch for _ in itertools.count() for batch in loader), args.seconds, len(loader))
+    torch.set_num_threads(1)
+    with ExitStack() as stack:
+        ranks = [
+            consumer.endless(
+                stack.enter_context(shardfeed.torch.Loader(rank=rank, world_size=args.ranks, **args.options))
+            )
+            for rank in range(args.ranks)
+        ]
+        batches = ranks[0] if args.ranks == 1 else map(next, consumer.endless(ranks))
+        consumer.consume(batches, args)
+        if args.check:
+            check(batches, Data(args.check))
 
 
 if __name__ == "__main__":

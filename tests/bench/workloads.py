@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -107,27 +108,28 @@ def write_objects(folder: Path, count: int) -> None:
             array.write(h5py.h5s.ALL, h5py.h5s.ALL, values)
 
 
-@dataclass(frozen=True)
-class Workload:
-    write: Writer
-    batch_size: int
-    is_compressed: bool
-    target: float = 0  # For `pull` over gRPC, in times the tuned DataLoader.
+def write_files(folder: Path, count: int) -> None:
+    """Files of one row each."""
+    with h5py.File(folder / "0.h5", "w") as file:
+        file["x"] = np.zeros((1, 8), np.float32)
+    for index in range(1, count):
+        shutil.copyfile(folder / "0.h5", folder / f"{index}.h5")
 
 
-WORKLOADS = {
-    "tokens": Workload(write_tokens, 64, is_compressed=True, target=2.0),
-    "images_gzip": Workload(write_images_gzip, 128, is_compressed=True, target=1.7),
-    "records": Workload(write_records, 128, is_compressed=False, target=15.0),
-    "images": Workload(write_images, 128, is_compressed=False),
-    "fields": Workload(write_fields, 2, is_compressed=False),
+# Each with its batch size.
+WORKLOADS: dict[str, tuple[Writer, int]] = {
+    "tokens": (write_tokens, 64),
+    "images_gzip": (write_images_gzip, 128),
+    "records": (write_records, 128),
+    "images": (write_images, 128),
+    "fields": (write_fields, 2),
 }
 
 
 def ensure(folder: Path, write: Callable[[Path], None]) -> Path:
     """Makes the folder with `write`, unless an earlier run finished doing so."""
     if not folder.exists():
-        print(f"writing {folder}", flush=True)
+        print(f"writing {folder}", file=sys.stderr)
         partial = folder.with_name(folder.name + ".partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
@@ -136,6 +138,30 @@ def ensure(folder: Path, write: Callable[[Path], None]) -> Path:
     return folder
 
 
-def ensure_workload(parent: Path, name: str, scale: float, write: Writer | None = None) -> Path:
+def ensure_workload(parent: Path, name: str, scale: float, write: Writer) -> Path:
     random = np.random.default_rng(list(name.encode()))
-    return ensure(parent / f"{name}-{scale}", lambda folder: (write or WORKLOADS[name].write)(folder, random, scale))
+    return ensure(parent / f"{name}-{scale}", lambda folder: write(folder, random, scale))
+
+
+class Data:
+    """A workload's files."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.name.partition("-")[0]
+        self.paths, self.batch_size = sorted(folder.glob("*.h5")), WORKLOADS[self.name][1]
+        self.is_ragged = self.name == "records"
+        with h5py.File(self.paths[0]) as file:
+            self.is_compressed = not self.is_ragged and any(array.compression for array in file.values())
+            self.in_a_file = len(json.loads(file["lengths"][0]) if self.is_ragged else next(iter(file.values())))
+        self.samples = self.in_a_file * len(self.paths)
+        self.steps = -(-self.samples // self.batch_size)
+
+    @classmethod
+    def ensure(cls, parent: Path, name: str, scale: float) -> "Data":
+        return cls(ensure_workload(parent, name, scale, WORKLOADS[name][0]))
+
+    def read(self, file: Mapping[str, Any], index: int) -> dict[str, Any]:
+        """A sample, from the file that holds it."""
+        if self.is_ragged:
+            return {field: file[f"{index}:{field}"][()] for field in ("src", "tgt")}
+        return {field: array[index % self.in_a_file] for field, array in file.items()}

@@ -214,10 +214,10 @@ class Daemon:
     def refusal(self, dataset="default", **options):
         return error_line(self.command("pull", dataset, **options))
 
-    def start_pull(self, dataset="default", **options):
+    def start_pull(self, dataset="default", pipesize=-1, **options):
         """A client whose output is a pipe, so that it gets only as far as the test reads."""
         options = {"server": self.address, **self.access, **options}
-        return self.lab.start(words(CLIENT, "pull", dataset, json=True, **options))
+        return self.lab.start(words(CLIENT, "pull", dataset, json=True, **options), pipesize=pipesize)
 
     def grpcurl_words(self, *arguments, request=None, flags=()):
         flags = [*flags, *([] if "tls_ca" in self.access else ["-plaintext"])]

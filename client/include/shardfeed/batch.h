@@ -2,6 +2,7 @@
 #define SHARDFEED_BATCH_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,15 +17,20 @@ struct Batch {
   struct Field {
     std::string name;
     Tensor tensor;
+
+    // With a token budget or packing, a ragged field's tokens in this step on all ranks, without padding and fillers.
+    std::optional<uint64_t> step_tokens;
   };
 
   uint64_t epoch = 0;
-  uint64_t step = 0;            // Within the epoch, from 0.
-  uint64_t steps_in_epoch = 0;  // One more than the rank's last step.
-  std::vector<uint64_t> ids;    // The samples' places in the stored order.
-  uint64_t valid = 0;           // The samples after this many are fillers, which even the ranks.
-  std::string state;            // Resumes after this step, on any world size and batch size.
+  uint64_t step = 0;  // Within the epoch, from 0.
+  uint64_t steps_in_epoch =
+      0;                      // One more than the rank's last step. With a token budget or packing, 0 until that step.
+  std::vector<uint64_t> ids;  // The samples' places in the stored order.
+  uint64_t valid = 0;         // The samples after this many are fillers, which even the ranks.
+  std::string state;          // Resumes after this step, on any world size and batch size.
   std::vector<Field> fields;
+  std::vector<uint32_t> sources;  // In a mixture: for each id, its dataset's place in Schema::sources.
 
   // Fails with the names that there are.
   absl::StatusOr<Tensor> field(absl::string_view name) const;

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "shardfeed/batch.h"
+#include "shardfeed/batching.h"
 #include "shardfeed/credentials.h"
 #include "shardfeed/order.h"
 #include "shardfeed/schema.h"
@@ -85,6 +86,12 @@ struct StreamOptions {
   uint64_t epochs = 1;            // The one that the stream starts in is the first.
   uint64_t skip_steps = 0;        // Of the rank, before they are dealt to its workers.
   std::optional<uint64_t> steps;  // Stop after this many batches.
+
+  // Length filters, a token budget, which takes the place of the batch size, or packing.
+  Batching batching;
+
+  // With a budget or packing: have the daemon plan the whole first epoch, so that steps_per_epoch() is known.
+  bool count_steps = false;
 };
 
 // Batches that arrive in the background. If the daemon is lost it reconnects, and neither loses nor repeats a batch.
@@ -101,11 +108,14 @@ class Stream {
   // Makes Next, now and from now on, return a Cancelled error.
   void Cancel();
 
-  // How many batches it gives in all.
+  // How many batches it gives in all. With a token budget or packing, this and the next may be kUncounted.
   uint64_t batches() const;
 
   // The rank's steps in a whole epoch, over all its workers.
   uint64_t steps_per_epoch() const;
+
+  // How many samples the length filters, and skipping long ones, leave out.
+  uint64_t left_out() const;
 
  private:
   friend class Client;

@@ -19,12 +19,19 @@ class Place(NamedTuple):
     step: int
     steps_in_epoch: int
     state: str
+    ends_stream: bool
+
+    @property
+    def ends_epoch(self) -> bool:
+        return self.step + 1 == self.steps_in_epoch
 
 
 class Facts(NamedTuple):
     ids: NDArray[np.int64]
     valid: int
     place: Place | None
+    step_tokens: dict[str, int]
+    first_ids: list[int]
 
 
 class Batch(Dict[str, Any]):
@@ -67,8 +74,18 @@ class Batch(Dict[str, Any]):
 
     @property
     def steps_in_epoch(self) -> int:
-        """One more than the rank's last step."""
+        """One more than the rank's last step. With max_tokens or pack, 0 until that step."""
         return self._place().steps_in_epoch
+
+    @property
+    def step_tokens(self) -> dict[str, int]:
+        """With max_tokens or pack: each ragged field's tokens in this step on all ranks, but padding and fillers."""
+        return dict(self._known().step_tokens)
+
+    @property
+    def sources(self) -> NDArray[np.intp]:
+        """For each id, its dataset's place in the schema's sources. All 0 outside a mixture."""
+        return np.searchsorted(self._known().first_ids[1:], self.ids, side="right")
 
     @property
     def seeds(self) -> NDArray[np.int64]:

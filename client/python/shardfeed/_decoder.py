@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 
 
 @lru_cache(maxsize=256)
-def _tensors(layout: bytes) -> list[tuple[str, Any, list[int], int]]:
-    return [
+def _parse(layout: bytes) -> tuple[list[tuple[str, Any, list[int], int]], dict[str, int], list[int]]:
+    """The tensors, the step's tokens, and a mixture's first ids."""
+    tensors, first_ids = json.loads(layout)
+    places = [
         (name, dtype if dtype in ("str", "bytes") else np.dtype(dtype), shape, offset)
-        for name, dtype, shape, offset in json.loads(layout)
+        for name, dtype, shape, offset, _ in tensors
     ]
+    return places, {name: tokens for name, _, _, _, tokens in tensors if tokens is not None}, first_ids
 
 
 def _blobs(data: NDArray[np.uint8], is_text: bool, shape: list[int], offset: int) -> NDArray[np.object_]:
@@ -46,7 +49,8 @@ class Decoder:
     def __call__(self, raw: RawBatch, seed: int | None = None) -> Batch:
         """A batch with no seed has no place in an order."""
         batch, data = Batch(), raw.data
-        for name, dtype, shape, offset in _tensors(raw.layout):
+        tensors, step_tokens, first_ids = _parse(raw.layout)
+        for name, dtype, shape, offset in tensors:
             if isinstance(dtype, str):
                 batch[name] = _blobs(data, dtype == "str", shape, offset)
             else:
@@ -59,8 +63,8 @@ class Decoder:
         if self.convert is not None:
             for name, values in batch.items():
                 batch[name] = self.convert(values)
-        place = None if seed is None else Place(seed, raw.epoch, raw.step, raw.steps_in_epoch, raw.state)
-        batch._facts = Facts(ids, raw.valid, place)
+        place = None if seed is None else Place(seed, raw.epoch, raw.step, raw.steps_in_epoch, raw.state, raw.is_last)
+        batch._facts = Facts(ids, raw.valid, place, step_tokens, first_ids)
         return batch
 
 

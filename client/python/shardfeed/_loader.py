@@ -70,7 +70,13 @@ class Loader:
         return self.dataset.schema
 
     @property
-    def batch_size(self) -> int:
+    def left_out(self) -> int:
+        """How many of the dataset's samples the length filters, and skipping long ones, leave out."""
+        return self._source.probe(self._bookmark.settings).left_out
+
+    @property
+    def batch_size(self) -> int | None:
+        """None with max_tokens."""
         return self._source.batch_size
 
     @property
@@ -87,8 +93,12 @@ class Loader:
         return _Sampler(self)
 
     def __len__(self) -> int:
-        """The rank's steps in a full epoch, wherever the next pass starts."""
-        return self._source.steps_per_epoch(self._bookmark)
+        """The rank's steps in a full epoch, wherever the next pass starts.
+
+        With max_tokens or pack it is for the epoch under way, or else the next, and has the daemon plan that.
+        """
+        running = [each.last for each in self._passes if each.last is not None and each.is_running]
+        return self._source.steps_per_epoch(self._bookmark.at_start_of(running[0].epoch) if running else self._bookmark)
 
     def __iter__(self) -> Iterator[Batch]:
         return _Iterator(self)
@@ -129,6 +139,11 @@ class Loader:
 
     def _check_for_adapter(self, replicas: int) -> None:
         """Its framework picks the epochs, counts on len(), and knows how many ranks take different data."""
+        if self._source.is_by_spans:
+            raise InvalidArgumentError(
+                "with max_tokens or pack the number of steps differs by epoch, but the trainer counts on one; "
+                "use a loop of your own, or batch_size alone"
+            )
         if given := self._source.pass_keywords():
             raise InvalidArgumentError(
                 f"the loader has {given[0]}=, but the trainer decides where its passes start and end; "

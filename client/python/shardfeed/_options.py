@@ -48,6 +48,9 @@ class DatasetOptions(TypedDict, total=False):
     padding_idx: str | Mapping[str, int] | None
     rename: str | Mapping[str, str] | None
     sources: bool
+    mix: str | Sequence[str] | Mapping[str, float] | None
+    temperature: float | None
+    epoch_samples: int | None
     valid_mask: bool
     sample_ids: bool
 
@@ -56,6 +59,15 @@ class LoaderOptions(DatasetOptions, total=False):
     """And in what order, to whom."""
 
     batch_size: int
+    min_length: int | None
+    max_length: int | None
+    max_tokens: int | None
+    max_batch_size: int | None
+    batch_multiple: int | None
+    pack: int | None
+    end_token: int | None
+    overlong: Literal["error", "skip", "truncate", "split"] | None
+    span_samples: int | None
     seed: int | None
     shuffle: Literal["none", "global", "block"] | bool | None
     shuffle_bytes: int | str | None
@@ -76,6 +88,11 @@ class LoaderOptions(DatasetOptions, total=False):
     transform_threads: int | None
     device: str | torch.device | None
 
+
+BATCHING = (
+    "min_length", "max_length", "max_tokens", "max_batch_size", "batch_multiple", "pack", "end_token", "overlong",
+    "span_samples",
+)  # fmt: skip
 
 _FROM_DATALOADER = {
     "drop_last": 'use tail="drop"',
@@ -107,6 +124,7 @@ def _of_type(kind: type | tuple[type, ...], wanted: str) -> Callable[[str, Any],
 _text = _of_type(str, "a string")
 _switch = _of_type(bool, "True or False")
 _mapping = _of_type(Mapping, "a dict")
+_real = _of_type(numbers.Real, "a number")
 
 
 def _names(name: str, value: Any) -> str:
@@ -121,6 +139,16 @@ def _fields(name: str, value: Any) -> str:
     if names := _names(name, value):
         return names
     raise InvalidArgumentError(f"{name} is empty; name a field, or leave it out")
+
+
+def _mix(name: str, value: Any) -> str:
+    if isinstance(value, Mapping):
+        value = [
+            f"{_text(name, source)}={float(_real(f'{name}[{source!r}]', weight))!r}" for source, weight in value.items()
+        ]
+    if sources := _names(name, value):
+        return sources
+    raise InvalidArgumentError(f"{name} is empty; name its datasets, or leave it out")
 
 
 def _by_field(write: Callable[[str, Any], object]) -> Callable[[str, Any], list[str]]:
@@ -216,7 +244,10 @@ def _resume(name: str, value: Any) -> Any:
 _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     "server": _server,
     **dict.fromkeys(("connect_timeout", "retry_timeout"), _of_type(numbers.Real, "a number of seconds")),
-    **dict.fromkeys(("subset", "tail", "job", "transport", "tls_server_name"), _text),
+    **dict.fromkeys(("subset", "tail", "job", "transport", "tls_server_name", "overlong"), _text),
+    "mix": _mix,
+    "temperature": lambda name, value: float(_real(name, value)),
+    "end_token": _of_type(numbers.Integral, "a whole number"),
     **dict.fromkeys(("token_file", "tls_ca", "tls_cert", "tls_key"), _path),
     "token": _secret,
     **dict.fromkeys(("unpack", "mask", "positions"), _names),

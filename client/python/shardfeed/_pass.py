@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
 from ._transformer import Transformer
@@ -7,11 +8,15 @@ from ._transformer import Transformer
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from ._batch import Place
+    from ._batch import Facts, Place
     from ._source import Source, Stream
 
-    # Gives the stream for a request, and how many of its batches belong to the pass.
+    # Gives the stream for a request, and how many of its batches belong to the pass, if any do.
     Opener = Callable[[Mapping[str, Any]], tuple[Stream, int]]
+
+
+def _ends(facts: Facts, with_epoch: bool) -> bool:
+    return facts.place is None or facts.place.ends_stream or (with_epoch and facts.place.ends_epoch)
 
 
 class Pass:
@@ -29,21 +34,26 @@ class Pass:
     ) -> None:
         self.last: Place | None = None
         self._source, self._request, self._open_stream, self._on_end = source, request or {}, open_stream, on_end
-        self._left: int | None = 0 if request is None else None
+        self._is_over = request is None
         self._transformer: Transformer | None = None
         self._stream: Stream | None = None
+        self._end_epoch = self._taken = 0
+
+    @property
+    def is_running(self) -> bool:
+        return self._stream is not None
 
     def __iter__(self) -> Pass:
         return self
 
     def __next__(self) -> Any:
-        if self._left == 0:
+        if self._is_over:
             raise StopIteration
         try:
             stream = self._stream
             if stream is None or not stream.relay.is_usable:
                 stream = self._open()
-            if not self._left:
+            if self._is_over:
                 raise StopIteration
             if self._transformer is None:
                 item = stream.next()
@@ -54,8 +64,9 @@ class Pass:
             self.close()
             raise
         self.last = facts.place
-        self._left -= 1
-        if self._left == 0:
+        self._taken += 1
+        self._is_over = _ends(facts, self._open_stream is not None)
+        if self._is_over:
             self._end(stream)
         return item
 
@@ -66,8 +77,9 @@ class Pass:
             others = request.get("num_workers", 1) - 1 - request.get("worker_id", 0)
             request.update(epoch=None, resume=self.last.state, skip_steps=others)
             if self._open_stream is None:
-                request["steps"] = self._left
-        return None if self._left == 0 else request
+                request["epochs"] = self._end_epoch - self.last.epoch - self.last.ends_epoch
+                request["steps"] = request["steps"] - self._taken if request.get("steps") else None
+        return None if self._is_over else request
 
     def close(self) -> None:
         if self._transformer is not None:
@@ -89,9 +101,11 @@ class Pass:
         mover = None if source.make_mover is None else source.make_mover()
         if self._open_stream is None:
             self._stream = self._source.open(request)
-            self._left = self._stream.start.batches
+            batches = self._stream.start.batches
         else:
-            self._stream, self._left = self._open_stream(request)
-        if source.transform is not None or mover is not None:
-            self._transformer = Transformer(self._stream, self._left, source.transform, mover, source.transform_threads)
+            self._stream, batches = self._open_stream(request)
+        self._is_over, self._end_epoch = batches == 0, self._stream.start.end_epoch
+        if batches and (source.transform is not None or mover is not None):
+            ends = partial(_ends, with_epoch=self._open_stream is not None)
+            self._transformer = Transformer(self._stream, ends, source.transform, mover, source.transform_threads)
         return self._stream

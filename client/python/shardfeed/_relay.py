@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _RETURN, _ASK, _FETCH, _JSON, _NUMBERS, _MEMORY, _BATCH, _WARNING, _ERROR = range(1, 10)
 _HEADER = struct.Struct("<2Q")
-_BATCH_HEAD = struct.Struct("<11Q")
+_BATCH_HEAD = struct.Struct("<12Q")
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_SPACE(4)
 _CLOSE_ON_EXEC, _TRUNCATED, _NO_SIGNAL = map(int, (socket.MSG_CMSG_CLOEXEC, socket.MSG_CTRUNC, socket.MSG_NOSIGNAL))
 
@@ -42,6 +42,7 @@ class RawBatch(NamedTuple):
     epoch: int
     step: int
     steps_in_epoch: int
+    is_last: bool
     state: str
 
 
@@ -157,7 +158,7 @@ class Relay:
 
     def _batch(self) -> RawBatch:
         body = self._receive()
-        number, region, offset, size, most_held, epoch, step, steps, valid, samples, state_size = (
+        number, region, offset, size, most_held, epoch, step, steps, is_last, valid, samples, state_size = (
             _BATCH_HEAD.unpack_from(body)
         )
         slots = self._link.slots
@@ -166,7 +167,9 @@ class Relay:
         layout = state + state_size
         data = slots.take(number, region, offset, size, most_held)
         ids = body[_BATCH_HEAD.size : state]
-        return RawBatch(data, bytes(body[layout:]), ids, valid, epoch, step, steps, body[state:layout].decode())
+        return RawBatch(
+            data, bytes(body[layout:]), ids, valid, epoch, step, steps, bool(is_last), body[state:layout].decode()
+        )
 
     def _receive(self) -> bytearray:
         while True:

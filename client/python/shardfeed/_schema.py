@@ -25,6 +25,8 @@ class Schema:
     subsets: tuple[str, ...]
     attributes: dict[str, Any]
     """Of the first file."""
+    sources: dict[str, int]
+    """A mixture's datasets, in order. A sample's id is the number here plus its id in its dataset."""
 
 
 def parse_schema(text: bytes) -> Schema:
@@ -38,7 +40,8 @@ def parse_schema(text: bytes) -> Schema:
         )
         for field in message.get("fields", ())
     }
-    return Schema(int(message["samples"]), fields, tuple(message.get("subsets", ())), _attributes(message))
+    sources = {source["name"]: int(source["first_id"]) for source in message.get("sources", ())}
+    return Schema(int(message["samples"]), fields, tuple(message.get("subsets", ())), _attributes(message), sources)
 
 
 def _attributes(owner: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ._bookmark import Bookmark
 from ._errors import InvalidArgumentError, MismatchError, ResourceExhaustedError
-from ._options import DatasetOptions, LoaderOptions, check_options
+from ._options import BATCHING, DatasetOptions, LoaderOptions, check_options
 from ._placement import Placer
 
 if TYPE_CHECKING:
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from ._decoder import Decoder
     from ._relay import Relay
     from .torch._device import Mover
+
+
+UNCOUNTED = 2**64 - 1
 
 
 class Start(NamedTuple):
@@ -31,6 +34,8 @@ class Start(NamedTuple):
     state: str
     epoch: int
     position: int
+    end_epoch: int
+    left_out: int
     settings: dict[str, Any]
 
     @classmethod
@@ -43,7 +48,15 @@ class Start(NamedTuple):
         settings: dict[str, Any] = {name: number(name) for name in ("seed", "shuffle_bytes", "lanes")}
         settings["shuffle"] = message["shuffle"][len("SHUFFLE_") :].lower()
         steps = number("batches"), number("steps_per_epoch"), number("steps_in_first_epoch")
-        return cls(*steps, message["state"], number("epoch"), number("position"), settings)
+        return cls(
+            *steps,
+            message["state"],
+            number("epoch"),
+            number("position"),
+            number("end_epoch"),
+            number("left_out"),
+            settings,
+        )
 
 
 class Stream:
@@ -57,7 +70,7 @@ class Stream:
         self._seed = self.start.settings["seed"]
 
     def next(self) -> Batch:
-        """At most `start.batches` times."""
+        """Until one ends the stream, if `start.batches` is not 0."""
         return self._decode(self.relay.next_batch(), self._seed)
 
     def close(self) -> None:
@@ -84,7 +97,10 @@ class Source:
         self.transform_threads: int = order.get("transform_threads", 2)
         if self.transform_threads == 0:
             raise InvalidArgumentError("transform_threads is 0; give 1 or more")
-        self.batch_size: int = order.get("batch_size", 32)
+        if "batch_size" in order and "max_tokens" in order:
+            raise InvalidArgumentError("both batch_size and max_tokens are set; keep one, or use max_batch_size")
+        self.batch_size: int | None = None if "max_tokens" in order else order.get("batch_size", 32)
+        self.is_by_spans = "max_tokens" in order or "pack" in order  # Then the number of steps differs by epoch.
         self.tail: str = order.get("tail", "pad")
 
         def pick(*names: str) -> dict[str, Any]:
@@ -92,9 +108,9 @@ class Source:
 
         self.extent = pick("worker_id", "num_workers", "epochs", "steps")  # Of each pass.
         self._first = pick("resume", "epoch", "skip_steps")
-        self._settings = pick("seed", "shuffle", "shuffle_bytes", "lanes")
+        self._settings = pick("seed", "shuffle", "shuffle_bytes", "lanes", *BATCHING)
         self._dealing = pick("batch_size", "tail", "job", "transport")
-        self._steps_per_epoch: dict[tuple[int, int], int] = {}
+        self._steps_per_epoch: dict[tuple[int, int, int | None], int] = {}
 
     def first_bookmark(self) -> Bookmark:
         epoch = self._first.get("epoch")
@@ -124,7 +140,9 @@ class Source:
             for each in idle:
                 each.close()
             return self.open(request, open_ended)
-        self._steps_per_epoch[rank, world_size] = stream.start.steps_per_epoch
+        if stream.start.steps_per_epoch != UNCOUNTED:
+            epoch = stream.start.epoch if self.is_by_spans else None
+            self._steps_per_epoch[rank, world_size, epoch] = stream.start.steps_per_epoch
         return stream
 
     def probe(self, origin: Mapping[str, Any]) -> Start:
@@ -151,9 +169,10 @@ class Source:
 
     def steps_per_epoch(self, bookmark: Bookmark) -> int:
         rank, world_size, _ = self.placer.get()
-        if (rank, world_size) not in self._steps_per_epoch:
-            self.probe(bookmark.settings)
-        return self._steps_per_epoch[rank, world_size]
+        epoch = bookmark.epoch if self.is_by_spans else None
+        if (rank, world_size, epoch) not in self._steps_per_epoch:
+            self.probe({**bookmark.settings, "epoch": epoch, "count_steps": True})
+        return self._steps_per_epoch[rank, world_size, epoch]
 
 
 def state_in(state_dict: Mapping[str, Any]) -> str | None:

@@ -13,17 +13,22 @@ if TYPE_CHECKING:
 
 
 class Transformer:
-    """Transforms and moves a stream's next `count` batches in the background, and hands them out in order."""
+    """Transforms and moves a stream's batches in the background, until one `ends` that, and hands them out in order."""
 
     def __init__(
-        self, stream: Stream, count: int, function: Callable[[Batch], Any] | None, mover: Mover | None, threads: int
+        self,
+        stream: Stream,
+        ends: Callable[[Facts], bool],
+        function: Callable[[Batch], Any] | None,
+        mover: Mover | None,
+        threads: int,
     ) -> None:
         def prepare(batch: Batch) -> Any:
             item = batch if function is None else _transform(function, batch)
             return item if mover is None else mover.start(item)
 
         self._mover = mover
-        self._work = work = _Work(stream, count, prepare, ahead=threads + 1)
+        self._work = work = _Work(stream, ends, prepare, ahead=threads + 1)
         self._pool = [
             threading.Thread(target=work.run, name="shardfeed-transform", daemon=True) for _ in range(threads)
         ]
@@ -49,8 +54,11 @@ def _transform(function: Callable[[Batch], Any], batch: Batch) -> Any:
 class _Work:
     """What the threads share. They do not refer to the transformer, so dropping that stops them."""
 
-    def __init__(self, stream: Stream, count: int, function: Callable[[Batch], Any], ahead: int) -> None:
-        self._stream, self._count, self._function, self._ahead = stream, count, function, ahead
+    def __init__(
+        self, stream: Stream, ends: Callable[[Facts], bool], function: Callable[[Batch], Any], ahead: int
+    ) -> None:
+        self._stream, self._ends, self._function, self._ahead = stream, ends, function, ahead
+        self._count: int | None = None  # Once the last has been read.
         self._reading = threading.Lock()
         self._changed = threading.Condition()
         self._results: dict[int, tuple[Any, Facts] | BaseException] = {}
@@ -80,7 +88,7 @@ class _Work:
         with self._changed:
             self._is_stopped = True
             self._changed.notify_all()
-        if self._taken < self._count:
+        if self._taken != self._count:
             self._stream.relay.interrupt()
         if threading.current_thread() not in threads:
             for thread in threads:
@@ -99,6 +107,8 @@ class _Work:
                 batch = self._stream.next()
             except BaseException as error:
                 return self._publish(number, error)
+            if self._ends(batch._known()):
+                self._count = number + 1
         try:
             outcome = self._function(batch), batch._known()
         except BaseException as error:

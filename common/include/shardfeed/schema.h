@@ -27,11 +27,19 @@ struct FieldSchema {
   std::vector<Attribute> attributes;           // Of the field's first array.
 };
 
+// One of a mixture's datasets.
+struct SourceSchema {
+  std::string name;
+  uint64_t first_id = 0;  // A sample's id in the mixture is this plus its id in the source.
+  uint64_t samples = 0;
+};
+
 struct Schema {
   uint64_t samples = 0;
   std::vector<FieldSchema> fields;
   std::vector<std::string> subsets;
   std::vector<Attribute> attributes;  // Of the first file.
+  std::vector<SourceSchema> sources;  // Of a mixture, by name.
 };
 
 }  // namespace shardfeed

@@ -67,6 +67,17 @@ struct FieldView {
   bool operator==(const FieldView&) const = default;
 };
 
+// Several datasets as one. docs/batching.md has the details.
+struct Mixture {
+  // By name. Either each has a weight, or none has and they go by their sizes.
+  std::map<std::string, std::optional<double>> sources;
+
+  std::optional<double> temperature;      // A source's weight is its size to the power of 1 / this; 1.
+  std::optional<uint64_t> epoch_samples;  // By default the sum of the sizes.
+
+  bool operator==(const Mixture&) const = default;
+};
+
 struct View {
   std::vector<std::string> fields;               // Empty for all.
   std::map<std::string, FieldView> field_views;  // By the name that the dataset gives the field.
@@ -76,6 +87,9 @@ struct View {
 
   // Adds source_file, source_object and source_row, which say where each sample starts.
   bool sources = false;
+
+  // With sources it stands in place of the dataset. Without, it changes the settings of one that is a mixture.
+  Mixture mixture;
 };
 
 }  // namespace shardfeed

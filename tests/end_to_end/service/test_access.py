@@ -202,9 +202,9 @@ def test_other_hosts_are_served_only_with_authentication_or_by_choice(lab, shard
     [
         ("hush-hush-hush-hush\n", "not TOML"),
         ('hush-hush-hush-hush = "a"\n', "not a list of tokens"),
-        ("", "not a list of tokens"),
+        ('[token]\nhush-hush-hush-hush = ["default"]', "a long name"),
+        ('[token.hush-hush-hush-hush]\nhush-hush-hush-hush-hush = "*"', "a long name"),
         ('[token.a]\nsecret = "hush"\ndatasets = "*"', "16 to"),
-        ('[token.a]\nsecret = "hush-hush-hush-hush"', "allows nothing"),
         ('[token.a]\nsecret = "hush-hush-hush-hush"\ndataset = "a"', "'datasets'"),
         ('[token.a]\nsecret = ["hush-hush-hush-hush", "hush-hush-hush-hush"]\nstatus = true', "twice"),
     ],

@@ -1,5 +1,6 @@
 """Notices for systemd, reloading and stopping."""
 
+import json
 import shutil
 import signal
 import socket
@@ -125,6 +126,7 @@ def test_a_bad_configuration_is_refused_but_does_not_hold_up_a_revocation(lab, s
     daemon.access = {"token": secret("admin")}
     tls = "\n".join(f'{key} = "{path}"' for key, path in authority.issue("server").items())
     bad = {"": "no dataset", good.format("memroy = 1"): "'memory'", good.format(tls): "restart", "[dataset": "TOML"}
+    bad[dataset_tables(default=shards)] = "turns tokens"
     for count, (text, words) in enumerate(bad.items(), 1):
         replace(config, text)
         await_log(daemon, "the reload is refused", count)
@@ -143,6 +145,37 @@ def test_a_bad_configuration_is_refused_but_does_not_hold_up_a_revocation(lab, s
     assert "wants a bearer token" in daemon.refusal(token=None)
     write_tokens(tokens, admin="*")
     wait_until(lambda: metrics(daemon)["shardfeed_last_reload_successful"], "it has reloaded")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "[token]", '[token.a]\ndatasets = "*"', '[token.a]\nsecret = "{}"', '[token.a]\nsecret = "{}"\ndatasets = []'],
+)
+def test_each_way_of_taking_the_last_token_away_does(lab, shards, text):
+    tokens = write_tokens(lab.folder / "tokens.toml", a="*")
+    daemon = lab.serve(shards, tokens=tokens)
+    replace(tokens, text.format(secret("a")))
+    await_log(daemon, "it lets no client in")
+    await_log(daemon, "reloaded")
+    assert "does not know" in daemon.refusal(token=secret("a"))
+
+
+def test_it_reloads_while_it_indexes_and_its_probe_waits_for_every_dataset(lab, shards):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        stuck = f"http://127.0.0.1:{silent.getsockname()[1]}/a.h5"
+        config = replace(lab.folder / "c.toml", dataset_tables(default=stuck))
+        daemon = lab.launch(config=config, metrics="127.0.0.1:0")
+        assert get(daemon, "/readyz")[0] == 503
+        replace(config, dataset_tables(default=stuck, small=shards))
+        assert daemon.process.stdout.readline().startswith("listening on")
+        assert get(daemon, "/readyz")[0] == 503
+        replace(config, dataset_tables(small=shards))
+        wait_until(lambda: get(daemon, "/readyz")[0] == 200, "it is ready")
+
+
+def test_a_failed_start_is_logged_in_the_logs_format(lab):
+    result = run(*lab.server_words("/nonexistent/a.h5", log_format="json"))
+    assert "a.h5" in json.loads(result.stderr.splitlines()[-1])["message"]
 
 
 def test_a_revoked_token_loses_its_streams_and_a_renewed_one_keeps_them(lab, bulky):

@@ -73,6 +73,15 @@ def test_one_job_leaves_memory_for_others_on_a_shared_daemon(lab, bulky):
     assert all(client.poll() is None for client in greedy)
 
 
+def test_spare_slots_count_against_their_job(lab, bulky):
+    daemon = lab.serve(bulky, memory="64M", insecure=True)
+    job = {"batch_size": 2, "shuffle": "none"}
+    for _ in range(20):
+        hold(daemon, job="greedy", **job)
+    assert int(daemon.admin("GetStatus")["reserved_bytes"]) <= 48 * 2**20
+    assert len(daemon.pull(values=False, job="modest", **job)) == 48
+
+
 @pytest.mark.parametrize("transport", ["auto", "grpc"])
 def test_a_client_that_falls_silent_is_dropped_and_can_come_back(lab, bulky, transport):
     daemon = lab.serve(bulky, client_timeout_seconds=3)

@@ -27,7 +27,7 @@ class Cluster:
 
     def start(self, jobs):
         self.jobs = jobs
-        self.clients = [self.daemons[0].start_pull(server=self.address, **job) for job in jobs]
+        self.clients = [self.daemons[0].start_pull(server=self.address, pipesize=4096, **job) for job in jobs]
         self.batches = [[] for _ in jobs]
         self.advance(1)
 
@@ -37,6 +37,7 @@ class Cluster:
 
     def advance_until(self, condition, what):
         wait_until(lambda: self.advance(5) or condition(), what)
+        self.advance(200)  # Past all that the pipes and the clients held before.
 
     def placement(self):
         return [running(daemon) for daemon in self.daemons]
@@ -85,7 +86,6 @@ def test_three_workers_a_rank_fail_over(lab, bulky, how):
     cluster.advance(20)
     cluster.daemons[0].process.send_signal(how)
     cluster.advance_until(lambda: len(running(cluster.daemons[1])) == 6, "all have moved")
-    cluster.advance(100)
     cluster.assert_undisturbed()
     status = succeed(CLIENT, "status", server=cluster.address, connect_timeout=1)
     assert f"{cluster.daemons[0].address}: no answer" in status
@@ -103,7 +103,6 @@ def test_a_rolling_restart_changes_no_batch_and_the_ranks_spread_out_again(lab, 
         cluster.advance_until(lambda others=others: sum(len(running(each)) for each in others) == 8, "all have moved")
         cluster.restart(place)
     cluster.advance_until(lambda: cluster.placement() == at_first, "all are back")
-    cluster.advance(100)
     cluster.assert_undisturbed()
     status = succeed(CLIENT, "status", server=cluster.address)
     assert re.findall(r"^  (\d)/8 ", status, re.MULTILINE) == list("01234567")
@@ -132,6 +131,40 @@ def test_a_replica_with_other_data_is_never_used(lab, bulky, altered, odd):
     for client in cluster.clients:
         assert "other data" in client.communicate(timeout=PATIENCE)[1]
     assert "jobs" not in cluster.daemons[odd].admin("GetStatus")
+
+
+def test_replicas_that_are_full_still_outvote_one_with_other_data(lab, bulky, altered):
+    cluster = Cluster(lab, bulky, bulky, altered, config="[limits]\nstreams = 1")
+    for daemon in cluster.daemons[:2]:
+        read_batches(daemon.start_pull(**ENDLESS), 1)
+    assert run(CLIENT, "pull", "default", server=cluster.address, connect_timeout=1).returncode == 1
+    for daemon in cluster.daemons[:2]:
+        daemon.stop()
+    assert "only 1 of 3 replicas vouch" in run(CLIENT, "pull", "default", server=cluster.address).stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*replicas vouch")
+def test_the_python_loader_fails_over(lab, bulky):
+    cluster = Cluster(lab, bulky, bulky)
+    expected = cluster.daemons[0].pull(values=False, batch_size=1, epochs=3)
+    with shardfeed.Loader(server=cluster.address, batch_size=1) as loader, h5py.File(bulky) as file:
+        taken = []
+        for batch in (batch for _ in range(3) for batch in loader):
+            assert (batch["x"][0] == file["x"][batch.ids[0]]).all()
+            taken.append(batch.state)
+            if len(taken) == 10:
+                next(daemon for daemon in cluster.daemons if running(daemon)).stop(signal.SIGKILL)
+    assert taken == [batch.state for batch in expected]
+
+
+def test_random_access_by_a_name_keeps_to_its_data(lab, bulky, altered):
+    daemon = lab.serve(bulky)
+    with shardfeed.Dataset(server=daemon.address.replace("127.0.0.1", "localhost")) as dataset:
+        assert dataset[-1]["x"].shape == (2**18,)
+        daemon.stop()
+        lab.serve(altered, listen=daemon.address)
+        with pytest.raises(shardfeed.Error, match="other data"):
+            dataset[-1]
 
 
 def test_two_replicas_that_differ_are_an_error_unless_a_state_decides(lab, bulky, altered):

@@ -16,10 +16,11 @@ from harness import CLIENT, free_port, wait_until, words, write
 from site_kit import count_of, dataset_tables, replace, running, secret, write_tokens
 
 SECONDS = float(os.environ.get("SHARDFEED_SOAK_MINUTES", "1")) * 60
-JOBS, RANKS, WORKERS, BATCH, SAMPLES = 8, 16, 2, 8, 2048
+JOBS, RANKS, WORKERS, BATCH, SAMPLES = 8, 16, 2, 8, 16384  # Decoded, they take all of MEMORY.
 STEPS = SAMPLES // (RANKS * BATCH)
 MEMORY = 512 * 2**20
 TICK = 0.25  # Each trainer takes a batch this often.
+BUFFERED = 120  # More batches than a client and its pipe hold.
 POOLED_THREADS = 4  # gRPC keeps a few that it has started.
 
 
@@ -79,7 +80,7 @@ class Soak:
         self.tables = dataset_tables(default=self.data) + 'shuffle_bytes = "16M"\n'
         self.config = replace(lab.folder / "c.toml", self.tables)
         reference = lab.serve(config=self.config)
-        epochs = int((SECONDS + 300) / TICK * WORKERS / STEPS) + 1
+        epochs = int((SECONDS + 400) / TICK * WORKERS / STEPS) + 1
         whole = {"values": False, "batch_size": SAMPLES, "epochs": epochs, "slice": "x=0:1"}
         self.orders = [[batch.ids for batch in reference.pull(seed=job, **whole)] for job in range(JOBS)]
         reference.stop()
@@ -176,6 +177,15 @@ def test_no_batch_is_wrong_lost_or_repeated_and_nothing_leaks(lab, authority, rn
         return not soak.due and len({stream for daemon in soak.daemons for stream in running(daemon)}) == 256
 
     wait_until(is_whole, "all have a daemon again")
+    goals = [trainer.taken + BUFFERED for trainer in soak.trainers]
+
+    def all_go_on():
+        behind = [trainer for trainer, goal in zip(soak.trainers, goals, strict=True) if trainer.taken < goal]
+        for trainer in behind * 10:
+            trainer.take()
+        return not behind
+
+    wait_until(all_go_on, "each stream has gone on past what it had buffered")
     taken = [trainer.taken for trainer in soak.trainers]
     for trainer in soak.trainers:
         trainer.kill()

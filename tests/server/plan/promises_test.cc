@@ -1,5 +1,4 @@
 // Promises 1 to 4, for any sizes and settings.
-#include <rapidcheck.h>
 
 #include <algorithm>
 #include <map>
@@ -8,15 +7,11 @@
 
 #include "server/plan/epoch_order.h"
 #include "server/plan/origin.h"
+#include "tests/server/plan/generators.h"
 #include "tests/support/testing.h"
 
 namespace shardfeed::server {
 namespace {
-
-uint64_t Between(uint64_t least, uint64_t most) { return *rc::gen::resize(100, rc::gen::inRange(least, most + 1)); }
-
-// tests/CMakeLists.txt sets the seed and the number of cases.
-void Check(void (*property)()) { EXPECT_TRUE(rc::check(property)); }
 
 struct Data {
   std::vector<Segment> files;

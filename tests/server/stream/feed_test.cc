@@ -140,6 +140,38 @@ TEST_F(FeedTest, GoldenStatesResumeTheSameSamples) {
          "3328 1558 1032 2409 3108 1968");
 }
 
+TEST_F(FeedTest, GoldenMixturesResumeTheSameSamples) {
+  std::string lines;
+  for (int line = 0; line < 50; ++line)
+    absl::StrAppend(&lines, "{\"x\": [", absl::StrJoin(std::vector<int>(1 + line * 7 % 9), ","), "]}\n");
+  const FilePatterns patterns{{folder_.Write("lists.jsonl", lines)}};
+  catalog_.Apply({{.name = "a", .patterns = patterns}, {.name = "b", .patterns = patterns}}, Catalog::Reopen::kAll);
+  class Ids : public Collector {
+   public:
+    bool Send(const ReadyBatch& batch) override {
+      ids.insert(ids.end(), batch.ids.begin(), batch.ids.end());
+      state = batch.state;
+      return true;
+    }
+  };
+  const auto expect = [&](const Batching& batching, const std::string& state, const std::string& next_ids) {
+    StreamRequest request{
+        .view = {.mixture = {{{"a", 3}, {"b", 1}}}}, .order = {.seed = 5}, .max_batches = 3, .batching = batching};
+    Ids first;
+    Ids next;
+    EXPECT_EQ(ErrorOf(feed_.Stream(request, first)), "");
+    EXPECT_EQ(first.state, state);
+    request.order = {.state = first.state};
+    EXPECT_EQ(ErrorOf(feed_.Stream(request, next)), "");
+    EXPECT_EQ(absl::StrJoin(next.ids, " "), next_ids);
+  };
+  expect({.min_length = 2}, "sf1-BQKAgICABAEAAwHb-dPVyvbz2QoFpLWlvaWzioZ3B5HNqYrLv93jH3LVzGE", "40 14 47");
+  expect({.max_tokens = 12, .span_samples = 8}, "sf1-BQKAgICABAEAAwHb-dPVyvbz2QoGlKzn_N_p46jOAQef6-jcl-qp7UdBA6nYIEk",
+         "78 77 86 35 6");
+  expect({.pack = 8, .end_token = 1, .overlong = Overlong::kSplit},
+         "sf1-BQKAgICABAEAAwHb-dPVyvbz2QoGmKj-2cG-z_n8AQef6-jcl-qp7UdBAzaAR3A", "3 22 28 73");
+}
+
 // Keeps all its shared slots but one, as a client may.
 class Hoarder : public Collector {
  public:
@@ -174,12 +206,12 @@ TEST_F(FeedTest, SharedSlotsAreAsManyAsMemoryAllowsAndThoseThatAreKeptStayAsThey
 
 TEST_F(FeedTest, ABatchThatIsLargerThanASharedSlotLiesOnTheHeap) {
   Collector collector;
-  const std::shared_ptr<const ResolvedView> view = feed_.Resolve("d", {}, {}, collector).value();
+  const std::shared_ptr<const ResolvedView> view = feed_.Resolve("d", {}, {}, collector).value().sources[0].view;
   Gatherer gatherer({budget_, cache_, threads_, helpers_}, view);
   const auto queue =
       std::make_shared<BatchQueue>(BatchQueue::Room{.slots = 2, .shared = SharedSlots::Create(2, kRowBytes).value()});
-  const ReadyBatch fits = queue->Fill(gatherer, {}, BatchPlan(*view, {7})).value();
-  const ReadyBatch large = queue->Fill(gatherer, {}, BatchPlan(*view, {8, 9})).value();
+  const ReadyBatch fits = queue->Fill({{{&gatherer, BatchPlan(*view, {7})}}}, {}).value();
+  const ReadyBatch large = queue->Fill({{{&gatherer, BatchPlan(*view, {8, 9})}}}, {}).value();
   EXPECT_TRUE(fits.shared_slot);
   EXPECT_FALSE(large.shared_slot);
   EXPECT_EQ(large.bytes.get()[2 * kRowBytes - 1], std::byte{9});

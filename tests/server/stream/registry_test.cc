@@ -13,12 +13,9 @@ using Phase = StreamRecord::Phase;
 
 constexpr Registry::Clock::time_point kStart(std::chrono::hours(1));
 
-// Ten steps an epoch, for two epochs.
 std::shared_ptr<StreamRecord> Record(uint64_t rank, bool client_reports = true) {
   static Traffic traffic;
-  return std::make_shared<StreamRecord>(StreamStatus{.rank = rank},
-                                        Schedule::Create(400, 1, {rank % 4, 4, 10}, {.epochs = 2}).value(),
-                                        client_reports, traffic, kStart);
+  return std::make_shared<StreamRecord>(StreamStatus{.rank = rank}, client_reports, traffic, kStart);
 }
 
 // What a stream waits on after ten seconds, given the shares of them that its handler and its trainer waited.
@@ -42,7 +39,8 @@ TEST(StreamRecord, TellsTheTrainerTheNetworkAndStorageApart) {
 TEST(StreamRecord, ShowsWhatWasConsumedAndTheRecentRate) {
   const auto record = Record(0);
   for (uint64_t second = 1; second <= 13; ++second) {
-    record->NoteSent(1000, 1000, 1);
+    for (const uint64_t batch : {2 * second - 2, 2 * second - 1})
+      record->NoteSending({batch / 10, batch % 10, 10}, 1000, 1);
     record->NoteReport({second, second < 5 ? 0 : 10 * second, 0}, {}, kStart + seconds(second));
   }
   const StreamStatus status = record->Status(kStart + seconds(13));

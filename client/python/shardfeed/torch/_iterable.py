@@ -101,7 +101,7 @@ class _Share(Iterator[Batch]):
             )
         self._started = Pass(self._source, json.loads(state_dict["rest"]))
 
-    def _step(self) -> list[int]:
+    def _step(self) -> list[int | None]:
         return [self._source.placer.get().world_size, self._source.batch_size]
 
     def _pass(self) -> Pass:

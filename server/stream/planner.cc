@@ -1,0 +1,255 @@
+#include "server/stream/planner.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/strings/str_join.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/hash.h"
+#include "server/base/weak_map.h"
+#include "server/stream/plain_course.h"
+#include "server/stream/woven_course.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr uint64_t kOpenEndedEpochs = uint64_t{1} << 32;
+
+OrderHashes DataHashes(const ResolvedView& view) {
+  OrderHashes hashes = view.samples().hashes();
+  hashes[OrderInput::kFingerprint] = view.dataset().fingerprint();
+  return hashes;
+}
+
+uint64_t DecodedBytes(const ResolvedView& view) {
+  const IdRange all{0, view.samples().size()};
+  return Blocks(view.samples().Segments(ShuffleSettings().shuffle_bytes), all, kSaturated).total_bytes();
+}
+
+}  // namespace
+
+class Planner::Opening {
+ public:
+  Opening(Planner& planner, const StreamRequest& request, Selection selection, Measure measure)
+      : planner_(planner),
+        request_(request),
+        selection_(std::move(selection)),
+        measure_(std::move(measure)),
+        sharding_(request.sharding) {}
+
+  absl::StatusOr<Plan> Run(const std::function<bool()>& is_wanted) && {
+    plan_.batching = measure_.ToString();
+    defaults_.settings = selection_.shuffle;
+    if (measure_.filter_hash()) defaults_.hashes[OrderInput::kLengthFilter] = *measure_.filter_hash();
+    if (measure_.batching_hash()) defaults_.hashes[OrderInput::kBatching] = *measure_.batching_hash();
+    SF_RETURN_IF_ERROR(selection_.is_mixture() ? ResolveMixture() : ResolveDataset());
+    SF_RETURN_IF_ERROR(ResolveExtent());
+    const bool by_spans = request_.batching.is_by_spans();
+    if (!by_spans) {
+      SF_ASSIGN_OR_RETURN(schedule_, Schedule::Create(spec().range.count, spec().settings.lanes, sharding_, extent_));
+      outline().batches = schedule_->batches();
+      outline().steps_per_epoch = schedule_->steps_per_epoch();
+      outline().steps_in_first_epoch = schedule_->steps_in_first_epoch();
+      if (schedule_->batches() == 0) return std::move(plan_);
+      plan_.first = (*schedule_)[0];
+    } else {
+      outline().steps_per_epoch = outline().steps_in_first_epoch = kUncounted;
+      if (request_.max_batches == 0 && !request_.count_steps) return std::move(plan_);
+    }
+    SF_RETURN_IF_ERROR(ShareOrders());
+    Company company{.streams = SaturatingMultiply(sharding_.world_size, request_.num_workers)};
+    if (company.streams > 1)
+      company.team =
+          StableHash().AddText(request_.asker.caller.token).AddText(request_.job).AddText(request_.run).value();
+    if (by_spans || selection_.is_mixture()) {
+      SF_RETURN_IF_ERROR(StartWoven(company, is_wanted));
+    } else {
+      plan_.course = std::make_unique<PlainCourse>(planner_.machinery_, selection_.sources[0].view, orders_[0],
+                                                   *schedule_, company);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  Outline& outline() { return plan_.outline; }
+  const OrderSpec& spec() const { return plan_.outline.origin.spec; }
+
+  // The range is taken before the filters, so that two ranges stay apart whatever each leaves out.
+  absl::Status ResolveDataset() {
+    std::shared_ptr<const ResolvedView>& view = selection_.sources[0].view;
+    defaults_.samples = view->samples().size();
+    defaults_.hashes.merge(DataHashes(*view));
+    SF_ASSIGN_OR_RETURN(outline().origin, ResolveOrigin(request_.order, defaults_));
+    SF_ASSIGN_OR_RETURN(outline().left_out, planner_.Sieve(measure_, view, outline().origin.spec.range));
+    specs_ = {spec()};
+    mixture_.emplace(std::vector{spec().range.count}, std::array<uint64_t, 1>{1}, spec().range.count, spec().seed);
+    return absl::OkStatus();
+  }
+
+  absl::Status ResolveMixture() {
+    if (request_.order.skip_samples > 0 || request_.order.max_samples) {
+      return InvalidArgument(
+          "a mixture has no range of samples; use --subset or --epoch-samples in place of --skip-samples and "
+          "--max-samples");
+    }
+    std::vector<uint64_t> sizes;
+    std::vector<uint64_t> bytes;
+    std::map<OrderInput, StableHash> hashes;
+    for (auto& [name, view, first_id] : selection_.sources) {
+      const std::string subject = absl::StrCat("dataset ", Quoted(name));
+      for (const auto& [input, hash] : DataHashes(*view)) hashes[input].AddNumber(sizes.size()).AddNumber(hash);
+      IdRange range{0, view->samples().size()};
+      if (range.count == 0) return FailedPrecondition(subject, " has no samples; leave it out of the mixture");
+      const absl::StatusOr<uint64_t> left_out = planner_.Sieve(measure_, view, range);
+      SF_RETURN_IF_ERROR(About(subject, left_out.status()));
+      outline().left_out += *left_out;
+      sizes.push_back(range.count);
+      bytes.push_back(DecodedBytes(*view));
+    }
+    const Mixture& given = selection_.mixture;
+    std::vector<double> shares;
+    for (const auto& [name, weight] : given.sources) {
+      if (weight) shares.push_back(*weight);
+    }
+    const std::vector<uint64_t> weights = WholeWeights(shares, sizes, given.temperature.value_or(1));
+    defaults_.samples = given.epoch_samples.value_or(selection_.samples());
+    hashes[OrderInput::kMixture].AddNumbers(weights).AddNumber(defaults_.samples);
+    for (const auto& [input, hash] : hashes) defaults_.hashes[input] = hash.value();
+    SF_ASSIGN_OR_RETURN(outline().origin, ResolveOrigin(request_.order, defaults_));
+    if (spec().settings.lanes > 1) return InvalidArgument("a mixture has only one lane; remove --lanes");
+
+    const std::vector<uint64_t> pools = DivideShuffleBytes(bytes, spec().settings.shuffle_bytes);
+    const auto all = static_cast<double>(std::reduce(weights.begin(), weights.end()));
+    for (size_t s = 0; s < sizes.size(); ++s) {
+      specs_.push_back(
+          {{0, sizes[s]}, SourceSeed(spec().seed, s), ShuffleSettings{spec().settings.shuffle, pools[s]}.Normalized()});
+      absl::StrAppend(&plan_.batching,
+                      s > 0                    ? ","
+                      : plan_.batching.empty() ? "--mix "
+                                               : " --mix ",
+                      Printable(selection_.sources[s].name), "=", static_cast<double>(weights[s]) / all);
+    }
+    mixture_.emplace(std::move(sizes), weights, defaults_.samples, spec().seed);
+    return absl::OkStatus();
+  }
+
+  absl::Status ResolveExtent() {
+    const Cursor& origin = outline().origin.state.cursor;
+    const auto until = [&](uint64_t end) { return end - std::min(end, origin.epoch); };
+    const uint64_t most = mixture_->most_epochs();
+    const uint64_t epochs = request_.end_epoch    ? until(*request_.end_epoch)
+                            : request_.open_ended ? std::clamp<uint64_t>(until(most), 1, kOpenEndedEpochs)
+                                                  : request_.epochs;
+    extent_ = {origin, epochs, request_.skip_steps.value_or(request_.worker_id), request_.num_workers,
+               request_.max_batches};
+    SF_RETURN_IF_ERROR(extent_.Validate());
+    if (epochs > until(most))
+      return InvalidArgument("the stream would run past sample 2^62; lower --epoch or --epochs");
+    outline().end_epoch = origin.epoch + epochs;
+    if (SaturatingMultiply(request_.batching.pack.value_or(0), sharding_.batch_size) <= INT32_MAX)
+      return absl::OkStatus();
+    return InvalidArgument("a batch would have over 2^31 tokens; lower --batch-size or --pack");
+  }
+
+  absl::Status ShareOrders() {
+    for (size_t s = 0; s < specs_.size(); ++s) {
+      SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(selection_.sources[s].view, specs_[s]));
+      // A course builds the tables before its memory is reserved.
+      if (order.table_room().bytes > planner_.machinery_.budget.total())
+        return planner_.admission_.Admit({.rooms = {&order.table_room()}}).status();
+      if (plan_.warning) continue;
+      plan_.warning = PoorMixingWarning(specs_[s], order.blocks());
+      if (plan_.warning && selection_.is_mixture())
+        absl::StrAppend(&*plan_.warning, " for ", Quoted(selection_.sources[s].name), ", and add what the others need");
+    }
+    return absl::OkStatus();
+  }
+
+  std::shared_ptr<Weave> ShareWeave() {
+    std::vector<SharedOrder*> orders(orders_.size());
+    std::transform(orders_.begin(), orders_.end(), orders.begin(), std::mem_fn(&std::shared_ptr<SharedOrder>::get));
+    State order = outline().origin.state;
+    order.cursor = {};
+    std::lock_guard lock(planner_.mutex_);
+    return FindOrMake(planner_.weaves_, {orders, EncodeState(order)}, [&] {
+      return std::make_shared<Weave>(selection_, orders_, *mixture_, measure_, spec().seed,
+                                     planner_.machinery_.budget.total() / 128);
+    });
+  }
+
+  absl::Status StartWoven(const Company& company, const std::function<bool()>& is_wanted) {
+    const std::shared_ptr<Weave> weave = ShareWeave();
+    if (!schedule_ && request_.count_steps) {
+      SF_ASSIGN_OR_RETURN(const uint64_t units,
+                          weave->CountUnits(extent_.origin.epoch, planner_.machinery_.threads, is_wanted));
+      outline().steps_per_epoch = StepsIn(units, sharding_);
+      outline().steps_in_first_epoch = StepsIn(units - std::min(units, extent_.origin.position), sharding_);
+    }
+    SF_ASSIGN_OR_RETURN(std::unique_ptr<WovenCourse> course,
+                        WovenCourse::Start(planner_.machinery_, selection_, measure_, weave, schedule_, sharding_,
+                                           extent_, company, is_wanted));
+    if (course != nullptr && !schedule_) {
+      plan_.first = course->first_step();
+      outline().batches = kUncounted;
+      if (extent_.skip_steps == 0 && plan_.first.epoch != extent_.origin.epoch) outline().steps_in_first_epoch = 0;
+    }
+    plan_.course = std::move(course);
+    return absl::OkStatus();
+  }
+
+  Planner& planner_;
+  const StreamRequest& request_;
+  Selection selection_;
+  const Measure measure_;
+  const Sharding sharding_;
+  OrderDefaults defaults_;
+  std::vector<OrderSpec> specs_;  // By source, as is the next.
+  std::vector<std::shared_ptr<SharedOrder>> orders_;
+  std::optional<MixtureOrder> mixture_;
+  Extent extent_;
+  std::optional<Schedule> schedule_;
+  Plan plan_;
+};
+
+absl::StatusOr<Planner::Plan> Planner::Open(const StreamRequest& request, Selection selection,
+                                            const std::function<bool()>& is_wanted) {
+  SF_ASSIGN_OR_RETURN(Measure measure, Measure::Resolve(request.batching, selection, request.view));
+  return Opening(*this, request, std::move(selection), std::move(measure)).Run(is_wanted);
+}
+
+std::shared_ptr<SharedOrder> Planner::ShareOrder(const std::shared_ptr<const ResolvedView>& view,
+                                                 const OrderSpec& spec) {
+  std::lock_guard lock(mutex_);
+  return FindOrMake(orders_, {&view->samples(), spec}, [&] { return std::make_shared<SharedOrder>(view, spec); });
+}
+
+absl::StatusOr<uint64_t> Planner::Sieve(const Measure& measure, std::shared_ptr<const ResolvedView>& view,
+                                        IdRange& range) {
+  constexpr size_t kMostKept = 16;
+  if (measure.KeepsAll(*view)) return 0;
+  const uint64_t key =
+      StableHash()
+          .AddNumbers(std::array{view->Identity(), view->dataset().files_version(), range.first, range.count,
+                                 measure.filter_hash().value_or(0), measure.batching_hash().value_or(0)})
+          .value();
+  std::unique_lock lock(mutex_);
+  const auto found =
+      std::find_if(sievings_.begin(), sievings_.end(), [key](const auto& each) { return each->key == key; });
+  const std::shared_ptr<Sieving> sieving =
+      found != sievings_.end() ? *found : sievings_.emplace_back(std::make_shared<Sieving>(key));
+  if (sievings_.size() > kMostKept) sievings_.pop_front();
+  lock.unlock();
+  std::call_once(sieving->once, [&] { sieving->result = measure.Sieve(*view, range); });
+  SF_RETURN_IF_ERROR(sieving->result.status());
+  const auto& [kept, left_out] = *sieving->result;
+  if (left_out == 0) return 0;
+  lock.lock();
+  view = view->WithSamples(FindOrMake(narrowed_, {&view->dataset(), key}, [&, &subset = kept] {
+    return std::make_shared<const SampleSet>(view->samples().Narrowed(subset));
+  }));
+  range = {0, view->samples().size()};
+  return left_out;
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,222 @@
+#include "server/stream/woven_course.h"
+
+#include <algorithm>
+
+#include "common/status.h"
+#include "server/batch/packed_tensors.h"
+
+namespace shardfeed::server {
+namespace {
+
+// The steps in which a source's remote data is asked for.
+constexpr uint64_t kPrefetchStep = 256;
+
+// A bound on the shortest of a ragged field's samples, from below.
+uint64_t Shortest(const ViewField& field) {
+  if (field.has_rows) return field.shape[0].ragged && field.rows_pick.IsAll() ? field.field->rows.least : 0;
+  return field.field->is_heap_row && field.last_pick.IsAll() ? field.field->shortest_value : 0;
+}
+
+}  // namespace
+
+WovenCourse::Source::Source(const Machinery& machinery, const std::shared_ptr<const ResolvedView>& view,
+                            const std::shared_ptr<SharedOrder>& order, const Extent& extent, const Company& company)
+    : view(view),
+      order(order),
+      schedule(*Schedule::Create(order->spec().range.count, order->spec().settings.lanes,
+                                 {0, 1, kPrefetchStep, Tail::kUneven}, extent)),
+      read_ahead(machinery, view, order, schedule, company.team),
+      gatherer(machinery, view) {}
+
+void WovenCourse::Source::MoveTo(const MixtureOrder::Reach& reach) {
+  if (prefetcher) gatherer.NoteMisses();
+  if (reach.count == 0 || std::exchange(claimed, reach) == reach) return;
+  if (!prefetcher && view->dataset().prefetch_room() > 0)
+    prefetcher.emplace(gatherer.machinery(), view, order, schedule, 1);
+  if (prefetcher) prefetcher->Advance(schedule.BatchAt(reach.first));
+  pass = order->GetEpoch(reach.first.epoch);
+  gatherer.SetMeter(pass->meter);
+  read_ahead.ClaimReach(reach.first, reach.count);
+}
+
+WovenCourse::WovenCourse(Selection selection, Measure measure, std::shared_ptr<Weave> weave,
+                         const std::optional<Schedule>& schedule, const Sharding& sharding)
+    : selection_(std::move(selection)),
+      measure_(std::move(measure)),
+      weave_(std::move(weave)),
+      schedule_(schedule),
+      sharding_(sharding),
+      reader_(*weave_) {}
+
+absl::StatusOr<std::unique_ptr<WovenCourse>> WovenCourse::Start(const Machinery& machinery, Selection selection,
+                                                                Measure measure, std::shared_ptr<Weave> weave,
+                                                                const std::optional<Schedule>& schedule,
+                                                                const Sharding& sharding, const Extent& extent,
+                                                                const Company& company,
+                                                                std::function<bool()> is_wanted) {
+  std::unique_ptr<WovenCourse> course(
+      new WovenCourse(std::move(selection), std::move(measure), std::move(weave), schedule, sharding));
+  WovenCourse& self = *course;
+  if (!schedule) {
+    const auto plan = [&self, is_wanted = std::move(is_wanted)](
+                          uint64_t epoch, uint64_t span) -> absl::StatusOr<std::shared_ptr<const Span>> {
+      if (!is_wanted()) return absl::CancelledError("the client left");
+      return self.weave_->GetSpan(epoch, span, self.reader_);
+    };
+    self.walk_.emplace(self.weave_->spans(), plan, sharding, extent);
+  }
+  self.next_ = self.NextDeal();
+  SF_RETURN_IF_ERROR(self.next_.status());
+  if (!*self.next_) return nullptr;
+
+  const MixtureOrder& mixture = self.weave_->mixture();
+  const std::vector<MixtureOrder::Reach> first = self.ReachOf(**self.next_);
+  const std::vector<MixtureOrder::Reach> end = mixture.ReachOf(extent.origin.epoch + extent.epochs, {});
+  for (size_t s = 0; s < first.size(); ++s) {
+    const uint64_t passes = end[s].first.epoch + (end[s].first.position > 0 ? 1 : 0) - first[s].first.epoch;
+    const Extent own{first[s].first, std::clamp<uint64_t>(passes, 1, uint64_t{1} << 32)};
+    Source& source =
+        self.sources_.emplace_back(machinery, self.selection_.sources[s].view, self.weave_->order(s), own, company);
+    if (!schedule) source.read_ahead.ExpectReaches(first[s].count);
+    source.pass = source.order->GetEpoch(own.origin.epoch);
+  }
+  return course;
+}
+
+absl::StatusOr<std::optional<Deal>> WovenCourse::NextDeal() {
+  if (walk_) return walk_->Next();
+  if (dealt_ == schedule_->batches()) return std::nullopt;
+  Deal deal{.step = (*schedule_)[dealt_++]};
+  for (uint64_t i = 0; i < deal.step.samples; ++i)
+    deal.items.push_back({reader_.IdAt(deal.step.epoch, schedule_->Position(deal.step, i))});
+  return deal;
+}
+
+std::vector<MixtureOrder::Reach> WovenCourse::ReachOf(const Deal& deal) const {
+  if (walk_) return weave_->mixture().ReachOf(deal.step.epoch, weave_->PositionsOf(deal.spans));
+  const uint64_t first = std::min(deal.step.first_position, weave_->mixture().epoch_samples() - 1);
+  return weave_->mixture().ReachOf(deal.step.epoch, {first, (deal.step.samples - 1) * sharding_.world_size + 1});
+}
+
+BatchBounds WovenCourse::bounds() const {
+  const Batching& batching = measure_.batching();
+  BatchBounds all;
+  for (const Selection::Source& source : selection_.sources) {
+    uint64_t shortest = std::max<uint64_t>(1, batching.min_length.value_or(0));
+    uint64_t most_cut = 0;
+    for (size_t f = 0; f < measure_.fields().size(); ++f) {
+      const ViewField& field = source.view->fields()[measure_.fields()[f]];
+      shortest = std::min(std::max(shortest, Shortest(field)), measure_.Room(f));
+      if (measure_.cuts() && field.shape[0].most > measure_.Room(f)) most_cut = 2 * sharding_.batch_size;
+    }
+    BatchBounds own;
+    if (batching.pack) {
+      // Empty samples, and the ends of those that are split, can be any number.
+      const bool has_short = shortest == 1 || batching.overlong == Overlong::kSplit;
+      const uint64_t in_row = has_short ? kMostSegmentsInRow : std::min(kMostSegmentsInRow, *batching.pack / shortest);
+      own = BoundBatch(*source.view, SaturatingMultiply(sharding_.batch_size, in_row),
+                       sharding_.batch_size * *batching.pack, most_cut);
+    } else if (batching.max_tokens) {
+      const uint64_t samples = std::min(
+          {measure_.budget().most_samples, *batching.max_tokens / shortest, weave_->PositionsOf({0, 1}).count});
+      own = BoundBatch(*source.view, samples, batching.max_tokens, most_cut);
+    } else {
+      own = BoundBatch(*source.view, schedule_->largest_batch());
+    }
+    all = {std::max(all.samples, own.samples), std::max(all.bytes, own.bytes),
+           std::max(all.working_bytes, own.working_bytes)};
+  }
+  return all;
+}
+
+std::vector<SharedRoom*> WovenCourse::Rooms() const {
+  std::vector<SharedRoom*> rooms = {&weave_->span_room()};
+  for (const Source& source : sources_) {
+    const std::vector<SharedRoom*> own = source.read_ahead.Rooms();
+    rooms.insert(rooms.end(), own.begin(), own.end());
+  }
+  return rooms;
+}
+
+bool WovenCourse::works_by_batch() const {
+  return std::any_of(sources_.begin(), sources_.end(),
+                     [](const Source& source) { return source.read_ahead.works_by_batch(); });
+}
+
+void WovenCourse::PlanAhead(uint64_t batches) {
+  for (; planned_.size() <= batches && next_.ok() && *next_; next_ = NextDeal())
+    planned_.push_back(Plan(**std::move(next_)));
+}
+
+WovenCourse::Planned WovenCourse::Plan(Deal deal) {
+  Planned planned{std::move(deal)};
+  const std::vector<Item>& items = planned.deal.items;
+  std::vector<uint64_t> ids(items.size());
+  std::transform(items.begin(), items.end(), ids.begin(), [](const Item& item) { return item.id; });
+  planned.parts = BatchParts::Sort(selection_, ids, [&](size_t source) -> Gatherer& {
+    return sources_[planned.sources.emplace_back(source)].gatherer;
+  });
+  for (size_t f = 0; f < measure_.fields().size() && measure_.cuts(); ++f) {
+    std::vector<std::vector<Run>> cuts(planned.sources.size());
+    for (size_t i = 0; i < items.size(); ++i) {
+      const bool is_split = measure_.batching().overlong == Overlong::kSplit;
+      cuts[planned.parts.part_of[i]].push_back(is_split ? Run{items[i].offset, items[i].length}
+                                                        : Run{0, measure_.Room(f)});
+    }
+    for (size_t p = 0; p < cuts.size(); ++p) {
+      auto& [gatherer, plan] = planned.parts.parts[p];
+      plan.fields[measure_.fields()[f]].Cut(gatherer->view().fields()[measure_.fields()[f]], std::move(cuts[p]));
+    }
+  }
+  Claim(planned);
+  return planned;
+}
+
+void WovenCourse::Claim(Planned& planned) {
+  for (size_t p = 0; p < planned.sources.size(); ++p) {
+    Source& source = sources_[planned.sources[p]];
+    const Claims claims = source.read_ahead.ClaimBatch(planned.parts.parts[p].plan, *source.pass);
+    planned.claims.insert(planned.claims.end(), claims.begin(), claims.end());
+  }
+}
+
+void WovenCourse::Pause() {
+  for (Source& source : sources_) {
+    source.read_ahead.Pause();
+    source.claimed.reset();
+  }
+  for (Planned& later : planned_) later.claims.clear();
+}
+
+void WovenCourse::Resume() {
+  for (Planned& later : planned_) Claim(later);
+}
+
+absl::StatusOr<ReadyBatch> WovenCourse::Read(BatchQueue& queue, Shares::Seat& seat, absl::FunctionRef<bool()>) {
+  if (planned_.empty()) return next_.status();
+  Planned planned = std::move(planned_.front());
+  planned_.pop_front();
+  const Deal& deal = planned.deal;
+  const std::vector<MixtureOrder::Reach> reach = ReachOf(deal);
+  for (size_t s = 0; s < reach.size(); ++s) sources_[s].MoveTo(reach[s]);
+
+  const Batching& batching = measure_.batching();
+  const PackedRows rows{deal, batching.pack.value_or(0), batching.end_token};
+  if (batching.pack) planned.parts.packed = &rows;
+  std::lock_guard turn(seat);
+  SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue.Fill(planned.parts, deal.step));
+  for (const Item& item : deal.items) batch.ids.push_back(item.id);
+  batch.first_ids = selection_.FirstIds();
+  for (size_t f = 0; f < measure_.fields().size() && walk_; ++f) {
+    for (TensorPlace& tensor : batch.tensors) {
+      if (tensor.name == selection_.lead().fields()[measure_.fields()[f]].name)
+        tensor.step_tokens = deal.tokens[batching.pack ? 0 : f];
+    }
+  }
+  for (const Source& source : sources_)
+    batch.decodes_per_chunk = std::max(batch.decodes_per_chunk, source.pass->meter->DecodesPerBlock());
+  batch.is_last = planned_.empty() && next_.ok() && !*next_;
+  return batch;
+}
+
+}  // namespace shardfeed::server

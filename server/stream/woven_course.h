@@ -1,0 +1,86 @@
+#ifndef SHARDFEED_SERVER_STREAM_WOVEN_COURSE_H_
+#define SHARDFEED_SERVER_STREAM_WOVEN_COURSE_H_
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "server/plan/span_walk.h"
+#include "server/stream/course.h"
+#include "server/stream/prefetcher.h"
+#include "server/stream/read_ahead.h"
+#include "server/stream/weave.h"
+
+namespace shardfeed::server {
+
+// Batches from a Weave: of one size from a mixture, or dealt from spans.
+class WovenCourse : public Course {
+ public:
+  // Takes the stream's first deal. `schedule` is set unless it goes by spans. It gives up planning, now and later, once
+  // `is_wanted` returns false. Null if there is no batch.
+  static absl::StatusOr<std::unique_ptr<WovenCourse>> Start(const Machinery& machinery, Selection selection,
+                                                            Measure measure, std::shared_ptr<Weave> weave,
+                                                            const std::optional<Schedule>& schedule,
+                                                            const Sharding& sharding, const Extent& extent,
+                                                            const Company& company, std::function<bool()> is_wanted);
+
+  // Until the first batch is planned.
+  const Step& first_step() const { return (*next_)->step; }
+
+  BatchBounds bounds() const override;
+  std::vector<SharedRoom*> Rooms() const override;
+  bool works_by_batch() const override;
+  void PlanAhead(uint64_t batches) override;
+  void Pause() override;
+  void Resume() override;
+  absl::StatusOr<ReadyBatch> Read(BatchQueue& queue, Shares::Seat& seat, absl::FunctionRef<bool()> can_wait) override;
+
+ private:
+  // Reads ahead in one source as a lone rank would, since any rank may need any of a stretch's samples.
+  struct Source {
+    Source(const Machinery& machinery, const std::shared_ptr<const ResolvedView>& view,
+           const std::shared_ptr<SharedOrder>& order, const Extent& extent, const Company& company);
+
+    void MoveTo(const MixtureOrder::Reach& reach);
+
+    const std::shared_ptr<const ResolvedView> view;
+    const std::shared_ptr<SharedOrder> order;
+    const Schedule schedule;
+    ReadAhead read_ahead;
+    Gatherer gatherer;
+    std::optional<Prefetcher> prefetcher;
+    std::optional<MixtureOrder::Reach> claimed;
+    std::shared_ptr<const Epoch> pass;
+  };
+
+  struct Planned {
+    Deal deal;
+    BatchParts parts;
+    std::vector<size_t> sources;  // Of the parts.
+    Claims claims;
+  };
+
+  WovenCourse(Selection selection, Measure measure, std::shared_ptr<Weave> weave,
+              const std::optional<Schedule>& schedule, const Sharding& sharding);
+
+  absl::StatusOr<std::optional<Deal>> NextDeal();
+  std::vector<MixtureOrder::Reach> ReachOf(const Deal& deal) const;
+  Planned Plan(Deal deal);
+  void Claim(Planned& planned);
+
+  const Selection selection_;
+  const Measure measure_;
+  const std::shared_ptr<Weave> weave_;
+  const std::optional<Schedule> schedule_;
+  const Sharding sharding_;
+  Weave::Reader reader_;
+  std::optional<SpanWalk> walk_;
+  uint64_t dealt_ = 0;
+  std::deque<Source> sources_;
+  absl::StatusOr<std::optional<Deal>> next_;
+  std::deque<Planned> planned_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STREAM_WOVEN_COURSE_H_

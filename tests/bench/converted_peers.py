@@ -1,0 +1,95 @@
+"""Feeds the consumer from a copy of the files in another library's format. Making the copy is not timed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+import consumer
+from torch_peers import as_it_is, padded, parser, with_workers
+from workloads import Data, ensure
+
+
+def all_samples(data: Data) -> Iterator[dict[str, Any]]:
+    for number, path in enumerate(data.paths):
+        with h5py.File(path) as file:
+            arrays = file if data.is_ragged else {name: array[()] for name, array in file.items()}
+            yield from (data.read(arrays, number * data.in_a_file + row) for row in range(data.in_a_file))
+
+
+def write_arrow(data: Data, folder: Path) -> None:
+    """Arrays of a fixed shape are kept as bytes, which `datasets` hands over much sooner than its own arrays."""
+    import datasets
+
+    columns: dict[str, list[Any]] = {}
+    for sample in all_samples(data):
+        for name, values in sample.items():
+            columns.setdefault(name, []).append(values.tobytes())
+    datasets.disable_progress_bars()
+    datasets.Dataset.from_dict(columns).save_to_disk(folder)
+
+
+class ArrowBatches:
+    """Takes whole batches from the memory-mapped table, and views their bytes in place."""
+
+    def __init__(self, data: Data, folder: Path) -> None:
+        import datasets
+
+        self.table, self.is_ragged = datasets.load_from_disk(folder).with_format("arrow"), data.is_ragged
+        with h5py.File(data.paths[0]) as file:
+            self.first = data.read(file, 0)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitems__(self, indexes: list[int]) -> consumer.Batch:
+        batch, rows = {}, self.table[indexes]
+        for name, first in self.first.items():
+            _, offsets, stored = rows[name].combine_chunks().buffers()
+            ends = np.frombuffer(offsets, np.int32, len(indexes) + 1) // first.itemsize
+            values = np.frombuffer(stored, first.dtype, ends[-1])
+            if self.is_ragged:
+                lengths = np.diff(ends)
+                flat, values = values, np.zeros((len(indexes), lengths.max()), first.dtype)
+                values[np.arange(lengths.max()) < lengths[:, None]] = flat
+            batch[name] = torch.from_numpy(values if self.is_ragged else values.reshape(-1, *first.shape))
+        return batch
+
+
+def write_mosaic(data: Data, folder: Path) -> None:
+    from streaming import MDSWriter
+
+    def encoding(values: Any) -> str:
+        shape = "" if data.is_ragged else ":" + ",".join(map(str, values.shape))
+        return f"ndarray:{values.dtype}{shape}" if values.ndim else str(values.dtype)
+
+    columns = {name: encoding(values) for name, values in next(all_samples(data)).items()}
+    with MDSWriter(out=str(folder), columns=columns, exist_ok=True) as writer:
+        for sample in all_samples(data):
+            writer.write(sample)
+
+
+def main() -> None:
+    args = parser(__doc__, ["hugging_face", "mosaic"]).parse_args()
+    torch.set_num_threads(1)
+    data, options = Data(args.folder), with_workers(args.workers)
+    write = write_mosaic if args.way == "mosaic" else write_arrow
+    copy = ensure(args.folder.with_name(f"{args.folder.name}.{args.way}"), lambda folder: write(data, folder))
+    samples: Any
+    if args.way == "mosaic":
+        from streaming import StreamingDataset
+
+        samples = StreamingDataset(local=str(copy), shuffle=True, batch_size=data.batch_size)
+        loader = DataLoader(samples, data.batch_size, collate_fn=padded if data.is_ragged else None, **options)
+    else:
+        samples = ArrowBatches(data, copy)
+        loader = DataLoader(samples, data.batch_size, shuffle=True, collate_fn=as_it_is, **options)
+    consumer.consume(consumer.endless(loader), args)
+
+
+if __name__ == "__main__":
+    main()
