@@ -70,7 +70,7 @@ bool PrintCheck(const Catalog& catalog) {
   }
   for (const std::string& name : catalog.MixtureNames()) {
     const absl::StatusOr<Selection> mixture =
-        catalog.Select(name, {}, false, {}, [](const std::string&) { return false; });
+        catalog.Select(name, {}, {}, {}, [](const std::string&) { return false; });
     all_work &= mixture.ok();
     if (!mixture.ok()) PrintError(mixture.status());
     if (mixture.ok())

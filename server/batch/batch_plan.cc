@@ -2,23 +2,36 @@
 
 namespace shardfeed::server {
 
-void FieldPlan::Cut(const ViewField& field, std::vector<Run> runs) {
-  if (!field.has_rows) {
-    cuts = std::move(runs);
+void BatchPlan::Cut(const ResolvedView& view, size_t field, std::vector<Run> runs, uint64_t identity) {
+  FieldPlan& plan = fields[field];
+  const bool is_heap_row = view.fields()[field].is_one_heap_row();
+  if (!view.fields()[field].has_rows && !is_heap_row) {
+    plan.cuts = std::move(runs);
     return;
   }
-  FieldPlan kept{.starts = {0}};
+  FieldPlan kept{.starts = {0}, .identity = identity};
+  std::vector<Piece> scratch;
   for (size_t sample = 0; sample < runs.size(); ++sample) {
-    uint64_t at = 0;
-    for (const Piece& piece : Of(sample)) {
-      const uint64_t first = std::max(at, runs[sample].first);
-      const uint64_t end = std::min(at + piece.rows.count, runs[sample].end());
-      if (first < end) kept.pieces.push_back({piece.column, {piece.rows.first + first - at, end - first}});
-      at += piece.rows.count;
+    const Run run = runs[sample];
+    if (is_heap_row) {
+      const uint64_t length = view.LengthOf(field, ids[sample], scratch);
+      if (run.first > 0 || run.count < length) {
+        kept.long_rows.push_back({sample, scratch[0], length, {run.first, std::min(run.end(), length) - run.first}});
+        continue;
+      }
+      kept.pieces.push_back(scratch[0]);
+    } else {
+      uint64_t at = 0;
+      for (const Piece& piece : plan.Of(sample)) {
+        const uint64_t first = std::max(at, run.first);
+        const uint64_t end = std::min(at + piece.rows.count, run.end());
+        if (first < end) kept.pieces.push_back({piece.column, {piece.rows.first + first - at, end - first}});
+        at += piece.rows.count;
+      }
     }
     kept.starts.push_back(kept.pieces.size());
   }
-  *this = std::move(kept);
+  plan = std::move(kept);
 }
 
 BatchPlan::BatchPlan(const ResolvedView& view, std::vector<uint64_t> sample_ids)

@@ -12,13 +12,21 @@ namespace shardfeed::server {
 
 // The rows that one field of a batch takes.
 struct FieldPlan {
+  // A heap row of which only a run is taken. It is not among the pieces, and its sample is not among the starts.
+  struct LongRow {
+    size_t sample;
+    Piece piece;
+    uint64_t length;
+    Run cut;
+  };
+
   std::vector<Piece> pieces;
   std::vector<size_t> starts;  // Each sample's first piece, and their number last.
 
   std::vector<Run> cuts;  // By sample, what is still to be cut from its values. Mostly empty.
 
-  // Takes only a run of each sample's first dimension, as far as that goes.
-  void Cut(const ViewField& field, std::vector<Run> runs);
+  std::vector<LongRow> long_rows;
+  uint64_t identity = 0;  // With long rows: equal only where the same id gives the same values.
 
   std::span<const Piece> Of(size_t sample) const {
     return std::span(pieces).subspan(starts[sample], starts[sample + 1] - starts[sample]);
@@ -28,6 +36,9 @@ struct FieldPlan {
 struct BatchPlan {
   // `ids` are below the layout's number of samples.
   BatchPlan(const ResolvedView& view, std::vector<uint64_t> ids);
+
+  // Takes only a run of each sample's first dimension, as far as that goes.
+  void Cut(const ResolvedView& view, size_t field, std::vector<Run> runs, uint64_t identity);
 
   // A bound on what plans and their reads take, for each sample.
   static uint64_t BytesPerSample(const ResolvedView& view);

@@ -5,6 +5,7 @@
 
 #include "common/arithmetic.h"
 #include "common/status.h"
+#include "server/batch/long_rows.h"
 #include "server/batch/packed_tensors.h"
 #include "server/batch/value_edits.h"
 
@@ -91,8 +92,12 @@ class Collator {
       const ViewField& field = gatherer->view().fields()[f];
       const size_t track = TrackOf(*gatherer, f);
       Buffer indices = field.field->sparse_indices == nullptr ? Buffer() : std::move(stored_[p][track + 1]);
-      SF_ASSIGN_OR_RETURN(FieldValues values, ExtractValues(gatherer->machinery(), field, plan.fields[f], plan.ids,
-                                                            std::move(stored_[p][track]), std::move(indices)));
+      Buffer& stored = stored_[p][track];
+      SF_ASSIGN_OR_RETURN(FieldValues values, plan.fields[f].long_rows.empty()
+                                                  ? ExtractValues(gatherer->machinery(), field, plan.fields[f],
+                                                                  plan.ids, std::move(stored), std::move(indices))
+                                                  : ExtractWithLongRows(gatherer->machinery(), field, plan.fields[f],
+                                                                        plan.ids, std::move(stored)));
       const std::vector<server::Run>& cuts = plan.fields[f].cuts;
       parts.push_back(cuts.empty() ? std::move(values) : CutValues(field, std::move(values), cuts));
     }
@@ -224,11 +229,14 @@ BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional
     }
     const uint64_t longest = std::max<uint64_t>(1, field.shape[ragged[0]].most);
     const uint64_t padded = field.padding.length.value_or(RoundUp(longest, field.padding.multiple));
-    add(bounds.bytes, *tokens,
+    const uint64_t most = view.is_packed() ? *tokens : std::min(*tokens, SaturatingMultiply(samples, padded));
+    add(bounds.bytes, most,
         std::max<uint64_t>(DivideRoundingUp(field.batch_bytes, std::max<uint64_t>(1, padded)), DTypeSize(field.dtype)));
     add(bounds.bytes, samples, kBesideTokens);
-    add(bounds.working_bytes, *tokens, DivideRoundingUp(working, longest));
-    if (!field.has_rows) add(bounds.working_bytes, most_cut, working);
+    add(bounds.working_bytes, most, DivideRoundingUp(working, longest));
+    // Heap rows that are cut pass through the cache, which always has room for one.
+    if (!field.has_rows)
+      add(bounds.working_bytes, field.is_one_heap_row() ? std::min<uint64_t>(1, most_cut) : most_cut, working);
   }
   if (view.is_packed()) {
     for (uint64_t* sum : {&bounds.bytes, &bounds.working_bytes}) add(*sum, tokens.value_or(0), 2 * sizeof(int64_t));

@@ -134,14 +134,14 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Catalog::Find(const std::string& 
                   names.empty() ? "add it to the daemon's configuration" : "choose from " + QuotedList(names));
 }
 
-absl::StatusOr<Selection> Catalog::Select(const std::string& name, const View& view, bool is_packed,
+absl::StatusOr<Selection> Catalog::Select(const std::string& name, const View& view, const Batching& batching,
                                           const Caller& caller,
                                           absl::FunctionRef<bool(const std::string&)> cancelled) const {
   std::optional<DatasetConfig> declared;
   if (std::lock_guard lock(mutex_); view.mixture.sources.empty() && mixtures_.contains(name))
     declared = mixtures_.at(name);
   if (declared) SF_RETURN_IF_ERROR(CheckAllowed(caller, name));
-  return Selection::Resolve(name, view, is_packed, declared, [&](const std::string& source) {
+  return Selection::Resolve(name, view, batching, declared, [&](const std::string& source) {
     return Find(
         source, [&] { return cancelled(source); }, caller);
   });

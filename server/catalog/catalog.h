@@ -49,8 +49,8 @@ class Catalog {
                                                       const Caller& caller = {}) const;
 
   // The same for a dataset or a mixture, through a view. `cancelled` gets the dataset that is being waited for.
-  absl::StatusOr<Selection> Select(const std::string& name, const View& view, bool is_packed, const Caller& caller,
-                                   absl::FunctionRef<bool(const std::string&)> cancelled) const;
+  absl::StatusOr<Selection> Select(const std::string& name, const View& view, const Batching& batching,
+                                   const Caller& caller, absl::FunctionRef<bool(const std::string&)> cancelled) const;
 
   // Mixtures have no files, so they are apart from the others.
   std::vector<Listing> List() const;

@@ -156,9 +156,16 @@ std::string Measure::ToString() const {
 
 absl::StatusOr<bool> Measure::Keeps(const ResolvedView& view, uint64_t id, std::vector<Piece>& scratch) const {
   absl::Status fault;
+  uint64_t first_length = 0;
   for (size_t f = 0; f < fields_.size(); ++f) {
     const uint64_t length = view.LengthOf(fields_[f], id, scratch);
     if (length < batching_.min_length.value_or(0) || length > batching_.max_length.value_or(kSaturated)) return false;
+    if (f == 0) first_length = length;
+    if (batching_.pack && length != first_length && fault.ok()) {
+      const auto name = [&](size_t field) { return Quoted(view.fields()[fields_[field]].name); };
+      fault = InvalidArgument("sample ", id, " has ", CountOf(first_length, "token"), " in ", name(0), " but ", length,
+                              " in ", name(f), ", so they can't be packed side by side; choose with --fields");
+    }
     if (length <= Room(f) || cuts() || !fault.ok()) continue;
     if (batching_.overlong == Overlong::kSkip) return false;
     fault = absl::OutOfRangeError(
@@ -167,15 +174,16 @@ absl::StatusOr<bool> Measure::Keeps(const ResolvedView& view, uint64_t id, std::
                      "; raise that, or set --overlong to ", batching_.pack ? "split, " : "", "skip or truncate"));
   }
   SF_RETURN_IF_ERROR(fault);
-  return true;
+  return first_length > 0 || !leaves_out_empty();
 }
 
 bool Measure::KeepsAll(const ResolvedView& view) const {
-  bool all_are_fine = batching_.min_length.value_or(0) == 0;
+  bool all_are_fine = !batching_.pack || fields_.size() == 1;
   for (size_t f = 0; f < fields_.size(); ++f) {
     const ViewField& field = view.fields()[fields_[f]];
-    const uint64_t longest = field.shape[field.RaggedDimensions()[0]].most;
-    all_are_fine &= longest <= batching_.max_length.value_or(kSaturated) && (longest <= Room(f) || cuts());
+    all_are_fine &=
+        field.shortest() >= std::max<uint64_t>(batching_.min_length.value_or(0), leaves_out_empty() ? 1 : 0) &&
+        field.longest <= batching_.max_length.value_or(kSaturated) && (field.longest <= Room(f) || cuts());
   }
   return all_are_fine;
 }

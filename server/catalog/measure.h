@@ -49,6 +49,8 @@ class Measure {
   absl::StatusOr<Sieved> Sieve(const ResolvedView& view, IdRange places) const;
 
  private:
+  // They would be segments that no tensor shows.
+  bool leaves_out_empty() const { return batching_.pack && !batching_.end_token; }
   absl::Status AddField(size_t place, const Selection& selection);
   void Hash(const ResolvedView& lead, const View& view);
   absl::StatusOr<bool> Keeps(const ResolvedView& view, uint64_t id, std::vector<Piece>& scratch) const;

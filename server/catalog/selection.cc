@@ -87,16 +87,26 @@ absl::Status CheckAlike(const Selection::Source& first, const Selection::Source&
                                 " but ", FormatKind(theirs), " in ", Quoted(other.name),
                                 "; make them alike with --cast or --slice, or leave it out with --fields");
     }
-    if (!LabelsOf(ours).empty() && !LabelsOf(theirs).empty() && LabelsOf(ours) != LabelsOf(theirs)) {
-      return FailedPrecondition("the field ", Quoted(ours.name), " has other labels in ", both,
-                                ", so one number would mean two things; leave it out with --fields");
-    }
   }
   const auto mask_length = [](const ResolvedView& view) {
     return view.has_window_mask() ? view.samples().windows()->shape().length : 0;
   };
   if (mask_length(*first.view) == mask_length(*other.view)) return absl::OkStatus();
   return FailedPrecondition(both, " pad their windows differently; give both the same with --window");
+}
+
+absl::Status CheckLabels(const Selection& selection, size_t field) {
+  const Selection::Source* first = nullptr;  // That has any.
+  for (const Selection::Source& source : selection.sources) {
+    const std::vector<std::string> labels = LabelsOf(source.view->fields()[field]);
+    if (labels.empty()) continue;
+    if (first == nullptr) first = &source;
+    if (labels == LabelsOf(first->view->fields()[field])) continue;
+    return FailedPrecondition("the field ", Quoted(source.view->fields()[field].name), " has other labels in ",
+                              Quoted(first->name), " and ", Quoted(source.name),
+                              ", so one number would mean two things; leave it out with --fields");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status AddSources(const Datasets& datasets, View view, Shaping shaping, Selection& selection) {
@@ -115,12 +125,14 @@ absl::Status AddSources(const Datasets& datasets, View view, Shaping shaping, Se
     if (first_id > kMaxSamples) return FailedPrecondition("its sources have over 2^56 samples; mix fewer");
     if (selection.sources.size() > 1) SF_RETURN_IF_ERROR(CheckAlike(selection.sources[0], selection.sources.back()));
   }
+  for (size_t f = 0; f < selection.lead().fields().size() && selection.is_mixture(); ++f)
+    SF_RETURN_IF_ERROR(CheckLabels(selection, f));
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const View& view, bool is_packed,
+absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const View& view, const Batching& batching,
                                              const std::optional<DatasetConfig>& declared, Find find) {
   Selection selection{.name = dataset, .mixture = view.mixture};
   if (!view.mixture.sources.empty()) {
@@ -146,7 +158,7 @@ absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const V
     SF_ASSIGN_OR_RETURN(datasets[name], find(name));
   }
   const absl::Status status =
-      AddSources(datasets, view, {.is_packed = is_packed, .is_mixed = selection.is_mixture()}, selection);
+      AddSources(datasets, view, {batching.pack.has_value(), selection.is_mixture(), batching.max_length}, selection);
   SF_RETURN_IF_ERROR(selection.is_mixture() ? About(selection.Subject(), status) : status);
   return selection;
 }

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "server/catalog/view.h"
+#include "shardfeed/batching.h"
 
 namespace shardfeed::server {
 
@@ -22,7 +23,7 @@ struct Selection {
   using Find = absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Dataset>>(const std::string&)>;
 
   // `declared` is the dataset's configuration, if that is a mixture. Errors name the dataset or the source.
-  static absl::StatusOr<Selection> Resolve(const std::string& dataset, const View& view, bool is_packed,
+  static absl::StatusOr<Selection> Resolve(const std::string& dataset, const View& view, const Batching& batching,
                                            const std::optional<DatasetConfig>& declared, Find find);
 
   // The first source's, which differs from the others' only in its data.

@@ -68,9 +68,10 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
   for (const std::string& name : names) {
     SF_ASSIGN_OR_RETURN(const Field* field, FindField(*dataset, name));
     const auto request = view.field_views.find(name);
-    absl::StatusOr<ViewField> shaped = ResolveField(
-        *field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
-        resolved->samples_->windows(), shaping.ragged.contains(name) ? shaping.ragged.at(name) : std::set<size_t>());
+    absl::StatusOr<ViewField> shaped =
+        ResolveField(*field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
+                     resolved->samples_->windows(),
+                     shaping.ragged.contains(name) ? shaping.ragged.at(name) : std::set<size_t>(), shaping.max_length);
     if (!shaped.ok()) return About(absl::StrCat("field ", Quoted(name)), shaped.status());
     resolved->fields_.push_back(*std::move(shaped));
   }

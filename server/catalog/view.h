@@ -58,6 +58,8 @@ struct ViewField {
   int64_t padding_idx = 0;
   bool finds_padding = false;  // Values that equal padding_idx are padding.
 
+  uint64_t longest = 0;  // Along its first ragged dimension, before a length filter lowers the bound in `shape`.
+
   // Bounds for one sample.
   uint64_t batch_bytes = 0;
   uint64_t working_bytes = 0;
@@ -74,12 +76,16 @@ struct ViewField {
 
   // Whether its first ragged dimension has one size in each sample, which is known without reading.
   bool has_one_length() const;
+  bool is_one_heap_row() const { return field->is_heap_row && shape.size() == 1 && has_one_length(); }
+  // A bound on that size, from below.
+  uint64_t shortest() const;
 };
 
 // What shapes a dataset's batches beside the view.
 struct Shaping {
   bool is_packed = false;
   bool is_mixed = false;
+  std::optional<uint64_t> max_length;              // Longer samples are never read.
   std::map<std::string, std::set<size_t>> ragged;  // By field, the dimensions that are so in other sources.
 };
 

@@ -139,7 +139,7 @@ absl::Status CheckPadding(const FieldView& request, const ViewField& view) {
     if (padding.length && view.shape[d].most > *padding.length) {
       return InvalidArgument("its longest sample has ", FormatCount(view.shape[d].most),
                              " but the padding's length is ", FormatCount(*padding.length),
-                             "; raise the length, or set truncate to it");
+                             "; raise the length, or set truncate or --max-length to it");
     }
   }
   return CheckPaddingValue(*padding.value, view.dtype);
@@ -203,8 +203,8 @@ void BoundSizes(ViewField& view) {
   const uint64_t widest = std::max({DTypeSize(field.dtype), DTypeSize(view.uncast_dtype()), DTypeSize(view.dtype)});
   const uint64_t per_element = field.largest_element + (field.sparse_indices != nullptr ? 24 + widest : 0) +
                                (field.member_shape.empty() ? 0 : SaturatingProduct(field.member_shape, 16));
-  const uint64_t in_heap =
-      field.is_heap_row ? SaturatingMultiply(rows_of_values, field.longest_value * widest + 64) : 0;
+  const uint64_t in_row = view.is_one_heap_row() && view.last_pick.IsAll() ? view.shape[0].most : field.longest_value;
+  const uint64_t in_heap = field.is_heap_row ? SaturatingMultiply(rows_of_values, in_row * widest + 64) : 0;
   view.working_bytes =
       SaturatingAdd(SaturatingAdd(SaturatingMultiply(elements, per_element), in_heap),
                     SaturatingMultiply(values, IsBlob(field.dtype) ? field.longest_value + 64 : 2 * widest));
@@ -245,6 +245,11 @@ bool ViewField::has_one_length() const {
   return ragged != shape.end() && (!in_heap || (shape.size() == 1 && !field->heap_starts.empty()));
 }
 
+uint64_t ViewField::shortest() const {
+  if (has_rows) return shape[0].ragged && rows_pick.IsAll() ? field->rows.least : 0;
+  return is_one_heap_row() && last_pick.IsAll() ? field->shortest_value : 0;
+}
+
 bool IsReadInPlace(const ViewField& view) {
   const Field& field = *view.field;
   const auto takes_all = [](const Pick& pick) { return pick.IsAll(); };
@@ -253,7 +258,8 @@ bool IsReadInPlace(const ViewField& view) {
 }
 
 absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& request, const Padding& default_padding,
-                                       const WindowsLayout* windows, const std::set<size_t>& more_ragged) {
+                                       const WindowsLayout* windows, const std::set<size_t>& more_ragged,
+                                       std::optional<uint64_t> max_length) {
   ViewField view{.field = &field, .name = request.rename.empty() ? field.name : request.rename};
   view.padding = request.padding.value_or(default_padding);
   SF_RETURN_IF_ERROR(ResolveWindow(request, windows, view));
@@ -267,6 +273,10 @@ absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& requ
                            "; remove the cast");
   }
   SF_RETURN_IF_ERROR(ResolveMask(request, view));
+  if (const std::vector<size_t> ragged = view.RaggedDimensions(); !ragged.empty() && view.has_one_length()) {
+    uint64_t& most = view.shape[ragged[0]].most;
+    view.longest = std::exchange(most, std::min(most, max_length.value_or(most)));
+  }
   SF_RETURN_IF_ERROR(CheckPadding(request, view));
   if (view.RaggedDimensions().empty()) view.padding = {};
   BoundSizes(view);

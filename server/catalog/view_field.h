@@ -8,7 +8,8 @@ namespace shardfeed::server {
 
 // Checks what a request asks of one field. `windows` may be null. Errors do not name the field.
 absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& request, const Padding& default_padding,
-                                       const WindowsLayout* windows, const std::set<size_t>& more_ragged);
+                                       const WindowsLayout* windows, const std::set<size_t>& more_ragged,
+                                       std::optional<uint64_t> max_length);
 
 // Refuses a value that the type can't hold exactly.
 absl::Status CheckPaddingValue(double value, DType dtype);

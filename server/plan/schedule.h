@@ -44,6 +44,7 @@ struct Extent {
   uint64_t skip_steps = 0;
   uint64_t stride = 1;
   uint64_t max_batches = kSaturated;
+  bool is_open_ended = false;  // Then it ends before an epoch in which the rank has no step.
 
   absl::Status Validate() const;
 };

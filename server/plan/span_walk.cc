@@ -29,6 +29,7 @@ SpanWalk::SpanWalk(uint64_t spans, Plan plan, const Sharding& sharding, const Ex
       step_size_(sharding.batch_size * sharding.world_size),
       end_epoch_(extent.origin.epoch + extent.epochs),
       stride_(extent.stride),
+      is_open_ended_(extent.is_open_ended),
       to_skip_(extent.skip_steps),
       batches_left_(extent.max_batches),
       at_(extent.origin) {}
@@ -80,7 +81,8 @@ absl::StatusOr<std::optional<Deal>> SpanWalk::NextStep(bool is_wanted) {
   SF_ASSIGN_OR_RETURN(const std::vector<Units> units, Take(at_, step_size_));
   if (const uint64_t count = at_.position - from.position; count < FewestUnits(sharding_)) {
     at_ = next_epoch;
-    if (from.position > 0) return std::nullopt;
+    if (from.position == 0 && is_open_ended_) batches_left_ = 0;
+    if (from.position > 0 || sharding_.tail == Tail::kUneven) return std::nullopt;
     return InvalidArgument("tail ", Quoted(TailName(sharding_.tail)), " leaves rank ", sharding_.rank,
                            " no step: epoch ", from.epoch, " has only ", FormatCount(count),
                            " batches or rows; make them smaller, or use --tail pad");

@@ -56,6 +56,7 @@ class SpanWalk {
   const uint64_t step_size_;
   const uint64_t end_epoch_;
   const uint64_t stride_;
+  const bool is_open_ended_;
   uint64_t to_skip_;
   uint64_t batches_left_;
   Cursor at_;

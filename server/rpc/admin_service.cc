@@ -136,7 +136,7 @@ grpc::Status AdminService::ListDatasets(grpc::ServerContext* context, const v1::
     }
     for (const std::string& name : feed_.catalog().MixtureNames()) {
       const absl::StatusOr<Selection> mixture =
-          feed_.catalog().Select(name, {}, false, caller, [](const std::string&) { return true; });
+          feed_.catalog().Select(name, {}, {}, caller, [](const std::string&) { return true; });
       if (!caller.MayRead(name)) continue;
       v1::Dataset& message = *response->add_datasets();
       message.set_name(ValidUtf8(name));

@@ -28,7 +28,7 @@ absl::StatusOr<MemoryBudget::Reservation> Admission::Admit(const MemoryNeed& nee
 MemoryBudget::Reservation Admission::Spare(uint64_t unit, uint64_t most_units, uint64_t takers, uint64_t allowance) {
   MemoryBudget& budget = machinery_.budget;
   const uint64_t units =
-      std::min(most_units, std::min(allowance, budget.total() - budget.reserved()) / 4 / takers / unit);
+      std::min(most_units, std::min(allowance, (budget.total() - budget.reserved()) / takers) / 4 / unit);
   std::optional<MemoryBudget::Reservation> reservation = budget.Reserve(MemoryBudget::Use::kPrivate, units * unit);
   machinery_.cache.FitToBudget();
   return reservation ? *std::move(reservation) : MemoryBudget::Reservation();
@@ -72,7 +72,7 @@ absl::Status Admission::Refusal(const MemoryNeed& need) {
     ways_out.emplace_back(way_out);
   };
   add(need.batch_bytes, absl::StrCat(" for batches of ", CountOf(need.batch_samples, "sample")),
-      need.is_by_tokens ? "ask for fewer fields or tokens, set --max-batch-size" : "lower --batch-size");
+      need.is_by_tokens ? "ask for fewer fields, fewer rows or tokens" : "lower --batch-size");
   add(pools, " for the decoded chunks of a shuffle pool",
       absl::StrCat(need.was_resumed ? "start an epoch afresh with --epoch and " : "", "lower --shuffle-bytes from ",
                    SizeSetting(need.shuffle_bytes)));

@@ -31,8 +31,8 @@ class Admission {
   // are just ending. A refusal gives the figures and the settings to change.
   absl::StatusOr<MemoryBudget::Reservation> Admit(const MemoryNeed& need);
 
-  // Room for what is good to have: as many `unit`s as fit in a quarter of what is both unreserved and within
-  // `allowance`, if each of `takers` took the same, and at most `most_units`.
+  // Room for what is good to have: as many `unit`s as fit in a quarter of what is unreserved, if each of `takers` took
+  // the same, and in a quarter of `allowance`; at most `most_units`.
   MemoryBudget::Reservation Spare(uint64_t unit, uint64_t most_units, uint64_t takers, uint64_t allowance);
 
  private:

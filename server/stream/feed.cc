@@ -74,7 +74,7 @@ struct Feed::Session {
 };
 
 absl::StatusOr<Selection> Feed::Resolve(const std::string& dataset, const View& view, const Asker& asker, Sink& sink,
-                                        bool is_packed) {
+                                        const Batching& batching) {
   Clock::time_point next_notice = Clock::now() + std::chrono::seconds(2);
   const auto is_abandoned = [&](const std::string& name) {
     if (Clock::now() < next_notice) return !sink.IsOpen();
@@ -85,7 +85,7 @@ absl::StatusOr<Selection> Feed::Resolve(const std::string& dataset, const View& 
     return listing != all.end() &&
            !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->progress));
   };
-  SF_ASSIGN_OR_RETURN(Selection selection, catalog_.Select(dataset, view, is_packed, asker.caller, is_abandoned));
+  SF_ASSIGN_OR_RETURN(Selection selection, catalog_.Select(dataset, view, batching, asker.caller, is_abandoned));
   if (!asker.identity || asker.identity == selection.Identity()) return selection;
   return In(selection, FailedPrecondition("it has other data or fields here than the client began with; give all "
                                           "replicas the same files and configuration, or start the client again"));
@@ -102,7 +102,7 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
     SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter({request.asker.caller.token, request.job, request.run}));
   }
   SF_ASSIGN_OR_RETURN(const Selection selection,
-                      Resolve(request.dataset, request.view, request.asker, sink, request.batching.pack.has_value()));
+                      Resolve(request.dataset, request.view, request.asker, sink, request.batching));
   absl::Status status = Open(request, selection, sink, session);
   if (status.ok()) status = Pump(session, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {

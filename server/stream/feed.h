@@ -54,7 +54,7 @@ class Feed {
 
   // Waits while a dataset is being indexed, and tells the sink so.
   absl::StatusOr<Selection> Resolve(const std::string& dataset, const View& view, const Asker& asker, Sink& sink,
-                                    bool is_packed = false);
+                                    const Batching& batching = {});
 
  private:
   struct Session;

@@ -141,8 +141,12 @@ class Planner::Opening {
     const uint64_t epochs = request_.end_epoch    ? until(*request_.end_epoch)
                             : request_.open_ended ? std::clamp<uint64_t>(until(most), 1, kOpenEndedEpochs)
                                                   : request_.epochs;
-    extent_ = {origin, epochs, request_.skip_steps.value_or(request_.worker_id), request_.num_workers,
-               request_.max_batches};
+    extent_ = {origin,
+               epochs,
+               request_.skip_steps.value_or(request_.worker_id),
+               request_.num_workers,
+               request_.max_batches,
+               request_.open_ended};
     SF_RETURN_IF_ERROR(extent_.Validate());
     if (epochs > until(most))
       return InvalidArgument("the stream would run past sample 2^62; lower --epoch or --epochs");
@@ -194,6 +198,7 @@ class Planner::Opening {
       outline().batches = kUncounted;
       if (extent_.skip_steps == 0 && plan_.first.epoch != extent_.origin.epoch) outline().steps_in_first_epoch = 0;
     }
+    if (course == nullptr && request_.max_batches > 0 && extent_.skip_steps == 0) outline().steps_in_first_epoch = 0;
     plan_.course = std::move(course);
     return absl::OkStatus();
   }

@@ -31,8 +31,8 @@ constexpr int kMostSlowWaits = 5;
 void Share(BatchQueue::Room& room, uint64_t batch_bytes, const StreamContext& context, Admission& admission) {
   const uint64_t wanted =
       std::clamp(kSharedQueueBytes / batch_bytes, std::max<uint64_t>(kSharedSlots, room.slots), kMostSlots);
-  MemoryBudget::Reservation spare =
-      admission.Spare(batch_bytes, wanted - room.slots, context.streams_in_job, context.seat->Allowance());
+  MemoryBudget::Reservation spare = admission.Spare(batch_bytes, wanted - room.slots, context.streams_in_job,
+                                                    context.seat->Allowance(context.streams_in_job));
   absl::StatusOr<std::shared_ptr<const SharedSlots>> shared =
       SharedSlots::Create(room.slots + spare.bytes() / batch_bytes, batch_bytes);
   if (!shared.ok()) return LogWarning(absl::StrCat("a stream goes by gRPC: ", shared.status().message()));

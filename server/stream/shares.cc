@@ -85,9 +85,10 @@ absl::Status Shares::Seat::Charge(const MemoryNeed& need) {
   return absl::OkStatus();
 }
 
-uint64_t Shares::Seat::Allowance() const {
+uint64_t Shares::Seat::Allowance(uint64_t streams) const {
   std::lock_guard lock(shares_.mutex_);
-  return shares_.limits_.job_memory - std::min(shares_.limits_.job_memory, job_->second.bytes);
+  const uint64_t limit = shares_.limits_.job_memory;
+  return (limit - std::min(limit, job_->second.bytes)) / std::max(streams, job_->second.seats);
 }
 
 void Shares::Seat::ChargeSpare(uint64_t bytes) {

@@ -42,8 +42,9 @@ class Shares {
 
     // Counts the memory against the job, once, until the seat is given up.
     absl::Status Charge(const MemoryNeed& need);
-    // What the job may still reserve, and a charge for some of that.
-    uint64_t Allowance() const;
+    // One stream's share of what the job may still reserve, if it will have at least so many; and a charge against
+    // that.
+    uint64_t Allowance(uint64_t streams) const;
     void ChargeSpare(uint64_t bytes);
 
     // For std::lock_guard, around making a batch. While jobs compete for the processor, each has only so many turns at

@@ -49,15 +49,8 @@ absl::StatusOr<Span> Weave::Plan(uint64_t epoch, uint64_t number, Reader& reader
   for (uint64_t position = positions.first; position < positions.end(); ++position) {
     const uint64_t id = ids.emplace_back(reader.IdAt(epoch, position));
     const Selection::Source& source = selection_.sources[selection_.SourceOf(id)];
-    uint64_t first_length = 0;
     for (size_t f = 0; f < lengths.size(); ++f) {
       const uint64_t length = source.view->LengthOf(measure_.fields()[f], id - source.first_id, scratch);
-      if (f == 0) first_length = length;
-      if (batching.pack && length != first_length) {
-        const auto name = [&](size_t field) { return Quoted(source.view->fields()[measure_.fields()[field]].name); };
-        return InvalidArgument("sample ", id, " has ", CountOf(first_length, "token"), " in ", name(0), " but ", length,
-                               " in ", name(f), ", so they can't be packed side by side; choose with --fields");
-      }
       lengths[f].push_back((batching.overlong == Overlong::kTruncate ? std::min(length, measure_.Room(f)) : length) +
                            measure_.end_tokens());
     }

@@ -1,8 +1,10 @@
 #include "server/stream/woven_course.h"
 
 #include <algorithm>
+#include <array>
 
 #include "common/status.h"
+#include "server/base/hash.h"
 #include "server/batch/packed_tensors.h"
 
 namespace shardfeed::server {
@@ -11,18 +13,13 @@ namespace {
 // The steps in which a source's remote data is asked for.
 constexpr uint64_t kPrefetchStep = 256;
 
-// A bound on the shortest of a ragged field's samples, from below.
-uint64_t Shortest(const ViewField& field) {
-  if (field.has_rows) return field.shape[0].ragged && field.rows_pick.IsAll() ? field.field->rows.least : 0;
-  return field.field->is_heap_row && field.last_pick.IsAll() ? field.field->shortest_value : 0;
-}
-
 }  // namespace
 
 WovenCourse::Source::Source(const Machinery& machinery, const std::shared_ptr<const ResolvedView>& view,
                             const std::shared_ptr<SharedOrder>& order, const Extent& extent, const Company& company)
     : view(view),
       order(order),
+      identity(StableHash().AddNumber(view->Identity()).AddNumber(view->dataset().files_version()).value()),
       schedule(*Schedule::Create(order->spec().range.count, order->spec().settings.lanes,
                                  {0, 1, kPrefetchStep, Tail::kUneven}, extent)),
       read_ahead(machinery, view, order, schedule, company.team),
@@ -106,15 +103,16 @@ BatchBounds WovenCourse::bounds() const {
     uint64_t most_cut = 0;
     for (size_t f = 0; f < measure_.fields().size(); ++f) {
       const ViewField& field = source.view->fields()[measure_.fields()[f]];
-      shortest = std::min(std::max(shortest, Shortest(field)), measure_.Room(f));
+      shortest = std::min(std::max(shortest, field.shortest()), measure_.Room(f));
       if (measure_.cuts() && field.shape[0].most > measure_.Room(f)) most_cut = 2 * sharding_.batch_size;
     }
     BatchBounds own;
     if (batching.pack) {
-      // Empty samples, and the ends of those that are split, can be any number.
+      // The ends of samples that are split can be any number.
       const bool has_short = shortest == 1 || batching.overlong == Overlong::kSplit;
       const uint64_t in_row = has_short ? kMostSegmentsInRow : std::min(kMostSegmentsInRow, *batching.pack / shortest);
-      own = BoundBatch(*source.view, SaturatingMultiply(sharding_.batch_size, in_row),
+      const uint64_t in_epoch = weave_->mixture().epoch_samples() + sharding_.batch_size;
+      own = BoundBatch(*source.view, std::min(SaturatingMultiply(sharding_.batch_size, in_row), in_epoch),
                        sharding_.batch_size * *batching.pack, most_cut);
     } else if (batching.max_tokens) {
       const uint64_t samples = std::min(
@@ -165,7 +163,11 @@ WovenCourse::Planned WovenCourse::Plan(Deal deal) {
     }
     for (size_t p = 0; p < cuts.size(); ++p) {
       auto& [gatherer, plan] = planned.parts.parts[p];
-      plan.fields[measure_.fields()[f]].Cut(gatherer->view().fields()[measure_.fields()[f]], std::move(cuts[p]));
+      const uint64_t identity =
+          StableHash()
+              .AddNumbers(std::array{sources_[planned.sources[p]].identity, *measure_.batching_hash(), f})
+              .value();
+      plan.Cut(gatherer->view(), measure_.fields()[f], std::move(cuts[p]), identity);
     }
   }
   Claim(planned);

@@ -45,6 +45,7 @@ class WovenCourse : public Course {
 
     const std::shared_ptr<const ResolvedView> view;
     const std::shared_ptr<SharedOrder> order;
+    const uint64_t identity;
     const Schedule schedule;
     ReadAhead read_ahead;
     Gatherer gatherer;

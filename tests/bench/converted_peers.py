@@ -21,8 +21,49 @@ def all_samples(data: Data) -> Iterator[dict[str, Any]]:
             yield from (data.read(arrays, number * data.in_a_file + row) for row in range(data.in_a_file))
 
 
-def write_arrow(data: Data, folder: Path) -> None:
-    """Arrays of a fixed shape are kept as bytes, which `datasets` hands over much sooner than its own arrays."""
+def write_features(data: Data, folder: Path) -> None:
+    import datasets
+
+    def feature(values: Any) -> Any:
+        number = datasets.Value(str(values.dtype))
+        if values.ndim == 3:
+            return datasets.Array3D(values.shape, str(values.dtype))
+        return datasets.List(number, -1 if data.is_ragged else len(values)) if values.ndim else number
+
+    samples = list(all_samples(data))
+    features = datasets.Features({name: feature(values) for name, values in samples[0].items()})
+    join = list if data.is_ragged else np.stack
+    columns = {name: join([sample[name] for sample in samples]) for name in features}
+    datasets.disable_progress_bars()
+    datasets.Dataset.from_dict(columns, features).save_to_disk(folder)
+
+
+class FeatureBatches:
+    """Takes whole batches as numpy's arrays of the stored types, which is the quickest of the library's own formats."""
+
+    def __init__(self, data: Data, folder: Path) -> None:
+        import datasets
+
+        self.table, self.is_ragged = datasets.load_from_disk(folder).with_format("numpy", dtype=None), data.is_ragged
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitems__(self, indexes: list[int]) -> consumer.Batch:
+        def pad(rows: Any) -> Any:
+            return with_padding(np.concatenate(rows), np.array([len(row) for row in rows]))
+
+        rows = self.table[indexes]
+        return {name: torch.from_numpy(pad(values) if self.is_ragged else values) for name, values in rows.items()}
+
+
+def with_padding(flat: Any, lengths: Any) -> Any:
+    values = np.zeros((len(lengths), lengths.max()), flat.dtype)
+    values[np.arange(lengths.max()) < lengths[:, None]] = flat
+    return values
+
+
+def write_bytes(data: Data, folder: Path) -> None:
     import datasets
 
     columns: dict[str, list[Any]] = {}
@@ -33,8 +74,8 @@ def write_arrow(data: Data, folder: Path) -> None:
     datasets.Dataset.from_dict(columns).save_to_disk(folder)
 
 
-class ArrowBatches:
-    """Takes whole batches from the memory-mapped table, and views their bytes in place."""
+class ByteBatches:
+    """Goes around the library's formats: every value is stored as bytes, and read from Arrow's own buffers."""
 
     def __init__(self, data: Data, folder: Path) -> None:
         import datasets
@@ -52,11 +93,8 @@ class ArrowBatches:
             _, offsets, stored = rows[name].combine_chunks().buffers()
             ends = np.frombuffer(offsets, np.int32, len(indexes) + 1) // first.itemsize
             values = np.frombuffer(stored, first.dtype, ends[-1])
-            if self.is_ragged:
-                lengths = np.diff(ends)
-                flat, values = values, np.zeros((len(indexes), lengths.max()), first.dtype)
-                values[np.arange(lengths.max()) < lengths[:, None]] = flat
-            batch[name] = torch.from_numpy(values if self.is_ragged else values.reshape(-1, *first.shape))
+            shaped = with_padding(values, np.diff(ends)) if self.is_ragged else values.reshape(-1, *first.shape)
+            batch[name] = torch.from_numpy(shaped)
         return batch
 
 
@@ -74,11 +112,11 @@ def write_mosaic(data: Data, folder: Path) -> None:
 
 
 def main() -> None:
-    args = parser(__doc__, ["hugging_face", "mosaic"]).parse_args()
+    writers = {"hugging_face": write_features, "arrow": write_bytes, "mosaic": write_mosaic}
+    args = parser(__doc__, list(writers)).parse_args()
     torch.set_num_threads(1)
     data, options = Data(args.folder), with_workers(args.workers)
-    write = write_mosaic if args.way == "mosaic" else write_arrow
-    copy = ensure(args.folder.with_name(f"{args.folder.name}.{args.way}"), lambda folder: write(data, folder))
+    copy = ensure(data.copy_for(args.way), lambda folder: writers[args.way](data, folder))
     samples: Any
     if args.way == "mosaic":
         from streaming import StreamingDataset
@@ -86,7 +124,7 @@ def main() -> None:
         samples = StreamingDataset(local=str(copy), shuffle=True, batch_size=data.batch_size)
         loader = DataLoader(samples, data.batch_size, collate_fn=padded if data.is_ragged else None, **options)
     else:
-        samples = ArrowBatches(data, copy)
+        samples = (ByteBatches if args.way == "arrow" else FeatureBatches)(data, copy)
         loader = DataLoader(samples, data.batch_size, shuffle=True, collate_fn=as_it_is, **options)
     consumer.consume(consumer.endless(loader), args)
 

@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import daemon
@@ -18,7 +19,7 @@ SHARED, TCP, FITTING = "shardfeed, shared memory", "shardfeed, TCP", "shardfeed,
 PULL, DATA_LOADER, TF_DATA = "shardfeed in C++, TCP", "DataLoader, tuned, 2 workers", "tf.data service"
 INFLATE, READ, SOCKET = "Limit: inflate", "Limit: read", "Limit: socket"
 WORKERS = {0: "no workers", 2: "2 workers"}
-HUGGING_FACE = "Hugging Face"
+HUGGING_FACE, MOSAIC, ARROW = "Hugging Face", "MosaicML", "Arrow's buffers, no workers"
 
 MOST_DECODES = 1.2
 MEMORY_ALLOWANCE = 100 * MIB
@@ -51,10 +52,12 @@ class Bench:
         return daemon.serving(self.args.programs, self.data.folder, "--cache-dir", self.args.folder / "cache", *flags)
 
     def loader(self, *flags: object, memory: int | None = None, **options: object) -> Run:
-        with self.serving("--memory", memory or self.memory) as running:
+        with machine.MemoryWatch() as watch, self.serving("--memory", memory or self.memory) as running:
             keywords = json.dumps({"server": running.address, **self.order, **options})
             timing = ["--seconds", self.args.seconds, *self.whole_epochs, *flags]
-            return run_script("trainer.py", keywords, *timing, "--check", self.data.folder)
+            return replace(
+                run_script("trainer.py", keywords, *timing, "--check", self.data.folder), peak_memory=watch.peak
+            )
 
     def pull(self) -> Run:
         """Whole epochs from an empty cache, the client's start included."""
@@ -72,7 +75,15 @@ class Bench:
             return run
 
     def peer(self, name: str, *flags: object, python: object = sys.executable) -> Run:
-        return run_script(name, self.data.folder, "--seconds", self.args.seconds, *flags, python=python)
+        with machine.MemoryWatch() as watch:
+            run = run_script(name, self.data.folder, "--seconds", self.args.seconds, *flags, python=python)
+        return replace(run, peak_memory=watch.peak)
+
+    def converted(self, way: str, *flags: object, python: object = sys.executable) -> Run:
+        """The copy is made in a run of its own, so that it does not count in the memory."""
+        if not self.data.copy_for(way).exists():
+            run_script("converted_peers.py", self.data.folder, "--way", way, "--workers=0", python=python)
+        return self.peer("converted_peers.py", "--way", way, *flags, python=python)
 
     def contenders(self) -> dict[str, Callable[[], Run]]:
         data, ways = self.data, dict[str, Callable[[], Run]]()
@@ -84,12 +95,13 @@ class Bench:
         peers: dict[str, Callable[..., Run]] = {
             "DataLoader, tuned": partial(self.peer, "torch_peers.py", "--way=tuned", *tuned),
             "DataLoader, usual": partial(self.peer, "torch_peers.py", "--way=usual"),
-            HUGGING_FACE: partial(self.peer, "converted_peers.py", "--way=hugging_face"),
+            HUGGING_FACE: partial(self.converted, "hugging_face"),
         }
         if pythons["mosaic"].exists():
-            peers["MosaicML"] = partial(self.peer, "converted_peers.py", "--way=mosaic", python=pythons["mosaic"])
+            peers[MOSAIC] = partial(self.converted, "mosaic", python=pythons["mosaic"])
         for name, peer in peers.items():
             ways |= {f"{name}, {words}": partial(peer, "--workers", count) for count, words in WORKERS.items()}
+        ways[ARROW] = partial(self.converted, "arrow", "--workers=0")
         if pythons["tensorflow"].exists():
             ways[TF_DATA] = partial(self.peer, "tf_data_peer.py", "--warm-steps", 20, python=pythons["tensorflow"])
         if not data.is_ragged:
@@ -104,12 +116,7 @@ def measure(bench: Bench) -> dict[str, list[Run]]:
     for number in range(bench.args.rounds):
         print(f"{bench.data.name}: round {number + 1} of {bench.args.rounds}", file=sys.stderr)
         for name, way in bench.contenders().items():
-            if not number and name.startswith((HUGGING_FACE, "MosaicML")) and name.endswith(WORKERS[0]):
-                way("--seconds", 0)  # type: ignore[call-arg]  # Converting would count in its memory.
-            with machine.MemoryWatch() as watch:
-                run = way()
-            run.peak_memory = None if run.cpu_seconds_per_gb is None else watch.peak
-            runs.setdefault(name, []).append(run)
+            runs.setdefault(name, []).append(way())
     return runs
 
 

@@ -160,6 +160,9 @@ class Data:
     def ensure(cls, parent: Path, name: str, scale: float) -> "Data":
         return cls(ensure_workload(parent, name, scale, WORKLOADS[name][0]))
 
+    def copy_for(self, peer: str) -> Path:
+        return self.folder.with_name(f"{self.folder.name}.{peer}")
+
     def read(self, file: Mapping[str, Any], index: int) -> dict[str, Any]:
         """A sample, from the file that holds it."""
         if self.is_ragged:

@@ -53,6 +53,29 @@ TEST_F(ClientTest, ManyStreamsWorkOnManyThreads) {
   EXPECT_THAT(seen, ::testing::Each(1));
 }
 
+TEST(ClientBatching, BudgetsPackingAndMixturesAreReachable) {
+  const TestDaemon daemon(R"({"x": [1, 2, 3]}
+{"x": [4]}
+{"x": [5, 6, 7, 8, 9]}
+{"x": [10, 11]})");
+  const Client client = Client::Create({.server = daemon.address()}).value();
+  StreamOptions options{.rank = 0, .world_size = 1};
+  options.batching = {.max_length = 3, .max_tokens = 9};
+  options.count_steps = true;
+  Stream budgeted = client.Open(options).value();
+  EXPECT_EQ(budgeted.steps_per_epoch(), 1U);
+  EXPECT_EQ(budgeted.left_out(), 1U);
+  const Batch sorted = budgeted.Next().value().value();
+  EXPECT_THAT(Values(sorted), ElementsAre(4, 0, 0, 10, 11, 0, 1, 2, 3));
+  EXPECT_EQ(sorted.fields[0].step_tokens, 6U);
+
+  options.batching = {.pack = 15, .end_token = -1};
+  options.view.mixture.sources["default"] = 1;
+  const Batch packed = client.Open(options).value().Next().value().value();
+  EXPECT_THAT(Values(packed), ElementsAre(5, 6, 7, 8, 9, -1, 1, 2, 3, -1, 10, 11, -1, 4, -1));
+  EXPECT_THAT(packed.sources, ElementsAre(0, 0, 0, 0));
+}
+
 TEST_F(ClientTest, ATensorOutlivesItsBatchStreamAndClient) {
   std::optional<Tensor> kept;
   {

@@ -24,8 +24,10 @@ struct Batch {
 
   uint64_t epoch = 0;
   uint64_t step = 0;  // Within the epoch, from 0.
-  uint64_t steps_in_epoch =
-      0;                      // One more than the rank's last step. With a token budget or packing, 0 until that step.
+
+  // One more than the rank's last step. With a token budget or packing, 0 until that step.
+  uint64_t steps_in_epoch = 0;
+
   std::vector<uint64_t> ids;  // The samples' places in the stored order.
   uint64_t valid = 0;         // The samples after this many are fillers, which even the ranks.
   std::string state;          // Resumes after this step, on any world size and batch size.

@@ -22,7 +22,7 @@ def _ends(facts: Facts, with_epoch: bool) -> bool:
 class Pass:
     """One pass's batches. After an exception, Ctrl-C included, or a fork, it goes on with the batch that was due.
 
-    By default it has a stream of its own. Otherwise `on_end` gets the stream after the last batch.
+    By default it has a stream of its own. Otherwise `on_end` gets the stream after the last batch, if it goes on.
     """
 
     def __init__(
@@ -89,11 +89,12 @@ class Pass:
         self._transformer = self._stream = None
 
     def _end(self, stream: Stream) -> None:
-        if self._on_end is not None:
+        on_end = None if self.last is None or self.last.ends_stream else self._on_end
+        if on_end is not None:
             self._stream = None
         self.close()
-        if self._on_end is not None:
-            self._on_end(stream)
+        if on_end is not None:
+            on_end(stream)
 
     def _open(self) -> Stream:
         self.close()

@@ -2,6 +2,7 @@
 
 #include <hdf5.h>
 
+#include <fstream>
 #include <numeric>
 
 namespace shardfeed {
@@ -15,6 +16,11 @@ TestDaemon::TestDaemon() {
   const hid_t array = H5Dcreate2(file, "x", H5T_STD_I64BE, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
   H5Dwrite(array, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data());
   for (const hid_t id : {array, space, file}) H5Idec_ref(id);
+  Start();
+}
+
+TestDaemon::TestDaemon(const std::string& lines) : data_(folder_.path() / "data.jsonl") {
+  std::ofstream(data_) << lines;
   Start();
 }
 

@@ -17,6 +17,8 @@ class TestDaemon {
   static constexpr uint64_t kRows = 1000;
 
   TestDaemon();
+  // Serves these JSON Lines instead.
+  explicit TestDaemon(const std::string& lines);
 
   const std::string& address() const { return address_; }
 
@@ -26,7 +28,7 @@ class TestDaemon {
 
  private:
   const TemporaryFolder folder_;
-  const std::string data_ = folder_.path() / "data.h5";
+  std::string data_ = folder_.path() / "data.h5";
   const std::string address_ = "unix:" + (folder_.path() / "socket").string();
   std::optional<Process> process_;
 };

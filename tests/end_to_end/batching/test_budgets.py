@@ -1,10 +1,12 @@
 """Token budgets and length filters."""
 
+import json
 import signal
 
 import numpy as np
 import pytest
 
+import shardfeed
 from harness import Batch, valid_ids, wait_until, write
 
 BUDGET = {"max_tokens": 200, "span_samples": 128, "seed": 3}
@@ -111,9 +113,26 @@ def test_a_chunk_is_decoded_once_for_all_ranks(lab, rng):
     lengths = rng.integers(100, 400, 20_000)
     tokens = rng.integers(0, 9, lengths.sum(), dtype="int32")
     path = write(lab.folder / "a.h5", {"chunks": (4096,), "compression": "gzip"}, tokens=tokens, n=lengths)
-    daemon = lab.serve(config=f'[dataset.default]\nfiles = "{path}"\nfields.tokens.lengths = "n"', memory="14M")
-    assert len(valid_ids(daemon.pull(values=False, max_tokens=8192, span_samples=1000, shuffle_bytes="4M"))) == 20_000
+    daemon = lab.serve(config=f'[dataset.default]\nfiles = "{path}"\nfields.tokens.lengths = "n"', memory="18M")
+    options = {"max_tokens": 8192, "span_samples": 1000, "shuffle_bytes": "4M", "world_size": 2, "pipesize": 4096}
+    ranks = [daemon.start_pull(rank=rank, **options).stdout for rank in range(2)]
+    assert len(valid_ids([Batch(line) for step in zip(*ranks, strict=True) for line in step])) == 20_000
     assert int(daemon.dataset()["chunks_decoded"]) <= 1.1 * int(daemon.dataset()["chunks"])
+
+
+def test_a_filter_lowers_the_bounds_on_padding_and_memory(lab):
+    rows = [[1] * 2_000_000, *([7] * (5 + i % 9) for i in range(200))]
+    (lab.folder / "a.jsonl").write_text("\n".join(json.dumps({"x": row}) for row in rows))
+    batches = lab.serve(lab.folder / "a.jsonl", memory="16M").pull(max_length=12, pad="length=12", batch_size=64)
+    assert sorted(valid_ids(batches)) == [i for i, row in enumerate(rows) if len(row) <= 12]
+    assert {batch["x"].shape[1] for batch in batches} == {12}
+
+
+def test_an_uneven_rank_may_have_no_batch(daemon):
+    options = {"max_tokens": 10**8, "world_size": 2, "rank": 1, "tail": "uneven"}
+    assert daemon.pull("offsets", epochs=3, **options) == []
+    with shardfeed.Loader("offsets", server=daemon.address, **options) as loader:
+        assert list(loader) == list(loader) == []
 
 
 def test_ranks_with_other_budgets_are_refused(daemon):

@@ -153,7 +153,8 @@ def test_mistakes_are_named(lab, corpus):
     extra = (
         '[dataset.cats]\nfiles = "cats.h5"\n[dataset.dogs]\nfiles = "dogs.h5"\n[dataset.blend]\nmix = ["heap", "jsonl"]'
     )
-    daemon = lab.serve(config=corpus.config + extra)
+    write(lab.folder / "bare.h5", label=np.zeros(3, "uint8"), src=np.zeros((3, 2)))
+    daemon = lab.serve(config=corpus.config + extra + '\n[dataset.bare]\nfiles = "bare.h5"')
     for options, words in [
         ({"mix": "heap=1,jsonl"}, "only some"),
         ({"mix": "heap=1,jsonl=0"}, "above 0"),
@@ -164,6 +165,7 @@ def test_mistakes_are_named(lab, corpus):
         ({"mix": "heap,blend"}, "mixture itself"),
         ({"mix": "heap,cats"}, "'src' is float64 [ragged] in 'cats' but int64 [ragged] in 'heap'"),
         ({"mix": "cats,dogs"}, "other labels"),
+        ({"mix": "bare,cats,dogs"}, "other labels in 'cats' and 'dogs'"),
         ({"mix": "heap,jsonl", "fields": "label"}, "dataset 'heap': it has no field 'label'"),
         ({"mix": "heap,jsonl", "max_samples": 5}, "--epoch-samples"),
         ({"mix": "heap,jsonl", "lanes": 2}, "one lane"),

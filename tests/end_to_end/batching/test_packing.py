@@ -1,6 +1,8 @@
 """Packed rows."""
 
 import itertools
+import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -84,7 +86,16 @@ def test_fields_of_equal_lengths_are_packed_side_by_side(lab):
     assert batch["frames"].shape == (4, 5, 2)
     assert (2, 5, [25, 26, 27, 28, END]) in segments_of(batch, "ids")
     assert (2, 5, [[10, 11], [12, 13], [14, 15], [16, 17], [0.5, 0.5]]) in segments_of(batch, "frames")
-    assert sorted(daemon.pull(pack=9)[0].ids) == [0, 1, 2, 3]
+    assert sorted(daemon.pull(pack=9)[0].ids) == [0, 2, 3]
+
+
+def test_a_long_document_is_read_once_for_all_its_segments(lab):
+    rows = [list(range(2_000_000)), [5, 6], list(range(700))]
+    (lab.folder / "a.jsonl").write_text("\n".join(json.dumps({"src": row}) for row in rows))
+    daemon = lab.serve(lab.folder / "a.jsonl", memory="256M")
+    assert reassembled(daemon.pull(pack=512, batch_size=256, overlong="split")) == dict(enumerate(rows))
+    read = int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
+    assert read < 5 * (lab.folder / "a.jsonl").stat().st_size
 
 
 def test_mistakes_are_named(lab, daemon):

@@ -125,7 +125,12 @@ def test_a_bad_configuration_is_refused_but_does_not_hold_up_a_revocation(lab, s
     daemon = lab.serve(config=config, metrics="127.0.0.1:0")
     daemon.access = {"token": secret("admin")}
     tls = "\n".join(f'{key} = "{path}"' for key, path in authority.issue("server").items())
-    bad = {"": "no dataset", good.format("memroy = 1"): "'memory'", good.format(tls): "restart", "[dataset": "TOML"}
+    bad = {
+        good.partition("{}")[0]: "no dataset",
+        good.format("memroy = 1"): "'memory'",
+        good.format(tls): "restart",
+        "[dataset": "TOML",
+    }
     bad[dataset_tables(default=shards)] = "turns tokens"
     for count, (text, words) in enumerate(bad.items(), 1):
         replace(config, text)

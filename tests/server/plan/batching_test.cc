@@ -156,12 +156,13 @@ TEST(Spans, RanksAgreeOnTheStepsTheirStatesAndTheirTokens) {
     Sharding job = data.AnyJob();
     job.tail = *rc::gen::element(Tail::kPad, Tail::kDrop, Tail::kUneven);
     const uint64_t units = data.Units({}, {}).size();
-    RC_PRE(job.tail == Tail::kPad || units >= job.world_size * job.batch_size);
+    RC_PRE(job.tail != Tail::kDrop || units >= job.world_size * job.batch_size);
     const std::vector<Deal> first = data.Deals(job, {});
     std::vector<uint64_t> tokens(first.size());
     for (; job.rank < job.world_size; ++job.rank) {
       const std::vector<Deal> deals = data.Deals(job, {});
       RC_ASSERT(deals.size() == StepsIn(units, job));
+      if (deals.empty()) continue;
       RC_ASSERT(deals.back().step.after == Cursor{1});
       RC_ASSERT(deals.back().step.steps_in_epoch == deals.size());
       for (size_t i = 0; i < deals.size(); ++i) {

@@ -1,0 +1,75 @@
+#include "server/batch/long_rows.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "server/batch/value_edits.h"
+#include "server/format/array_reader.h"
+
+namespace shardfeed::server {
+namespace {
+
+class RowLoader : public BlockLoader {
+ public:
+  RowLoader(const Machinery& machinery, const ViewField& field, Piece piece)
+      : machinery_(machinery), field_(field), piece_(piece) {}
+
+  absl::Status Load(const Block& block, std::span<std::byte> out) const override {
+    const ArrayRef& array = field_.field->columns[piece_.column].array;
+    Buffer stored(Bands({&field_, field_.field}, piece_.column).row_bytes());
+    ArrayReader reader(machinery_.helpers);
+    SF_RETURN_IF_ERROR(reader.Read(array, field_.projection, piece_.rows, stored.data()));
+    SF_ASSIGN_OR_RETURN(const FieldValues values, ExtractValues(machinery_, field_, {{piece_}, {0, 1}},
+                                                                {&block.key.number, 1}, std::move(stored), {}));
+    if (values.numbers.size() != out.size()) {
+      return DataLoss(Describe(array), ": sample ", block.key.number,
+                      " does not have the length in its index; restore the file from a good copy");
+    }
+    std::copy_n(values.numbers.data(), out.size(), out.data());
+    return absl::OkStatus();
+  }
+
+ private:
+  const Machinery& machinery_;
+  const ViewField& field_;
+  const Piece piece_;
+};
+
+}  // namespace
+
+absl::StatusOr<FieldValues> ExtractWithLongRows(const Machinery& machinery, const ViewField& field,
+                                                const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored) {
+  const size_t width = DTypeSize(field.dtype);
+  FieldValues cut{.samples = plan.long_rows.size(), .rank = 1};
+  std::vector<uint32_t> is_long(ids.size());
+  std::vector<uint64_t> starts = {0};
+  for (const FieldPlan::LongRow& row : plan.long_rows) {
+    is_long[row.sample] = 1;
+    cut.shapes.push_back(row.cut.count);
+    starts.push_back(starts.back() + row.cut.count * width);
+  }
+  cut.numbers = Buffer(starts.back());
+  SF_RETURN_IF_ERROR(machinery.threads.ForEach(cut.samples, [&](size_t i) {
+    const FieldPlan::LongRow& row = plan.long_rows[i];
+    const Block block{{plan.identity, 0, 0, ids[row.sample]},
+                      row.length * width,
+                      MultiplyDivide(field.working_bytes, row.length, field.shape[0].most)};
+    return machinery.cache.Use(block, RowLoader(machinery, field, row.piece), [&](const std::byte* values) {
+      std::copy_n(values + row.cut.first * width, row.cut.count * width, cut.numbers.data() + starts[i]);
+    });
+  }));
+
+  std::vector<uint64_t> others;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (is_long[i] == 0) others.push_back(ids[i]);
+  }
+  std::vector<FieldValues> parts(2);
+  SF_ASSIGN_OR_RETURN(parts[0], ExtractValues(machinery, field, plan, others, std::move(stored), {}));
+  parts[1] = std::move(cut);
+  return JoinValues(field, std::move(parts), is_long);
+}
+
+}  // namespace shardfeed::server
