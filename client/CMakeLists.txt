@@ -1,6 +1,11 @@
 # Compiled once, for the shared library and for the command, which also uses its internals.
-shardfeed_sources(sources .)
-add_library(shardfeed_client OBJECT ${sources})
+# What the collectives use is kept apart from the rest; see the archive below.
+file(GLOB for_batches CONFIGURE_DEPENDS *.cc)
+file(GLOB for_all blame.cc channel.cc connection.cc launcher.cc replicas.cc route.cc secrets.cc)
+list(REMOVE_ITEM for_batches ${for_all})
+shardfeed_units(for_all connecting ${for_all})
+shardfeed_units(for_batches receiving ${for_batches})
+add_library(shardfeed_client OBJECT ${for_all} ${for_batches})
 target_include_directories(shardfeed_client PUBLIC include)
 target_link_libraries(shardfeed_client PUBLIC shardfeed_proto)
 set_target_properties(shardfeed_client PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -51,6 +51,12 @@ absl::StatusOr<Secrets> ReadSecrets(const Credentials& complete) {
   constexpr size_t kLongestToken = 4096;
   Secrets secrets{complete.token};
   if (!complete.token_file.empty()) {
+    if (std::error_code error; !std::filesystem::exists(complete.token_file, error) && !error) {
+      // Not named, since it may be the secret itself.
+      return InvalidArgument(
+          "the token file does not exist; give --token-file or SHARDFEED_TOKEN_FILE a path, or put "
+          "the secret itself in SHARDFEED_TOKEN");
+    }
     SF_ASSIGN_OR_RETURN(secrets.token, ReadSettingFile(complete.token_file, "--token-file or SHARDFEED_TOKEN_FILE"));
   }
   absl::StripAsciiWhitespace(&secrets.token);

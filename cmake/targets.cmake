@@ -6,17 +6,46 @@ endif()
 
 function(shardfeed_own target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  # GCC 12 raises the last two wrongly inside the standard library's strings and optionals.
+  # GCC 12 raises the first two wrongly inside the standard library, and the third for a source that a unit includes.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
-                         $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>)
+                         $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-subobject-linkage>)
   set_property(GLOBAL APPEND PROPERTY SHARDFEED_TARGETS ${target})
 endfunction()
 
-# Sets `out` to the sources in some folders, so that adding one needs no edit here.
+# shardfeed_units(OUT NAME SOURCE...)
+# Sets OUT to units that each include up to eight of the sources. Reading the libraries' headers is most of the work of
+# the compiler and of clang-tidy, and a unit does that once. So a file's private names must be unique in its folder.
+function(shardfeed_units out name)
+  list(LENGTH ARGN count)
+  if(count LESS 2 OR NOT SHARDFEED_UNITS)
+    set(${out} ${ARGN} PARENT_SCOPE)
+    return()
+  endif()
+  math(EXPR size "(${count} - 1) / ((${count} + 7) / 8) + 1")
+  math(EXPR last "${count} - 1")
+  foreach(first RANGE 0 ${last} ${size})
+    list(SUBLIST ARGN ${first} ${size} sources)
+    set(text "")
+    foreach(source IN LISTS sources)
+      cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      string(APPEND text "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+    endforeach()
+    set(unit ${CMAKE_CURRENT_BINARY_DIR}/units/${name}_${first}.cc)
+    file(CONFIGURE OUTPUT ${unit} CONTENT "${text}")
+    list(APPEND units_made ${unit})
+  endforeach()
+  set(${out} ${units_made} PARENT_SCOPE)
+endfunction()
+
+# Sets `out` to the units for all sources in some folders, so that adding one needs no edit here.
 function(shardfeed_sources out)
-  list(TRANSFORM ARGN APPEND /*.cc)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  set(${out} ${sources} PARENT_SCOPE)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB files CONFIGURE_DEPENDS ${folder}/*.cc)
+    string(MAKE_C_IDENTIFIER ${folder} name)
+    shardfeed_units(units ${name} ${files})
+    list(APPEND all_units ${units})
+  endforeach()
+  set(${out} ${all_units} PARENT_SCOPE)
 endfunction()
 
 # shardfeed_library(NAME FOLDERS DEPENDENCY...)
@@ -67,11 +96,17 @@ function(shardfeed_add_tidy_target)
     get_target_property(binary_folder ${target} BINARY_DIR)
     foreach(source IN LISTS sources)
       cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${source_folder})
-      cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${source_folder} OUTPUT_VARIABLE relative)
+      cmake_path(IS_PREFIX binary_folder ${source} is_unit)
+      if(is_unit)
+        cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${binary_folder} OUTPUT_VARIABLE relative)
+      else()
+        cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${source_folder} OUTPUT_VARIABLE relative)
+      endif()
       set(object ${binary_folder}/CMakeFiles/${target}.dir/${relative}.o)
       add_custom_command(
         OUTPUT ${object}.tidy
-        COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} --extra-arg=-Wno-unknown-warning-option
+        COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} --config-file=${PROJECT_SOURCE_DIR}/.clang-tidy
+                --extra-arg=-Wno-unknown-warning-option
                 --extra-arg=-Wold-style-cast --extra-arg=-fno-caret-diagnostics ${source}
         COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
         DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy

@@ -32,5 +32,6 @@ add_library(shardfeed_standard_services OBJECT ${health}.pb.cc ${reflection}.pb.
 target_link_libraries(shardfeed_standard_services PRIVATE shardfeed_generated)
 target_compile_options(shardfeed_standard_services PRIVATE -O0 -Wno-deprecated-declarations)
 
+set(SHARDFEED_UNITS OFF)  # So that a library links only the messages that it uses.
 shardfeed_library(shardfeed_proto . shardfeed_common shardfeed_generated)
 set_target_properties(shardfeed_generated shardfeed_proto PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -6,8 +6,8 @@ shardfeed_library(shardfeed_storage "storage;storage/remote" shardfeed_base absl
 
 shardfeed_library(shardfeed_format "format;format/text" shardfeed_storage absl::inlined_vector PkgConfig::codecs
                   PkgConfig::deflate ${SZIP_LIBRARY})
-set_source_files_properties(format/helper_pool.cc PROPERTIES COMPILE_DEFINITIONS
-  "SHARDFEED_HDF5_VERSION=\"${hdf5_VERSION}\";SHARDFEED_HDF5_PLUGIN_FOLDER=\"${HDF5_PLUGIN_FOLDER}\"")
+target_compile_definitions(shardfeed_format PRIVATE SHARDFEED_HDF5_VERSION="${hdf5_VERSION}"
+                           SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
 
 shardfeed_library(shardfeed_hdf5 format/hdf5 shardfeed_format PkgConfig::hdf5)
 target_compile_definitions(shardfeed_hdf5 PRIVATE H5_USE_110_API)

@@ -30,6 +30,7 @@ shardfeed_library(shardfeed_test_processes client/support shardfeed_test_support
 target_compile_definitions(shardfeed_test_processes PRIVATE SHARDFEED_SERVER_PROGRAM="$<TARGET_FILE:shardfeed-server>")
 shardfeed_test(client_test processes client shardfeed shardfeed_test_processes)
 shardfeed_test(parts_test processes client/collective shardfeed_group)
+shardfeed_test(proto_test processes proto shardfeed_proto)
 
 # shardfeed_objects(NAME SOURCES DEPENDENCY...), for what several programs share.
 function(shardfeed_objects name sources)

@@ -1,4 +1,3 @@
-#include <malloc.h>
 
 #include <iostream>
 
@@ -15,6 +14,7 @@
 #include "common/command_line.h"
 #include "common/order_names.h"
 #include "common/status.h"
+#include "common/tuning.h"
 
 namespace shardfeed {
 namespace {
@@ -257,9 +257,7 @@ int Main(int argc, char** argv) {
     return code.ok() ? *code : Fail(code.status());
   }
 
-  // gRPC frees its read buffers after every frame. Given back to the kernel, they would be faulted in anew each time.
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  KeepFreedPages(32 << 20);  // gRPC frees its read buffers after every frame.
   if (relay.parsed()) Relay(task, client, stream, field);
   const Output output = values ? Output::kValues : json ? Output::kJson : Output::kSummary;
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)

@@ -11,6 +11,7 @@
 #include "client/receiver.h"
 #include "client/requests.h"
 #include "common/status.h"
+#include "common/tuning.h"
 
 namespace shardfeed {
 namespace {
@@ -93,6 +94,7 @@ absl::Status Run(RelayTask task, RelayLink& link, ClientOptions client, const St
 
 void Relay(RelayTask task, ClientOptions client, const StreamOptions& stream, const std::string& field) {
   signal(SIGXFSZ, SIG_IGN);  // Shared memory past the limit on file sizes is then an error with a name.
+  WakeWithoutPreempting();
   RelayLink link(STDIN_FILENO);
   if (const absl::Status status = Run(task, link, std::move(client), stream, field); !status.ok()) {
     link.SendError(status);

@@ -5,12 +5,12 @@
 #include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
-#include <sched.h>
 
 #include <future>
 #include <mutex>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/tuning.h"
 
 namespace shardfeed {
 
@@ -94,8 +94,7 @@ GlooMesh::GlooMesh(int rank, int size, const std::string& host) : Context(rank, 
   // Gloo's thread spins while a caller holds a connection's lock, so it must not preempt that caller when it wakes. It
   // inherits its policy from the thread that makes it.
   device_ = std::async(std::launch::async, [&host] {
-              const sched_param none{};
-              if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &none);
+              WakeWithoutPreempting();
               return transport::tcp::CreateDevice(host.c_str());
             }).get();
   std::shared_ptr<transport::Context> real = device_->createContext(rank, size);

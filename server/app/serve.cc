@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "common/status.h"
+#include "common/tuning.h"
 #include "server/app/catalog_report.h"
 #include "server/app/http_port.h"
 #include "server/app/metrics.h"
@@ -42,10 +43,9 @@ int AwaitSignal(milliseconds patience) {
   return sigtimedwait(&signals, nullptr, &timeout);
 }
 
-// Blocks of a few megabytes come and go all the time. As mappings of their own, each would be faulted in anew.
-void TuneAllocator() {
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+void TuneProcess() {
+  WakeWithoutPreempting();
+  KeepFreedPages(16 << 20);
   mallopt(M_ARENA_MAX, 1);  // One thread frees what another allocates.
 }
 
@@ -270,7 +270,7 @@ void BlockSignals() {
 
 void Serve(const Flags& flags, Setup setup, FileWatch watch, Indexing& indexing,
            const std::function<void(const absl::Status&)>& on_failure) {
-  TuneAllocator();
+  TuneProcess();
   Daemon daemon(flags, std::move(setup), std::move(watch), indexing);
   const int code = daemon.Run(on_failure);
   std::cout.flush();

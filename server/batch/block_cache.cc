@@ -19,6 +19,13 @@ class BlockCache::Discards {
     if (std::exchange(trim, false)) malloc_trim(0);
   }
 
+  // One of the buffers if it has the size, so that no page is faulted in again; or else an empty one.
+  Buffer Reuse(size_t size) {
+    const auto found =
+        std::find_if(buffers.begin(), buffers.end(), [size](const Buffer& old) { return old.size() == size; });
+    return found == buffers.end() ? Buffer() : std::move(*found);
+  }
+
   std::vector<Buffer> buffers;
   std::vector<std::shared_ptr<const BlockLoader>> loaders;
   bool trim = false;
@@ -119,9 +126,11 @@ absl::Status BlockCache::Load(Entry& entry, const BlockLoader& loader, std::uniq
   const Block block = entry.block;
   used_ += block.size + block.scratch;
   ++loads_;
+  Buffer bytes = discards.Reuse(block.size);
+  freed_since_trim_ -= std::min<uint64_t>(freed_since_trim_, bytes.size());
   lock.unlock();
   discards.buffers.clear();
-  Buffer bytes(block.size);
+  if (bytes.data() == nullptr) bytes = Buffer(block.size);
   discards.Free();
   absl::Status status = loader.Load(block, bytes.span());
   lock.lock();
@@ -136,8 +145,10 @@ absl::Status BlockCache::Load(Entry& entry, const BlockLoader& loader, std::uniq
   return status;
 }
 
-void BlockCache::UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void(size_t, const std::byte*)> use) {
+void BlockCache::UseReady(std::span<const BlockKey> keys,
+                          absl::FunctionRef<void(std::span<const std::byte* const>)> use) {
   std::vector<Entry*> found(keys.size());
+  std::vector<const std::byte*> bytes(keys.size());
   std::unique_lock lock(mutex_);
   for (size_t i = 0; i < keys.size(); ++i) {
     const auto place = entries_.find(keys[i]);
@@ -146,12 +157,11 @@ void BlockCache::UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void
     ++entry.users;
     ++hits_;
     found[i] = &entry;
+    bytes[i] = entry.bytes.data();
     if (entry.rank() == 0) resident_[0].splice(resident_[0].end(), resident_[0], entry.place);
   }
   lock.unlock();
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (found[i] != nullptr) use(i, found[i]->bytes.data());
-  }
+  use(bytes);
   lock.lock();
   bool frees_room = false;
   for (Entry* entry : found) frees_room |= entry != nullptr && --entry->users == 0 && entry->rank() == 0;

@@ -75,8 +75,9 @@ class BlockCache {
   BlockCache(MemoryBudget& budget, size_t read_ahead_threads);
   ~BlockCache();
 
-  // Calls use(i, bytes) for each of the blocks that is in memory. It never waits, and neither may `use`.
-  void UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void(size_t, const std::byte*)> use);
+  // Calls `use` with the bytes of each block, or null for one that is not in memory. It never waits, and neither may
+  // `use`.
+  void UseReady(std::span<const BlockKey> keys, absl::FunctionRef<void(std::span<const std::byte* const>)> use);
 
   // Loads the block if need be. `use` may not call the cache.
   absl::Status Use(const Block& block, const BlockLoader& loader, absl::FunctionRef<void(const std::byte*)> use);

@@ -13,10 +13,14 @@ namespace shardfeed::server {
 namespace {
 
 // Direct reads are shared out in portions of about this much work, where a system call counts as 4 KiB.
-constexpr uint64_t kPortion = 2 << 20;
+constexpr uint64_t kPortion = 512 << 10;
 constexpr uint64_t kCallCost = 4 << 10;
 // Parsing a byte of text costs about as much as copying this many.
 constexpr uint64_t kParsingCost = 4;
+
+// A shuffled row is in none of the processor's caches, so the start of a later one is asked for while one is copied.
+constexpr size_t kRowsAhead = 2;
+constexpr uint64_t kBytesAhead = 512;
 
 }  // namespace
 
@@ -44,23 +48,42 @@ uint64_t Gatherer::Size(size_t track, std::span<const Piece> pieces) const {
 void Gatherer::Add(size_t track, std::span<const Piece> pieces, std::byte* out) {
   for (const Piece& piece : pieces) {
     const Bands bands(tracks_[track], piece.column);
-    arrays_.push_back(&tracks_[track].field->columns[piece.column].array);
-    const bool direct = bands.access() == Access::kDirect;
+    const ArrayRef* const array = &tracks_[track].field->columns[piece.column].array;
+    if (arrays_.empty() || arrays_.back() != array) arrays_.push_back(array);
+    if (bands.access() == Access::kDirect) {
+      const uint64_t size = piece.rows.count * bands.row_bytes();
+      if (piece.rows.count > 0)
+        AddDirect({track, piece, out, size, piece.rows.first * bands.row_bytes(), Access::kDirect});
+      out += size;
+      continue;
+    }
     for (uint64_t row = piece.rows.first; row < piece.rows.end();) {
-      const uint64_t band = direct ? 0 : row / bands.height();
-      const uint64_t count = (direct ? piece.rows.end() : std::min(piece.rows.end(), bands.Rows(band).end())) - row;
-      const Read read{track,
-                      {piece.column, {row, count}},
-                      out,
-                      count * bands.row_bytes(),
-                      (row - band * bands.height()) * bands.row_bytes(),
-                      bands.access()};
-      (direct ? direct_ : cached_).push_back(read);
-      if (!direct) keys_.push_back(bands.Key(band));
+      const uint64_t band = row / bands.height();
+      const uint64_t count = std::min(piece.rows.end(), bands.Rows(band).end()) - row;
+      cached_.push_back({track,
+                         {piece.column, {row, count}},
+                         out,
+                         count * bands.row_bytes(),
+                         (row - band * bands.height()) * bands.row_bytes(),
+                         bands.access()});
+      keys_.push_back(bands.Key(band));
       row += count;
-      out += read.size;
+      out += cached_.back().size;
     }
   }
+}
+
+// A long read is cut up, so that all cores have a part in it to the end.
+void Gatherer::AddDirect(Read read) {
+  read.is_part = read.size > 2 * kPortion && view_->dataset().prefetch_room() == 0 &&
+                 IsFlat(ArrayOf(read).encoding(), tracks_[read.track].view->projection);
+  while (read.is_part && read.size > kPortion) {
+    direct_.emplace_back(read).size = kPortion;
+    read.out += kPortion;
+    read.offset += kPortion;
+    read.size -= kPortion;
+  }
+  direct_.push_back(read);
 }
 
 absl::Status Gatherer::Run() {
@@ -101,12 +124,22 @@ Tickets Gatherer::FetchAtOnce() const {
   return wishes.SendNow();
 }
 
+// Clears `out` in the reads that it has done.
+void Gatherer::CopyReady() {
+  machinery_.cache.UseReady(keys_, [this](std::span<const std::byte* const> bands) {
+    for (size_t i = 0; i < bands.size(); ++i) {
+      if (const size_t later = i + kRowsAhead; later < bands.size() && bands[later] != nullptr) {
+        for (uint64_t at = 0; at < std::min(cached_[later].size, kBytesAhead); at += Buffer::kAlignment)
+          __builtin_prefetch(bands[later] + cached_[later].offset + at);
+      }
+      Read& read = cached_[i];
+      if (bands[i] != nullptr) std::memcpy(std::exchange(read.out, nullptr), bands[i] + read.offset, read.size);
+    }
+  });
+}
+
 absl::Status Gatherer::RunTasks() {
-  if (!cached_.empty()) {
-    machinery_.cache.UseReady(keys_, [this](size_t i, const std::byte* band) {
-      std::memcpy(std::exchange(cached_[i].out, nullptr), band + cached_[i].band_offset, cached_[i].size);
-    });
-  }
+  if (!cached_.empty()) CopyReady();
   std::erase_if(cached_, [this](const Read& read) {
     if (read.out != nullptr && read.access == Access::kCachedIfRoom) direct_.push_back(read);
     return read.out == nullptr || read.access == Access::kCachedIfRoom;
@@ -117,8 +150,9 @@ absl::Status Gatherer::RunTasks() {
     const ArrayRef& array = ArrayOf(read);
     // The columns of a text file's row are parsed together.
     if (array.text_rule != nullptr)
-      return std::tuple(array.file, uint64_t{0}, size_t{0}, size_t{0}, read.piece.rows.first);
-    return std::tuple(array.file, array.array->address, read.track, read.piece.column, read.piece.rows.first);
+      return std::tuple(array.file, uint64_t{0}, size_t{0}, size_t{0}, read.piece.rows.first, uint64_t{0});
+    return std::tuple(array.file, array.array->address, read.track, read.piece.column, read.piece.rows.first,
+                      read.offset);
   };
   const auto in_stored_order = [&](const Read& a, const Read& b) { return place(a) < place(b); };
   std::sort(cached_.begin(), cached_.end(), in_stored_order);
@@ -129,7 +163,7 @@ absl::Status Gatherer::RunTasks() {
   std::vector<std::span<const Read>> tasks;
   const auto band_start = [](const Read& read) {
     return std::tuple(read.track, read.piece.column,
-                      read.piece.rows.first - read.band_offset / (read.size / read.piece.rows.count));
+                      read.piece.rows.first - read.offset / (read.size / read.piece.rows.count));
   };
   for (size_t first = 0, end = 0; first < cached_.size(); first = end) {
     while (end < cached_.size() && band_start(cached_[end]) == band_start(cached_[first])) ++end;
@@ -154,7 +188,9 @@ absl::Status Gatherer::RunTasks() {
 absl::Status Gatherer::ReadDirectly(std::span<const Read> reads) {
   ArrayReader reader(machinery_.helpers);
   for (const Read& read : reads) {
-    SF_RETURN_IF_ERROR(reader.Queue(ArrayOf(read), tracks_[read.track].view->projection, read.piece.rows, read.out));
+    SF_RETURN_IF_ERROR(
+        read.is_part ? reader.QueueBytes(ArrayOf(read), read.offset, {read.out, read.size})
+                     : reader.Queue(ArrayOf(read), tracks_[read.track].view->projection, read.piece.rows, read.out));
   }
   SF_RETURN_IF_ERROR(reader.Flush());
   std::lock_guard lock(arena_mutex_);
@@ -168,7 +204,7 @@ absl::Status Gatherer::ReadFromBand(std::span<const Read> reads) {
   return machinery_.cache.Use(bands.BlockOf(first.piece.rows.first / bands.height()), *loaders_[first.track],
                               [&](const std::byte* band) {
                                 for (const Read& read : reads) {
-                                  std::memcpy(read.out, band + read.band_offset, read.size);
+                                  std::memcpy(read.out, band + read.offset, read.size);
                                 }
                               });
 }

@@ -47,11 +47,14 @@ class Gatherer {
     Piece piece;
     std::byte* out;
     uint64_t size;
-    uint64_t band_offset;
+    uint64_t offset;  // In its band, or if it `is_part` in its array.
     Access access;
+    bool is_part = false;  // It takes only some of the piece's bytes.
   };
 
+  void AddDirect(Read read);
   absl::Status CheckFiles();
+  void CopyReady();
   absl::Status RunTasks();
   const ArrayRef& ArrayOf(const Read& read) const {
     return tracks_[read.track].field->columns[read.piece.column].array;

@@ -18,7 +18,7 @@ fs::path Real(const fs::path& path) {
 
 std::string FolderOf(const std::string& name) { return name.substr(0, name.rfind('/') + 1); }
 
-absl::Status Outside(const std::string& target) {
+absl::Status LeadsOutside(const std::string& target) {
   const std::string folder = target.substr(0, std::max<size_t>(1, target.rfind('/')));
   return absl::PermissionDeniedError(absl::StrCat("it leads to ", Printable(target),
                                                   ", outside the dataset's folders; if that is intended, add ",
@@ -57,7 +57,7 @@ absl::StatusOr<std::string> LinkTargets::Locate(const std::string& from, const s
     above = above.parent_path();
     if (folders_.contains(above)) return path.string();
   }
-  return Outside(real);
+  return LeadsOutside(real);
 }
 
 // An absolute path is the writer's, so the file is looked for beside this one.
@@ -68,7 +68,7 @@ absl::StatusOr<std::string> LinkTargets::LocateRemote(const std::string& from, c
   for (size_t slash = root; slash != std::string::npos; slash = target.find('/', slash + 1)) {
     if (urls_.contains(target.substr(0, slash + 1))) return target;
   }
-  return Outside(target);
+  return LeadsOutside(target);
 }
 
 }  // namespace shardfeed::server

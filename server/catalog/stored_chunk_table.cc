@@ -9,11 +9,11 @@
 namespace shardfeed::server {
 namespace {
 
-struct Record {
+struct ChunkRecord {
   Chunk chunk;
   uint64_t checksum;
 };
-static_assert(std::has_unique_object_representations_v<Record>);
+static_assert(std::has_unique_object_representations_v<ChunkRecord>);
 
 uint64_t Checksum(const Chunk& chunk, uint64_t place, uint64_t identity) {
   return StableHash().AddNumber(identity + place).AddBytes(std::as_bytes(std::span(&chunk, 1))).value();
@@ -27,8 +27,8 @@ class StoredChunkTable : public ChunkTable {
       : table_(std::move(table)), count_(count), identity_(identity), rebuild_(std::move(rebuild)) {}
 
   absl::StatusOr<Chunk> At(uint64_t place) const override {
-    Record record{};
-    const uint64_t from_end = (count_ - place) * sizeof(Record);
+    ChunkRecord record{};
+    const uint64_t from_end = (count_ - place) * sizeof(ChunkRecord);
     if (from_end <= table_->size() &&
         table_->ReadAt(table_->size() - from_end, std::as_writable_bytes(std::span(&record, 1))).ok() &&
         record.checksum == Checksum(record.chunk, place, identity_)) {
@@ -54,19 +54,19 @@ class StoredChunkTable : public ChunkTable {
 }  // namespace
 
 std::string EncodeChunkTable(const std::vector<Chunk>& chunks, uint64_t identity) {
-  std::string bytes(chunks.size() * sizeof(Record), '\0');
+  std::string bytes(chunks.size() * sizeof(ChunkRecord), '\0');
   for (size_t place = 0; place < chunks.size(); ++place) {
-    const Record record{chunks[place], Checksum(chunks[place], place, identity)};
-    std::memcpy(&bytes[place * sizeof(Record)], &record, sizeof(Record));
+    const ChunkRecord record{chunks[place], Checksum(chunks[place], place, identity)};
+    std::memcpy(&bytes[place * sizeof(ChunkRecord)], &record, sizeof(ChunkRecord));
   }
   return bytes;
 }
 
 std::optional<std::vector<Chunk>> DecodeChunkTable(absl::string_view bytes, uint64_t identity) {
-  std::vector<Chunk> chunks(bytes.size() / sizeof(Record));
+  std::vector<Chunk> chunks(bytes.size() / sizeof(ChunkRecord));
   for (size_t place = 0; place < chunks.size(); ++place) {
-    Record record{};
-    std::memcpy(&record, &bytes[place * sizeof(Record)], sizeof(Record));
+    ChunkRecord record{};
+    std::memcpy(&record, &bytes[place * sizeof(ChunkRecord)], sizeof(ChunkRecord));
     if (record.checksum != Checksum(record.chunk, place, identity)) return std::nullopt;
     chunks[place] = record.chunk;
   }

@@ -63,8 +63,7 @@ absl::Status ArrayReader::Queue(const ArrayRef& ref, const Projection& projectio
   if (encoding.storage == Storage::kHelper)
     return ReadByHelper(ref, projection.Select(ref.shape(), rows), projection.axis(), out);
   if (encoding.storage == Storage::kChunked) return ReadChunks(ref, WalkRows(ref, projection, rows), output);
-  if (projection.is_plain() && !encoding.column_major)
-    return QueueFlat(ref, ref.array->address + rows.first * row_bytes, output);
+  if (IsFlat(encoding, projection)) return QueueBytes(ref, rows.first * row_bytes, output);
   return QueueTile(ref, ref.array->address, WalkRows(ref, projection, rows), out);
 }
 
@@ -200,6 +199,12 @@ uint64_t ArrayReader::ScratchBytes(const Encoding& encoding) {
   if (!IsDecoded(encoding)) return 0;
   const uint64_t copies = encoding.filters.size() > 1 ? 3 : 2;
   return copies * SaturatingProduct(encoding.chunk_shape, encoding.element_size);
+}
+
+bool IsFlat(const Encoding& encoding, const Projection& projection) {
+  const Storage storage = encoding.storage;
+  return storage != Storage::kUnwritten && storage != Storage::kText && storage != Storage::kHelper &&
+         storage != Storage::kChunked && projection.is_plain() && !encoding.column_major;
 }
 
 bool IsDecoded(const Encoding& encoding) {

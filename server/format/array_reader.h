@@ -31,6 +31,11 @@ class ArrayReader {
   absl::Status Queue(const ArrayRef& ref, const Projection& projection, Run rows, std::byte* out);
   absl::Status Flush();
 
+  // Likewise for some bytes of an array that IsFlat, counted from its first.
+  absl::Status QueueBytes(const ArrayRef& ref, uint64_t offset, std::span<std::byte> out) {
+    return QueueFlat(ref, ref.array->address + offset, out);
+  }
+
   absl::Status Read(const ArrayRef& ref, const Projection& projection, Run rows, std::byte* out);
 
   // What the elements of text columns point to. It is emptied by each Read, and may be taken after a Flush.
@@ -59,6 +64,9 @@ class ArrayReader {
   std::unique_ptr<TextRowReader> text_;
   uint64_t chunks_decoded_ = 0;
 };
+
+// Whether the rows are stored end to end, just as they are read.
+bool IsFlat(const Encoding& encoding, const Projection& projection);
 
 // Whether reading a row decodes more than the row, or at least costs more than copying it.
 bool IsDecoded(const Encoding& encoding);

@@ -15,6 +15,8 @@ extern "C" {
 #include <cstring>
 #include <memory>
 
+#include "server/format/wide_vectors.h"
+
 namespace shardfeed::server {
 namespace {
 
@@ -35,10 +37,15 @@ uint32_t LittleEndian32(StoredBytes in) {
 
 // With the width known, the compiler turns this into vector interleaves.
 template <size_t kWidth>
-void Interleave(const std::byte* __restrict in, size_t count, std::byte* __restrict out) {
+void InterleaveLoop(const std::byte* __restrict in, size_t count, std::byte* __restrict out) {
   for (size_t i = 0; i < count; ++i) {
     for (size_t byte = 0; byte < kWidth; ++byte) out[i * kWidth + byte] = in[byte * count + i];
   }
+}
+
+template <size_t kWidth>
+void Interleave(const std::byte* in, size_t count, std::byte* out) {
+  WithWideVectors([=] { InterleaveLoop<kWidth>(in, count, out); });
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_format.h"
 #include "server/format/tiles.h"
+#include "server/format/wide_vectors.h"
 #include "server/storage/decoding.h"
 
 namespace shardfeed::server {
@@ -119,32 +120,46 @@ To Convert(From value, bool& fits) {
 
 template <typename To, typename From>
 bool CastAll(const std::byte* __restrict in, size_t count, std::byte* __restrict out) {
-  bool fits = true;
+  unsigned misfits = 0;  // The compiler vectorises no loop that gathers a bool.
   if constexpr (kIsComplex<To> || !kIsComplex<From>) {
     for (size_t i = 0; i < count; ++i) {
+      bool fits = true;
       const To value = Convert<To>(Load<From>(in, i), fits);
+      misfits |= static_cast<unsigned>(!fits);
       std::memcpy(out + i * sizeof(To), &value, sizeof(To));
     }
   }
-  return fits;
+  return misfits == 0;
 }
 
 bool TryCast(DType from, const std::byte* in, size_t count, DType to, std::byte* out) {
   bool fits = true;
   WithType(from, [&]<typename From>(From) {
-    WithType(to, [&]<typename To>(To) { fits = CastAll<To, From>(in, count, out); });
+    WithType(to, [&]<typename To>(To) {
+      const auto loop = [=] { return CastAll<To, From>(in, count, out); };
+      // Only for what models take, since each pair is compiled twice.
+      if constexpr (std::is_same_v<To, float> || std::is_same_v<To, int64_t>) {
+        fits = WithWideVectors(loop);
+      } else {
+        fits = loop();
+      }
+    });
   });
   return fits;
 }
 
+uint16_t Swapped(uint16_t word) { return __builtin_bswap16(word); }
+uint32_t Swapped(uint32_t word) { return __builtin_bswap32(word); }
+uint64_t Swapped(uint64_t word) { return __builtin_bswap64(word); }
+
 template <typename Word>
 void SwapWords(std::span<std::byte> bytes) {
-  for (size_t at = 0; at < bytes.size(); at += sizeof(Word)) {
-    Word word = 0;
-    std::memcpy(&word, &bytes[at], sizeof(Word));
-    word = static_cast<Word>(__builtin_bswap64(word) >> (64 - 8 * sizeof(Word)));
-    std::memcpy(&bytes[at], &word, sizeof(Word));
-  }
+  WithWideVectors([words = bytes.data(), count = bytes.size() / sizeof(Word)] {
+    for (size_t i = 0; i < count; ++i) {
+      const Word word = Swapped(Load<Word>(words, i));
+      std::memcpy(words + i * sizeof(Word), &word, sizeof(Word));
+    }
+  });
 }
 
 }  // namespace

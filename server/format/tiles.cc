@@ -6,12 +6,22 @@
 namespace shardfeed::server {
 namespace {
 
-// kSize is the size if that is known, and else 0.
-template <size_t kSize>
+// Runs far apart are each in a cache line, and often a page, that the processor does not foresee.
+constexpr uint64_t kRunsAhead = 8;
+
+// For runs of exactly kPart bytes, or with kTwice of up to twice that, in two moves that may overlap. 0 takes any.
+template <size_t kPart, bool kTwice = false>
 void CopyEach(const StridedCopy& copy, const std::byte* from, std::byte* to) {
   const StridedCopy local = copy;  // So that the stores can't alias it.
   for (uint64_t i = 0; i < local.count; ++i) {
-    std::memcpy(to + i * local.to_stride, from + i * local.from_stride, kSize == 0 ? local.size : kSize);
+    const std::byte* const source = from + i * local.from_stride;
+    std::byte* const target = to + i * local.to_stride;
+    if (kTwice && i + kRunsAhead < local.count) {
+      __builtin_prefetch(target + kRunsAhead * local.to_stride, 1);
+      __builtin_prefetch(target + kRunsAhead * local.to_stride + local.size - 1, 1);
+    }
+    std::memcpy(target, source, kPart == 0 ? local.size : kPart);
+    if (kTwice) std::memcpy(target + local.size - kPart, source + local.size - kPart, kPart);
   }
 }
 
@@ -95,11 +105,16 @@ void TileWalk::Descend(size_t d, size_t end, StridedCopy copy,
 }
 
 void RunCopy(const StridedCopy& copy, const std::byte* tile, std::byte* out) {
-  const auto run = copy.size == 1   ? CopyEach<1>
-                   : copy.size == 2 ? CopyEach<2>
-                   : copy.size == 4 ? CopyEach<4>
-                   : copy.size == 8 ? CopyEach<8>
-                                    : CopyEach<0>;
+  const auto run = copy.size == 1     ? CopyEach<1>
+                   : copy.size == 2   ? CopyEach<2>
+                   : copy.size == 4   ? CopyEach<4>
+                   : copy.size == 8   ? CopyEach<8>
+                   : copy.size < 8    ? CopyEach<0>
+                   : copy.size <= 16  ? CopyEach<8, true>
+                   : copy.size <= 32  ? CopyEach<16, true>
+                   : copy.size <= 64  ? CopyEach<32, true>
+                   : copy.size <= 128 ? CopyEach<64, true>
+                                      : CopyEach<0>;
   run(copy, tile + copy.from, out + copy.to);
 }
 

@@ -40,7 +40,9 @@ void FeedService::ServeFrames(const char* method,
                    ? absl::CancelledError()
                    : InvalidArgument("the request can't be parsed; send one message of the method's type");
       }
-      FrameSink sink(*context, [call](const grpc::ByteBuffer& frame) { return call->Write(frame); });
+      FrameSink sink(*context, [call](const grpc::ByteBuffer& frame, grpc::WriteOptions options) {
+        return call->Write(frame, options);
+      });
       return (this->*answer)(request, caller, sink);
     });
   };

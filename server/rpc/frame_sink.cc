@@ -102,7 +102,9 @@ bool FrameSink::Write(const v1::Frame& frame, std::shared_ptr<const std::byte> d
     slices[1] = grpc::Slice(
         bytes, size, [](void* lease) { delete static_cast<Lease*>(lease); }, new Lease(std::move(data)));
   }
-  return write_(grpc::ByteBuffer(slices, size > 0 ? 2 : 1));
+  grpc::WriteOptions options;
+  if (std::exchange(expects_more_, false)) options.set_buffer_hint();
+  return write_(grpc::ByteBuffer(slices, size > 0 ? 2 : 1), options);
 }
 
 }  // namespace shardfeed::server

@@ -17,8 +17,9 @@ namespace shardfeed::server {
 // Writes an answer as frames. With no writer it drops what it is given.
 class FrameSink : public Sink {
  public:
-  FrameSink(grpc::ServerContext& context, std::function<bool(const grpc::ByteBuffer&)> write)
-      : context_(context), write_(std::move(write)) {}
+  using Writer = std::function<bool(const grpc::ByteBuffer&, grpc::WriteOptions)>;
+
+  FrameSink(grpc::ServerContext& context, Writer write) : context_(context), write_(std::move(write)) {}
 
   // From now on a batch that lies in a shared slot is lent, and not sent.
   void LendThrough(std::shared_ptr<SlotLender> lender) { lender_ = std::move(lender); }
@@ -31,12 +32,14 @@ class FrameSink : public Sink {
   bool Start(const StreamStart& start) override;
   bool Warn(const std::string& text) override;
   bool Send(const ReadyBatch& batch) override;
+  void ExpectMore() override { expects_more_ = true; }
 
  private:
   bool Write(const v1::Frame& frame, std::shared_ptr<const std::byte> data = nullptr, uint64_t size = 0);
 
   grpc::ServerContext& context_;
-  const std::function<bool(const grpc::ByteBuffer&)> write_;
+  const Writer write_;
+  bool expects_more_ = false;
   std::shared_ptr<SlotLender> lender_;
   std::atomic<bool> is_lending_ = false;
 };

@@ -18,7 +18,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // Reading through a gap up to this size costs less than another system call.
-constexpr size_t kLargestGap = 1024;
+constexpr size_t kLargestGap = 4096;
 constexpr size_t kMostVectors = 256;
 
 absl::Status CannotOpen(const std::string& path, int error) {

@@ -4,13 +4,43 @@
 
 namespace shardfeed::server {
 
-BatchQueue::BatchQueue(Room room) : room_(std::move(room)), recycler_(room_.reservation.bytes()) {
+namespace {
+
+constexpr size_t kGroups = 4;  // In a queue's slots.
+constexpr std::chrono::milliseconds kGroupWait(4);
+// A group may never come, as when a client keeps most slots. Then this many waits go by before the next try.
+constexpr int kWaitsAlone = 16;
+
+}  // namespace
+
+bool BatchQueue::Waiter::Wait(std::unique_lock<std::mutex>& lock, absl::FunctionRef<size_t()> count, size_t group,
+                              std::chrono::milliseconds timeout) {
+  if (count() > 0) return true;
+  const auto has_enough = [&] { return count() >= awaited_; };
+  if (waits_alone_ > 0) {
+    --waits_alone_;
+  } else if (group > 1) {
+    awaited_ = group;
+    if (!condition_.wait_for(lock, kGroupWait, has_enough) && count() < group / 2 + 1) waits_alone_ = kWaitsAlone;
+    awaited_ = 1;
+  }
+  return condition_.wait_for(lock, timeout, has_enough);
+}
+
+void BatchQueue::Waiter::Notify(std::unique_lock<std::mutex>& lock, size_t count) {
+  const bool wakes = count >= awaited_;
+  lock.unlock();
+  if (wakes) condition_.notify_one();
+}
+
+BatchQueue::BatchQueue(Room room) : room_(std::move(room)), recycler_(room_.reservation.bytes() + room_.spare.bytes()) {
   for (uint64_t slot = room_.slots; slot > 0; --slot) free_slots_.push_back(slot - 1);
 }
 
 bool BatchQueue::WaitForSlot(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  return slot_freed_.wait_for(lock, timeout, [this] { return closed_ || !free_slots_.empty(); });
+  return for_slots_.Wait(
+      lock, [this] { return FreeSlots(); }, room_.slots / kGroups, timeout);
 }
 
 std::byte* BatchQueue::Allocate(uint64_t size, ReadyBatch& batch) {
@@ -32,10 +62,7 @@ std::byte* BatchQueue::Allocate(uint64_t size, ReadyBatch& batch) {
 void BatchQueue::Free(uint64_t slot) {
   std::unique_lock lock(mutex_);
   free_slots_.push_back(slot);
-  // Small batches have many slots, and are made several to a wake-up. But a client may keep most shared ones.
-  const bool wakes = room_.shared != nullptr || free_slots_.size() >= room_.slots / 2;
-  lock.unlock();
-  if (wakes) slot_freed_.notify_one();
+  for_slots_.Notify(lock, FreeSlots());
 }
 
 absl::StatusOr<ReadyBatch> BatchQueue::Fill(const BatchParts& parts, const Step& step) {
@@ -49,13 +76,24 @@ void BatchQueue::Push(absl::StatusOr<ReadyBatch> batch) {
   std::unique_lock lock(mutex_);
   if (closed_) return;
   batches_.push_back(std::move(batch));
-  lock.unlock();
-  pushed_.notify_one();
+  for_batches_.Notify(lock, ReadyBatches());
+}
+
+size_t BatchQueue::ReadyBatches() const {
+  if (batches_.empty()) return 0;
+  return free_slots_.empty() || !batches_.back().ok() || batches_.back()->is_last ? SIZE_MAX : batches_.size();
+}
+
+bool BatchQueue::has_batch() const {
+  std::lock_guard lock(mutex_);
+  return !batches_.empty();
 }
 
 std::optional<absl::StatusOr<ReadyBatch>> BatchQueue::Pop(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  if (!pushed_.wait_for(lock, timeout, [this] { return !batches_.empty(); })) return std::nullopt;
+  if (!for_batches_.Wait(
+          lock, [this] { return ReadyBatches(); }, room_.slots / kGroups, timeout))
+    return std::nullopt;
   std::optional<absl::StatusOr<ReadyBatch>> batch = std::move(batches_.front());
   batches_.pop_front();
   return batch;
@@ -63,10 +101,10 @@ std::optional<absl::StatusOr<ReadyBatch>> BatchQueue::Pop(std::chrono::milliseco
 
 void BatchQueue::Close() {
   std::deque<absl::StatusOr<ReadyBatch>> dropped;
-  std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   closed_ = true;
   dropped.swap(batches_);
-  slot_freed_.notify_all();
+  for_slots_.Notify(lock, FreeSlots());
 }
 
 bool BatchQueue::closed() const {

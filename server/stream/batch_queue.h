@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/buffer_recycler.h"
 #include "common/shared_slots.h"
@@ -63,19 +64,42 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
   // Nothing if none comes within `timeout`.
   std::optional<absl::StatusOr<ReadyBatch>> Pop(std::chrono::milliseconds timeout);
 
+  bool has_batch() const;
+
   // Drops what is queued, now and from now on.
   void Close();
   bool closed() const;
 
  private:
+  // Where a thread waits for slots or batches. Waking it costs as much as a small batch does, so for a moment it holds
+  // out for a group of them.
+  class Waiter {
+   public:
+    // Whether `count` is above 0, after waiting at most about `timeout` for that.
+    bool Wait(std::unique_lock<std::mutex>& lock, absl::FunctionRef<size_t()> count, size_t group,
+              std::chrono::milliseconds timeout);
+
+    // Releases the lock.
+    void Notify(std::unique_lock<std::mutex>& lock, size_t count);
+
+   private:
+    std::condition_variable condition_;
+    size_t awaited_ = 1;
+    int waits_alone_ = 0;
+  };
+
+  // Each is at its most when nothing is gained by waiting for more.
+  size_t FreeSlots() const { return closed_ ? SIZE_MAX : free_slots_.size(); }
+  size_t ReadyBatches() const;
+
   std::byte* Allocate(uint64_t size, ReadyBatch& batch);
   void Free(uint64_t slot);
 
   const Room room_;
   BufferRecycler recycler_;
   mutable std::mutex mutex_;
-  std::condition_variable slot_freed_;
-  std::condition_variable pushed_;
+  Waiter for_slots_;
+  Waiter for_batches_;
   std::vector<uint64_t> free_slots_;  // The latest last, being the likeliest to be in the processor's cache.
   std::deque<absl::StatusOr<ReadyBatch>> batches_;
   bool closed_ = false;

@@ -178,7 +178,9 @@ absl::Status Feed::Pump(Session& session, Sink& sink) {
     }
     record.SetPhase(StreamRecord::Phase::kSending, Clock::now());
     record.NoteSending(batch.step, batch.size, batch.decodes_per_chunk);
-    if (!SendWarnings(record, sink) || !sink.Send(batch)) return ClientLeft();
+    if (!SendWarnings(record, sink)) return ClientLeft();
+    if (session.producer->has_next()) sink.ExpectMore();
+    if (!sink.Send(batch)) return ClientLeft();
     goes_on = !batch.is_last;
   }
   session.producer.reset();

@@ -28,6 +28,9 @@ class Sink {
   virtual bool Start(const StreamStart& start) = 0;
   virtual bool Warn(const std::string& text) = 0;
   virtual bool Send(const ReadyBatch& batch) = 0;
+
+  // The next batch may be held back, since something follows it at once.
+  virtual void ExpectMore() {}
 };
 
 // Answers requests for samples, whatever carries them. Each call blocks until it has been answered, and returns

@@ -14,9 +14,10 @@ namespace {
 constexpr uint64_t kSmallQueueBytes = 1 << 20;
 constexpr uint64_t kMostSlots = 64;
 
-// Shared slots are the client's whole prefetch, and it holds some. As memory allows, there are six or this many bytes.
-constexpr uint64_t kSharedSlots = 6;
-constexpr uint64_t kSharedQueueBytes = 4 << 20;
+// As memory allows, there are more slots: up to this many, or this many bytes. Shared ones are the client's whole
+// prefetch, and it holds some. Others keep the producer at work while a batch is on its way out.
+constexpr uint64_t kWantedSlots = 6;
+constexpr uint64_t kWantedBytes = 8 << 20;
 
 // How far ahead bands are claimed, where that is done batch by batch.
 constexpr uint64_t kLookAheadBytes = 24 << 20;
@@ -27,17 +28,20 @@ constexpr uint64_t kMostBatchesAhead = 16;
 constexpr std::chrono::seconds kPauseAfter(2);
 constexpr int kMostSlowWaits = 5;
 
-// Moves the slots to shared memory, and adds some. If there is none to be had, it leaves them as they are.
-void Share(BatchQueue::Room& room, uint64_t batch_bytes, const StreamContext& context, Admission& admission) {
+void AddSpareSlots(BatchQueue::Room& room, uint64_t batch_bytes, const StreamContext& context, Admission& admission) {
   const uint64_t wanted =
-      std::clamp(kSharedQueueBytes / batch_bytes, std::max<uint64_t>(kSharedSlots, room.slots), kMostSlots);
-  MemoryBudget::Reservation spare = admission.Spare(batch_bytes, wanted - room.slots, context.streams_in_job,
-                                                    context.seat->Allowance(context.streams_in_job));
-  absl::StatusOr<std::shared_ptr<const SharedSlots>> shared =
-      SharedSlots::Create(room.slots + spare.bytes() / batch_bytes, batch_bytes);
+      std::clamp(kWantedBytes / batch_bytes, std::max<uint64_t>(kWantedSlots, room.slots), kMostSlots);
+  room.spare = admission.Spare(batch_bytes, wanted - room.slots, context.streams_in_job,
+                               context.seat->Allowance(context.streams_in_job));
+  context.seat->ChargeSpare(room.spare.bytes());
+  room.slots += room.spare.bytes() / batch_bytes;
+}
+
+// Moves the slots to shared memory, if there is any to be had.
+void Share(BatchQueue::Room& room, uint64_t batch_bytes) {
+  absl::StatusOr<std::shared_ptr<const SharedSlots>> shared = SharedSlots::Create(room.slots, batch_bytes);
   if (!shared.ok()) return LogWarning(absl::StrCat("a stream goes by gRPC: ", shared.status().message()));
-  context.seat->ChargeSpare(spare.bytes());
-  room = {(*shared)->count(), std::move(room.reservation), std::move(spare), *std::move(shared)};
+  room.shared = *std::move(shared);
 }
 
 }  // namespace
@@ -57,7 +61,8 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const MemoryBudget& bu
   BatchQueue::Room room{slots};
   SF_ASSIGN_OR_RETURN(room.reservation, admission.Admit(need));
   SF_RETURN_IF_ERROR(context.seat->Charge(need));
-  if (context.shares_memory) Share(room, batch, context, admission);
+  AddSpareSlots(room, batch, context, admission);
+  if (context.shares_memory) Share(room, batch);
   return std::unique_ptr<Producer>(new Producer(std::move(course), std::move(context), std::move(room)));
 }
 

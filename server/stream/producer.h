@@ -35,6 +35,8 @@ class Producer {
   // Nothing if the next is not ready within `timeout`.
   std::optional<absl::StatusOr<ReadyBatch>> Next(std::chrono::milliseconds timeout) { return queue_->Pop(timeout); }
 
+  bool has_next() const { return queue_->has_batch(); }
+
   // Null unless it was asked to share memory, and could.
   const std::shared_ptr<const SharedSlots>& shared_slots() const { return queue_->shared_slots(); }
 

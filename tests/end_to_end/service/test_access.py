@@ -166,7 +166,7 @@ def test_each_mistake_of_a_client_is_named(lab, shards, guarded, authority):
         ({"token": None}, "--token-file"),
         ({"token": "x" * 20}, "does not know this token"),
         ({"token": "two words"}, "one word"),
-        ({"token": None, "token_file": lab.folder / "none"}, "No such file"),
+        ({"token": None, "token_file": lab.folder / "none"}, "the token file does not exist"),
         ({"tls_cert": None, "tls_key": None}, "wants a client certificate"),
         ({"tls_cert": None}, "both --tls-cert and --tls-key"),
         ({"tls_ca": None, "tls_cert": None, "tls_key": None}, "give --tls or --tls-ca"),

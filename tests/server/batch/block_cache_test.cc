@@ -52,7 +52,11 @@ class BlockCacheTest : public ::testing::Test {
     std::vector<BlockKey> keys(10);
     for (uint64_t i = 0; i < keys.size(); ++i) keys[i] = Numbered(i).key;
     std::vector<uint64_t> numbers;
-    cache_.UseReady(keys, [&](size_t i, const std::byte*) { numbers.push_back(i); });
+    cache_.UseReady(keys, [&](std::span<const std::byte* const> blocks) {
+      for (size_t i = 0; i < blocks.size(); ++i) {
+        if (blocks[i] != nullptr) numbers.push_back(i);
+      }
+    });
     return numbers;
   }
 
@@ -76,7 +80,7 @@ TEST_F(BlockCacheTest, ThreadsThatWantOneBlockAtOnceLoadItOnce) {
 TEST_F(BlockCacheTest, TheLeastRecentlyUsedGoesFirst) {
   for (const uint64_t number : {1, 2, 3, 4}) ASSERT_TRUE(Use(number).ok());
   const BlockKey first = Numbered(1).key;
-  cache_.UseReady({&first, 1}, [](size_t, const std::byte*) {});
+  cache_.UseReady({&first, 1}, [](std::span<const std::byte* const>) {});
   ASSERT_TRUE(Use(5).ok());
   EXPECT_THAT(Resident(), ElementsAre(1, 3, 4, 5));
 }

@@ -2,6 +2,7 @@
 
 #include "server/format/array_reader.h"
 #include "server/format/codecs.h"
+#include "server/format/numbers.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/memory_source.h"
 #include "tests/support/testing.h"
@@ -40,6 +41,35 @@ TEST(Fletcher32, AcceptsBothStoredByteOrdersAndAnOddLength) {
   EXPECT_FALSE(HasValidFletcher32(BytesOf("abcdf\xC7\x29\xF0\x4F")));
   EXPECT_TRUE(HasValidFletcher32(BytesOf("\xFF\xFF\xFF\xFF\xFF\xFF")));
   EXPECT_FALSE(HasValidFletcher32(BytesOf("abc")));
+}
+
+TEST(RunCopy, WritesRunsOfEverySizeAndNothingBetweenThem) {
+  constexpr uint64_t kRuns = 11;
+  for (uint64_t size = 1; size < 140; ++size) {
+    std::vector<std::byte> tile(kRuns * (size + 1));
+    std::vector<std::byte> expected(kRuns * (size + 3));
+    for (size_t i = 0; i < tile.size(); ++i) tile[i] = static_cast<std::byte>(1 + i % 251);
+    for (uint64_t run = 0; run < kRuns; ++run)
+      std::copy_n(&tile[1 + run * (size + 1)], size, &expected[3 + run * (size + 3)]);
+    std::vector<std::byte> out(expected.size());
+    RunCopy({1, 3, size, kRuns, size + 1, size + 3}, tile.data(), out.data());
+    ASSERT_EQ(out, expected) << size;
+  }
+}
+
+TEST(CastNumbers, FindsAMisfitAtAnyPlaceInAVector) {
+  for (size_t place = 0; place < 70; ++place) {
+    std::vector<uint64_t> numbers(70, 5);
+    std::vector<int64_t> out(numbers.size());
+    const auto cast = [&] {
+      return ErrorOf(CastNumbers(DType::kUint64, reinterpret_cast<const std::byte*>(numbers.data()), numbers.size(),
+                                 DType::kInt64, reinterpret_cast<std::byte*>(out.data())));
+    };
+    ASSERT_EQ(cast(), "");
+    ASSERT_THAT(out, ::testing::Each(5));
+    numbers[place] = uint64_t{1} << 63;
+    ASSERT_THAT(cast(), HasSubstr("9223372036854775808 does not fit in int64"));
+  }
 }
 
 TEST(Pick, FollowsNumpy) {
