@@ -83,8 +83,9 @@ std::string ExplainLoss(const absl::Status& status, bool uses_tls, absl::string_
   const auto says = [&](absl::string_view words) { return absl::StrContains(message, words); };
   const bool was_shut_out =
       says("failed to connect") && (says("Socket closed") || says("reset by peer") || says("Broken pipe"));
-  if (uses_tls && cause.empty())
+  if (uses_tls && cause.empty()) {
     return "(TLS can't be set up); check that --tls-key is the key of --tls-cert, and that --tls-ca is whole";
+  }
   if (uses_tls && says("Peer name")) {
     way_out = "use a name that is in the daemon's certificate, or give that as --tls-server-name";
   } else if (uses_tls && (was_shut_out || says("andshake") || says("TSI_") || says("Empty update"))) {

@@ -58,8 +58,9 @@ absl::Status CheckBatch(const RawBatch& raw) {
 std::vector<uint32_t> SourcesOf(const RawBatch& raw) {
   const auto& firsts = raw.header.first_ids();
   std::vector<uint32_t> sources(firsts.empty() ? 0 : raw.ids.size());
-  for (size_t i = 0; i < sources.size(); ++i)
+  for (size_t i = 0; i < sources.size(); ++i) {
     sources[i] = std::upper_bound(firsts.begin() + 1, firsts.end(), raw.ids[i]) - firsts.begin() - 1;
+  }
   return sources;
 }
 

@@ -55,11 +55,13 @@ class Receiver::Attempt {
         receiver_.Report();
         next_report_ = Clock::now() + kReportInterval;
       }
-      if (is_last_report_ || receiver_.IsCancelled())
+      if (is_last_report_ || receiver_.IsCancelled()) {
         return {is_last_report_ ? absl::OkStatus() : WasCancelled(), true};
+      }
       if (!reads) continue;
-      if (homing_ && homing_->should_move() && !has_all())
+      if (homing_ && homing_->should_move() && !has_all()) {
         return {absl::UnavailableError("it left for another replica")};
+      }
       // With every batch received only warnings can come, and the trainer's progress matters more.
       const auto patience = has_all() ? Clock::duration(0) : next_report_ - Clock::now();
       const FrameCall::Result result = call_.Read(std::chrono::system_clock::now() + patience);
@@ -135,8 +137,9 @@ class Receiver::Attempt {
     if (!receiver_.start_) receiver_.start_ = start;
     receiver_.accepted_ = {channel_, start.stream_id(), receiver_.consumption_.Arrived()};
     PinTo(start, request);
-    if (receiver_.connection_->may_have_replicas())
+    if (receiver_.connection_->may_have_replicas()) {
       homing_.emplace(*receiver_.connection_, request, channel_.target, route_.letdowns());
+    }
     if (is_counted || !request.has_max_batches()) request.set_max_batches(start.batches());
     request.set_end_epoch(start.end_epoch());
     request.set_count_steps(false);

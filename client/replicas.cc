@@ -40,8 +40,9 @@ std::vector<Replica> ResolveReplicas(const std::vector<Address>& addresses) {
     }
     // One of each family is one host, and gRPC tries both.
     if (hosts.size() < 2) hosts = {address.host};
-    for (const std::string& host : hosts)
+    for (const std::string& host : hosts) {
       replicas.insert({GrpcTarget({address.socket_path, host, address.port}), address.host});
+    }
   }
   return {replicas.begin(), replicas.end()};
 }

@@ -16,7 +16,7 @@ void PinTo(const v1::StreamStart& start, v1::StreamRequest& request) {
 Outcome Route::Connect(v1::StreamRequest& request, Cancelled cancelled, Channel& channel, bool always_pins) {
   std::vector<Replica> replicas = connection_.Replicas();
   if (replicas.size() == 1) {
-    const Outcome outcome = ConnectToAny(replicas, cancelled, channel);
+    Outcome outcome = ConnectToAny(replicas, cancelled, channel);
     if (!outcome.status.ok() || !always_pins || request.view().has_identity()) return outcome;
     // If it is refused, the call itself will say why.
     const Answer answer = Probe(replicas[0], connection_.options(), request, cancelled);

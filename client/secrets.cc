@@ -26,8 +26,9 @@ absl::StatusOr<Credentials> CompleteCredentials(Credentials given) {
     given.token = Variable("SHARDFEED_TOKEN");
     given.token_file = Variable("SHARDFEED_TOKEN_FILE");
   }
-  if (!given.token.empty() && !given.token_file.empty())
+  if (!given.token.empty() && !given.token_file.empty()) {
     return InvalidArgument("both a token and a token file are set; keep one");
+  }
   const std::string wants_tls = absl::AsciiStrToLower(Variable("SHARDFEED_TLS"));
   if (!wants_tls.empty() && wants_tls != "0" && wants_tls != "false" && wants_tls != "1" && wants_tls != "true") {
     return InvalidArgument("SHARDFEED_TLS is ", Quoted(wants_tls), "; set it to 1 or 0");
@@ -60,8 +61,9 @@ absl::StatusOr<Secrets> ReadSecrets(const Credentials& complete) {
     SF_ASSIGN_OR_RETURN(secrets.token, ReadSettingFile(complete.token_file, "--token-file or SHARDFEED_TOKEN_FILE"));
   }
   absl::StripAsciiWhitespace(&secrets.token);
-  if (secrets.token.empty() && !complete.token_file.empty())
+  if (secrets.token.empty() && !complete.token_file.empty()) {
     return InvalidArgument(Printable(complete.token_file), ": it is empty; put the token's secret in it");
+  }
   if (secrets.token.size() > kLongestToken ||
       !std::all_of(secrets.token.begin(), secrets.token.end(), absl::ascii_isgraph)) {
     return InvalidArgument("the token", complete.token_file.empty() ? "" : " in " + Printable(complete.token_file),

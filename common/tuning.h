@@ -5,6 +5,8 @@
 #include <malloc.h>
 #include <sched.h>
 
+#include "absl/synchronization/mutex.h"
+
 namespace shardfeed {
 
 // Keeps this thread, and those that it starts, from preempting whoever wakes them. Where the cores are busy each then
@@ -14,10 +16,13 @@ inline void WakeWithoutPreempting() {
   if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &none);
 }
 
-// Blocks of a few megabytes come and go all the time. As mappings of their own, each would be faulted in anew.
-inline void KeepFreedPages(int most_idle_bytes) {
+// For a whole program, which a library may not decide.
+inline void TuneForGrpc(int most_idle_bytes) {
+  // Blocks of a few megabytes come and go all the time. Given back to the kernel, each would be faulted in anew.
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, most_idle_bytes);
+  // Debian's Abseil enters each of gRPC's locks in a graph, under one global lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 }  // namespace shardfeed

@@ -178,8 +178,9 @@ absl::StatusOr<Schema> FromProto(const v1::Schema& message) {
       added.shape.push_back(size < 0 ? std::nullopt : std::optional<uint64_t>(size));
     }
   }
-  for (const v1::SourceSchema& source : message.sources())
+  for (const v1::SourceSchema& source : message.sources()) {
     schema.sources.push_back({source.name(), source.first_id(), source.samples()});
+  }
   return schema;
 }
 

@@ -59,8 +59,9 @@ std::string Limit(const v1::Job& job) {
   if (const Stream* starved = FurthestBehind(job, starves)) {
     return absl::StrCat("rank ", starved->rank(), " waits for ", WhatItWaitsFor(*starved));
   }
-  if (job.missing_rank_count() == 0)
+  if (job.missing_rank_count() == 0) {
     return "the trainers set the pace, since batches are ready in time; nothing needs changing here";
+  }
   return absl::StrCat("the trainers may be waiting for the ", CountOf(job.missing_rank_count(), "rank"),
                       " not seen here; check that all have started, and ask every replica");
 }

@@ -40,8 +40,9 @@ std::string FormatDataset(const v1::Dataset& dataset) {
     absl::StrAppend(&out, "  source ", Quoted(source.name()), ": ", CountOf(source.samples(), "sample"),
                     ", with ids from ", source.first_id(), "\n");
   }
-  if (!dataset.reload_error().empty())
+  if (!dataset.reload_error().empty()) {
     absl::StrAppend(&out, "  not reloaded: ", Printable(dataset.reload_error()), "\n");
+  }
   if (!schema.subsets().empty()) {
     absl::StrAppend(&out, "  subsets: ", Printable(absl::StrJoin(schema.subsets(), ", ")), "\n");
   }

@@ -257,7 +257,7 @@ int Main(int argc, char** argv) {
     return code.ok() ? *code : Fail(code.status());
   }
 
-  KeepFreedPages(32 << 20);  // gRPC frees its read buffers after every frame.
+  TuneForGrpc(32 << 20);
   if (relay.parsed()) Relay(task, client, stream, field);
   const Output output = values ? Output::kValues : json ? Output::kJson : Output::kSummary;
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)

@@ -32,9 +32,10 @@ class Tally {
 
   std::string Bar(const Batch& batch, uint64_t total) const {
     constexpr size_t kWidth = 20;
-    if (total == kUncounted)
+    if (total == kUncounted) {
       return absl::StrFormat("epoch %d, step %d  %s samples/s", batch.epoch, batch.step + 1,
                              FormatCount(PerSecond(samples_)));
+    }
     const double share = static_cast<double>(batches_) / static_cast<double>(total);
     const auto filled = static_cast<size_t>(share * kWidth);
     return absl::StrFormat("[%s%s] %3.0f%%  epoch %d, step %d/%d  %s samples/s", std::string(filled, '#'),
@@ -78,10 +79,12 @@ absl::Status Pull(ClientOptions client_options, const StreamOptions& options, Ou
   Tally tally;
   SF_ASSIGN_OR_RETURN(const Client client, Client::Create(std::move(client_options)));
   SF_ASSIGN_OR_RETURN(Stream stream, client.Open(options));
-  if (stream.left_out() > 0)
+  if (stream.left_out() > 0) {
     std::cerr << absl::StrCat("shardfeed: info: their lengths leave out ", CountOf(stream.left_out(), "sample"), "\n");
-  if (options.count_steps)
+  }
+  if (options.count_steps) {
     std::cerr << absl::StrCat("shardfeed: info: the epoch has ", CountOf(stream.steps_per_epoch(), "step"), "\n");
+  }
   for (Clock::time_point next_bar;;) {
     const absl::StatusOr<std::optional<Batch>> next = stream.Next();
     if (!next.ok() || !*next) {

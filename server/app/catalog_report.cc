@@ -73,9 +73,10 @@ bool PrintCheck(const Catalog& catalog) {
         catalog.Select(name, {}, {}, {}, [](const std::string&) { return false; });
     all_work &= mixture.ok();
     if (!mixture.ok()) PrintError(mixture.status());
-    if (mixture.ok())
+    if (mixture.ok()) {
       std::cout << mixture->Subject() << ": " << CountOf(mixture->samples(), "sample") << " in "
                 << CountOf(mixture->sources.size(), "source") << "\n";
+    }
   }
   return all_work;
 }

@@ -70,8 +70,9 @@ absl::Status ReadMix(const toml::node& node, Mixture& mixture) {
   std::vector<std::string> names;
   SF_RETURN_IF_ERROR(Read(node, names));
   for (const std::string& name : names) {
-    if (!mixture.sources.try_emplace(name).second)
+    if (!mixture.sources.try_emplace(name).second) {
       return InvalidArgument(Quoted(name), " is listed twice; list it once");
+    }
   }
   return absl::OkStatus();
 }

@@ -27,8 +27,9 @@ absl::StatusOr<char> ParseDecimalMark(const std::string& text) {
 absl::StatusOr<TextEncoding> ParseEncoding(const std::string& text) {
   const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{"-", ""}, {"_", ""}});
   if (name == "utf8" || name == "utf16") return TextEncoding::kUnicode;
-  if (name == "windows1252" || name == "cp1252" || name == "latin1" || name == "iso88591")
+  if (name == "windows1252" || name == "cp1252" || name == "latin1" || name == "iso88591") {
     return TextEncoding::kWindows1252;
+  }
   return InvalidArgument(Quoted(text), R"( is not served; write "utf-8" or "windows-1252", or convert the file)");
 }
 
@@ -41,8 +42,9 @@ absl::Status ReadColumns(const toml::node& node, std::optional<std::vector<std::
   SF_RETURN_IF_ERROR(Read(node, columns));
   std::set<std::string> seen;
   for (const std::string& name : *columns) {
-    if (!name.empty() && !seen.insert(name).second)
+    if (!name.empty() && !seen.insert(name).second) {
       return InvalidArgument(Quoted(name), " is listed twice; give each column its own name");
+    }
   }
   return absl::OkStatus();
 }
@@ -131,14 +133,16 @@ absl::Status ReadRemote(const toml::node& node, const std::filesystem::path& fol
     return InvalidArgument("a time is out of range; set 'timeout_seconds' from 1, and 'retry_seconds' from 0, to ",
                            kLongestWait);
   }
-  if (remote.bearer_token && remote.bearer_token_file)
+  if (remote.bearer_token && remote.bearer_token_file) {
     return InvalidArgument("it has both 'bearer_token' and 'bearer_token_file'; keep one");
+  }
   if (remote.access_key_id.has_value() != remote.secret_access_key.has_value() ||
       (remote.session_token && !remote.access_key_id)) {
     return InvalidArgument("it has only part of a key; set both 'access_key_id' and 'secret_access_key'");
   }
-  if (remote.anonymous && (remote.access_key_id || remote.profile))
+  if (remote.anonymous && (remote.access_key_id || remote.profile)) {
     return InvalidArgument("it is anonymous, but has a key or a profile; keep one");
+  }
   return absl::OkStatus();
 }
 

@@ -155,8 +155,9 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
     candidate.folder = config.folder;
     candidate.options = config.options;
     candidate.patterns = config.patterns;
-    for (std::string& pattern : candidate.patterns.files)
+    for (std::string& pattern : candidate.patterns.files) {
       pattern = IsUrl(pattern) ? pattern : (config.folder / pattern).string();
+    }
     absl::StatusOr<Tried> tried = Try(candidate, indexing);
     if (!tried.ok() && !reading.summary.empty()) {
       absl::StatusOr<Tried> fewer = TryWithoutBadFields(std::move(candidate), indexing);

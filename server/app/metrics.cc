@@ -65,8 +65,9 @@ void AddDatasets(const Feed& feed, Page& page) {
   for (const Catalog::Listing& listing : feed.catalog().List()) {
     const Labels labels = {{"dataset", Printable(names.emplace_back(listing.name))}};
     const bool is_served = listing.result && listing.result->ok();
-    if (is_served)
+    if (is_served) {
       page.Add("shardfeed_chunks_decoded_total", "Chunks decoded.", (**listing.result)->chunks_decoded(), labels);
+    }
     page.Add("shardfeed_dataset_ready", "Whether the dataset is served.", is_served, labels);
     page.Add("shardfeed_dataset_failed", "Whether the last try to open it failed.",
              (listing.result && !is_served) || !listing.reopening.ok(), labels);

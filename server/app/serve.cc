@@ -45,7 +45,7 @@ int AwaitSignal(milliseconds patience) {
 
 void TuneProcess() {
   WakeWithoutPreempting();
-  KeepFreedPages(16 << 20);
+  TuneForGrpc(16 << 20);
   mallopt(M_ARENA_MAX, 1);  // One thread frees what another allocates.
 }
 
@@ -185,19 +185,21 @@ class Daemon {
     watch_ = {};
     absl::StatusOr<Setup> next = LoadSetup(flags_, &settings(), watch_);
     std::string status = "listening on " + server_->address();
-    if (next.ok()) {
+    const bool is_good = next.ok();
+    if (is_good) {
       setup_ = *std::move(next);
     } else {
       // One bad file must not keep a token from being revoked, or a certificate from being renewed.
-      if (auto tokens = LoadTokens(settings(), watch_, setup_.warnings); tokens.ok())
+      if (auto tokens = LoadTokens(settings(), watch_, setup_.warnings); tokens.ok()) {
         setup_.tokens = *std::move(tokens);
+      }
       if (auto tls = LoadTls(settings(), watch_); tls.ok()) setup_.tls = *std::move(tls);
       status = absl::StrCat("the reload is refused, and the old configuration stays: ", next.status().message());
     }
     Apply();
     catalog_.Apply(setup_.config.datasets, reopen);
-    Note(&Condition::has_reloaded_well, next.ok());
-    next.ok() ? LogInfo("reloaded") : LogError(status);
+    Note(&Condition::has_reloaded_well, is_good);
+    is_good ? LogInfo("reloaded") : LogError(status);
     if (is_ready) systemd_.Ready(status);
   }
 
@@ -226,9 +228,10 @@ class Daemon {
       TouchLocks();
       return {200, "alive\n"};
     }
-    if (path == "/readyz")
+    if (path == "/readyz") {
       return condition().is_ready && has_settled_ ? HttpPort::Answer{200, "ready\n"}
                                                   : HttpPort::Answer{503, "not ready\n"};
+    }
     if (path != "/metrics") return {404, "there is no such page; ask for /metrics, /healthz or /readyz\n"};
     const absl::StatusOr<Caller> caller = authenticator_.Identify(proof);
     if (!caller.ok()) return {401, "metrics need what any client does; send a bearer token or a certificate\n"};

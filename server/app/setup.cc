@@ -46,8 +46,9 @@ absl::Status AddPaths(const Flags& flags, Config& config) {
 
 absl::Status CheckSources(const Config& config) {
   for (const DatasetConfig& dataset : config.datasets) {
-    if (dataset.name == kUnnamedMixture)
+    if (dataset.name == kUnnamedMixture) {
       return InvalidArgument("the name ", Quoted(dataset.name), " is the daemon's own; give that dataset another");
+    }
     for (const auto& [name, weight] : dataset.mixture.sources) {
       const auto is_it = [&source = name](const DatasetConfig& other) {
         return other.name == source && !other.is_mixture();
@@ -68,8 +69,9 @@ absl::Status FitToRunning(const ServerSettings& running, Setup& setup) {
     return FailedPrecondition("it turns tokens, TLS or client certificates on or off; restart the daemon for that");
   }
   const std::vector<std::string> fixed = server.KeepFixed(running);
-  if (!fixed.empty())
+  if (!fixed.empty()) {
     setup.warnings.push_back(absl::StrCat("a change of ", QuotedList(fixed), " takes effect at the next start"));
+  }
   return absl::OkStatus();
 }
 
@@ -116,11 +118,12 @@ absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* runnin
     SF_ASSIGN_OR_RETURN(setup.config, ReadConfig(*flags.config));
   }
   ServerSettings& server = setup.config.server;
-  if (flags.lease)
+  if (flags.lease) {
     server = {.memory = server.memory,
               .threads = server.threads,
               .cache_dir = server.cache_dir,
               .cache_size = server.cache_size};
+  }
   server.Override(flags.server);
   if (running != nullptr) SF_RETURN_IF_ERROR(FitToRunning(*running, setup));
   SF_RETURN_IF_ERROR(server.Validate());

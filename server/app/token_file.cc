@@ -29,11 +29,13 @@ absl::Status ReadToken(const toml::node& node, Token& token, std::set<std::strin
       return InvalidArgument("its secret is not ", kShortestSecret, " to ", FormatCount(kLongestSecret),
                              " ASCII characters with no space; make one with `openssl rand -hex 32`");
     }
-    if (!taken.insert(secret).second)
+    if (!taken.insert(secret).second) {
       return InvalidArgument("its secret is in the file twice; give each token its own");
+    }
   }
-  if (std::count(datasets.begin(), datasets.end(), "*") == 0)
+  if (std::count(datasets.begin(), datasets.end(), "*") == 0) {
     token.caller.datasets.emplace(datasets.begin(), datasets.end());
+  }
   return absl::OkStatus();
 }
 
@@ -41,8 +43,9 @@ absl::Status ReadToken(const toml::node& node, Token& token, std::set<std::strin
 void HideLongKeys(const toml::node& node, std::string& message) {
   if (!node.is_table()) return;
   for (const auto& [key, value] : *node.as_table()) {
-    if (key.length() >= kShortestSecret)
+    if (key.length() >= kShortestSecret) {
       absl::StrReplaceAll({{Quoted(std::string(key.str())), "a long name"}}, &message);
+    }
     HideLongKeys(value, message);
   }
 }
@@ -66,8 +69,9 @@ absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path, std::v
     return InvalidArgument(name, ":", error.source().begin.line, ": it is not TOML in UTF-8; ", kForm);
   }
   root.emplace<toml::table>("token");
-  if (root.size() != 1 || !root["token"].is_table())
+  if (root.size() != 1 || !root["token"].is_table()) {
     return InvalidArgument(name, ": it is not a list of tokens; ", kForm);
+  }
   std::vector<Token> tokens;
   std::set<std::string> taken;
   const absl::Status status = ForEachEntry(*root.get("token"), [&](const std::string& key, const toml::node& node) {

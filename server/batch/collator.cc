@@ -165,8 +165,9 @@ class Collator {
       objects.emplace_back(view.dataset().PathOf(source.object));
       rows.push_back(source.row);
     });
-    if (view_.is_mixed())
+    if (view_.is_mixed()) {
       tensors_.push_back(BlobTensor(kSourceDataset, DType::kString, {samples}, std::move(datasets), nullptr));
+    }
     tensors_.push_back(BlobTensor(kSourceFile, DType::kString, {samples}, std::move(files), nullptr));
     tensors_.push_back(BlobTensor(kSourceObject, DType::kString, {samples}, std::move(objects), nullptr));
     tensors_.push_back(IntegerTensor(kSourceRow, {samples}, std::move(rows)));
@@ -235,8 +236,9 @@ BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional
     add(bounds.bytes, samples, kBesideTokens);
     add(bounds.working_bytes, most, DivideRoundingUp(working, longest));
     // Heap rows that are cut pass through the cache, which always has room for one.
-    if (!field.has_rows)
+    if (!field.has_rows) {
       add(bounds.working_bytes, field.is_one_heap_row() ? std::min<uint64_t>(1, most_cut) : most_cut, working);
+    }
   }
   if (view.is_packed()) {
     for (uint64_t* sum : {&bounds.bytes, &bounds.working_bytes}) add(*sum, tokens.value_or(0), 2 * sizeof(int64_t));

@@ -52,8 +52,9 @@ void Gatherer::Add(size_t track, std::span<const Piece> pieces, std::byte* out) 
     if (arrays_.empty() || arrays_.back() != array) arrays_.push_back(array);
     if (bands.access() == Access::kDirect) {
       const uint64_t size = piece.rows.count * bands.row_bytes();
-      if (piece.rows.count > 0)
+      if (piece.rows.count > 0) {
         AddDirect({track, piece, out, size, piece.rows.first * bands.row_bytes(), Access::kDirect});
+      }
       out += size;
       continue;
     }
@@ -119,8 +120,9 @@ Tickets Gatherer::FetchAtOnce() const {
   if (!expects_misses_ || view_->dataset().prefetch_room() == 0) return {};
   WishList wishes;
   for (const Read& read : cached_) WishPiece(tracks_[read.track], read.piece, wishes);
-  for (const Read& read : direct_)
+  for (const Read& read : direct_) {
     WishRows(ArrayOf(read), tracks_[read.track].view->projection, read.piece.rows, wishes);
+  }
   return wishes.SendNow();
 }
 
@@ -129,8 +131,9 @@ void Gatherer::CopyReady() {
   machinery_.cache.UseReady(keys_, [this](std::span<const std::byte* const> bands) {
     for (size_t i = 0; i < bands.size(); ++i) {
       if (const size_t later = i + kRowsAhead; later < bands.size() && bands[later] != nullptr) {
-        for (uint64_t at = 0; at < std::min(cached_[later].size, kBytesAhead); at += Buffer::kAlignment)
+        for (uint64_t at = 0; at < std::min(cached_[later].size, kBytesAhead); at += Buffer::kAlignment) {
           __builtin_prefetch(bands[later] + cached_[later].offset + at);
+        }
       }
       Read& read = cached_[i];
       if (bands[i] != nullptr) std::memcpy(std::exchange(read.out, nullptr), bands[i] + read.offset, read.size);
@@ -149,8 +152,9 @@ absl::Status Gatherer::RunTasks() {
   const auto place = [this](const Read& read) {
     const ArrayRef& array = ArrayOf(read);
     // The columns of a text file's row are parsed together.
-    if (array.text_rule != nullptr)
+    if (array.text_rule != nullptr) {
       return std::tuple(array.file, uint64_t{0}, size_t{0}, size_t{0}, read.piece.rows.first, uint64_t{0});
+    }
     return std::tuple(array.file, array.array->address, read.track, read.piece.column, read.piece.rows.first,
                       read.offset);
   };

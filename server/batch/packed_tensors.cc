@@ -38,9 +38,10 @@ PendingTensor PackedTensor(const ViewField& field, FieldValues field_values, con
               const uint64_t room = rows.deal.items[item].length;
               const uint64_t count = std::min(room, values->ShapeOf(item)[0]);
               std::copy_n(std::exchange(in, in + values->ShapeOf(item)[0] * width), count * width, out + place * width);
-              if (end_token)
+              if (end_token) {
                 FillWith(static_cast<double>(*end_token), field.dtype,
                          {out + (place + count) * width, (room - count) * width});
+              }
             });
           }};
 }

@@ -121,8 +121,9 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Catalog::Find(const std::string& 
     lock.lock();
   }
   if (slot != nullptr) return *slot->listing.result;
-  if (mixtures_.contains(name))
+  if (mixtures_.contains(name)) {
     return InvalidArgument("dataset ", Quoted(name), " is a mixture itself; mix its sources in its place");
+  }
   std::vector<std::string> names;
   for (const auto& [other, config] : mixtures_) {
     if (caller.MayRead(other)) names.push_back(other);
@@ -138,8 +139,9 @@ absl::StatusOr<Selection> Catalog::Select(const std::string& name, const View& v
                                           const Caller& caller,
                                           absl::FunctionRef<bool(const std::string&)> cancelled) const {
   std::optional<DatasetConfig> declared;
-  if (std::lock_guard lock(mutex_); view.mixture.sources.empty() && mixtures_.contains(name))
+  if (std::lock_guard lock(mutex_); view.mixture.sources.empty() && mixtures_.contains(name)) {
     declared = mixtures_.at(name);
+  }
   if (declared) SF_RETURN_IF_ERROR(CheckAllowed(caller, name));
   return Selection::Resolve(name, view, batching, declared, [&](const std::string& source) {
     return Find(

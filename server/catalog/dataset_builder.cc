@@ -66,8 +66,9 @@ class DatasetBuilder {
         SF_ASSIGN_OR_RETURN(names, set_.system().List(patterns.first, config_.folder, DataFolderRule(patterns.second)));
       }
       for (const std::string& name : names) {
-        if (by_index_name.emplace(IndexStore::IndexName(name, patterns.second), nullptr).second)
+        if (by_index_name.emplace(IndexStore::IndexName(name, patterns.second), nullptr).second) {
           requests.push_back({name, &patterns.second});
+        }
       }
     }
     SortNaturally(requests, &FileRequest::name);
@@ -81,18 +82,21 @@ class DatasetBuilder {
     dataset_->common_folder_ = CommonFolder(all_names);
     dataset_->file_count_ = all_names.size();
     for (auto& [patterns, files] : files_) {
-      for (const std::string& name : listing_of(patterns))
+      for (const std::string& name : listing_of(patterns)) {
         files.push_back(by_index_name[IndexStore::IndexName(name, patterns.second)]);
+      }
     }
-    for (const std::string& folder : config_.allow_folders)
+    for (const std::string& folder : config_.allow_folders) {
       SF_RETURN_IF_ERROR(set_.AllowFolder(folder, config_.folder));
+    }
     return absl::OkStatus();
   }
 
   absl::Status AddField(FieldConfig config, const std::vector<Object>& objects) {
     // A dataset's type is for its own files.
-    if (config.patterns.empty() || (!objects.empty() && IsText(objects[0].file->index.format)))
+    if (config.patterns.empty() || (!objects.empty() && IsText(objects[0].file->index.format))) {
       config.options = PatternsOf(config).second;
+    }
     SF_ASSIGN_OR_RETURN(dataset_->fields_.emplace_back(),
                         BuildField(set_, config, *config_.layout, objects, attribute_room_));
     return absl::OkStatus();

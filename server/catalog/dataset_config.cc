@@ -81,23 +81,29 @@ std::optional<LayoutKind> DatasetConfig::ImpliedLayout() const {
 
 absl::Status ValidateMixture(const Mixture& mixture) {
   const auto is_positive = [](double number) { return number > 0 && std::isfinite(number); };
-  if (mixture.sources.empty() && mixture != Mixture())
+  if (mixture.sources.empty() && mixture != Mixture()) {
     return InvalidArgument(
         "it is no mixture, so it has no temperature or epoch_samples; give it a mix, or remove them");
-  if (mixture.sources.size() > kMostSources)
+  }
+  if (mixture.sources.size() > kMostSources) {
     return InvalidArgument("it has over ", FormatCount(kMostSources), " sources; mix fewer");
+  }
   for (const auto& [name, weight] : mixture.sources) {
-    if (weight.has_value() != mixture.sources.begin()->second.has_value())
+    if (weight.has_value() != mixture.sources.begin()->second.has_value()) {
       return InvalidArgument("only some of its sources have weights; give each one, or none");
-    if (weight && !is_positive(*weight))
+    }
+    if (weight && !is_positive(*weight)) {
       return InvalidArgument("the weight of ", Quoted(name), " is ", *weight,
                              "; give a number above 0, or leave that source out");
+    }
     if (weight && mixture.temperature) return InvalidArgument("it has both weights and a temperature; keep one");
   }
-  if (!is_positive(mixture.temperature.value_or(1)))
+  if (!is_positive(mixture.temperature.value_or(1))) {
     return InvalidArgument("its temperature is ", *mixture.temperature, "; give a number above 0");
-  if (mixture.epoch_samples.value_or(1) > 0 && mixture.epoch_samples.value_or(1) <= kMaxSamples)
+  }
+  if (mixture.epoch_samples.value_or(1) > 0 && mixture.epoch_samples.value_or(1) <= kMaxSamples) {
     return absl::OkStatus();
+  }
   return InvalidArgument("its epoch_samples is ", *mixture.epoch_samples, "; give from 1 to 2^56");
 }
 

@@ -70,8 +70,9 @@ class FieldBuilder {
     if (object.node.group == nullptr || has_it(object)) return std::nullopt;
     const FileIndex& index = object.file->index;
     if (!is_in_some_file_) is_in_some_file_ = std::any_of(objects_.begin(), objects_.end(), has_it);
-    if (*is_in_some_file_)
+    if (*is_in_some_file_) {
       return IsText(index.format) ? std::optional(Node{object.file, nullptr, &index.arrays.back()}) : std::nullopt;
+    }
     const bool is_one_array =
         index.entries.size() == 1 && (index.format == Format::kLines || index.entries[0].name == kSoleArray);
     return is_one_array && !config_.path ? std::optional(Node{object.file, nullptr, index.arrays.data()})

@@ -29,8 +29,9 @@ std::optional<Found> FindColumnByName(Node root, absl::string_view path) {
   }
   const Entry* entry = FindEntry(root.children(), path);
   if (entry == nullptr) entry = FindEntry(root.children(), absl::StripPrefix(path, "/"));
-  if (entry == nullptr && index.format == Format::kJsonl)
+  if (entry == nullptr && index.format == Format::kJsonl) {
     entry = FindEntry(root.children(), absl::StrReplaceAll(path, {{".", "/"}}));
+  }
   return entry == nullptr ? std::nullopt : std::optional(Found{array_at(entry->target), ""});
 }
 
@@ -121,8 +122,9 @@ absl::StatusOr<std::optional<Found>> FileSet::Find(Node from, absl::string_view 
   if (absl::StartsWith(path, "/")) from = Node::Root(*from.file);
   if (from.group != nullptr && from.file->index.format != Format::kHdf5) {
     std::optional<Found> column = FindColumnByName(from, path);
-    if (column || (IsText(from.file->index.format) && path.find_first_not_of("./") != absl::string_view::npos))
+    if (column || (IsText(from.file->index.format) && path.find_first_not_of("./") != absl::string_view::npos)) {
       return column;
+    }
   }
   while (!path.empty()) {
     const absl::string_view name = path.substr(0, path.find('/'));
@@ -160,8 +162,9 @@ absl::StatusOr<Node> FileSet::OpenRoot(const IndexedFile& from, const std::strin
     SF_ASSIGN_OR_RETURN(std::shared_ptr<const IndexedFile> file, Open({path, &hdf5}));
     open = files_.emplace(path, std::move(file)).first;
   }
-  if (trail.files != nullptr)
+  if (trail.files != nullptr) {
     trail.files->by_name.try_emplace(ResolveFolders(HelperPath(path)), OtherFile{open->second->source, false});
+  }
   return Node::Root(*open->second);
 }
 

@@ -114,8 +114,9 @@ absl::Status IndexStore::IndexAnew(IndexedFile& file, const FormatOptions& optio
 void IndexStore::StoreIndex(IndexedFile& file, const std::string& name, const std::string& key) {
   std::vector<Chunk> chunks;
   if (file.index.chunk_count > kMostChunksInIndex) {
-    if (!Store(CachePath(file.source->name(), "chunks"), key, EncodeChunkTable(file.index.chunks, file.identity)))
+    if (!Store(CachePath(file.source->name(), "chunks"), key, EncodeChunkTable(file.index.chunks, file.identity))) {
       return;
+    }
     chunks.swap(file.index.chunks);
   }
   Store(CachePath(name, "index"), key, ToWire(file.index));

@@ -27,24 +27,29 @@ absl::Status Validate(const Batching& given) {
   const auto numbers = Numbers(given);
   for (const auto& [flag, value] : std::span(numbers).subspan(2)) {
     const uint64_t most = flag == numbers.back().first ? kMostSpanSamples : kMostTokens;
-    if (value && (*value == 0 || *value > most))
+    if (value && (*value == 0 || *value > most)) {
       return InvalidArgument(flag, " is ", *value, "; give from 1 to ", FormatCount(most));
+    }
   }
-  if (given.min_length.value_or(0) > given.max_length.value_or(kSaturated))
+  if (given.min_length.value_or(0) > given.max_length.value_or(kSaturated)) {
     return InvalidArgument("--min-length is above --max-length; lower it");
-  if (given.max_tokens && given.pack)
+  }
+  if (given.max_tokens && given.pack) {
     return InvalidArgument("it has both --max-tokens and --pack; keep one, and give packed rows a --batch-size");
+  }
   if (!given.max_tokens && (given.max_batch_size || given.batch_multiple)) {
     return InvalidArgument(
         "--max-batch-size and --batch-multiple are for a token budget; add --max-tokens, or remove them");
   }
-  if (given.batch_multiple > given.max_batch_size.value_or(kSaturated))
+  if (given.batch_multiple > given.max_batch_size.value_or(kSaturated)) {
     return InvalidArgument("--batch-multiple is above --max-batch-size; lower it");
+  }
   if (!given.pack && (given.end_token || given.overlong == Overlong::kSplit)) {
     return InvalidArgument("--end-token and --overlong split are for packing; add --pack, or remove them");
   }
-  if (given.end_token && given.pack == 1)
+  if (given.end_token && given.pack == 1) {
     return InvalidArgument("a row of one token has no room beside --end-token; raise --pack");
+  }
   if (!given.is_by_spans() && (given.span_samples || given.overlong != Overlong::kError)) {
     return InvalidArgument("--span-samples and --overlong are for --max-tokens or --pack; add one, or remove them");
   }
@@ -97,8 +102,9 @@ absl::StatusOr<Measure> Measure::Resolve(const Batching& batching, const Selecti
 
 absl::Status Measure::AddField(size_t place, const Selection& selection) {
   for (const Selection::Source& source : selection.sources) {
-    if (!source.view->fields()[place].has_one_length())
+    if (!source.view->fields()[place].has_one_length()) {
       return InvalidArgument("it does not have one length for each sample; leave it out with --fields");
+    }
   }
   const ViewField& field = selection.lead().fields()[place];
   if (batching_.pack) SF_RETURN_IF_ERROR(CheckPackable(field, fields_.empty() ? batching_.end_token : std::nullopt));
@@ -149,8 +155,9 @@ std::string Measure::ToString() const {
     if (value) flags.push_back(absl::StrCat(flag, " ", *value));
   }
   if (batching_.end_token) flags.push_back(absl::StrCat("--end-token ", *batching_.end_token));
-  if (batching_.overlong != Overlong::kError)
+  if (batching_.overlong != Overlong::kError) {
     flags.push_back(absl::StrCat("--overlong ", OverlongName(batching_.overlong)));
+  }
   return absl::StrJoin(flags, " ");
 }
 
@@ -198,8 +205,9 @@ absl::StatusOr<Measure::Sieved> Measure::Sieve(const ResolvedView& view, IdRange
       keeps ? AppendIds({id, 1}, kept.members) : void(++sieved.left_out);
     }
   }
-  if (kept.members.empty())
+  if (kept.members.empty()) {
     return InvalidArgument("the length filters leave out all of its ", CountOf(places.count, "sample"), "; widen them");
+  }
   return sieved;
 }
 

@@ -125,8 +125,9 @@ absl::Status AddSources(const Datasets& datasets, View view, Shaping shaping, Se
     if (first_id > kMaxSamples) return FailedPrecondition("its sources have over 2^56 samples; mix fewer");
     if (selection.sources.size() > 1) SF_RETURN_IF_ERROR(CheckAlike(selection.sources[0], selection.sources.back()));
   }
-  for (size_t f = 0; f < selection.lead().fields().size() && selection.is_mixture(); ++f)
+  for (size_t f = 0; f < selection.lead().fields().size() && selection.is_mixture(); ++f) {
     SF_RETURN_IF_ERROR(CheckLabels(selection, f));
+  }
   return absl::OkStatus();
 }
 

@@ -20,8 +20,9 @@ absl::Status CheckNothingDeclared(const FieldConfig& config, const Column& colum
   if (config.default_value) {
     return InvalidArgument(Describe(column.array), ": only the text formats have missing values; remove 'default'");
   }
-  if (format == Format::kRaw || !config.options.dtype || config.options.dtype->dtype == column.member->dtype)
+  if (format == Format::kRaw || !config.options.dtype || config.options.dtype->dtype == column.member->dtype) {
     return absl::OkStatus();
+  }
   return InvalidArgument(Describe(column.array), ": its file says that it is ", TypeName(*column.member),
                          "; remove 'dtype', and ask for another type with --cast");
 }

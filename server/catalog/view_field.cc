@@ -53,8 +53,9 @@ absl::Status ResolvePicks(const FieldView& request, const std::set<size_t>& more
   const Field& field = *view.field;
   view.shape = UnpickedShape(view);
   for (const size_t d : more_ragged) {
-    if (field.sparse_indices == nullptr && d < (view.has_rows ? 1 : 0) + field.row_shape.size())
+    if (field.sparse_indices == nullptr && d < (view.has_rows ? 1 : 0) + field.row_shape.size()) {
       view.shape[d].ragged = true;
+    }
   }
   SF_ASSIGN_OR_RETURN(std::vector<SliceItem> items, ParseSlice(request.slice, view.shape.size()));
   std::vector<Pick> picks;

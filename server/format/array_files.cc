@@ -131,8 +131,9 @@ absl::StatusOr<FileIndex> IndexNpy(const Source& source) {
   const size_t first = version == 1 ? 10 : 12;
   uint32_t length = 0;
   std::memcpy(&length, &start[8], first - 8);
-  if (version < 1 || version > 3 || length > kLongestHeader || first + length > source.size())
+  if (version < 1 || version > 3 || length > kLongestHeader || first + length > source.size()) {
     return About(name, BadHeader());
+  }
   SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(first + length));
   absl::StatusOr<FileIndex> index =
       ParseNpy(absl::string_view(head).substr(first), version == 3, head.size(), source.size());
@@ -143,8 +144,9 @@ absl::StatusOr<FileIndex> IndexNpy(const Source& source) {
 absl::StatusOr<FileIndex> IndexRaw(const Source& source, const FormatOptions& options) {
   const std::string name = Printable(source.name());
   const uint64_t width = options.dtype ? DTypeSize(options.dtype->dtype) : 0;
-  if (width == 0)
+  if (width == 0) {
     return InvalidArgument(name, ": it does not say what type its numbers have; set 'dtype' (--dtype), such as uint16");
+  }
   const uint64_t skipped = options.skip_bytes.value_or(0);
   if (skipped > source.size() || (source.size() - skipped) % width != 0) {
     return FailedPrecondition(name, ": its ", CountOf(source.size(), "byte"),

@@ -60,8 +60,9 @@ absl::Status ArrayReader::Queue(const ArrayRef& ref, const Projection& projectio
     text_->Queue(ref, rows, out);
     return absl::OkStatus();
   }
-  if (encoding.storage == Storage::kHelper)
+  if (encoding.storage == Storage::kHelper) {
     return ReadByHelper(ref, projection.Select(ref.shape(), rows), projection.axis(), out);
+  }
   if (encoding.storage == Storage::kChunked) return ReadChunks(ref, WalkRows(ref, projection, rows), output);
   if (IsFlat(encoding, projection)) return QueueBytes(ref, rows.first * row_bytes, output);
   return QueueTile(ref, ref.array->address, WalkRows(ref, projection, rows), out);

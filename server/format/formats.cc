@@ -95,8 +95,9 @@ std::string FormatOptions::Key(Format of_file) const {
   std::string key;
   const auto add = [&](const auto&... options) { ((key += options ? "+" + ToWire(*options) : "-"), ...); };
   if (of_file == Format::kRaw) add(format, skip_bytes, dtype ? std::optional(dtype->ToString()) : std::nullopt);
-  if (IsText(of_file))
+  if (IsText(of_file)) {
     add(format, delimiter, header, columns, quotes, decimal, encoding, skip_lines, keeps_blank_lines);
+  }
   return key.empty() ? key : absl::StrCat(FormatName(of_file), key);
 }
 

@@ -22,8 +22,9 @@ void WishTile(const ArrayRef& ref, uint64_t offset, const TileWalk& walk, WishLi
     if (copy.from_stride < copy.size + DiskCache::kPage) {  // No page lies between the pieces.
       return WishBytes(ref, {offset + copy.from, (copy.count - 1) * copy.from_stride + copy.size}, wishes);
     }
-    for (uint64_t i = 0; i < copy.count; ++i)
+    for (uint64_t i = 0; i < copy.count; ++i) {
       WishBytes(ref, {offset + copy.from + i * copy.from_stride, copy.size}, wishes);
+    }
   });
 }
 

@@ -54,8 +54,9 @@ TileWalk::TileWalk(const std::vector<Runs>& selection, size_t axis, const Shape&
   if (!dimensions_.empty()) dimensions_[axis].to_stride = to_stride;
   if (!column_major) return;
   from_stride = element_size;
-  for (size_t d = 0; d < dimensions_.size(); ++d)
+  for (size_t d = 0; d < dimensions_.size(); ++d) {
     dimensions_[d].from_stride = std::exchange(from_stride, from_stride * tile_shape[d]);
+  }
   std::reverse(dimensions_.begin(), dimensions_.end());  // So that copies follow the stored order.
 }
 

@@ -101,8 +101,9 @@ void SpanWalk::Fill(std::span<const Units> step, Deal& deal) const {
   deal.tokens.resize(step[0].span->tokens_before.size());
   for (const auto& [span, first, more] : step) {
     count += more;
-    for (size_t f = 0; f < deal.tokens.size(); ++f)
+    for (size_t f = 0; f < deal.tokens.size(); ++f) {
       deal.tokens[f] += span->tokens_before[f][first + more] - span->tokens_before[f][first];
+    }
   }
   const uint64_t end = sharding_.tail == Tail::kPad ? RoundUp(count, sharding_.world_size) : count;
   for (uint64_t place = sharding_.rank; place < end; place += sharding_.world_size) {

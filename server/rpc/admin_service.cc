@@ -81,8 +81,9 @@ void Fill(const StreamStatus& stream, const Load& load, v1::StreamStatus& messag
     message.set_waiting_on(stream.waiting_on == Bottleneck::kTrainer   ? v1::StreamStatus::WAITING_ON_TRAINER
                            : stream.waiting_on == Bottleneck::kNetwork ? v1::StreamStatus::WAITING_ON_NETWORK
                                                                        : v1::StreamStatus::WAITING_ON_STORAGE);
-    if (stream.waiting_on == Bottleneck::kStorage)
+    if (stream.waiting_on == Bottleneck::kStorage) {
       message.set_shortage(ToProto(load.ShortageOf(stream.reads_remote_files)));
+    }
   } else if (stream.end->ok() || absl::IsCancelled(*stream.end)) {
     message.set_state(stream.end->ok() ? v1::StreamStatus::STATE_FINISHED : v1::StreamStatus::STATE_CANCELLED);
   } else {

@@ -8,8 +8,9 @@ namespace shardfeed::server {
 namespace {
 
 absl::StatusOr<Batching> BatchingOf(const v1::Batching& message) {
-  if (!v1::Batching::Overlong_IsValid(message.overlong()))
+  if (!v1::Batching::Overlong_IsValid(message.overlong())) {
     return InvalidArgument("this daemon does not know that --overlong; upgrade it");
+  }
   return Batching{SF_OPTIONAL(message, min_length),         SF_OPTIONAL(message, max_length),
                   SF_OPTIONAL(message, max_tokens),         SF_OPTIONAL(message, max_batch_size),
                   SF_OPTIONAL(message, batch_multiple),     SF_OPTIONAL(message, pack),
@@ -153,8 +154,9 @@ grpc::Status FeedService::GetLengths(grpc::ServerContext* context, const v1::Get
         const IdRange places{first, std::min(kIdsInFrame, samples.size() - first)};
         SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, view->Lengths(request->field(), places));
         v1::GetLengthsResponse response;
-        for (uint64_t place = places.first; place < places.end(); ++place)
+        for (uint64_t place = places.first; place < places.end(); ++place) {
           response.add_ids(first_id + samples.IdAt(place));
+        }
         response.mutable_lengths()->Add(lengths.begin(), lengths.end());
         if (!writer->Write(response)) return absl::CancelledError();
       }

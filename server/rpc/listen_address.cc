@@ -58,8 +58,9 @@ absl::Status CheckPort(const Address& address) {
 }
 
 bool IsLoopback(const sockaddr& address) {
-  if (address.sa_family == AF_INET)
+  if (address.sa_family == AF_INET) {
     return ntohl(reinterpret_cast<const sockaddr_in&>(address).sin_addr.s_addr) >> 24 == 127;
+  }
   return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6&>(address).sin6_addr);
 }
 
@@ -68,7 +69,7 @@ bool IsLoopback(const sockaddr& address) {
 absl::Status CheckListenAddress(const std::string& address, absl::string_view flag) {
   SF_ASSIGN_OR_RETURN(const Address parsed, ParseAddress(address));
   const absl::Status cause = parsed.socket_path.empty() ? CheckPort(parsed) : CheckUnixSocket(parsed.socket_path);
-  if (cause.ok()) return cause;
+  if (cause.ok()) return absl::OkStatus();
   return FailedPrecondition("can't listen on ", Printable(address), ": ",
                             absl::IsAlreadyExists(cause)
                                 ? "the address is already in use; stop the program that has it, or choose another"

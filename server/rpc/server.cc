@@ -132,8 +132,9 @@ class GrpcServer : public Server {
 
   void SetHealth(bool serving) {
     server_->GetHealthCheckService()->SetServingStatus("", serving);
-    for (const std::string& service : OwnServices())
+    for (const std::string& service : OwnServices()) {
       server_->GetHealthCheckService()->SetServingStatus(service, serving);
+    }
   }
 
   Address address_;

@@ -46,8 +46,9 @@ absl::StatusOr<Tls> LoadTls(const std::string& cert_path, const std::string& key
   const auto no_password = [](char*, int, int, void*) { return -1; };
   const std::shared_ptr<EVP_PKEY> key(PEM_read_bio_PrivateKey(Reading(key_text).get(), nullptr, no_password, nullptr),
                                       EVP_PKEY_free);
-  if (key == nullptr)
+  if (key == nullptr) {
     return InvalidArgument(Printable(key_path), ": it holds no private key; give one in PEM, with no password");
+  }
   if (X509_check_private_key(chain[0].get(), key.get()) != 1) {
     return InvalidArgument(Printable(key_path), ": it is not the key of the first certificate in ",
                            Printable(cert_path), "; give a pair, with the daemon's own certificate first");
@@ -63,8 +64,9 @@ absl::StatusOr<Tls> LoadTls(const std::string& cert_path, const std::string& key
   std::tm expiry{};
   ASN1_TIME_to_tm(X509_get0_notAfter(chain[0].get()), &expiry);
   tls.expiry = timegm(&expiry);
-  if (tls.expiry <= std::time(nullptr))
+  if (tls.expiry <= std::time(nullptr)) {
     return InvalidArgument(Printable(cert_path), ": the certificate has expired; renew it");
+  }
 
   SSL_CTX* const context = tls.context.get();
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -75,8 +77,9 @@ absl::StatusOr<Tls> LoadTls(const std::string& cert_path, const std::string& key
   bool is_usable =
       SSL_CTX_use_certificate(context, chain[0].get()) == 1 && SSL_CTX_use_PrivateKey(context, key.get()) == 1;
   for (size_t i = 1; i < chain.size(); ++i) is_usable &= SSL_CTX_add1_chain_cert(context, chain[i].get()) == 1;
-  if (!is_usable)
+  if (!is_usable) {
     return InvalidArgument(Printable(cert_path), ": its key or signature is too weak; make a new certificate");
+  }
   if (client_ca_path) SF_RETURN_IF_ERROR(TrustClients(*client_ca_path, tls));
   return tls;
 }

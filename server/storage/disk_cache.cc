@@ -70,8 +70,9 @@ const DiskCache::OpenCell& DiskCache::Reader::Cell(uint64_t number, bool must_be
   number_ = number;
   is_fresh_ = false;
   if (std::lock_guard lock(cache_.open_mutex_); !must_be_fresh) {
-    if (const auto found = cache_.open_.find({file_, number}); found != cache_.open_.end())
+    if (const auto found = cache_.open_.find({file_, number}); found != cache_.open_.end()) {
       return *(cell_ = found->second);
+    }
   }
   const auto cell = std::make_shared<OpenCell>();
   cell_ = cell;
@@ -83,11 +84,13 @@ const DiskCache::OpenCell& DiskCache::Reader::Cell(uint64_t number, bool must_be
     cell->checksums = {};
     return *cell;
   }
-  if (struct stat info{}; fstat(descriptor, &info) == 0 && time(nullptr) - info.st_mtime > kSecondsBetweenTouches)
+  if (struct stat info{}; fstat(descriptor, &info) == 0 && time(nullptr) - info.st_mtime > kSecondsBetweenTouches) {
     futimens(descriptor, nullptr);
+  }
   std::lock_guard lock(cache_.open_mutex_);
-  if (cache_.open_.size() < cache_.most_open_ || cache_.open_.contains({file_, number}))
+  if (cache_.open_.size() < cache_.most_open_ || cache_.open_.contains({file_, number})) {
     cache_.open_[{file_, number}] = cell;
+  }
   return *cell;
 }
 

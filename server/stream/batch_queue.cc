@@ -92,8 +92,9 @@ bool BatchQueue::has_batch() const {
 std::optional<absl::StatusOr<ReadyBatch>> BatchQueue::Pop(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   if (!for_batches_.Wait(
-          lock, [this] { return ReadyBatches(); }, room_.slots / kGroups, timeout))
+          lock, [this] { return ReadyBatches(); }, room_.slots / kGroups, timeout)) {
     return std::nullopt;
+  }
   std::optional<absl::StatusOr<ReadyBatch>> batch = std::move(batches_.front());
   batches_.pop_front();
   return batch;

@@ -124,11 +124,13 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
     session.settings.hashes.insert(session.key.hashes.extract(input));
   }
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
-  if (plan.course != nullptr)
+  if (plan.course != nullptr) {
     std::tie(place.epoch, place.step, place.steps_in_epoch) =
         std::tie(plan.first.epoch, plan.first.number, plan.first.steps_in_epoch);
-  for (const Selection::Source& source : selection.sources)
+  }
+  for (const Selection::Source& source : selection.sources) {
     place.reads_remote_files |= source.view->dataset().prefetch_room() > 0;
+  }
   const auto record = std::make_shared<StreamRecord>(std::move(place), request.client_reports,
                                                      registry_.TrafficOf(selection.name), Clock::now());
   session.start = {plan.outline, 0, selection.Identity()};

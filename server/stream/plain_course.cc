@@ -19,8 +19,9 @@ void PlainCourse::PlanAhead(uint64_t batches) {
   }
   if (prefetcher_) prefetcher_->Advance(next_);
   if (prefetcher_ && next_ > 0) gatherer_.NoteMisses();
-  while (planned_.size() <= batches && next_ + planned_.size() < schedule_.batches())
+  while (planned_.size() <= batches && next_ + planned_.size() < schedule_.batches()) {
     planned_.push_back(Plan(next_ + planned_.size()));
+  }
 }
 
 PlainCourse::Planned PlainCourse::Plan(uint64_t batch) {

@@ -59,9 +59,10 @@ class Planner::Opening {
     }
     SF_RETURN_IF_ERROR(ShareOrders());
     Company company{.streams = SaturatingMultiply(sharding_.world_size, request_.num_workers)};
-    if (company.streams > 1)
+    if (company.streams > 1) {
       company.team =
           StableHash().AddText(request_.asker.caller.token).AddText(request_.job).AddText(request_.run).value();
+    }
     if (by_spans || selection_.is_mixture()) {
       SF_RETURN_IF_ERROR(StartWoven(company, is_wanted));
     } else {
@@ -148,11 +149,13 @@ class Planner::Opening {
                request_.max_batches,
                request_.open_ended};
     SF_RETURN_IF_ERROR(extent_.Validate());
-    if (epochs > until(most))
+    if (epochs > until(most)) {
       return InvalidArgument("the stream would run past sample 2^62; lower --epoch or --epochs");
+    }
     outline().end_epoch = origin.epoch + epochs;
-    if (SaturatingMultiply(request_.batching.pack.value_or(0), sharding_.batch_size) <= INT32_MAX)
+    if (SaturatingMultiply(request_.batching.pack.value_or(0), sharding_.batch_size) <= INT32_MAX) {
       return absl::OkStatus();
+    }
     return InvalidArgument("a batch would have over 2^31 tokens; lower --batch-size or --pack");
   }
 
@@ -160,12 +163,14 @@ class Planner::Opening {
     for (size_t s = 0; s < specs_.size(); ++s) {
       SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(selection_.sources[s].view, specs_[s]));
       // A course builds the tables before its memory is reserved.
-      if (order.table_room().bytes > planner_.machinery_.budget.total())
+      if (order.table_room().bytes > planner_.machinery_.budget.total()) {
         return planner_.admission_.Admit({.rooms = {&order.table_room()}}).status();
+      }
       if (plan_.warning) continue;
       plan_.warning = PoorMixingWarning(specs_[s], order.blocks());
-      if (plan_.warning && selection_.is_mixture())
+      if (plan_.warning && selection_.is_mixture()) {
         absl::StrAppend(&*plan_.warning, " for ", Quoted(selection_.sources[s].name), ", and add what the others need");
+      }
     }
     return absl::OkStatus();
   }

@@ -50,6 +50,7 @@ class Planner {
   class Opening;
 
   struct Sieving {
+    explicit Sieving(uint64_t key) : key(key) {}
     uint64_t key;
     std::once_flag once;
     absl::StatusOr<Measure::Sieved> result = absl::UnknownError("");

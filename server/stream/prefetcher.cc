@@ -142,8 +142,9 @@ bool Prefetcher::WaitForRoom() {
     uint64_t bytes = 0;
     for (const Window& window : windows_) bytes += window.bytes;
     if (windows_.empty() ||
-        (bytes < most_ahead_ && windows_.size() < kMostWindows && next_batch_ < schedule_.batches()))
+        (bytes < most_ahead_ && windows_.size() < kMostWindows && next_batch_ < schedule_.batches())) {
       return true;
+    }
     wake_at_ = end_of_first();
   }
   return false;
@@ -195,8 +196,9 @@ Prefetcher::Pieces Prefetcher::NextBatches() {
     const EpochOrder& order = EpochOf(step).order;
     for (uint64_t i = 0; i < step.samples; ++i, ++samples) {
       const uint64_t id = view_->samples().IdAt(order.IdAt(schedule_.Position(step, i)));
-      for (size_t t = 0; t < tracks_.size(); ++t)
+      for (size_t t = 0; t < tracks_.size(); ++t) {
         LocateRows(view_->samples().layout(), *tracks_[t].view, id, pieces[t]);
+      }
     }
   }
   return pieces;
@@ -228,15 +230,17 @@ WishList Prefetcher::HeapWishesFor(const Pieces& pieces) const {
   for (size_t t = 0; t < tracks_.size(); ++t) {
     for (const Piece& piece : pieces[t]) {
       const Column& column = tracks_[t].field->columns[piece.column];
-      if (!HasHeapInFile(column) || !IsRemote(column.array) || (!by_pools_ && IsDecoded(column.array.encoding())))
+      if (!HasHeapInFile(column) || !IsRemote(column.array) || (!by_pools_ && IsDecoded(column.array.encoding()))) {
         continue;
+      }
       const std::span<std::byte> elements =
           buffer.Ensure(piece.rows.count * Bands(tracks_[t], piece.column).row_bytes());
       if (!reader.Read(column.array, tracks_[t].view->projection, piece.rows, elements.data()).ok()) return wishes;
       const std::vector<uint64_t> offsets = ValueOffsets(*column.member);
       for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
-        for (const uint64_t offset : offsets)
+        for (const uint64_t offset : offsets) {
           WishHeapValue(column.array, *column.member, &elements[at + offset], wishes);
+        }
       }
     }
   }

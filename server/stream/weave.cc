@@ -74,8 +74,9 @@ absl::StatusOr<uint64_t> Weave::CountUnits(uint64_t epoch, ThreadPool& threads, 
   std::lock_guard lock(count_mutex_);  // All ranks ask at once, and one counts.
   if (counted_ && counted_->first == epoch) return counted_->second;
   Reader keeper(*this);  // So that each span does not build the order's tables anew.
-  for (uint64_t position = 0; position < std::min(MixtureOrder::kStretch, mixture_.epoch_samples()); ++position)
+  for (uint64_t position = 0; position < std::min(MixtureOrder::kStretch, mixture_.epoch_samples()); ++position) {
     keeper.IdAt(epoch, position);
+  }
   std::atomic<uint64_t> units = 0;
   std::mutex asking;
   SF_RETURN_IF_ERROR(threads.ForEach(spans(), [&](size_t number) {

@@ -28,8 +28,9 @@ WovenCourse::Source::Source(const Machinery& machinery, const std::shared_ptr<co
 void WovenCourse::Source::MoveTo(const MixtureOrder::Reach& reach) {
   if (prefetcher) gatherer.NoteMisses();
   if (reach.count == 0 || std::exchange(claimed, reach) == reach) return;
-  if (!prefetcher && view->dataset().prefetch_room() > 0)
+  if (!prefetcher && view->dataset().prefetch_room() > 0) {
     prefetcher.emplace(gatherer.machinery(), view, order, schedule, 1);
+  }
   if (prefetcher) prefetcher->Advance(schedule.BatchAt(reach.first));
   pass = order->GetEpoch(reach.first.epoch);
   gatherer.SetMeter(pass->meter);
@@ -84,8 +85,9 @@ absl::StatusOr<std::optional<Deal>> WovenCourse::NextDeal() {
   if (walk_) return walk_->Next();
   if (dealt_ == schedule_->batches()) return std::nullopt;
   Deal deal{.step = (*schedule_)[dealt_++]};
-  for (uint64_t i = 0; i < deal.step.samples; ++i)
+  for (uint64_t i = 0; i < deal.step.samples; ++i) {
     deal.items.push_back({reader_.IdAt(deal.step.epoch, schedule_->Position(deal.step, i))});
+  }
   return deal;
 }
 
@@ -142,8 +144,9 @@ bool WovenCourse::works_by_batch() const {
 }
 
 void WovenCourse::PlanAhead(uint64_t batches) {
-  for (; planned_.size() <= batches && next_.ok() && *next_; next_ = NextDeal())
+  for (; planned_.size() <= batches && next_.ok() && *next_; next_ = NextDeal()) {
     planned_.push_back(Plan(**std::move(next_)));
+  }
 }
 
 WovenCourse::Planned WovenCourse::Plan(Deal deal) {
@@ -211,12 +214,14 @@ absl::StatusOr<ReadyBatch> WovenCourse::Read(BatchQueue& queue, Shares::Seat& se
   batch.first_ids = selection_.FirstIds();
   for (size_t f = 0; f < measure_.fields().size() && walk_; ++f) {
     for (TensorPlace& tensor : batch.tensors) {
-      if (tensor.name == selection_.lead().fields()[measure_.fields()[f]].name)
+      if (tensor.name == selection_.lead().fields()[measure_.fields()[f]].name) {
         tensor.step_tokens = deal.tokens[batching.pack ? 0 : f];
+      }
     }
   }
-  for (const Source& source : sources_)
+  for (const Source& source : sources_) {
     batch.decodes_per_chunk = std::max(batch.decodes_per_chunk, source.pass->meter->DecodesPerBlock());
+  }
   batch.is_last = planned_.empty() && next_.ok() && !*next_;
   return batch;
 }

@@ -73,8 +73,9 @@ double Rate(double seconds, Make make) {
 double Inflate(double seconds) {
   const std::vector<Piece> pieces = ReadTable();
   std::vector<Buffer> stored;
-  for (const Piece& piece : pieces)
+  for (const Piece& piece : pieces) {
     Require(ReadAllAt(piece.file, piece.offset, stored.emplace_back(piece.stored).span()), "reading");
+  }
   std::atomic<size_t> next = 0;
   return Rate(seconds, [&](int) {
     return [&, out = Buffer(),

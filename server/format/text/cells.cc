@@ -58,8 +58,9 @@ Classified ClassifyWord(absl::string_view text, const Dialect& dialect) {
 template <typename T>
 bool Store(T value, DType dtype, std::byte* out) {
   if (dtype == DType::kBool && value != 0 && value != 1) return false;
-  if (dtype != kDTypeOf<T>)
+  if (dtype != kDTypeOf<T>) {
     return CastNumbers(*kDTypeOf<T>, reinterpret_cast<const std::byte*>(&value), 1, dtype, out).ok();
+  }
   std::memcpy(out, &value, sizeof(T));
   return true;
 }

@@ -73,8 +73,9 @@ class Chooser {
     for (size_t i = 0; i < parts_.size() && first.part == nullptr; ++i) {
       for (const Seen kind : kinds) {
         const Sighting& sighting = (*parts_[i].survey)[kind];
-        if (sighting.count > 0 && (first.part == nullptr || sighting.line < first.sighting->line))
+        if (sighting.count > 0 && (first.part == nullptr || sighting.line < first.sighting->line)) {
           first = {&parts_[i], &sighting};
+        }
       }
     }
     return first;
@@ -177,8 +178,9 @@ class Chooser {
 absl::StatusOr<TextRule> ChooseTextRule(absl::string_view name, std::span<const ArrayRef> columns,
                                         std::optional<DType> declared, const std::optional<DefaultValue>& fallback) {
   std::vector<Part> parts;
-  for (const ArrayRef& column : columns)
+  for (const ArrayRef& column : columns) {
     parts.push_back({column.file->source->name(), &SurveyOf(column), column.file->index.format});
+  }
   Surveyor of_default({Format::kJsonl});
   if (fallback) {
     of_default.Add({fallback->type, fallback->text}, 0);

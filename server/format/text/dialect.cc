@@ -70,8 +70,9 @@ absl::StatusOr<Dialect> DetectDelimiter(absl::string_view head, bool is_whole, D
   }
   if (trials.empty()) SF_RETURN_IF_ERROR(CheckNoTitle(head, is_whole, dialect));
   // A bar is likelier to be part of a name than to be the one of two delimiters that is meant.
-  if (trials.size() > 1 && trials.back().dialect.delimiter == '|' && usual.is_even && usual.columns > 1)
+  if (trials.size() > 1 && trials.back().dialect.delimiter == '|' && usual.is_even && usual.columns > 1) {
     trials.pop_back();
+  }
   if (std::any_of(trials.begin(), trials.end(), std::mem_fn(&Trial::is_even))) {
     std::erase_if(trials, [](const Trial& trial) { return !trial.is_even; });
   }
@@ -118,8 +119,9 @@ absl::StatusOr<Header> ReadHeader(std::span<const absl::string_view> first_row, 
   std::vector<std::string> names;
   for (const absl::string_view cell : first_row) names.emplace_back(absl::StripAsciiWhitespace(cell));
   if (options.columns) {
-    if (options.columns->size() == names.size())
+    if (options.columns->size() == names.size()) {
       return Header{*options.columns, options.header.value_or(names == *options.columns)};
+    }
     return InvalidArgument("it has ", CountOf(names.size(), "cell"), " but 'columns' names ", options.columns->size(),
                            "; name each column, or correct 'delimiter'");
   }
@@ -135,8 +137,9 @@ absl::StatusOr<Header> ReadHeader(std::span<const absl::string_view> first_row, 
       return InvalidArgument("two columns are named ", Quoted(name),
                              "; name them all in 'columns', with header = true");
     }
-    if (absl::StrContains(name, '\r'))
+    if (absl::StrContains(name, '\r')) {
       return InvalidArgument("its lines end in several ways; save it with one kind of line end");
+    }
   }
   return Header{std::move(names), true};
 }

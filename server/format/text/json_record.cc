@@ -84,7 +84,7 @@ class JsonRecordParser::Walker {
     for (auto each : list) {
       json::value item;
       Cell ignored;
-      SF_RETURN_IF_ERROR(Check(std::move(each).get(item)));
+      SF_RETURN_IF_ERROR(Check(std::move(each).get(item)));  // NOLINT(performance-move-const-arg): get takes an rvalue.
       SF_RETURN_IF_ERROR(WalkValue(item, depth, nullptr, ignored));
     }
     return absl::OkStatus();
@@ -102,12 +102,14 @@ class JsonRecordParser::Walker {
     if (first != '[' && first != '{') {
       if (token == "null") return absl::OkStatus();
       cell = {Cell::Type::kLiteral, token};
-      if (!checks_lists_ || token == "true" || token == "false" || Classify(token, {Format::kJsonl}).is_number())
+      if (!checks_lists_ || token == "true" || token == "false" || Classify(token, {Format::kJsonl}).is_number()) {
         return absl::OkStatus();
+      }
       return NotJson(absl::StrCat(Quoted(token.substr(0, 40)), " stands where a value should"));
     }
-    if (depth == kDeepestJson)
+    if (depth == kDeepestJson) {
       return InvalidArgument("it nests over ", kDeepestJson, " deep; flatten it, or set format = \"lines\"");
+    }
     if (json::object object; first == '{') {
       SF_RETURN_IF_ERROR(Check(value.get_object().get(object)));
       SF_RETURN_IF_ERROR(WalkObject(object, depth + 1, visit));

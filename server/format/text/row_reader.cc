@@ -102,8 +102,9 @@ bool TextRowReader::ReadRow(absl::string_view bytes, std::span<const Wanted> wan
   if (dialect.format == Format::kJsonl) {
     const auto note = [&](absl::string_view path, const Cell& cell) {
       if (const Entry* entry = FindEntry(index.entries, path.empty() ? kUnnamedKey : path);
-          entry != nullptr && entry->target < cells_.size())
+          entry != nullptr && entry->target < cells_.size()) {
         cells_[entry->target] = cell;
+      }
       return absl::OkStatus();
     };
     if (!json_.Parse(record->text, note).ok()) return false;

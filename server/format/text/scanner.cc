@@ -31,10 +31,12 @@ class TableBuilder {
 
   absl::Status Add(absl::string_view record, uint64_t offset, uint64_t line) {
     const Dialect& dialect = table_.dialect;
-    if (absl::StrContains(record, '\0'))
+    if (absl::StrContains(record, '\0')) {
       return InvalidArgument("it holds a zero byte, so it is not text; check 'format', or restore the file");
-    if (!IsUtf8(record))
+    }
+    if (!IsUtf8(record)) {
       return InvalidArgument("it is not UTF-8; save the file as that, or set encoding = \"windows-1252\"");
+    }
     const bool has_begun = dialect.format == Format::kLines || (IsDelimited(dialect.format) && header_);
     if (IsBlank(record) && !(has_begun && options_.keeps_blank_lines.value_or(false))) {
       if (has_begun || dialect.format == Format::kJsonl) table_.blanks_before.push_back(rows());
@@ -68,8 +70,9 @@ class TableBuilder {
       index.encodings.push_back({Storage::kText, kTextElementSize, {TypeInOneFile(survey, index.format)}});
       std::string name = names_[number];
       // A delimiter at the end of every line makes no column.
-      if (rows() == 0 || number + 1 == columns_.size() || (name.empty() && survey[Seen::kEmpty].count == rows()))
+      if (rows() == 0 || number + 1 == columns_.size() || (name.empty() && survey[Seen::kEmpty].count == rows())) {
         continue;
+      }
       if (name.empty()) name = absl::StrCat("column_", number + 1);
       while (names_[number].empty() && numbers_.contains(name)) name += '_';
       index.entries.push_back({std::move(name), Entry::Kind::kArray, static_cast<uint32_t>(number)});

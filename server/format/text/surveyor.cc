@@ -30,8 +30,9 @@ void Surveyor::NoteValue(absl::string_view text, uint64_t line) {
     const absl::string_view digits = absl::StripTrailingAsciiWhitespace(text);
     const size_t mark = digits.find_first_of(".,eE");
     if (mark != absl::string_view::npos && mark + 4 == digits.size() &&
-        digits.find_first_of("eE") == absl::string_view::npos)
+        digits.find_first_of("eE") == absl::string_view::npos) {
       Note(Seen::kGrouped, text, line);
+    }
   }
   const auto value = static_cast<double>(found.value);
   const bool is_decimal = found.kind != Seen::kInteger &&

@@ -200,8 +200,9 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     };
     absl::StatusOr<std::optional<std::string>> got = std::nullopt;
     // A proxy may answer with the whole file only while it lacks it.
-    for (int tries = 0; tries < 3 && !ignores_ranges_ && got.ok() && !*got; ++tries)
+    for (int tries = 0; tries < 3 && !ignores_ranges_ && got.ok() && !*got; ++tries) {
       got = object_.Get(fetch.bytes, is_wanted);
+    }
     if (got.ok() && !*got) ignores_ranges_ = true;
     const bool has_bytes = got.ok() && *got;
     const bool is_stored = has_bytes && Store(fetch.bytes.offset, **got);

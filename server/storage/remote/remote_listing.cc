@@ -115,8 +115,9 @@ class Walker {
 
   // `folder` is a path that ends in '/'.
   absl::Status Walk(const std::string& folder, Parts parts, size_t depth = 0) {
-    if (depth > kDeepest)
+    if (depth > kDeepest) {
       return FailedPrecondition(Printable(At(folder).name()), ": folders nest too deep; narrow the glob");
+    }
     if (parts.size() > 1 && !HasWildcard(parts[0])) return Walk(folder + parts[0] + "/", parts.subspan(1), depth);
     const bool any_depth = !parts.empty() && parts[0] == "**";
     const std::string start = parts.empty() ? "" : parts[0].substr(0, parts[0].find_first_of("*?[\\"));
@@ -156,8 +157,9 @@ class Walker {
     }
     for (auto& [inner, names] : by_folder) {
       SF_RETURN_IF_ERROR(About(Printable(At(folder + inner).name()), rule_.Pick(names)));
-      for (const std::string& name : names)
+      for (const std::string& name : names) {
         found.push_back({At(absl::StrCat(folder, inner, name)), files[inner + name]});
+      }
     }
     return absl::OkStatus();
   }

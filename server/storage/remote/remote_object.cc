@@ -68,8 +68,9 @@ absl::Status RemoteObject::CheckVersion(const ObjectInfo& now) const {
   if (now.size && info_.size && now.size != info_.size) return Changed();
   // Replicas of one file may differ in their times.
   if (!now.etag.empty() && !info_.etag.empty()) return now.etag == info_.etag ? absl::OkStatus() : Changed();
-  if (!now.modified.empty() && !info_.modified.empty())
+  if (!now.modified.empty() && !info_.modified.empty()) {
     return now.modified == info_.modified ? absl::OkStatus() : Changed();
+  }
   if (!info_.tells_versions_apart()) return absl::OkStatus();
   return FailedPrecondition(
       Printable(url_.name()), ": an answer has neither the ETag nor the Last-Modified that the ",
@@ -77,20 +78,22 @@ absl::Status RemoteObject::CheckVersion(const ObjectInfo& now) const {
 }
 
 absl::StatusOr<HttpResponse> RemoteObject::Send(HttpRequest request, RemoteStore::Check check,
-                                                std::function<bool()> is_wanted) const {
+                                                const std::function<bool()>& is_wanted) const {
   request.url = url_;
   if (!info_.etag.empty() && !info_.etag_is_weak) request.headers["if-match"] = absl::StrCat("\"", info_.etag, "\"");
   const auto check_version = [&](const HttpResponse& response) {
     SF_RETURN_IF_ERROR(response.status / 100 == 2 ? CheckVersion(InfoOf(response)) : Changed());
     return check(response);
   };
-  absl::StatusOr<HttpResponse> response = store_->Send(url_, request, check_version, std::move(is_wanted));
-  if (absl::IsNotFound(response.status()) && RemoteStore::IsRefusal(response.status()))
+  absl::StatusOr<HttpResponse> response = store_->Send(url_, request, check_version, is_wanted);
+  if (absl::IsNotFound(response.status()) && RemoteStore::IsRefusal(response.status())) {
     return Changed("was removed (HTTP 404)");
+  }
   return response;
 }
 
-absl::StatusOr<std::optional<std::string>> RemoteObject::Get(ByteSpan bytes, std::function<bool()> is_wanted) const {
+absl::StatusOr<std::optional<std::string>> RemoteObject::Get(ByteSpan bytes,
+                                                             const std::function<bool()>& is_wanted) const {
   std::string all;
   // A server may send less than was asked for, if it says so.
   while (all.size() < bytes.size) {
@@ -109,7 +112,7 @@ absl::StatusOr<std::optional<std::string>> RemoteObject::Get(ByteSpan bytes, std
                               .body_limit = rest.size};
     SF_ASSIGN_OR_RETURN(HttpResponse response, Send(request, check, is_wanted));
     if (response.status == 200 && rest.size != info_.size) return std::nullopt;
-    all = all.empty() ? std::move(response.body) : all + response.body;
+    all.empty() ? all = std::move(response.body) : all += response.body;
   }
   return all;
 }

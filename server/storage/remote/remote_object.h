@@ -40,7 +40,7 @@ class RemoteObject {
   const ObjectInfo& info() const { return info_; }
 
   // Nothing if the server ignores ranges.
-  absl::StatusOr<std::optional<std::string>> Get(ByteSpan bytes, std::function<bool()> is_wanted) const;
+  absl::StatusOr<std::optional<std::string>> Get(ByteSpan bytes, const std::function<bool()>& is_wanted) const;
   absl::Status GetWhole(ByteSink sink) const;
   absl::Status Recheck(const std::function<bool()>& is_wanted) const;
 
@@ -50,7 +50,7 @@ class RemoteObject {
   absl::Status Changed(absl::string_view how = "was replaced") const;
   absl::Status CheckVersion(const ObjectInfo& now) const;
   absl::StatusOr<HttpResponse> Send(HttpRequest request, RemoteStore::Check check,
-                                    std::function<bool()> is_wanted) const;
+                                    const std::function<bool()>& is_wanted) const;
 
   const std::shared_ptr<RemoteStore> store_;
   const Url url_;

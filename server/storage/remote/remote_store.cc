@@ -76,7 +76,7 @@ absl::Status RemoteStore::AddHttpSecrets(HttpRequest& request) {
 }
 
 absl::StatusOr<HttpResponse> RemoteStore::Send(const Url& subject, const HttpRequest& request, Check check,
-                                               std::function<bool()> is_wanted) {
+                                               const std::function<bool()>& is_wanted) {
   constexpr int kMostSecondThoughts = 2;  // One for the region, and one for the keys.
   const std::string name = Printable(subject.name());
   S3Account::Signer signer;

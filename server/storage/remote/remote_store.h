@@ -28,7 +28,7 @@ class RemoteStore {
   // `check` judges a success, a 412 or a 416; Unavailable asks for another try. Any other answer is an error that names
   // `subject` and says what to check: NotFound for a 404, and PermissionDenied for a 401 or 403.
   absl::StatusOr<HttpResponse> Send(const Url& subject, const HttpRequest& request, Check check,
-                                    std::function<bool()> is_wanted = nullptr);
+                                    const std::function<bool()>& is_wanted = nullptr);
 
   // Whether an error from Send is such an answer.
   static bool IsRefusal(const absl::Status& status);

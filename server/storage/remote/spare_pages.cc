@@ -5,7 +5,7 @@
 
 namespace shardfeed::server {
 
-void SparePages::Keep(uint64_t file, uint64_t offset, std::string bytes) {
+void SparePages::Keep(uint64_t file, uint64_t offset, std::string&& bytes) {
   std::lock_guard lock(mutex_);
   const uint64_t size = bytes.size();
   if (!kept_.try_emplace({file, offset}, std::move(bytes)).second) return;

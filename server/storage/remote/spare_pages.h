@@ -20,7 +20,7 @@ class SparePages {
 
   uint64_t limit() const { return limit_; }
 
-  void Keep(uint64_t file, uint64_t offset, std::string bytes);
+  void Keep(uint64_t file, uint64_t offset, std::string&& bytes);
 
   // Each takes out of `missing` what it holds. Read also fills that in.
   void Read(uint64_t file, std::vector<ByteRange>& missing) const;

@@ -49,8 +49,9 @@ TEST(RunCopy, WritesRunsOfEverySizeAndNothingBetweenThem) {
     std::vector<std::byte> tile(kRuns * (size + 1));
     std::vector<std::byte> expected(kRuns * (size + 3));
     for (size_t i = 0; i < tile.size(); ++i) tile[i] = static_cast<std::byte>(1 + i % 251);
-    for (uint64_t run = 0; run < kRuns; ++run)
+    for (uint64_t run = 0; run < kRuns; ++run) {
       std::copy_n(&tile[1 + run * (size + 1)], size, &expected[3 + run * (size + 3)]);
+    }
     std::vector<std::byte> out(expected.size());
     RunCopy({1, 3, size, kRuns, size + 1, size + 3}, tile.data(), out.data());
     ASSERT_EQ(out, expected) << size;

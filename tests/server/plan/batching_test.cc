@@ -167,8 +167,9 @@ TEST(Spans, RanksAgreeOnTheStepsTheirStatesAndTheirTokens) {
       RC_ASSERT(deals.back().step.steps_in_epoch == deals.size());
       for (size_t i = 0; i < deals.size(); ++i) {
         RC_ASSERT(deals[i].tokens == first[i].tokens);
-        for (const Item& item : std::span(deals[i].items).first(deals[i].step.valid))
+        for (const Item& item : std::span(deals[i].items).first(deals[i].step.valid)) {
           tokens[i] += data.row_length > 0 ? item.length : data.Length(item.id, 0);
+        }
         if (job.tail == Tail::kUneven) continue;
         RC_ASSERT(deals.size() == first.size());
         RC_ASSERT(deals[i].step.after == first[i].step.after);
@@ -207,8 +208,9 @@ TEST(Mixtures, EachSourceKeepsToItsShareAndGoesThroughItsPassesInOrder) {
     const MixtureOrder order(sizes, weights, epoch_samples, Between(0, 9));
     const auto all = static_cast<long double>(std::reduce(weights.begin(), weights.end()));
     std::vector<uint64_t> counts;
-    for (const auto& [first, count] : order.ReachOf(first_epoch, {}))
+    for (const auto& [first, count] : order.ReachOf(first_epoch, {})) {
       counts.push_back(first.epoch * sizes[counts.size()] + first.position);
+    }
     uint64_t position = first_epoch * epoch_samples;
     for (uint64_t epoch = first_epoch; epoch < first_epoch + 2; ++epoch) {
       for (uint64_t stretch = 0; stretch * MixtureOrder::kStretch < epoch_samples; ++stretch) {

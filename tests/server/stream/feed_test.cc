@@ -142,8 +142,9 @@ TEST_F(FeedTest, GoldenStatesResumeTheSameSamples) {
 
 TEST_F(FeedTest, GoldenMixturesResumeTheSameSamples) {
   std::string lines;
-  for (int line = 0; line < 50; ++line)
+  for (int line = 0; line < 50; ++line) {
     absl::StrAppend(&lines, "{\"x\": [", absl::StrJoin(std::vector<int>(1 + line * 7 % 9), ","), "]}\n");
+  }
   const FilePatterns patterns{{folder_.Write("lists.jsonl", lines)}};
   catalog_.Apply({{.name = "a", .patterns = patterns}, {.name = "b", .patterns = patterns}}, Catalog::Reopen::kAll);
   class Ids : public Collector {

@@ -39,8 +39,9 @@ TEST(StreamRecord, TellsTheTrainerTheNetworkAndStorageApart) {
 TEST(StreamRecord, ShowsWhatWasConsumedAndTheRecentRate) {
   const auto record = Record(0);
   for (uint64_t second = 1; second <= 13; ++second) {
-    for (const uint64_t batch : {2 * second - 2, 2 * second - 1})
+    for (const uint64_t batch : {2 * second - 2, 2 * second - 1}) {
       record->NoteSending({batch / 10, batch % 10, 10}, 1000, 1);
+    }
     record->NoteReport({second, second < 5 ? 0 : 10 * second, 0}, {}, kStart + seconds(second));
   }
   const StreamStatus status = record->Status(kStart + seconds(13));

@@ -13,7 +13,7 @@
 #include "shardfeed/group.h"
 #include "tests/client/cuda/simulation/runtime.h"
 
-using shardfeed::Group;
+using Group = shardfeed::Group;
 
 struct ncclComm {
   std::future<absl::StatusOr<Group>> joining;

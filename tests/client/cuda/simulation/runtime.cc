@@ -74,13 +74,13 @@ cudaError_t shardfeed::simulation::Enqueue(cudaStream_t stream, std::function<vo
   return cudaSuccess;
 }
 
-using shardfeed::simulation::Enqueue;
+namespace simulation = shardfeed::simulation;
 
 cudaError_t shardfeed::LoadKernels() { return cudaSuccess; }
 
 cudaError_t shardfeed::LaunchMove(const Piece* pieces, size_t count, NumberType type, double denominator,
                                   cudaStream_t stream) {
-  return Enqueue(stream, [type, denominator, all = std::vector(pieces, pieces + count)] {
+  return simulation::Enqueue(stream, [type, denominator, all = std::vector(pieces, pieces + count)] {
     WithNumberType(type, [&]<typename T>(T) {
       for (const Piece& piece : all) {
         for (size_t i = 0; i < piece.count; ++i) {
@@ -131,7 +131,7 @@ cudaError_t cudaFree(void* bytes) {
 
 cudaError_t cudaMallocAsync(void** bytes, size_t size, cudaStream_t) { return cudaMalloc(bytes, size); }
 cudaError_t cudaFreeAsync(void* bytes, cudaStream_t stream) {
-  return Enqueue(stream, [bytes] { cudaFree(bytes); });
+  return simulation::Enqueue(stream, [bytes] { cudaFree(bytes); });
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
@@ -146,11 +146,11 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind, cudaStream_t stream) {
-  return Enqueue(stream, [=] { std::memcpy(to, from, size); });
+  return simulation::Enqueue(stream, [=] { std::memcpy(to, from, size); });
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* argument) {
-  return Enqueue(stream, [=] { function(argument); });
+  return simulation::Enqueue(stream, [=] { function(argument); });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return *stream = new CUstream_st, cudaSuccess; }
@@ -177,7 +177,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSucce
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   if (event->device != current_device) return cudaErrorInvalidResourceHandle;
   event->is_done = std::make_shared<bool>(false);
-  return Enqueue(stream, [is_done = event->is_done] {
+  return simulation::Enqueue(stream, [is_done = event->is_done] {
     std::lock_guard lock(world.mutex);
     *is_done = true;
   });
@@ -189,7 +189,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
-  return Enqueue(stream, [is_done = event->is_done] {
+  return simulation::Enqueue(stream, [is_done = event->is_done] {
     std::unique_lock lock(world.mutex);
     world.changed.wait(lock, [&] { return *is_done; });
   });
