@@ -29,7 +29,7 @@ std::optional<uint64_t> BlameListener::RecentCulprit() {
 }
 
 std::string LauncherOf(uint64_t rank, uint64_t world_size) {
-  const absl::StatusOr<Launch> launch = ReadLaunch([](const char* name) { return std::getenv(name); });
+  const absl::StatusOr<Launch> launch = ReadLaunch();
   const char* const name = std::getenv(kLauncherVariable);
   return name != nullptr && launch.ok() && launch->rank == rank && launch->world_size == world_size ? name : "";
 }

@@ -2,7 +2,6 @@
 #define SHARDFEED_CLIENT_LAUNCHER_H_
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 
@@ -20,8 +19,8 @@ struct Launch {
   std::string run;  // The same on all ranks of one attempt at a job; empty with no launcher.
 };
 
-// `get` is std::getenv.
-absl::StatusOr<Launch> ReadLaunch(const std::function<const char*(const char*)>& get);
+// A process that `knows_its_place` needs no launcher, so it takes unreadable variables for none.
+absl::StatusOr<Launch> ReadLaunch(bool knows_its_place = false);
 
 }  // namespace shardfeed
 

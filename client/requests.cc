@@ -62,8 +62,7 @@ absl::Status CallAbout(Request& request, Connection& connection, Connection::Cal
 }  // namespace
 
 absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) {
-  absl::StatusOr<Launch> launch = ReadLaunch([](const char* name) { return std::getenv(name); });
-  if (!launch.ok() && options.rank && options.world_size) launch = Launch();
+  const absl::StatusOr<Launch> launch = ReadLaunch(options.rank && options.world_size);
   SF_RETURN_IF_ERROR(launch.status());
   auto request = RequestFor<v1::StreamRequest>(options.dataset, options.view);
   request.set_job(ValidUtf8(options.job));

@@ -1,5 +1,5 @@
-// Messages between two processes on a blocking Unix stream socket: a 64-bit kind, a 64-bit size, that many bytes, and
-// perhaps a descriptor. One thread sends at a time, and one receives.
+// Messages between two processes on a blocking stream socket: a 64-bit kind, a 64-bit size, that many bytes, and
+// on a Unix one perhaps a descriptor. One thread sends at a time, and one receives.
 #ifndef SHARDFEED_COMMON_MESSAGE_SOCKET_H_
 #define SHARDFEED_COMMON_MESSAGE_SOCKET_H_
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "common/address.h"
 #include "common/handle.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -19,7 +20,7 @@ constexpr uint64_t kMostRanksOnNode = 1024;
 constexpr uint64_t kMostNodes = 65536;
 constexpr uint16_t kMasterPort = 29500;  // torchrun's.
 
-bool IsSet(const char* name) { return std::getenv(name) != nullptr && *std::getenv(name) != '\0'; }
+bool IsSet(const char* name) { return !Variable(name).empty(); }
 
 absl::Status Validate(const LaunchOptions& options) {
   if (options.command.empty()) return InvalidArgument("there is nothing to run; give the ranks' command after --");

@@ -13,9 +13,9 @@ constexpr size_t kLongestText = 4096;
 
 }  // namespace
 
-bool SendPulse(int socket, const Pulse& pulse) {
+void SendPulse(int socket, const Pulse& pulse) {
   const absl::string_view numbers(reinterpret_cast<const char*>(&pulse.numbers), sizeof(pulse.numbers));
-  return SendMessage(socket, kVersion, absl::StrCat(numbers, absl::string_view(pulse.text).substr(0, kLongestText)));
+  SendMessage(socket, kVersion, absl::StrCat(numbers, absl::string_view(pulse.text).substr(0, kLongestText)));
 }
 
 std::optional<Pulse> ReceivePulse(int socket, uint64_t token) {

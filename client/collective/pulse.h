@@ -38,8 +38,9 @@ struct Verdict {
   absl::Status status;
 };
 
-// Each is false, or nothing, if the peer has gone or is no rank.
-bool SendPulse(int socket, const Pulse& pulse);
+void SendPulse(int socket, const Pulse& pulse);
+
+// Nothing if the peer has gone or is no rank.
 std::optional<Pulse> ReceivePulse(int socket, uint64_t token);
 
 }  // namespace shardfeed

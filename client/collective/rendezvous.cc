@@ -64,8 +64,7 @@ absl::Status Validate(const GroupOptions& options) {
 }  // namespace
 
 absl::StatusOr<GroupOptions> CompleteOptions(GroupOptions options) {
-  absl::StatusOr<Launch> launch = ReadLaunch([](const char* name) { return std::getenv(name); });
-  if (!launch.ok() && options.rank && options.world_size) launch = Launch();
+  const absl::StatusOr<Launch> launch = ReadLaunch(options.rank && options.world_size);
   SF_RETURN_IF_ERROR(launch.status());
   // The launcher's local rank is that of its own rank, and a process that names another may drive several devices.
   if (!options.local_rank && options.rank.value_or(launch->rank.value_or(0)) == launch->rank) {

@@ -10,18 +10,11 @@
 
 #include "server/batch/block_cache.h"
 #include "server/batch/decode_meter.h"
+#include "server/batch/machinery.h"
 #include "server/catalog/view.h"
 #include "server/storage/wish_list.h"
 
 namespace shardfeed::server {
-
-// What all streams share.
-struct Machinery {
-  MemoryBudget& budget;
-  BlockCache& cache;
-  ThreadPool& threads;
-  HelperPool& helpers;
-};
 
 // Stored rows that a view reads. A field has one track; a sparse matrix has a second, for its column numbers.
 struct Track {

@@ -229,7 +229,7 @@ BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional
       continue;
     }
     const uint64_t longest = std::max<uint64_t>(1, field.shape[ragged[0]].most);
-    const uint64_t padded = field.padding.length.value_or(RoundUp(longest, field.padding.multiple));
+    const uint64_t padded = field.PaddedSize(longest);
     const uint64_t most = view.is_packed() ? *tokens : std::min(*tokens, SaturatingMultiply(samples, padded));
     add(bounds.bytes, most,
         std::max<uint64_t>(DivideRoundingUp(field.batch_bytes, std::max<uint64_t>(1, padded)), DTypeSize(field.dtype)));

@@ -50,15 +50,11 @@ std::vector<T> Padded(const FieldValues& values, const std::vector<T>& items, Si
   return result;
 }
 
-uint64_t PaddedSize(const Padding& padding, uint64_t longest) {
-  return padding.length.value_or(RoundUp(longest, padding.multiple));
-}
-
 std::vector<uint64_t> PaddedShape(const ViewField& field, const FieldValues& values) {
   std::vector<uint64_t> padded(values.rank);
   for (size_t d = 0; d < values.rank; ++d) {
     for (size_t i = 0; i < values.samples; ++i) padded[d] = std::max(padded[d], values.ShapeOf(i)[d]);
-    padded[d] = field.shape[d].ragged ? PaddedSize(field.padding, padded[d]) : field.shape[d].most;
+    padded[d] = field.shape[d].ragged ? field.PaddedSize(padded[d]) : field.shape[d].most;
   }
   return padded;
 }
@@ -102,8 +98,7 @@ void AddNestedTensors(const ViewField& field, const std::shared_ptr<const FieldV
                       std::vector<PendingTensor>& tensors) {
   const std::vector<uint64_t> outer = PaddedShape(field, *values);
   std::vector<uint64_t> lengths = Padded(*values, values->row_lengths, outer, field.padding.left);
-  const uint64_t longest =
-      PaddedSize(field.padding, lengths.empty() ? 0 : *std::max_element(lengths.begin(), lengths.end()));
+  const uint64_t longest = field.PaddedSize(lengths.empty() ? 0 : *std::max_element(lengths.begin(), lengths.end()));
   std::vector<uint64_t> shape = BatchShape(field, values->samples, outer);
   shape.push_back(longest);
   const uint64_t width = DTypeSize(field.dtype);

@@ -92,7 +92,7 @@ absl::StatusOr<Attribute> ReadAttribute(const Column& column, HelperPool& helper
   } else if (IsComplex(member.dtype)) {
     SF_ASSIGN_OR_RETURN(const auto numbers, ReadNumbers<std::complex<double>>(column, helpers));
     for (const auto& number : numbers) attribute.floats.insert(attribute.floats.end(), {number.real(), number.imag()});
-  } else if (auto integers = ReadNumbers<int64_t>(column, helpers); member.dtype <= DType::kUint64 && integers.ok()) {
+  } else if (auto integers = ReadNumbers<int64_t>(column, helpers); IsWhole(member.dtype) && integers.ok()) {
     attribute.integers = *std::move(integers);
   } else {
     SF_ASSIGN_OR_RETURN(attribute.floats, ReadDoubles(column, helpers));
@@ -169,7 +169,7 @@ absl::StatusOr<std::string> Utf32ValueAt(const Column& column, const std::byte* 
 }
 
 absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers) {
-  if (column.member->kind != ValueKind::kNumber || column.member->dtype > DType::kUint64) {
+  if (column.member->kind != ValueKind::kNumber || !IsWhole(column.member->dtype)) {
     return WrongType(column, "integers");
   }
   return ReadNumbers<uint64_t>(column, helpers);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/arithmetic.h"
 #include "server/catalog/dataset.h"
 #include "shardfeed/schema.h"
 #include "shardfeed/view.h"
@@ -70,6 +71,9 @@ struct ViewField {
   // The dimensions that are padded or flattened, which a blob's is not.
   size_t padded_rank() const { return shape.size() - (rows_to_blobs ? 1 : 0); }
   std::vector<size_t> RaggedDimensions() const;
+
+  // Of a ragged dimension.
+  uint64_t PaddedSize(uint64_t longest) const { return padding.length.value_or(RoundUp(longest, padding.multiple)); }
 
   // Whether a sample has several rows of numbers that each have their own length.
   bool has_many_heap_rows() const;

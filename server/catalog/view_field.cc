@@ -175,9 +175,7 @@ void BoundSizes(ViewField& view) {
     const Dimension& dimension = view.shape[d];
     const bool is_padded = dimension.ragged && d < view.padded_rank();
     values = SaturatingMultiply(values, dimension.most);
-    padded = SaturatingMultiply(
-        padded,
-        is_padded ? view.padding.length.value_or(RoundUp(dimension.most, view.padding.multiple)) : dimension.most);
+    padded = SaturatingMultiply(padded, is_padded ? view.PaddedSize(dimension.most) : dimension.most);
   }
   // A blob or a heap row also has an offset or a length.
   const uint64_t value_size =
@@ -220,7 +218,7 @@ absl::Status CheckPaddingValue(double value, DType dtype) {
   const bool fits =
       IsBlob(dtype)
           ? value == 0
-          : (dtype > DType::kUint64 || is_whole) &&
+          : (!IsWhole(dtype) || is_whole) &&
                 CastNumbers(DType::kFloat64, reinterpret_cast<const std::byte*>(&value), 1, dtype, stored.data()).ok();
   if (fits) return absl::OkStatus();
   return InvalidArgument("the padding value ", value, " is not a value of ", DTypeName(dtype),

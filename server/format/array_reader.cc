@@ -7,7 +7,6 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/stored_ranges.h"
-#include "server/storage/disk_cache.h"
 
 namespace shardfeed::server {
 namespace {

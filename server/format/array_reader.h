@@ -41,7 +41,7 @@ class ArrayReader {
   // What the elements of text columns point to. It is emptied by each Read, and may be taken after a Flush.
   TextArena TakeArena() { return text_ == nullptr ? TextArena() : std::exchange(text_->arena(), {}); }
 
-  // Filtered chunks decoded so far.
+  // Filtered chunks decoded so far, and reads by a helper.
   uint64_t chunks_decoded() const { return chunks_decoded_; }
 
   // The most memory that reading from the array takes, beside the output.

@@ -193,7 +193,7 @@ const Entry* FindEntry(std::span<const Entry> entries, absl::string_view name);
 // The offsets of a member's values within an element, in C order.
 std::vector<uint64_t> ValueOffsets(const Member& member);
 
-// "int32", "string" or "variable-length uint8", for people.
+// "int32", "str" or "variable-length uint8", for people.
 std::string TypeName(const Member& member);
 
 }  // namespace shardfeed::server

@@ -15,6 +15,7 @@
 namespace shardfeed::server {
 
 inline bool IsInteger(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kUint64; }
+inline bool IsWhole(DType dtype) { return dtype == DType::kBool || IsInteger(dtype); }
 inline bool IsComplex(DType dtype) { return dtype == DType::kComplex64 || dtype == DType::kComplex128; }
 inline bool IsReal(DType dtype) { return dtype <= DType::kFloat64; }
 inline bool IsBlob(DType dtype) { return DTypeSize(dtype) == 0; }

@@ -26,7 +26,7 @@ struct OrderRequest {
 // What a dataset says of it.
 struct OrderDefaults {
   uint64_t samples = 0;
-  OrderHashes hashes;  // Its fingerprint, and the view's subset and window.
+  OrderHashes hashes;  // Its fingerprint, and whatever else of the request shapes the order.
   ShuffleSettings settings;
 };
 

@@ -52,17 +52,6 @@ bool Lock(int descriptor, std::chrono::milliseconds patience) {
 
 }  // namespace
 
-void AppendRange(const ByteRange& range, std::vector<ByteRange>& ranges) {
-  if (!ranges.empty()) {
-    ByteRange& last = ranges.back();
-    if (last.offset + last.out.size() == range.offset && last.out.data() + last.out.size() == range.out.data()) {
-      last.out = {last.out.data(), last.out.size() + range.out.size()};
-      return;
-    }
-  }
-  ranges.push_back(range);
-}
-
 const DiskCache::OpenCell& DiskCache::Reader::Cell(uint64_t number, bool must_be_fresh) {
   constexpr time_t kSecondsBetweenTouches = 10;
   static_assert(sizeof(OpenCell::checksums) == kPage);

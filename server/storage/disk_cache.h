@@ -106,9 +106,6 @@ class DiskCache {
   std::atomic<uint64_t> pinned_bytes_ = 0;
 };
 
-// Appends a range, or lengthens the last if it goes on from that.
-void AppendRange(const ByteRange& range, std::vector<ByteRange>& ranges);
-
 }  // namespace shardfeed::server
 
 #endif  // SHARDFEED_SERVER_STORAGE_DISK_CACHE_H_

@@ -57,8 +57,6 @@ class FileSystem {
   // The version that the file had when it was first opened or listed here.
   absl::StatusOr<std::shared_ptr<const Source>> Open(const std::string& name);
 
-  DiskCache& disk() const { return resources_.disk; }
-
  private:
   absl::StatusOr<Url> Trusted(const std::string& text);
   std::string Remember(RemoteEntry entry);

@@ -26,4 +26,15 @@ absl::Status Source::CheckWithin(std::span<const ByteRange> ranges) const {
   return absl::OkStatus();
 }
 
+void AppendRange(const ByteRange& range, std::vector<ByteRange>& ranges) {
+  if (!ranges.empty()) {
+    ByteRange& last = ranges.back();
+    if (last.offset + last.out.size() == range.offset && last.out.data() + last.out.size() == range.out.data()) {
+      last.out = {last.out.data(), last.out.size() + range.out.size()};
+      return;
+    }
+  }
+  ranges.push_back(range);
+}
+
 }  // namespace shardfeed::server

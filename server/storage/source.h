@@ -78,6 +78,9 @@ class Source {
   absl::Status CheckWithin(std::span<const ByteRange> ranges) const;
 };
 
+// Appends a range, or lengthens the last if it goes on from that.
+void AppendRange(const ByteRange& range, std::vector<ByteRange>& ranges);
+
 }  // namespace shardfeed::server
 
 #endif  // SHARDFEED_SERVER_STORAGE_SOURCE_H_

@@ -16,8 +16,6 @@ using Clock = StreamRecord::Clock;
 // How often a waiting handler looks whether its client is still there.
 constexpr std::chrono::milliseconds kPoll(50);
 
-absl::Status ClientLeft() { return absl::CancelledError("the client left"); }
-
 absl::Status In(const Selection& selection, const absl::Status& status) {
   return absl::IsCancelled(status) ? status : About(selection.Subject(), status);
 }

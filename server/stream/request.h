@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "server/catalog/caller.h"
 #include "server/plan/origin.h"
 #include "server/plan/schedule.h"
@@ -47,6 +48,8 @@ struct FetchRequest {
   bool within_subset = false;  // Then `ids` count the view's samples from 0.
   Asker asker;
 };
+
+inline absl::Status ClientLeft() { return absl::CancelledError("the client left"); }
 
 }  // namespace shardfeed::server
 

@@ -89,12 +89,11 @@ bool StreamRecord::WaitUntilConsumed(std::chrono::milliseconds timeout) {
   return reported_.wait_for(lock, timeout, [this] { return now_.done.batches == sent_; });
 }
 
-bool StreamRecord::Warn(const std::string& kind, const std::string& text) {
+void StreamRecord::Warn(const std::string& kind, const std::string& text) {
   std::lock_guard lock(mutex_);
-  if (std::count(warned_.begin(), warned_.end(), kind) > 0) return false;
+  if (std::count(warned_.begin(), warned_.end(), kind) > 0) return;
   warned_.push_back(kind);
   warnings_.push_back(text);
-  return true;
 }
 
 std::vector<std::string> StreamRecord::TakeWarnings() {

@@ -92,8 +92,8 @@ class StreamRecord {
   // Whether the trainer has all that was sent, as far as is known, after waiting at most `timeout` for that.
   bool WaitUntilConsumed(std::chrono::milliseconds timeout);
 
-  // Queues a warning for the client, unless it has had one of this `kind`. Returns whether it did.
-  bool Warn(const std::string& kind, const std::string& text);
+  // Queues a warning for the client, unless it has had one of this `kind`.
+  void Warn(const std::string& kind, const std::string& text);
   std::vector<std::string> TakeWarnings();
 
   void End(absl::Status status, Clock::time_point now);

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "server/base/weak_map.h"
 #include "server/plan/permutation.h"
+#include "server/stream/request.h"
 
 namespace shardfeed::server {
 
@@ -80,7 +81,7 @@ absl::StatusOr<uint64_t> Weave::CountUnits(uint64_t epoch, ThreadPool& threads, 
   std::atomic<uint64_t> units = 0;
   std::mutex asking;
   SF_RETURN_IF_ERROR(threads.ForEach(spans(), [&](size_t number) {
-    if (std::lock_guard one(asking); !is_wanted()) return absl::CancelledError("the client left");
+    if (std::lock_guard one(asking); !is_wanted()) return ClientLeft();
     Reader reader(*this);
     SF_ASSIGN_OR_RETURN(const Span span, Plan(epoch, number, reader));
     units += span.units();

@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "server/base/hash.h"
 #include "server/batch/packed_tensors.h"
+#include "server/stream/request.h"
 
 namespace shardfeed::server {
 namespace {
@@ -58,7 +59,7 @@ absl::StatusOr<std::unique_ptr<WovenCourse>> WovenCourse::Start(const Machinery&
   if (!schedule) {
     const auto plan = [&self, is_wanted = std::move(is_wanted)](
                           uint64_t epoch, uint64_t span) -> absl::StatusOr<std::shared_ptr<const Span>> {
-      if (!is_wanted()) return absl::CancelledError("the client left");
+      if (!is_wanted()) return ClientLeft();
       return self.weave_->GetSpan(epoch, span, self.reader_);
     };
     self.walk_.emplace(self.weave_->spans(), plan, sharding, extent);

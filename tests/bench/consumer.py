@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import math
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,8 +19,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     made.add_argument("--seconds", type=float, default=0, help="the least to time")
     made.add_argument("--whole-steps", type=int, default=1, help="time a multiple of this many steps")
     made.add_argument("--warm-steps", type=int, default=1, help="take this many before the timing")
-    made.add_argument("--step-seconds", type=float, default=0, help="sleep this long in each step, as for a GPU")
-    made.add_argument("--on-cue", action="store_true", help="print a line, and wait for one")
+    made.add_argument("--most-warm-seconds", type=float, default=math.inf, help="but stop those after this long")
+made.add_argument("--step-seconds", type=float, default=0, help="sleep this long in each step, as for a GPU")
+    made.add_argument("--on-cue", action="store_true", help="print a line and wait for one, before and after")
     return made
 
 
@@ -43,8 +45,11 @@ def consume(batches: Iterator[Batch], args: argparse.Namespace) -> None:
     if args.on_cue:
         print(flush=True)
         sys.stdin.readline()
+    warm_until = time.perf_counter() + args.most_warm_seconds
     for _ in range(args.warm_steps):
         touch(next(batches))
+        if time.perf_counter() > warm_until:
+            break
     steps = samples = size = 0
     getting = waiting = 0.0
     busy, start = machine.busy_seconds(), time.perf_counter()
@@ -65,3 +70,5 @@ def consume(batches: Iterator[Batch], args: argparse.Namespace) -> None:
     if args.step_seconds:
         run |= {"seconds_to_get_a_batch": getting / steps, "share_waited": waiting / elapsed}
     print(json.dumps(run), flush=True)
+    if args.on_cue:
+        sys.stdin.readline()

@@ -23,6 +23,7 @@ def all_samples(data: Data) -> Iterator[dict[str, Any]]:
 
 def write_features(data: Data, folder: Path) -> None:
     import datasets
+    import pyarrow
 
     def feature(values: Any) -> Any:
         number = datasets.Value(str(values.dtype))
@@ -30,9 +31,15 @@ def write_features(data: Data, folder: Path) -> None:
             return datasets.Array3D(values.shape, str(values.dtype))
         return datasets.List(number, -1 if data.is_ragged else len(values)) if values.ndim else number
 
-    samples = list(all_samples(data))
+    def join(rows: list[Any]) -> Any:
+        if data.is_ragged:
+            return rows
+        values = np.stack(rows)
+        # The library would make an object of each number.
+        return pyarrow.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.ndim == 2 else values
+
+samples = list(all_samples(data))
     features = datasets.Features({name: feature(values) for name, values in samples[0].items()})
-    join = list if data.is_ragged else np.stack
     columns = {name: join([sample[name] for sample in samples]) for name in features}
     datasets.disable_progress_bars()
     datasets.Dataset.from_dict(columns, features).save_to_disk(folder)

@@ -59,7 +59,7 @@ class Bench:
         with self.serving(source) as running:
             options = json.dumps({"server": running.address, "batch_size": batch_size})
             steps = -(-int(running.dataset()["schema"]["samples"]) // batch_size)
-            return run_script("trainer.py", options, "--warm-steps=0", "--whole-steps", steps)
+            return run_script("trainer.py", options, "--whole-steps", steps - 1)  # The rest of one epoch.
 
     def time_peer(self, method: str, folder: object, batch_size: int) -> Run:
         files = [f"{folder}{name}" for name in self.names]

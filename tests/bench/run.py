@@ -53,11 +53,13 @@ def main() -> None:
         "batching": lambda: batching.report(args, out),
         "all_reduce": lambda: collectives.report(args.programs, args.folder, args.rounds, out),
     }
-    for name in args.only:
-        parts[name]()
-    out.finish(args.folder)
-    if "throughput" in args.only:
-        chart.draw({name: out.runs[name] for name in args.workloads}, args.folder / "results.svg")
+    try:
+        for name in args.only:
+            parts[name]()
+            if name == "throughput":
+                chart.draw({each: out.runs[each] for each in args.workloads}, args.folder / "results.svg")
+    finally:
+        out.finish(args.folder)
     print(f"The results are in {args.folder}/results.*")
     if missed := sum(not target.is_met for target in out.targets):
         sys.exit(f"{missed} of {len(out.targets)} targets are missed.")

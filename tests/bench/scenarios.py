@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import limits
 import shardfeed
 from results import Report, Run, median, rate, run_script, script, spread
-from throughput import Bench
+from throughput import SHARED, Bench
 
 JOBS = 4
 MANY_STREAMS, FEW_STREAMS = 256, 4
@@ -28,10 +28,14 @@ def first_epochs(bench: Bench, commands: list[list[str]]) -> Run:
             answers.readline()
         start = time.perf_counter()
         for cue, _ in pipes:
-            cue.close()
+            cue.write(b"\n")
+            cue.flush()
         for _, answers in pipes:
             json.loads(answers.readline())
-        return Run(len(jobs) * bench.data.samples / (time.perf_counter() - start))
+        run = Run(len(jobs) * bench.data.samples / (time.perf_counter() - start))
+    if any(job.returncode for job in jobs):
+        raise SystemExit("a job failed")
+    return run
 
 
 def report_jobs(bench: Bench, out: Report) -> None:
@@ -39,7 +43,10 @@ def report_jobs(bench: Bench, out: Report) -> None:
     for _ in range(bench.args.rounds):
         with bench.serving("--memory", 2 * bench.decoded) as running:
             options = {"server": running.address, "batch_size": bench.data.batch_size}
-            jobs = [script("trainer.py", json.dumps(options | {"seed": seed})) for seed in range(JOBS)]
+            jobs = [
+                script("trainer.py", json.dumps(options | {"seed": seed}), "--check", bench.data.folder)
+                for seed in range(JOBS)
+            ]
             ours.append(first_epochs(bench, jobs))
         peer = script("torch_peers.py", bench.data.folder, "--way=tuned", "--workers=2")
         theirs.append(first_epochs(bench, [peer] * JOBS))
@@ -52,16 +59,24 @@ def report_jobs(bench: Bench, out: Report) -> None:
 def report_waiting(benches: list[Bench], out: Report) -> None:
     rows = []
     for bench in benches:
-        runs = []
-        for _ in range(bench.args.rounds):
-            step = 2 * bench.data.batch_size / bench.loader().samples_per_second
-            runs.append(bench.loader("--step-seconds", step))
-        name, waited = bench.data.name, median(runs, "share_waited")
+        name = bench.data.name
+        top = out.runs.get(name, {}).get(SHARED) or [bench.loader() for _ in range(bench.args.rounds)]
+        runs = [bench.loader("--step-seconds", 2 * bench.data.batch_size / rate(top)) for _ in range(bench.args.rounds)]
+        waited = median(runs, "share_waited")
         out.runs.setdefault("waiting", {})[name] = runs
         times = [bench.data.batch_size / rate(runs), median(runs, "seconds_to_get_a_batch")]
-        rows.append([f"`{name}`", *(f"{1e6 * each:,.0f} µs" for each in times), f"{waited:.1%}"])
+        rows.append(
+            [
+                f"`{name}`",
+                *(f"{1e6 * each:,.0f} µs" for each in times),
+                f"{waited:.1%}",
+                f"{waited + times[1] / times[0]:.1%}",
+            ]
+        )
         out.at_most(f"`{name}`, at half the top rate", "of the time waiting", 0.01, waited, "{:.1%}")
-    out.table("A trainer that needs half of the top rate.", ["Workload", "A step", "Taking a batch", "Waiting"], rows)
+    out.table(
+        "A trainer that needs half of the top rate.", ["Workload", "A step", "Taking a batch", "Waiting", "Both"], rows
+    )
 
 
 def report_streams(bench: Bench, out: Report) -> None:
@@ -72,7 +87,7 @@ def report_streams(bench: Bench, out: Report) -> None:
                 options = json.dumps({"server": running.address, "batch_size": bench.data.batch_size})
                 # Longer than the others, since 256 streams hold several epochs ready.
                 timing = ["--seconds", 2 * bench.args.seconds, "--warm-steps", 4 * bench.data.steps]
-                each.append(run_script("trainer.py", options, "--ranks", count, *timing))
+                each.append(run_script("trainer.py", options, "--ranks", count, *timing, "--check", bench.data.folder))
     few, many = runs.values()
     title = f"Samples a second of all ranks together on `{bench.data.name}`, with `--memory 1G`."
     out.table(title, list(runs), [[spread(few), spread(many)]])

@@ -19,7 +19,7 @@ SHARED, TCP, FITTING = "shardfeed, shared memory", "shardfeed, TCP", "shardfeed,
 PULL, DATA_LOADER, TF_DATA = "shardfeed in C++, TCP", "DataLoader, tuned, 2 workers", "tf.data service"
 INFLATE, READ, SOCKET = "Limit: inflate", "Limit: read", "Limit: socket"
 WORKERS = {0: "no workers", 2: "2 workers"}
-HUGGING_FACE, MOSAIC, ARROW = "Hugging Face", "MosaicML", "Arrow's buffers, no workers"
+HUGGING_FACE, MOSAIC, ARROW = "Hugging Face", "MosaicML", "Arrow's buffers"
 
 MOST_DECODES = 1.2
 MEMORY_ALLOWANCE = 100 * MIB
@@ -29,7 +29,7 @@ UNCOMPRESSED = [(SHARED, DATA_LOADER, 10), (SHARED, READ, 0.55), (TCP, SOCKET, 0
 TARGETS = {
     "tokens": [(SHARED, DATA_LOADER, 3.3), (SHARED, INFLATE, 0.65)],
     "images_gzip": [(SHARED, DATA_LOADER, 2.4), (SHARED, INFLATE, 0.85)],
-    "records": [(SHARED, DATA_LOADER, 30.0), (SHARED, HUGGING_FACE, 5.0)],
+    "records": [(SHARED, DATA_LOADER, 30.0), (SHARED, HUGGING_FACE, 5.0), (SHARED, ARROW, 5.0)],
     "images": UNCOMPRESSED,
     "fields": UNCOMPRESSED,
 }
@@ -91,17 +91,20 @@ class Bench:
         if data.is_compressed:
             ways[FITTING] = partial(self.loader, memory=2 * self.decoded)
         pythons = {name: self.args.peers / name / "bin" / "python" for name in ("mosaic", "tensorflow")}
-        tuned = self.whole_epochs if data.name == "tokens" else []  # Its batches come a file at a time.
+        # Those that map their files are timed once the pages are mapped, or after a while if they are too slow for that.
+        warm = ["--warm-steps", 3 * data.steps, "--most-warm-seconds", self.args.seconds * 2]
+        # On `tokens` its batches come a file at a time.
+        tuned = self.whole_epochs if data.name == "tokens" else warm if data.name in ("images", "fields") else []
         peers: dict[str, Callable[..., Run]] = {
             "DataLoader, tuned": partial(self.peer, "torch_peers.py", "--way=tuned", *tuned),
             "DataLoader, usual": partial(self.peer, "torch_peers.py", "--way=usual"),
-            HUGGING_FACE: partial(self.converted, "hugging_face"),
+            HUGGING_FACE: partial(self.converted, "hugging_face", *warm),
+            ARROW: partial(self.converted, "arrow", *warm),
         }
         if pythons["mosaic"].exists():
             peers[MOSAIC] = partial(self.converted, "mosaic", python=pythons["mosaic"])
         for name, peer in peers.items():
             ways |= {f"{name}, {words}": partial(peer, "--workers", count) for count, words in WORKERS.items()}
-        ways[ARROW] = partial(self.converted, "arrow", "--workers=0")
         if pythons["tensorflow"].exists():
             ways[TF_DATA] = partial(self.peer, "tf_data_peer.py", "--warm-steps", 20, python=pythons["tensorflow"])
         if not data.is_ragged:

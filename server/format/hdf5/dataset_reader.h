@@ -34,7 +34,7 @@ class DatasetReader {
 
   absl::StatusOr<const Dataset*> Open(const HelperRequest& request);
 
-  // `use` is given the elements, whose variable-length values are freed afterwards.
+  // `use` runs before the elements' variable-length values are freed.
   template <typename Use>
   absl::Status Read(const Dataset& dataset, hid_t selection, const Shape& shape, std::string& elements, Use use);
 

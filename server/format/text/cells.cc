@@ -123,7 +123,7 @@ bool LacksNumber(const Cell& cell) {
 bool ToNumber(absl::string_view text, DType dtype, std::byte* out) {
   text = Trim(text);
   if (!text.empty() && text[0] == '+') text.remove_prefix(1);
-  const bool is_whole = dtype <= DType::kUint64;
+  const bool is_whole = IsWhole(dtype);
   if (int64_t number = 0; is_whole && ParseWhole(text, number)) return Store(number, dtype, out);
   if (uint64_t number = 0; is_whole && ParseWhole(text, number)) return Store(number, dtype, out);
   if (double number = 0; ParseDecimal(text, number)) {

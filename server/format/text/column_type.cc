@@ -162,7 +162,7 @@ class Chooser {
                    "within a list of numbers; mend the file, or give the field dtype = \"str\"");
     }
     Found misfit = First({Seen::kText, Seen::kOtherList, Seen::kObject});
-    if (misfit.part == nullptr && dtype <= DType::kUint64) misfit = First({Seen::kFraction});
+    if (misfit.part == nullptr && IsWhole(dtype)) misfit = First({Seen::kFraction});
     if (misfit.part == nullptr) misfit = Misfit(dtype);
     if (misfit.part == nullptr) return absl::OkStatus();
     return Fault(misfit, absl::StrCat("which is not a value of ", DTypeName(dtype),

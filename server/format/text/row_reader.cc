@@ -6,7 +6,6 @@
 #include "absl/strings/ascii.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/storage/disk_cache.h"
 
 namespace shardfeed::server {
 namespace {

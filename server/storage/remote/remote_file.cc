@@ -101,7 +101,7 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     void Run() override {
       const std::shared_ptr<const RemoteFile> owner = file.lock();
       if (owner == nullptr) return;
-      const absl::Status status = owner->object_.Recheck([] { return false; });  // An outage is no change.
+      const absl::Status status = owner->object_.Recheck();  // An outage is no change.
       std::lock_guard lock(owner->mutex_);
       if (RemoteObject::IsChanged(status)) owner->changed_ = status;
       owner->recheck_.reset();

@@ -132,8 +132,8 @@ absl::Status RemoteObject::GetWhole(ByteSink sink) const {
   return Send(std::move(request), check, nullptr).status();
 }
 
-absl::Status RemoteObject::Recheck(const std::function<bool()>& is_wanted) const {
-  const absl::StatusOr<ObjectInfo> now = Stat(*store_, url_, is_wanted);
+absl::Status RemoteObject::Recheck() const {
+  const absl::StatusOr<ObjectInfo> now = Stat(*store_, url_, [] { return false; });
   if (absl::IsNotFound(now.status())) return Changed("was removed (HTTP 404)");
   return now.ok() ? CheckVersion(*now) : now.status();
 }

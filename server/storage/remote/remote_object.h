@@ -42,7 +42,7 @@ class RemoteObject {
   // Nothing if the server ignores ranges.
   absl::StatusOr<std::optional<std::string>> Get(ByteSpan bytes, const std::function<bool()>& is_wanted) const;
   absl::Status GetWhole(ByteSink sink) const;
-  absl::Status Recheck(const std::function<bool()>& is_wanted) const;
+  absl::Status Recheck() const;  // It tries only once.
 
   static bool IsChanged(const absl::Status& status);
 

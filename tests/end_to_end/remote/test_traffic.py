@@ -46,6 +46,7 @@ def test_ranks_together_fetch_each_byte_once_and_a_second_epoch_nothing(lab, pro
     assert len(proxy.ranges()) < 700  # Of 3,300 rows and chunks.
     proxy.seen.clear()
     daemon.pull(epoch=1, shuffle=shuffle, **EPOCH)
+    assert 0 < daemon.remote()["disk_cache_bytes"] <= daemon.remote()["disk_cache_limit_bytes"]
     daemon.stop()
     lab.serve(proxy.folder).pull(epoch=2, shuffle=shuffle, **EPOCH)
     assert proxy.ranges() == []
