@@ -14,11 +14,10 @@ namespace {
 constexpr uint64_t kSmallQueueBytes = 1 << 20;
 constexpr uint64_t kMostSlots = 64;
 
-// As memory allows, there are more slots: up to this many, or this many bytes. Shared ones are the client's whole
-// prefetch, and it holds some. Others only keep the producer at work while a batch is on its way, so they are bounded.
+// Shared slots are the client's whole prefetch, and it holds some. So as memory allows there are more of them: up to
+// this many, or this many bytes.
 constexpr uint64_t kWantedSlots = 6;
 constexpr uint64_t kWantedBytes = 8 << 20;
-constexpr uint64_t kMostUnsharedBytes = 32 << 20;
 
 // How far ahead bands are claimed, where that is done batch by batch.
 constexpr uint64_t kLookAheadBytes = 24 << 20;
@@ -30,9 +29,8 @@ constexpr std::chrono::seconds kPauseAfter(2);
 constexpr int kMostSlowWaits = 5;
 
 void AddSpareSlots(BatchQueue::Room& room, uint64_t batch_bytes, const StreamContext& context, Admission& admission) {
-  const uint64_t least =
-      context.shares_memory ? kWantedSlots : std::min(kWantedSlots, kMostUnsharedBytes / batch_bytes);
-  const uint64_t wanted = std::clamp(kWantedBytes / batch_bytes, std::max<uint64_t>(least, room.slots), kMostSlots);
+  const uint64_t wanted =
+      std::clamp(kWantedBytes / batch_bytes, std::max<uint64_t>(kWantedSlots, room.slots), kMostSlots);
   room.spare = admission.Spare(batch_bytes, wanted - room.slots, context.streams_in_job,
                                context.seat->Allowance(context.streams_in_job));
   context.seat->ChargeSpare(room.spare.bytes());
@@ -63,8 +61,10 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const MemoryBudget& bu
   BatchQueue::Room room{slots};
   SF_ASSIGN_OR_RETURN(room.reservation, admission.Admit(need));
   SF_RETURN_IF_ERROR(context.seat->Charge(need));
-  AddSpareSlots(room, batch, context, admission);
-  if (context.shares_memory) Share(room, batch);
+  if (context.shares_memory) {
+    AddSpareSlots(room, batch, context, admission);
+    Share(room, batch);
+  }
   return std::unique_ptr<Producer>(new Producer(std::move(course), std::move(context), std::move(room)));
 }
 

@@ -20,7 +20,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     made.add_argument("--whole-steps", type=int, default=1, help="time a multiple of this many steps")
     made.add_argument("--warm-steps", type=int, default=1, help="take this many before the timing")
     made.add_argument("--most-warm-seconds", type=float, default=math.inf, help="but stop those after this long")
-made.add_argument("--step-seconds", type=float, default=0, help="sleep this long in each step, as for a GPU")
+    made.add_argument("--step-seconds", type=float, default=0, help="sleep this long in each step, as for a GPU")
     made.add_argument("--on-cue", action="store_true", help="print a line and wait for one, before and after")
     return made
 

@@ -38,7 +38,7 @@ def write_features(data: Data, folder: Path) -> None:
         # The library would make an object of each number.
         return pyarrow.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) if values.ndim == 2 else values
 
-samples = list(all_samples(data))
+    samples = list(all_samples(data))
     features = datasets.Features({name: feature(values) for name, values in samples[0].items()})
     columns = {name: join([sample[name] for sample in samples]) for name in features}
     datasets.disable_progress_bars()

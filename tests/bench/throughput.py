@@ -91,7 +91,7 @@ class Bench:
         if data.is_compressed:
             ways[FITTING] = partial(self.loader, memory=2 * self.decoded)
         pythons = {name: self.args.peers / name / "bin" / "python" for name in ("mosaic", "tensorflow")}
-        # Those that map their files are timed once the pages are mapped, or after a while if they are too slow for that.
+        # Those that map their files are timed once the pages are mapped, or after a while if that takes too long.
         warm = ["--warm-steps", 3 * data.steps, "--most-warm-seconds", self.args.seconds * 2]
         # On `tokens` its batches come a file at a time.
         tuned = self.whole_epochs if data.name == "tokens" else warm if data.name in ("images", "fields") else []
