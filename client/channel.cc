@@ -33,6 +33,12 @@ void Channel::Authorize(grpc::ClientContext& context) const {
   if (!token.empty()) context.AddMetadata(kAuthorizationKey, "Bearer " + token);
 }
 
+std::chrono::steady_clock::duration PollInterval(std::chrono::steady_clock::time_point began) {
+  using Clock = std::chrono::steady_clock;
+  return std::clamp<Clock::duration>((Clock::now() - began) / 2, std::chrono::milliseconds(50),
+                                     std::chrono::seconds(1));
+}
+
 absl::StatusOr<Channel> Dial(const Replica& replica, const ClientOptions& options, bool has_spares,
                              Cancelled cancelled) {
   using Clock = std::chrono::steady_clock;
@@ -64,13 +70,15 @@ absl::StatusOr<Channel> Dial(const Replica& replica, const ClientOptions& option
           arguments),
       replica.target, secrets.token};
 
+  const Clock::time_point began = Clock::now();
   const Clock::time_point deadline =
-      Clock::now() +
+      began +
       std::clamp<std::chrono::milliseconds>(options.connect_timeout, std::chrono::seconds(1), std::chrono::seconds(10));
   while (Clock::now() < deadline && !cancelled()) {
     const grpc_connectivity_state state = channel.grpc->GetState(true);
     if (state != GRPC_CHANNEL_IDLE && state != GRPC_CHANNEL_CONNECTING) return channel;
-    channel.grpc->WaitForStateChange(state, std::chrono::system_clock::now() + std::chrono::milliseconds(50));
+    channel.grpc->WaitForStateChange(
+        state, std::chrono::system_clock::now() + std::min(PollInterval(began), deadline - Clock::now()));
   }
   return absl::UnavailableError("no answer");
 }

@@ -4,6 +4,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -34,6 +35,10 @@ struct Channel {
 };
 
 using Cancelled = absl::FunctionRef<bool()>;
+
+// How long a wait that began then may go before it looks whether it has been cancelled. It grows, or the looking of
+// many ranks on one host would starve the daemon that they wait for.
+std::chrono::steady_clock::duration PollInterval(std::chrono::steady_clock::time_point began);
 
 // Waits a little for it to connect. If that fails it is returned too, since a call on it then gives the cause.
 // `options` has complete credentials. With spare replicas, one that is silent is given up on sooner.

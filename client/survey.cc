@@ -14,8 +14,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
-constexpr milliseconds kPoll(50);
-
 // Starts a probe every `stagger`, or as soon as all earlier ones have failed, until `enough` replicas agree.
 Answers Ask(const std::vector<Replica>& replicas, const ClientOptions& options, const v1::StreamRequest& request,
             milliseconds stagger, size_t enough, Cancelled cancelled) {
@@ -23,12 +21,14 @@ Answers Ask(const std::vector<Replica>& replicas, const ClientOptions& options, 
   std::condition_variable answered;
   Answers answers;
   std::vector<std::jthread> probes;
+  const Clock::time_point began = Clock::now();
   Clock::time_point next_start;
   std::unique_lock lock(mutex);
   while (answers.size() < replicas.size() && !cancelled()) {
     if (const auto camps = Camps(answers); !camps.empty() && camps[0].size() >= enough) break;
     if (probes.size() == replicas.size() || (answers.size() < probes.size() && Clock::now() < next_start)) {
-      answered.wait_for(lock, kPoll);
+      const Clock::time_point next_look = Clock::now() + PollInterval(began);
+      answered.wait_until(lock, probes.size() < replicas.size() ? std::min(next_look, next_start) : next_look);
       continue;
     }
     next_start = Clock::now() + stagger;
@@ -56,8 +56,8 @@ Answer Probe(const Replica& replica, const ClientOptions& options, v1::StreamReq
   const Allocator allocate = HeapAllocator(0);
   BatchAssembler assembler(allocate, nullptr);
   Answer answer{{absl::UnavailableError("no answer")}, *channel};
-  while (!cancelled()) {
-    const FrameCall::Result result = call.Read(std::chrono::system_clock::now() + kPoll);
+  for (const Clock::time_point began = Clock::now(); !cancelled();) {
+    const FrameCall::Result result = call.Read(std::chrono::system_clock::now() + PollInterval(began));
     if (result == FrameCall::Result::kTimedOut) continue;
     if (result == FrameCall::Result::kEnded) {
       if (const Outcome outcome = call.Finish(); !outcome.status.ok()) answer.outcome = outcome;

@@ -305,6 +305,6 @@ class Lab:
     def close(self):
         crashed = [d for d in self.daemons if d.process.poll() not in (None, 0, -signal.SIGKILL)]
         for process in self.processes:
-            process.kill()
-            process.communicate()
+            with process:  # Closes its pipes, and waits for it.
+                process.kill()
         assert not crashed, crashed[0].log

@@ -9,6 +9,7 @@ import signal
 import time
 import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -193,15 +194,16 @@ def test_no_batch_is_wrong_lost_or_repeated_and_nothing_leaks(lab, authority, rn
         return not soak.due and len({stream for daemon in soak.daemons for stream in running(daemon)}) == 256
 
     wait_until(is_whole, "all have a daemon again")
-    goals = [trainer.taken + BUFFERED for trainer in soak.trainers]
+    marks = {trainer: trainer.taken for trainer in soak.trainers}
 
-    def all_go_on():
-        behind = [trainer for trainer, goal in zip(soak.trainers, goals, strict=True) if trainer.taken < goal]
+    def all_go_on(count):
+        behind = [trainer for trainer, mark in marks.items() if trainer.taken < mark + count]
         for trainer in behind * 10:
             trainer.take()
         return not behind
 
-    wait_until(all_go_on, "each stream has gone on past what it had buffered")
+    for count in range(20, BUFFERED + 1, 20):  # In stages, so that a slow machine is not taken for a stall.
+        wait_until(partial(all_go_on, count), "each stream has gone on past what it had buffered")
     taken = [trainer.taken for trainer in soak.trainers]
     for trainer in soak.trainers:
         trainer.kill()

@@ -2,6 +2,7 @@
 #include "server/stream/feed.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -23,7 +24,7 @@ class Collector : public Sink {
  public:
   explicit Collector(size_t patience = SIZE_MAX) : patience_(patience) {}
 
-  bool IsOpen() override { return ids.size() < patience_; }
+  bool IsOpen() override { return is_open_; }
   bool Start(const StreamStart&) override { return true; }
   bool Warn(const std::string&) override { return true; }
   bool Send(const ReadyBatch& batch) override {
@@ -32,7 +33,8 @@ class Collector : public Sink {
       ids.push_back(batch.ids[i]);
     }
     state = batch.state;
-    return IsOpen();
+    is_open_ = ids.size() < patience_;
+    return is_open_;
   }
 
   std::vector<uint64_t> ids;
@@ -40,6 +42,7 @@ class Collector : public Sink {
 
  private:
   const size_t patience_;
+  std::atomic<bool> is_open_ = true;
 };
 
 // One file in which row i is filled with i. Its index is put in the cache, so it needs no helper and need not be HDF5.
