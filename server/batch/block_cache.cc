@@ -231,6 +231,18 @@ uint64_t BlockCache::unreserved_room() const {
   return room - std::min(room, needed_now_);
 }
 
+uint64_t BlockCache::RoomFor(std::span<const Block> blocks) const {
+  uint64_t bytes = 0;
+  std::lock_guard lock(mutex_);
+  for (const Block& block : blocks) {
+    const auto found = entries_.find(block.key);
+    if (found == entries_.end() || found->second.claims[static_cast<size_t>(Need::kNow)] == 0) {
+      bytes += block.size + kOverhead;
+    }
+  }
+  return bytes;
+}
+
 BlockCache::Entry* BlockCache::NextToLoad() const {
   return !to_load_[2].empty() ? to_load_[2].front() : !to_load_[1].empty() ? to_load_[1].front() : nullptr;
 }

@@ -97,6 +97,9 @@ class BlockCache {
   // The room that is not taken or claimed as kNow.
   uint64_t unreserved_room() const;
 
+  // How much of that room a claim of these as kNow would take.
+  uint64_t RoomFor(std::span<const Block> blocks) const;
+
  private:
   using Queue = std::list<Entry*>;
   struct Entry {

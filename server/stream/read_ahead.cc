@@ -83,7 +83,7 @@ Claims ReadAhead::ClaimPools(const Step& step, const std::shared_ptr<const Epoch
     moving.push_back(number);
   }
   for (const uint64_t number : moving) {
-    WaitForRoom(lanes_[number], can_wait);
+    WaitForRoom(lanes_[number], *epoch, can_wait);
     Enter(lanes_[number], number, epoch);
   }
   return replaced;
@@ -134,7 +134,7 @@ void ReadAhead::ClaimReach(Cursor first, uint64_t count) {
   }
 }
 
-void ReadAhead::WaitForRoom(const Lane& lane, absl::FunctionRef<bool()> can_wait) const {
+void ReadAhead::WaitForRoom(const Lane& lane, const Epoch& epoch, absl::FunctionRef<bool()> can_wait) const {
   const auto would_crowd_others = [&] {
     uint64_t needed = 0;
     bool any_is_behind = false;
@@ -148,9 +148,21 @@ void ReadAhead::WaitForRoom(const Lane& lane, absl::FunctionRef<bool()> can_wait
     }
     return any_is_behind && needed > machinery_.cache.unreserved_room();
   };
-  while (would_crowd_others()) {
+  if (!would_crowd_others()) return;
+  // Across an epoch's end, the others may hold much of this very pool.
+  uint64_t not_held = 0;
+  for (size_t t = 0; t < tracks_.size(); ++t) {
+    if (lane.rooms[t] == nullptr) continue;
+    not_held += machinery_.cache.RoomFor(order_->PoolBlocks(epoch, lane.pool->second, tracks_[t]));
+  }
+  if (not_held <= machinery_.cache.unreserved_room()) return;
+
+  using Clock = std::chrono::steady_clock;
+  for (const Clock::time_point began = Clock::now(); would_crowd_others();) {
     if (can_wait()) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      // Less and less often, since hundreds of streams may be waiting.
+      std::this_thread::sleep_for(std::clamp<Clock::duration>((Clock::now() - began) / 4, std::chrono::milliseconds(1),
+                                                              std::chrono::milliseconds(100)));
       continue;
     }
     for (const std::shared_ptr<PoolRoom>& room : lane.rooms) {

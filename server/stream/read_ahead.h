@@ -56,7 +56,7 @@ class ReadAhead {
     bool is_paused = false;
   };
 
-  void WaitForRoom(const Lane& lane, absl::FunctionRef<bool()> can_wait) const;
+  void WaitForRoom(const Lane& lane, const Epoch& epoch, absl::FunctionRef<bool()> can_wait) const;
   void Enter(Lane& lane, uint64_t number, const std::shared_ptr<const Epoch>& epoch);
   Claims ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, BlockCache::Need need) const;
 
