@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <set>
 #include <tuple>
 
@@ -14,6 +15,7 @@ namespace {
 
 // Direct reads are shared out in portions of about this much work, where a system call counts as 4 KiB.
 constexpr uint64_t kPortion = 512 << 10;
+constexpr uint64_t kLeastPortion = 128 << 10;
 constexpr uint64_t kCallCost = 4 << 10;
 // Parsing a byte of text costs about as much as copying this many.
 constexpr uint64_t kParsingCost = 4;
@@ -176,17 +178,30 @@ absl::Status Gatherer::RunTasks() {
   // Read-ahead goes through these from the front. Following it would mean waiting for each block in turn.
   std::reverse(tasks.begin(), tasks.end());
   const size_t band_tasks = tasks.size();
-  for (size_t first = 0, end = 0; first < direct_.size(); first = end) {
-    for (uint64_t work = 0; end < direct_.size() && work < kPortion; ++end) {
-      const Read& read = direct_[end];
-      const ArrayRef& array = ArrayOf(read);
-      work += kCallCost +
-              (array.text_rule == nullptr ? read.size : kParsingCost * TextBytesOf(*array.file, read.piece.rows).size);
-    }
-    tasks.emplace_back(&direct_[first], end - first);
-  }
+  ShareOutDirect(tasks);
   return machinery_.threads.ForEach(
       tasks.size(), [&](size_t i) { return i < band_tasks ? ReadFromBand(tasks[i]) : ReadDirectly(tasks[i]); });
+}
+
+// The portions shrink towards the end, so that no thread waits long for another's last.
+void Gatherer::ShareOutDirect(std::vector<std::span<const Read>>& tasks) const {
+  std::vector<uint64_t> costs;
+  costs.reserve(direct_.size());
+  for (const Read& read : direct_) {
+    const ArrayRef& array = ArrayOf(read);
+    costs.push_back(kCallCost + (array.text_rule == nullptr
+                                     ? read.size
+                                     : kParsingCost * TextBytesOf(*array.file, read.piece.rows).size));
+  }
+  uint64_t left = std::accumulate(costs.begin(), costs.end(), uint64_t{0});
+  const uint64_t least = left > kPortion ? kLeastPortion : kPortion;
+  for (size_t first = 0, end = 0; first < direct_.size(); first = end) {
+    const uint64_t portion = std::clamp(left / 4, least, kPortion);
+    uint64_t work = 0;
+    while (end < direct_.size() && work < portion) work += costs[end++];
+    left -= work;
+    tasks.emplace_back(&direct_[first], end - first);
+  }
 }
 
 absl::Status Gatherer::ReadDirectly(std::span<const Read> reads) {

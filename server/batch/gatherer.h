@@ -60,6 +60,7 @@ class Gatherer {
     return tracks_[read.track].field->columns[read.piece.column].array;
   }
   Tickets FetchAtOnce() const;
+  void ShareOutDirect(std::vector<std::span<const Read>>& tasks) const;
   absl::Status ReadDirectly(std::span<const Read> reads);
   absl::Status ReadFromBand(std::span<const Read> reads);
 

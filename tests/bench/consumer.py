@@ -48,6 +48,8 @@ def consume(batches: Iterator[Batch], args: argparse.Namespace) -> None:
     warm_until = time.perf_counter() + args.most_warm_seconds
     for _ in range(args.warm_steps):
         touch(next(batches))
+        if args.step_seconds:  # Or the timing would begin with nothing read ahead.
+            time.sleep(args.step_seconds)
         if time.perf_counter() > warm_until:
             break
     steps = samples = size = 0
