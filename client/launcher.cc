@@ -34,8 +34,9 @@ absl::StatusOr<Launch> ReadVariables() {
   std::vector<std::string> parts;
   if (by_slurm) parts.push_back(absl::StrCat("slurm-", Variable("SLURM_JOB_ID"), ".", Variable("SLURM_STEP_ID")));
   if (const std::string id = Variable("TORCHELASTIC_RUN_ID"); !id.empty() && id != "none") parts.push_back(id);
-  if (!Variable("MASTER_ADDR").empty())
+  if (!Variable("MASTER_ADDR").empty()) {
     parts.push_back(absl::StrCat(Variable("MASTER_ADDR"), ":", Variable("MASTER_PORT")));
+  }
   if (const std::string restarts = Variable(by_slurm ? "SLURM_RESTART_COUNT" : "TORCHELASTIC_RESTART_COUNT");
       !restarts.empty()) {
     parts.push_back("restart-" + restarts);

@@ -16,6 +16,11 @@ using Clock = StreamRecord::Clock;
 // How often a waiting handler looks whether its client is still there.
 constexpr std::chrono::milliseconds kPoll(50);
 
+// With many streams each looks less often, or the looking would take a good part of a core.
+std::chrono::milliseconds PollAmong(uint64_t streams) {
+  return std::clamp(std::chrono::milliseconds(streams), kPoll, 5 * kPoll);
+}
+
 absl::Status In(const Selection& selection, const absl::Status& status) {
   return absl::IsCancelled(status) ? status : About(selection.Subject(), status);
 }
@@ -167,7 +172,7 @@ absl::Status Feed::Pump(Session& session, Sink& sink) {
   bool warned_of_thrashing = false;
   for (bool goes_on = session.producer != nullptr; goes_on;) {
     record.SetPhase(StreamRecord::Phase::kAwaitingBatch, Clock::now());
-    const std::optional<absl::StatusOr<ReadyBatch>> next = session.producer->Next(kPoll);
+    const std::optional<absl::StatusOr<ReadyBatch>> next = session.producer->Next(PollAmong(shares_.seats()));
     if (!next && !sink.IsOpen()) return ClientLeft();
     if (!next) continue;
     if (!next->ok()) return next->status();

@@ -92,6 +92,7 @@ TEST_F(BlockCacheTest, ClaimsAreLoadedAheadAndReservedOnesKeptLongest) {
   ASSERT_TRUE(Eventually([&] { return Resident().size() == 4; }));
   EXPECT_THAT(Resident(), ElementsAre(1, 2, 3, 4));
   EXPECT_EQ(cache_.unreserved_room(), budget_.total() - 2 * kCost);
+  EXPECT_EQ(cache_.RoomFor(std::vector{Numbered(1), Numbered(3), Numbered(9)}), 2 * kCost);
   without_room.reset();  // Or it might be loaded in place of one of the next.
   for (const uint64_t number : {6, 7, 8}) ASSERT_TRUE(Use(number).ok());
   EXPECT_EQ(loader_->loads, 7);
