@@ -3,7 +3,10 @@
 import os
 import platform
 import re
+import subprocess
+import sys
 import threading
+from functools import cache
 from pathlib import Path
 
 
@@ -36,6 +39,16 @@ class MemoryWatch:
     def _watch(self, before: int) -> None:
         while not self._has_ended.wait(0.1):
             self.peak = max(self.peak, _memory("AnonPages", "Shmem") - before)
+
+
+@cache
+def with_loopback_only() -> list[str]:
+    """What to put before a command to give it a network of its own; empty where that is not allowed."""
+    words = ["unshare", "--net", "--map-root-user", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "sh"]
+    if subprocess.call([*words, "true"]) == 0:
+        return words
+    print("There are no network namespaces here, so peers that need one are left out.", file=sys.stderr)
+    return []
 
 
 def describe() -> str:

@@ -27,8 +27,9 @@ def script(name: str, *arguments: object, python: object = sys.executable) -> li
     return [str(word) for word in (python, "-W", "ignore", Path(__file__).with_name(name), *arguments)]
 
 
-def run_script(name: str, *arguments: object, python: object = sys.executable) -> Run:
-    return Run(**json.loads(subprocess.check_output(script(name, *arguments, python=python)).splitlines()[-1]))
+def run_script(name: str, *arguments: object, python: object = sys.executable, under: Sequence[str] = ()) -> Run:
+    output = subprocess.check_output([*under, *script(name, *arguments, python=python)])
+    return Run(**json.loads(output.splitlines()[-1]))
 
 
 def median(runs: Sequence[Run], what: str) -> float:

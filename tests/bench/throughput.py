@@ -5,7 +5,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -74,9 +74,9 @@ class Bench:
             run.decodes_per_chunk = decoded / (chunks * epochs) if chunks else None
             return run
 
-    def peer(self, name: str, *flags: object, python: object = sys.executable) -> Run:
+    def peer(self, name: str, *flags: object, python: object = sys.executable, under: Sequence[str] = ()) -> Run:
         with machine.MemoryWatch() as watch:
-            run = run_script(name, self.data.folder, "--seconds", self.args.seconds, *flags, python=python)
+            run = run_script(name, self.data.folder, "--seconds", self.args.seconds, *flags, python=python, under=under)
         return replace(run, peak_memory=watch.peak)
 
     def converted(self, way: str, *flags: object, python: object = sys.executable) -> Run:
@@ -105,8 +105,11 @@ class Bench:
             peers[MOSAIC] = partial(self.converted, "mosaic", python=pythons["mosaic"])
         for name, peer in peers.items():
             ways |= {f"{name}, {words}": partial(peer, "--workers", count) for count, words in WORKERS.items()}
-        if pythons["tensorflow"].exists():
-            ways[TF_DATA] = partial(self.peer, "tf_data_peer.py", "--warm-steps", 20, python=pythons["tensorflow"])
+        # Its servers listen on every interface, and run what anybody sends them.
+        if pythons["tensorflow"].exists() and (alone := machine.with_loopback_only()):
+            ways[TF_DATA] = partial(
+                self.peer, "tf_data_peer.py", "--warm-steps", 20, python=pythons["tensorflow"], under=alone
+            )
         if not data.is_ragged:
             for name in [INFLATE] if data.is_compressed else [READ, SOCKET]:
                 ways[name] = partial(limits.measure, self.args.programs, data, name.split()[-1], self.args.seconds)
