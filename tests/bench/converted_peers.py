@@ -125,14 +125,15 @@ def main() -> None:
     data, options = Data(args.folder), with_workers(args.workers)
     copy = ensure(data.copy_for(args.way), lambda folder: writers[args.way](data, folder))
     samples: Any
+    collate: Any
     if args.way == "mosaic":
-        from streaming import StreamingDataset
+        # StreamingDataset is no quicker at its best, and several times slower by default.
+        from streaming import LocalDataset
 
-        samples = StreamingDataset(local=str(copy), shuffle=True, batch_size=data.batch_size)
-        loader = DataLoader(samples, data.batch_size, collate_fn=padded if data.is_ragged else None, **options)
+        samples, collate = LocalDataset(str(copy)), padded if data.is_ragged else None
     else:
-        samples = (ByteBatches if args.way == "arrow" else FeatureBatches)(data, copy)
-        loader = DataLoader(samples, data.batch_size, shuffle=True, collate_fn=as_it_is, **options)
+        samples, collate = (ByteBatches if args.way == "arrow" else FeatureBatches)(data, copy), as_it_is
+    loader = DataLoader(samples, data.batch_size, shuffle=True, collate_fn=collate, **options)
     consumer.consume(consumer.endless(loader), args)
 
 
