@@ -114,17 +114,22 @@ class Node:
             "/etc/alternatives",
             "/etc/passwd",
         ]
-        for path in [*system, ROOT, BUILD, sys.prefix, sys.base_prefix]:
+        for path in system:
             command += ["--ro-bind-try", path, path]
+        is_read_only = container["securityContext"].get("readOnlyRootFilesystem")
+        if not is_read_only:
+            command += ["--tmpfs", "/tmp"]
         for mount in container["volumeMounts"]:
             volume = next(each for each in pod["volumes"] if each["name"] == mount["name"])
             source = next(each for key, each in volume.items() if key != "name")
             name = next((source[key] for key in ("name", "secretName", "claimName") if key in source), volume["name"])
             command += ["--ro-bind" if mount.get("readOnly") else "--bind", self.fill(name, {}), mount["mountPath"]]
+        for path in [ROOT, BUILD, sys.prefix, sys.base_prefix]:  # Last, since they may lie under /tmp or a volume.
+            command += ["--ro-bind-try", path, path]
         for variable in container.get("env", []):
             command += ["--setenv", variable["name"], variable.get("value", rank)]
-        is_read_only = container["securityContext"].get("readOnlyRootFilesystem")
-        command += ["--remount-ro", "/"] if is_read_only else ["--tmpfs", "/tmp"]
+        if is_read_only:
+            command += ["--remount-ro", "/"]
         return [str(word) for word in command], container
 
     def passes(self, container, probe):
