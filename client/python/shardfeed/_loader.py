@@ -6,7 +6,7 @@ import weakref
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Iterator, NamedTuple
 
-from ._batch import Batch
+from ._batch import Batch, Place
 from ._dataset import Dataset
 from ._errors import InvalidArgumentError, MismatchError, ShardfeedWarning
 from ._options import LoaderOptions, count
@@ -57,6 +57,7 @@ class Loader:
             )
         self._bookmark = self._source.first_bookmark()
         self._consumed: str | None = None
+        self._last: Place | None = None  # Of the last batch, until the next pass begins.
         self._parked: _Parked | None = None
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
 
@@ -98,7 +99,7 @@ class Loader:
         With max_tokens or pack it is for the epoch under way, or else the next, and has the daemon plan that.
         """
         running = [each.last for each in self._passes if each.last is not None and each.is_running]
-        return self._source.steps_per_epoch(self._bookmark.at_start_of(running[0].epoch) if running else self._bookmark)
+        return self._steps_in(running[0].epoch if running and self._consumed else self._bookmark.epoch)
 
     def __iter__(self) -> Iterator[Batch]:
         return _Iterator(self)
@@ -139,11 +140,6 @@ class Loader:
 
     def _check_for_adapter(self, replicas: int) -> None:
         """Its framework picks the epochs, counts on len(), and knows how many ranks take different data."""
-        if self._source.is_by_spans:
-            raise InvalidArgumentError(
-                "with max_tokens or pack the number of steps differs by epoch, but the trainer counts on one; "
-                "use a loop of your own, or batch_size alone"
-            )
         if given := self._source.pass_keywords():
             raise InvalidArgumentError(
                 f"the loader has {given[0]}=, but the trainer decides where its passes start and end; "
@@ -156,12 +152,28 @@ class Loader:
                 f"{replicas} data-parallel replicas; give the loader the replica's rank and world_size"
             )
 
+    def _steps_in(self, epoch: int) -> int:
+        return self._source.steps_per_epoch(self._bookmark.at_start_of(epoch))
+
     def _steps_left(self) -> tuple[int, int]:
         """The next pass's epoch, and the rank's steps in it."""
         origin = self._bookmark.origin()
-        return self._bookmark.epoch, 0 if origin is None else self._source.probe(origin).steps_in_first_epoch
+        left = 0 if origin is None else self._source.probe({**origin, "count_steps": True}).steps_in_first_epoch
+        return self._bookmark.epoch, left
+
+    def _warn_if_cut_short(self) -> None:
+        last, self._last = self._last, None
+        if last is None or last.ends_epoch or last.ends_stream or not self._source.is_by_spans:
+            return
+        if self._source.has_counted(last.step + 1):
+            text = (
+                f"epoch {last.epoch} was left early, after the {last.step + 1} steps that len() gave for another; with "
+                "max_tokens or pack they differ, so run each pass to its end, or give Lightning ExactResume()"
+            )
+            warnings.warn(text, ShardfeedWarning, stacklevel=4)
 
     def _begin(self) -> Pass:
+        self._warn_if_cut_short()
         source, origin = self._source, self._bookmark.origin()
         data = sys.modules.get("torch.utils.data")
         worker = data and data.get_worker_info()
@@ -219,7 +231,7 @@ class _Iterator(Iterator[Batch]):
         assert last is not None
         if last.epoch != self._epoch:
             self._enter(last.epoch)
-        loader._consumed = last.state
+        loader._consumed, loader._last = last.state, last
         return batch
 
     def _enter(self, epoch: int) -> None:

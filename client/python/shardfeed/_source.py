@@ -174,6 +174,10 @@ class Source:
             self.probe({**bookmark.settings, "epoch": epoch, "count_steps": True})
         return self._steps_per_epoch[rank, world_size, epoch]
 
+    def has_counted(self, steps: int) -> bool:
+        """Whether it has found an epoch to have so many."""
+        return steps in self._steps_per_epoch.values()
+
 
 def state_in(state_dict: Mapping[str, Any]) -> str | None:
     """None for an empty one, which by torchdata's convention changes nothing."""

@@ -26,7 +26,8 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
     """Makes a checkpoint resume with the first sample that no optimizer step has used, on any number of ranks.
 
     Without it Lightning counts an epoch's batches as the old ranks did, and so ends it early or never validates; and a
-    checkpoint from between two optimizer steps loses the batches whose gradients it does not hold.
+    checkpoint from between two optimizer steps loses the batches whose gradients it does not hold. It also counts
+    each epoch anew for a loader with max_tokens or pack, where Lightning would cut all to the first one's length.
     """
 
     def __init__(self) -> None:
@@ -51,15 +52,8 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
         replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
         for loader in loaders:
             loader._check_for_adapter(replicas)
-        if (
-            trainer.fit_loop._combined_loader._mode == "max_size_cycle"
-            and len({*map(len, trainer.fit_loop._combined_loader.flattened)}) > 1
-        ):
-            raise MismatchError(
-                "ExactResume can't follow a loader that Lightning restarts within an epoch; "
-                'give the loaders equal lengths, or use CombinedLoader with mode "min_size" or "max_size"'
-            )
-        if self._is_restoring and self._states:
+        is_restoring = self._is_restoring and bool(self._states)
+        if is_restoring:
             if len(self._states) != len(loaders):
                 raise MismatchError(
                     f"the checkpoint has {len(self._states)} loaders' states but there are {len(loaders)}; "
@@ -68,11 +62,14 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
             for loader, state in zip(loaders, self._states):
                 loader.load_state_dict(state)
                 loader.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
+        _count_epoch(trainer)
+        if is_restoring:
             _align(trainer, min(loaders, key=lambda loader: abs(len(loader) - trainer.num_training_batches)))
         self._is_restoring = False
         self._trainer, self._noted_step = trainer, trainer.global_step
 
     def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        _count_epoch(trainer)
         self._states = [loader.state_dict() for loader in _loaders(trainer)]
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *step: Any) -> None:
@@ -89,6 +86,28 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
 
 def _loaders(trainer: pl.Trainer) -> list[Loader]:
     return [loader for loader in trainer.fit_loop._combined_loader.flattened if isinstance(loader, Loader)]
+
+
+def _count_epoch(trainer: pl.Trainer) -> None:
+    """Renews what Lightning derived from the loaders' lengths when it was given them."""
+    loop, combined = trainer.fit_loop, trainer.fit_loop._combined_loader
+    if combined._mode == "max_size_cycle" and len({*map(len, combined.flattened)}) > 1:
+        raise MismatchError(
+            "ExactResume can't follow a loader that Lightning restarts within an epoch; "
+            'give the loaders equal lengths, or use CombinedLoader with mode "min_size" or "max_size"'
+        )
+    if not any(loader._source.is_by_spans for loader in _loaders(trainer)):
+        return
+    limit = trainer.limit_train_batches
+    combined.limits = combined._iterator.limits = [
+        old if not isinstance(each, Loader) else limit if isinstance(limit, int) else int(len(each) * limit)
+        for each, old in zip(combined.flattened, combined.limits)
+    ]
+    if loop._data_fetcher.length is None:  # Another loader has no length, so nothing is counted.
+        return
+    loop.max_batches = loop._data_fetcher.length = len(combined)
+    if isinstance(trainer.val_check_interval, float):
+        trainer.val_check_batch = max(1, int(loop.max_batches * trainer.val_check_interval))
 
 
 def _align(trainer: pl.Trainer, loader: Loader) -> None:

@@ -45,11 +45,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen = self.eval_dataset[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
-        return self._batches_of(self.eval_dataset if chosen is None else chosen) or super().get_eval_dataloader(
-            eval_dataset
-        )
+        chosen = self.eval_dataset if chosen is None else chosen
+        _check_for_evaluation(chosen)
+        return self._batches_of(chosen) or super().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
+        _check_for_evaluation(test_dataset)
         return self._batches_of(test_dataset) or super().get_test_dataloader(test_dataset)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
@@ -79,6 +80,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return super()._save_checkpoint(*args, **kwargs)
 
     def _inner_training_loop(self, *args: Any, resume_from_checkpoint: str | None = None, **kwargs: Any) -> Any:
+        if self.args.eval_strategy != "no":  # Now, and not after hours of training.
+            _check_for_evaluation(self.eval_dataset)
         self._resumed = None
         if (
             resume_from_checkpoint is not None
@@ -89,23 +92,43 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return super()._inner_training_loop(*args, resume_from_checkpoint=resume_from_checkpoint, **kwargs)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
-        """The base class counts as if the steps so far had been taken on the present ranks."""
+        """The base class counts as if all epochs were equally long, and had been taken on the present ranks."""
         epochs, updates_in_epoch, *others, max_steps = super().set_initial_training_values(args, dataloader)
-        if self._resumed is not None:
-            step, epoch, left = self._resumed
-            after_epoch = step + math.ceil(left / args.gradient_accumulation_steps)
-            if args.max_steps > 0:
-                epochs = epoch + 1 + max(0, math.ceil((max_steps - after_epoch) / updates_in_epoch))
-            else:
-                max_steps = after_epoch + max_steps - (epoch + 1) * updates_in_epoch
+        if self._resumed is None and not _is_by_spans(self.train_dataset):
+            return (epochs, updates_in_epoch, *others, max_steps)
+        step, first, left = self._resumed or (0, 0, self.train_dataset._steps_in(0))
+
+        def updates_in(epoch: int) -> int:
+            return self._updates_for(self.train_dataset._steps_in(epoch))
+
+        step += self._updates_for(left)
+        if args.max_steps > 0:
+            epochs = first + 1
+            while step < max_steps:
+                step, epochs = step + max(1, updates_in(epochs)), epochs + 1
+        elif first < epochs:
+            last = updates_in(epochs - 1)  # Which a fractional number of epochs cuts short.
+            unused = epochs * last - math.ceil(args.num_train_epochs * last)
+            max_steps = step + sum(map(updates_in, range(first + 1, epochs))) - unused
+        else:
+            max_steps = step - self._updates_for(left)
         return (epochs, updates_in_epoch, *others, max_steps)
+
+    def _run_epoch(self, *, epoch: int, **others: Any) -> Any:
+        if _is_by_spans(self.train_dataset):
+            batches = self.train_dataset._steps_in(epoch)
+            others.update(steps_in_epoch=batches, num_update_steps_per_epoch=self._updates_for(batches))
+        return super()._run_epoch(epoch=epoch, **others)
+
+    def _updates_for(self, batches: int) -> int:
+        return math.ceil(batches / int(self.args.gradient_accumulation_steps))
 
     def _init_training_state(self, *args: Any, **kwargs: Any) -> Any:
         position = super()._init_training_state(*args, **kwargs)
         if self._resumed is None:
             return position
         _, epoch, left = self._resumed
-        done = len(self.train_dataset) - left
+        done = self.train_dataset._steps_in(epoch) - left
         return epoch, done - done % self.args.gradient_accumulation_steps
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
@@ -134,6 +157,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return (loss, *others)
 
 
+def _is_by_spans(loader: Any) -> bool:
+    return isinstance(loader, Loader) and loader._source.is_by_spans
+
+
+def _check_for_evaluation(loaders: Any) -> None:
+    if any(map(_is_by_spans, loaders.values() if isinstance(loaders, dict) else [loaders])):
+        raise InvalidArgumentError(
+            "the Trainer evaluates a row for each sample, in equal batches, which max_tokens and pack do not give; "
+            "evaluate with a loader that has batch_size alone"
+        )
+
+
 def _has_rows(value: Any, rows: int) -> bool:
     return (
         len(value) == rows
@@ -151,7 +186,8 @@ def _restore(loader: Loader, checkpoint: str) -> tuple[int, int, int]:
         )
     loader.load_state_dict(state["stateful_callbacks"]["shardfeed"])
     epoch, left = loader._steps_left()
-    return (state["global_step"], epoch, left) if left else (state["global_step"], epoch + 1, len(loader))
+    step = state["global_step"]
+    return (step, epoch, left) if left else (step, epoch + 1, loader._steps_in(epoch + 1))
 
 
 class _Batches:

@@ -1,5 +1,7 @@
 """The adapters' corners, in this process. test_training.py has them on several ranks."""
 
+import math
+
 import h5py
 import lightning
 import numpy as np
@@ -13,6 +15,10 @@ from shardfeed.torch import IterableDataset, Loader
 from shardfeed.transformers import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+QUIET = {"accelerator": "cpu"} | dict.fromkeys(
+    ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+)
 
 
 class Recorder(lightning.LightningModule):
@@ -37,11 +43,8 @@ class Saver(lightning.Callback):
 
 
 def fit(loader, callbacks, resume=None, **options):
-    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
     module = Recorder()
-    lightning.Trainer(accelerator="cpu", max_epochs=3, callbacks=callbacks, **quiet, **options).fit(
-        module, loader, ckpt_path=resume
-    )
+    lightning.Trainer(max_epochs=3, callbacks=callbacks, **QUIET, **options).fit(module, loader, ckpt_path=resume)
     return module.seen
 
 
@@ -109,3 +112,142 @@ def test_the_trainer_refuses_what_it_would_get_wrong(sentences, tmp_path):
     for dataset, text in [(Loader(**sentences, epoch=5), "has epoch="), (IterableDataset(**sentences), "give it a")]:
         with pytest.raises(shardfeed.InvalidArgumentError, match=text):
             bert_trainer(tmp_path, dataset).train()
+
+
+@pytest.fixture
+def budget(lab, rng):
+    """A loader's keywords, and each of three epochs' batches. The second epoch is the longest."""
+    with h5py.File(lab.folder / "budget.h5", "w") as file:
+        tokens = file.create_dataset("input_ids", 24, h5py.vlen_dtype("int64"))
+        for i in range(24):
+            tokens[i] = rng.integers(1, 30, 2 + i % 7)
+    daemon = lab.serve(lab.folder / "budget.h5")
+    for seed in range(100):
+        options = {"max_tokens": 18, "span_samples": 3, "seed": seed}
+        batches = daemon.pull(values=False, epochs=3, **options)
+        epochs = [[batch.ids for batch in batches if batch.epoch == epoch] for epoch in range(3)]
+        if len(epochs[2]) < len(epochs[0]) < len(epochs[1]):
+            return {"server": daemon.address, "sample_ids": True, **options}, epochs
+    raise AssertionError("no seed gives such epochs")
+
+
+def batches_kept(epochs, accumulated):
+    """For each optimizer step, how many batches have been used by then."""
+    ends, before = [], 0
+    for epoch in epochs:
+        ends += [before + min(end, len(epoch)) for end in range(accumulated, len(epoch) + accumulated, accumulated)]
+        before += len(epoch)
+    return ends
+
+
+class Validated(Recorder):
+    def validation_step(self, _):
+        self.seen.append("validation")
+
+
+def test_lightning_follows_a_budgets_epochs_and_resumes_within_them(budget, tmp_path):
+    keywords, epochs = budget
+    expected = [batch for epoch in epochs for batch in epoch]
+    assert fit(Loader(**keywords), [Saver(tmp_path), ExactResume()], accumulate_grad_batches=2) == expected
+    for saved in range(1, len(expected)):
+        kept = max(end for end in [0, *batches_kept(epochs, 2)] if end <= saved)
+        resumed = fit(Loader(**keywords), [ExactResume()], tmp_path / f"{saved}.ckpt", accumulate_grad_batches=2)
+        assert resumed == expected[kept:], saved
+
+
+@pytest.mark.parametrize("limit", [1.0, 0.9, 3])
+def test_lightning_validates_at_the_end_of_each_of_a_budgets_epochs(budget, limit):
+    keywords, epochs = budget
+    module = Validated()
+    options = {"limit_train_batches": limit, "num_sanity_val_steps": 0, **QUIET}
+    lightning.Trainer(max_epochs=3, callbacks=[ExactResume()], **options).fit(module, Loader(**keywords), [0])
+    taken = [epoch[: limit if limit == 3 else int(limit * len(epoch))] for epoch in epochs]
+    assert module.seen == [each for epoch in taken for each in [*epoch, "validation"]]
+
+
+def test_an_epoch_that_is_cut_to_anothers_length_is_warned_of(budget):
+    keywords, epochs = budget
+    with pytest.warns(shardfeed.ShardfeedWarning, match=f"epoch 1 was left early, after the {len(epochs[0])} steps"):
+        fit(Loader(**keywords), [])
+
+
+class Noting(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.zeros(1)), []
+
+    def forward(self, sample_ids):
+        self.seen.append(sample_ids.tolist())
+        return {"loss": self.weight.sum()}
+
+
+def train_noting(folder, loader, resume=None, **settings):
+    arguments = transformers.TrainingArguments(
+        folder, use_cpu=True, report_to="none", disable_tqdm=True, gradient_accumulation_steps=2, **settings
+    )
+    trainer = Trainer(Noting(), arguments, train_dataset=loader)
+    trainer.train(resume)
+    assert trainer.state.global_step == trainer.state.max_steps
+    return trainer.model.seen
+
+
+def test_the_trainer_follows_a_budgets_epochs_and_resumes_within_them(budget, tmp_path):
+    keywords, epochs = budget
+    expected, ends = [batch for epoch in epochs for batch in epoch], batches_kept(epochs, 2)
+    assert train_noting(tmp_path, Loader(**keywords), save_steps=1) == expected
+    for step, kept in enumerate(ends, 1):
+        resume = str(tmp_path / f"checkpoint-{step}")
+        assert train_noting(tmp_path / "again", Loader(**keywords), resume) == expected[kept:], step
+    assert train_noting(tmp_path, Loader(**keywords), max_steps=len(ends) - 1) == expected[: ends[-2]]
+    half = len(epochs[0]) + 2 * math.ceil(math.ceil(len(epochs[1]) / 2) / 2)
+    assert train_noting(tmp_path, Loader(**keywords), num_train_epochs=1.5) == expected[:half]
+
+
+@pytest.mark.parametrize("framework", ["lightning", "transformers"])
+def test_three_ranks_take_a_budgets_remaining_batches_in_turn(budget, tmp_path, framework):
+    keywords, epochs = budget
+    step = math.ceil(len(epochs[0]) / 2) + 2
+    if framework == "lightning":
+        fit(Loader(**keywords), [Saver(tmp_path), ExactResume()], accumulate_grad_batches=2)
+    else:
+        train_noting(tmp_path, Loader(**keywords), save_steps=step)
+    for rank in range(3):
+        loader = Loader(**keywords, rank=rank, world_size=3)
+        if framework == "lightning":
+            seen = fit(loader, [ExactResume()], tmp_path / f"{len(epochs[0]) + 4}.ckpt", accumulate_grad_batches=2)
+        else:
+            seen = train_noting(tmp_path / "again", loader, str(tmp_path / f"checkpoint-{step}"))
+        for rest in (epochs[1][4:], epochs[2]):
+            steps, own = math.ceil(len(rest) / 3), rest[rank::3]
+            assert len(seen) >= steps
+            assert seen[: len(own)] == own
+            del seen[:steps]  # The last may be a filler.
+        assert seen == []
+
+
+def test_the_trainer_refuses_to_evaluate_by_a_budget_before_it_trains(budget, tmp_path):
+    loader = Loader(**budget[0])
+    trainer = bert_trainer(tmp_path, loader, {"held out": loader}, eval_strategy="epoch")
+    for attempt in (trainer.train, trainer.evaluate, lambda: trainer.predict(loader)):
+        with pytest.raises(shardfeed.InvalidArgumentError, match="batch_size alone"):
+            attempt()
+    assert trainer.state.global_step == 0
+
+
+def test_packed_rows_give_the_trainer_the_loss_of_their_samples_alone(budget, tmp_path):
+    def with_labels(batch):  # As in docs/frameworks.md.
+        ignored = (batch["position_ids"] == 0) | (batch["segment_ids"] == 0)
+        return {**batch, "labels": batch["input_ids"].masked_fill(ignored, -100)}
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    torch.manual_seed(0)
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=30, initializer_range=1.0, **sizes))
+    server, losses = budget[0]["server"], []
+    with Loader(server=server, batch_size=1) as alone, torch.no_grad():
+        for tokens in (batch["input_ids"] for batch in alone):
+            losses += [float(model(tokens, labels=tokens).loss)] * (tokens.numel() - 1)
+    arguments = transformers.TrainingArguments(tmp_path, use_cpu=True, report_to="none", num_train_epochs=1)
+    loader = Loader(server=server, pack=16, batch_size=12, transform=with_labels)
+    result = Trainer(model, arguments, train_dataset=loader).train()
+    assert result.global_step == 1
+    assert result.training_loss == pytest.approx(np.mean(losses), rel=1e-4)
