@@ -11,9 +11,11 @@
 namespace shardfeed {
 
 std::string BatchJson(const Batch& batch, bool with_values) {
-  std::string out =
-      absl::StrCat(R"({"epoch":)", batch.epoch, R"(,"step":)", batch.step, R"(,"ids":[)", absl::StrJoin(batch.ids, ","),
-                   R"(],"valid":)", batch.valid, R"(,"state":)", DoubleQuoted(batch.state));
+  const bool is_in_order = !batch.state.empty();  // One that was fetched by its ids is not.
+  std::string out = "{";
+  if (is_in_order) absl::StrAppend(&out, R"("epoch":)", batch.epoch, R"(,"step":)", batch.step, ",");
+  absl::StrAppend(&out, R"("ids":[)", absl::StrJoin(batch.ids, ","), R"(],"valid":)", batch.valid);
+  if (is_in_order) absl::StrAppend(&out, R"(,"state":)", DoubleQuoted(batch.state));
   if (!batch.sources.empty()) absl::StrAppend(&out, R"(,"sources":[)", absl::StrJoin(batch.sources, ","), "]");
   out += R"(,"fields":{)";
   for (const auto& [name, tensor, step_tokens] : batch.fields) {

@@ -80,10 +80,9 @@ void AddViewFlags(CLI::App& command, StreamOptions& stream) {
         if (!status.ok()) throw CLI::ValidationError(flag.name, std::string(status.message()));
       }
     };
-    command.add_option_function<std::vector<std::string>>(flag.name, apply, flag.help)
-        ->type_name(flag.placeholder)
-        ->allow_extra_args(false)
-        ->group(kGroup);
+    CLI::Option* const option = command.add_option_function<std::vector<std::string>>(flag.name, apply, flag.help);
+    option->type_name(flag.placeholder)->allow_extra_args(false)->group(kGroup);
+    if (!flag.adds_up) option->expected(1)->take_last();
   }
   command.add_option("--subset", stream.view.subset, "A subset that the dataset declares")
       ->type_name("NAME")

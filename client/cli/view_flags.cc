@@ -189,8 +189,8 @@ const std::vector<ViewFlag>& ViewFlags() {
       {"--padding-idx", "FIELD=N", "The token that stands for padding", SetPaddingIndex},
       {"--rename", "FIELD=NAME", "Give a field another name", SetText<&FieldView::rename>},
       {"--mix", "A=WEIGHT,B=WEIGHT", "In place of DATASET, a mixture; with no weights, by their sizes", SetMix},
-      {"--temperature", "T", "Weigh a mixture's sources by size^(1/T) [1]", SetTemperature},
-      {"--epoch-samples", "N", "The length of a mixture's epoch [the sum of the sizes]", SetEpochSamples},
+      {"--temperature", "T", "Weigh a mixture's sources by size^(1/T) [1]", SetTemperature, false},
+      {"--epoch-samples", "N", "The length of a mixture's epoch [the sum of the sizes]", SetEpochSamples, false},
   };
   return *flags;
 }

@@ -16,9 +16,9 @@ struct ViewFlag {
   const char* placeholder;
   const char* help;
   absl::Status (*apply)(absl::string_view text, View& view);
+  bool adds_up = true;  // If it is given several times. Otherwise the last holds.
 };
 
-// Each may be given several times.
 const std::vector<ViewFlag>& ViewFlags();
 
 }  // namespace shardfeed

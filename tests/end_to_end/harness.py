@@ -154,9 +154,8 @@ class Batch(dict):
         self.json = json.loads(line)
         fields = self.json["fields"]
         super().__init__({name: to_array(field) for name, field in fields.items() if "base64" in field})
-        self.epoch, self.step, self.ids, self.valid, self.state = (
-            self.json[key] for key in ("epoch", "step", "ids", "valid", "state")
-        )
+        self.ids, self.valid = self.json["ids"], self.json["valid"]
+        self.epoch, self.step, self.state = (self.json.get(key) for key in ("epoch", "step", "state"))
 
     def __eq__(self, other):
         return self.json == other.json

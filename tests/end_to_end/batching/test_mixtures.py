@@ -36,6 +36,7 @@ def test_by_default_an_epoch_has_each_sample_of_each_format_once(daemon, corpus)
         ]
     assert daemon.pull(mix="jsonl,heap,offsets,records", batch_size=50, sources=True, epochs=2) == batches
     (fetched,) = daemon.pull(mix=ALL, ids="2399,0,605")
+    assert set(fetched.json) == {"ids", "valid", "sources", "fields"}
     corpus.check(fetched)
     assert "give ids below 2400" in daemon.refusal(mix=ALL, ids="2400")
 
