@@ -3,9 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "absl/strings/string_view.h"
+
+struct XXH64_state_s;
 
 namespace shardfeed::server {
 
@@ -21,6 +24,18 @@ class StableHash {
 
  private:
   uint64_t value_ = 0;
+};
+
+// As stable, and the same however its bytes are cut into parts.
+class StreamHash {
+ public:
+  StreamHash();
+
+  void Add(absl::string_view bytes);
+  uint64_t value() const;
+
+ private:
+  std::unique_ptr<XXH64_state_s, void (*)(XXH64_state_s*)> state_;
 };
 
 }  // namespace shardfeed::server

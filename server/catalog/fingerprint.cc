@@ -16,12 +16,12 @@ class LinkedFiles {
   explicit LinkedFiles(std::span<const IndexedFile* const> listed) {
     for (const IndexedFile* file : listed) {
       seen_.insert(file->source.get());
-      listed_.insert(HashOf(*file->source, file->index.ends_checksum));
+      listed_.insert(HashOf(*file->source, file->index.checksum));
     }
   }
 
   absl::Status Add(const ArrayRef& array) {
-    if (seen_.insert(array.file->source.get()).second) Note(*array.file->source, array.file->index.ends_checksum);
+    if (seen_.insert(array.file->source.get()).second) Note(*array.file->source, array.file->index.checksum);
     if (array.others == nullptr) return absl::OkStatus();
     for (const auto& [name, other] : array.others->by_name) {
       if (!seen_.insert(other.source.get()).second) continue;
@@ -57,7 +57,7 @@ absl::StatusOr<uint64_t> Fingerprint(std::span<const IndexedFile* const> files, 
   StableHash hash;
   for (const IndexedFile* file : files) {
     hash.AddText(absl::string_view(file->source->name()).substr(common_folder.size()));
-    hash.AddNumber(file->source->size()).AddNumber(file->index.ends_checksum);
+    hash.AddNumber(file->source->size()).AddNumber(file->index.checksum);
   }
   for (const Object& object : objects) {
     if (!object.path.empty()) hash.AddText(object.path);

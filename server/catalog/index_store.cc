@@ -100,14 +100,11 @@ absl::Status IndexStore::IndexAnew(IndexedFile& file, const FormatOptions& optio
   ends.Add(source, {source.size() - std::min(source.size(), kEndBytes), kEndBytes});
   const Tickets tickets = ends.SendNow();
   SF_ASSIGN_OR_RETURN(const Format format, DetectFormat(source, options));
-  if (IsText(format)) {
-    SF_RETURN_IF_ERROR(IndexText(format, options, resources_.disk, file));
-  } else {
-    SF_ASSIGN_OR_RETURN(file.index, format == Format::kHdf5  ? helpers_.Index(file.source, items)
-                                    : format == Format::kNpy ? IndexNpy(source)
-                                                             : IndexRaw(source, options));
-  }
-  SF_ASSIGN_OR_RETURN(file.index.ends_checksum, EndsChecksum(source));
+  if (IsText(format)) return IndexText(format, options, resources_.disk, file);
+  SF_ASSIGN_OR_RETURN(file.index, format == Format::kHdf5  ? helpers_.Index(file.source, items)
+                                  : format == Format::kNpy ? IndexNpy(source)
+                                                           : IndexRaw(source, options));
+  SF_ASSIGN_OR_RETURN(file.index.checksum, EndsChecksum(source));
   return absl::OkStatus();
 }
 

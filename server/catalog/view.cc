@@ -137,7 +137,7 @@ uint64_t ResolvedView::Identity() const {
     hash.AddNumber(config.window_offset.value_or(0)).AddNumber(config.window_length.value_or(0));
     if (const auto& columns = field.field->columns; !columns.empty() && columns[0].array.file != nullptr) {
       const FileIndex& first = columns[0].array.file->index;
-      hash.AddNumber(first.ends_checksum).AddText(config.options.Over(dataset.options).Key(first.format));
+      hash.AddNumber(first.checksum).AddText(config.options.Over(dataset.options).Key(first.format));
     }
   }
   return hash.value();

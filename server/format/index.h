@@ -20,7 +20,7 @@
 namespace shardfeed::server {
 
 // Part of every cache key. Raise it when these structures, or what is put in them, change.
-inline constexpr int kIndexVersion = 3;
+inline constexpr int kIndexVersion = 4;
 
 // No array is larger, so offsets within one never overflow.
 inline constexpr uint64_t kMaxArrayBytes = uint64_t{1} << 60;
@@ -173,13 +173,13 @@ struct FileIndex {
   uint64_t heap_base = 0;  // What heap addresses count from: the size of the user block.
   uint8_t address_size = 8;
   uint8_t length_size = 8;
-  uint64_t ends_checksum = 0;  // Of the file's first and last 64 KiB.
+  uint64_t checksum = 0;  // Of the file's first and last 64 KiB, or of all its text.
   Format format = Format::kHdf5;
   TextTable text;
 
   auto Fields() {
     return std::tie(groups, arrays, entries, encodings, outside, chunks, chunk_count, inline_bytes, heap_base,
-                    address_size, length_size, ends_checksum, format, text);
+                    address_size, length_size, checksum, format, text);
   }
 };
 

@@ -138,6 +138,14 @@ def test_types_are_inferred_over_all_files_or_declared(lab, files):
     assert batch["zip"].dtype == np.uint8
 
 
+def test_a_bare_exponent_is_what_the_setting_or_its_neighbours_say(read):
+    assert read('dtype = "str"', a_csv="x\n7\n12E3\n") == {"x": ["7", "12E3"]}
+    assert read('dtype = "float64"', a_csv="x\n7\n12E3\n") == {"x": [7, 12_000]}
+    served = read(a_csv="point,sign,word\n1e3,1e3,1e3\n0.5,1e-1,1f3\n")
+    assert served == {"point": [1000, 0.5], "sign": [1000, 0.1], "word": ["1e3", "1f3"]}
+    assert read(a_jsonl='{"x": 12E3}') == {"x": [12_000]}
+
+
 def test_lists_and_nested_keys(lab, files, read):
     text = '{"ids": [1, 2, 3], "meta": {"lang": "de", "w": [0.5]}, "turns": [{"a": 1}]}\n'
     text += '{"turns": [], "meta": {"w": [1, 2], "lang": "\\u00e9\\n"}, "ids": []}\n'
@@ -179,6 +187,7 @@ FAULTS = {
     "missing column": ({"a_csv": "x,y\n1,2\n", "b_csv": "x\n1\n"}, "b.csv:2", "'default'"),
     "line after quoted newlines": ({"a_csv": 'x,y\n"a\nb",1\nc\n'}, "a.csv:4", "has 1 cell"),
     "a slip among numbers": ({"a_csv": "x\n" + "1\n" * 50 + "1O\n"}, "a.csv:52", "dtype"),
+    "an id or an exponent": ({"a_csv": "x\n1203\n4521\n", "b_csv": "x\n77\n12E3\n5e10\n"}, "b.csv:3", "may be an id"),
     "mixed types": ({"a_jsonl": '{"x": 1}\n{"x": 2}\n{"x": "3"}\n'}, "a.jsonl:3", "dtype"),
     "numbers for names": ({"a_csv": "1,2\n3,4\n"}, "a.csv:1", "header"),
     "two delimiters": ({"a_csv": "a,b;c\n1,2;3\n"}, "a.csv:1", "'delimiter'"),
@@ -259,6 +268,18 @@ def test_a_file_is_indexed_once_and_anew_when_it_or_its_settings_change(lab, tmp
     path.write_text("a,b\nc,d\ne,f\n")
     assert "changed" in daemon.refusal()
     assert plain(lab.serve(path).everything())["a"] == ["c", "e"]
+
+
+def test_a_state_notices_one_label_changed_in_the_middle(lab, tmp_path):
+    rows = ["label"] + ["0"] * 200_000
+    path = tmp_path / "a.csv"
+    path.write_text("\n".join(rows))
+    state = lab.serve(path).pull(steps=1)[0].state
+    path.write_text("\n".join(rows))
+    assert len(lab.serve(path).pull(resume=state, steps=1)) == 1
+    rows[100_000] = "1"
+    path.write_text("\n".join(rows))
+    assert "fingerprint" in lab.serve(path).refusal(resume=state)
 
 
 def test_inspect_leaves_out_what_it_can_not_serve(lab, tmp_path):

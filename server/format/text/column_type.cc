@@ -137,6 +137,10 @@ class Chooser {
     if (Count({Seen::kText}) > 0 || (Count({Seen::kDigits}) > 0 && !is_list)) return DType::kString;
     if (Count({Seen::kBoolean}) > 0) return Count(numbers) > 0 ? DType::kString : DType::kBool;
     if (Count(kDecimals) > 0) {
+      if (Count({Seen::kIdLike}) == Count(kDecimals)) {
+        return Fault(First({Seen::kIdLike}),
+                     "which may be an id or a number; give the field dtype = \"str\" or \"float64\"");
+      }
       const Found rounded = Extreme([](const std::string& text) {
         const Classified number = Classify(text, {});
         return number.kind == Seen::kInteger && std::abs(number.value) > 0x1p53;

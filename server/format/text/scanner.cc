@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/hash.h"
 #include "server/format/array_files.h"
 #include "server/format/text/column_type.h"
 #include "server/format/text/dialect.h"
@@ -267,7 +268,11 @@ CopySpec CopyOf(const std::shared_ptr<const Source>& source, const FormatOptions
 
 absl::Status IndexText(Format format, const FormatOptions& options, DiskCache& cache, IndexedFile& file) {
   Scanner scanner(*file.source, format, options);
-  const auto add = [&](uint64_t, absl::string_view bytes) { return scanner.Add(bytes); };
+  StreamHash checksum;
+  const auto add = [&](uint64_t, absl::string_view bytes) {
+    checksum.Add(bytes);
+    return scanner.Add(bytes);
+  };
   SF_ASSIGN_OR_RETURN(std::string reason, WhyDecoded(*file.source, options.encoding.value_or(TextEncoding::kUnicode)));
   file.text = file.source;
   if (reason.empty()) {
@@ -276,6 +281,7 @@ absl::Status IndexText(Format format, const FormatOptions& options, DiskCache& c
     SF_ASSIGN_OR_RETURN(file.text, MakeCopy(cache, CopyOf(file.source, options, reason), add));
   }
   SF_ASSIGN_OR_RETURN(file.index, scanner.Finish());
+  file.index.checksum = checksum.value();
   file.index.text.copy_reason = std::move(reason);
   return absl::OkStatus();
 }

@@ -34,6 +34,10 @@ void Surveyor::NoteValue(absl::string_view text, uint64_t line) {
       Note(Seen::kGrouped, text, line);
     }
   }
+  if (found.kind == Seen::kPointDecimal && IsDelimited(dialect_.format) &&
+      text.find_first_not_of("0123456789eE \t") == absl::string_view::npos) {
+    Note(Seen::kIdLike, text, line);
+  }
   const auto value = static_cast<double>(found.value);
   const bool is_decimal = found.kind != Seen::kInteger &&
                           (found.kind != Seen::kDigits || text.find_first_of(".,eE") != absl::string_view::npos);

@@ -52,6 +52,7 @@ enum class Seen : uint8_t {
   // These are counted beside the ones above.
   kFraction,  // A decimal that is not exactly an integer.
   kGrouped,   // A decimal such as 1.234, whose mark may part thousands.
+  kIdLike,    // A decimal such as 12E3 in a CSV: with no mark and no sign, it may be an id.
   kScalar,
   kNumberList,  // Its items are counted too.
   kOtherList,

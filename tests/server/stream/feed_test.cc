@@ -65,7 +65,7 @@ class FeedTest : public ::testing::Test {
       index.chunks.push_back({i, i * kRowsInChunk * kRowBytes, kRowsInChunk * kRowBytes});
     }
     const auto source = OpenLocalFile(path, files_.descriptors).value();
-    index.ends_checksum = EndsChecksum(*source).value();
+    index.checksum = EndsChecksum(*source).value();
     EXPECT_TRUE(WriteCacheFile(store_.CachePath(path, "index"), IndexStore::CacheKey(*source, {}), ToWire(index)).ok());
     return {.name = "d",
             .folder = folder_.path(),
