@@ -126,6 +126,9 @@ def test_names_come_from_the_header_or_the_configuration(read):
     assert read('columns = ["x", "y"]\nheader = true', a_csv="a,b\n3,4\n") == {"x": [3], "y": [4]}
     assert read("header = false", a_csv="1,2\n") == {"column_1": [1], "column_2": [2]}
     assert read("header = true", a_csv="0,1\n5,6\n") == {"0": [5], "1": [6]}
+    assert read(a_csv=",a,\n0,x,\n") == {"column_1": [0], "a": ["x"]}
+    assert read("header = true", a_csv="a,\nx,y\n") == {"a": ["x"], "column_2": ["y"]}
+    assert read("skip_lines = 1", a_csv="My export,\n,\nsrc,tgt\neins,one\n") == {"src": ["eins"], "tgt": ["one"]}
     assert read(a_csv="km/h,b\n1,2\n", b_csv="b,km/h\n4,3\n", c_csv="b,km/h\n") == {"km/h": [1, 3], "b": [2, 4]}
 
 
@@ -206,6 +209,8 @@ FAULTS = {
     "thousands": ({"a_csv": "a;b\nx;999\ny;1.234\nz;12.500\n"}, "a.csv:3", "'decimal'"),
     "plain quotes": ({"a_tsv": 'id\ttext\n1\t"Well\n2\tplain\n3\tall"\n'}, "a.tsv:2", "quotes = true"),
     "a title": ({"a_csv": "My export\na;b\n1;2\n"}, "a.csv:1", "'skip_lines'"),
+    "a padded title": ({"a_csv": "My export,\n,\nsrc,tgt\neins,one\n"}, "a.csv:3", "'skip_lines'"),
+    "two header rows": ({"a_csv": "Text,,Meta\nsrc,tgt,by\neins,one,me\n"}, "a.csv:2", "'skip_lines'"),
     "a huge integer": ({"a_jsonl": f'{{"x": 1.5}}\n{{"x": 2.5}}\n{{"x": {10**20}}}'}, "a.jsonl:3", "'dtype'"),
     "an indented document": ({"a_json": '[\n  {"x": 1}\n]'}, "a.json:1", "jq"),
     "a web page": ({"a_csv": "\n<!DOCTYPE html>\n<h1>Sign in</h1>\n"}, "a.csv", "web page"),

@@ -119,6 +119,18 @@ class TableBuilder {
     });
   }
 
+  // A spreadsheet pads a title, or a merged heading, with empty cells. pandas leaves only its leading index unnamed.
+  absl::Status CheckAllNamed(std::span<const absl::string_view> first_values) const {
+    bool follows_name = false;
+    for (size_t i = 0; i < names_.size(); follows_name |= !names_[i++].empty()) {
+      if (!follows_name || !names_[i].empty() || absl::StripAsciiWhitespace(first_values[i]).empty()) continue;
+      return InvalidArgument("column ", i + 1, " holds ", Quoted(first_values[i].substr(0, 40)),
+                             " but the first row does not name it, so that row may be a title; leave it out with ",
+                             "'skip_lines', or set header = true");
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status AddCells(absl::string_view record, uint64_t line) {
     if (columns_.size() > 1 && absl::StripPrefix(record, kByteOrderMark) == header_text_) {
       return InvalidArgument(
@@ -133,6 +145,7 @@ class TableBuilder {
       return InvalidArgument(
           "a quoted cell takes in lines that look like rows; set quotes = true if that is meant, or else false");
     }
+    if (rows() == 0 && !options_.header && !options_.columns) SF_RETURN_IF_ERROR(CheckAllNamed(cells));
     for (size_t i = 0; i < cells.size(); ++i) columns_[i].Add({Cell::Type::kPlain, cells[i]}, line);
     return absl::OkStatus();
   }
