@@ -169,11 +169,11 @@ TEST_F(FeedTest, GoldenMixturesResumeTheSameSamples) {
     EXPECT_EQ(ErrorOf(feed_.Stream(request, next)), "");
     EXPECT_EQ(absl::StrJoin(next.ids, " "), next_ids);
   };
-  expect({.min_length = 2}, "sf1-BQKAgICABAEAAwHb-dPVyvbz2QoFpLWlvaWzioZ3B5HNqYrLv93jH3LVzGE", "40 14 47");
-  expect({.max_tokens = 12, .span_samples = 8}, "sf1-BQKAgICABAEAAwHb-dPVyvbz2QoGlKzn_N_p46jOAQef6-jcl-qp7UdBA6nYIEk",
+  expect({.min_length = 2}, "sf1-BQKAgICABAEAAwHo2JKl87Kkpd0BBaS1pb2ls4qGdweRzamKy7_d4x__bKwb", "40 14 47");
+  expect({.max_tokens = 12, .span_samples = 8}, "sf1-BQKAgICABAEAAwHo2JKl87Kkpd0BBpSs5_zf6eOozgEHn-vo3Jfqqe1HQQPLLjCY",
          "78 77 86 35 6");
   expect({.pack = 8, .end_token = 1, .overlong = Overlong::kSplit},
-         "sf1-BQKAgICABAEAAwHb-dPVyvbz2QoGmKj-2cG-z_n8AQef6-jcl-qp7UdBAzaAR3A", "3 22 28 73");
+         "sf1-BQKAgICABAEAAwHo2JKl87Kkpd0BBpio_tnBvs_5_AEHn-vo3Jfqqe1HQQNaqq2y", "3 22 28 73");
 }
 
 // Keeps all its shared slots but one, as a client may.
