@@ -101,17 +101,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         def updates_in(epoch: int) -> int:
             return self._updates_for(self.train_dataset._steps_in(epoch))
 
-        step += self._updates_for(left)
+        after_first = step + self._updates_for(left)
         if args.max_steps > 0:
-            epochs = first + 1
-            while step < max_steps:
-                step, epochs = step + max(1, updates_in(epochs)), epochs + 1
+            epochs, planned = first + 1, after_first
+            while planned < max_steps:
+                planned += max(1, updates_in(epochs))
+                epochs += 1
         elif first < epochs:
             last = updates_in(epochs - 1)  # Which a fractional number of epochs cuts short.
             unused = epochs * last - math.ceil(args.num_train_epochs * last)
-            max_steps = step + sum(map(updates_in, range(first + 1, epochs))) - unused
+            max_steps = after_first + sum(map(updates_in, range(first + 1, epochs))) - unused
         else:
-            max_steps = step - self._updates_for(left)
+            max_steps = step
         return (epochs, updates_in_epoch, *others, max_steps)
 
     def _run_epoch(self, *, epoch: int, **others: Any) -> Any:
