@@ -65,14 +65,22 @@ def test_lightning_refuses_what_it_could_not_resume(daemon):
         fit([Loader(), Loader(max_samples=100)], [ExactResume()])
 
 
+def write_input_ids(file, rng, samples):
+    tokens = file.create_dataset("input_ids", samples, h5py.vlen_dtype("int64"))
+    for i in range(samples):
+        tokens[i] = rng.integers(1, 30, 2 + i % 7)
+
+
 @pytest.fixture
 def sentences(lab, rng):
     with h5py.File(lab.folder / "sentences.h5", "w") as file:
-        tokens = file.create_dataset("input_ids", 20, h5py.vlen_dtype("int64"))
-        for i in range(20):
-            tokens[i] = rng.integers(1, 30, 2 + i % 7)
+        write_input_ids(file, rng, 20)
         file["label"] = rng.integers(0, 2, 20)
     return {"server": lab.serve(lab.folder / "sentences.h5").address, "batch_size": 4}
+
+
+def training_arguments(folder, **settings):
+    return transformers.TrainingArguments(folder, use_cpu=True, report_to="none", disable_tqdm=True, **settings)
 
 
 def bert_trainer(folder, train, evaluation=None, **settings):
@@ -85,8 +93,7 @@ def bert_trainer(folder, train, evaluation=None, **settings):
     }
     torch.manual_seed(0)
     model = transformers.BertForSequenceClassification(transformers.BertConfig(**sizes, initializer_range=1.0))
-    arguments = transformers.TrainingArguments(folder, use_cpu=True, report_to="none", disable_tqdm=True, **settings)
-    return Trainer(model, arguments, train_dataset=train, eval_dataset=evaluation)
+    return Trainer(model, training_arguments(folder, **settings), train_dataset=train, eval_dataset=evaluation)
 
 
 def test_the_trainer_passes_the_attention_mask_and_warns_if_there_is_none(sentences, tmp_path):
@@ -118,9 +125,7 @@ def test_the_trainer_refuses_what_it_would_get_wrong(sentences, tmp_path):
 def budget(lab, rng):
     """A loader's keywords, and each of three epochs' batches. The second epoch is the longest."""
     with h5py.File(lab.folder / "budget.h5", "w") as file:
-        tokens = file.create_dataset("input_ids", 24, h5py.vlen_dtype("int64"))
-        for i in range(24):
-            tokens[i] = rng.integers(1, 30, 2 + i % 7)
+        write_input_ids(file, rng, 24)
     daemon = lab.serve(lab.folder / "budget.h5")
     for seed in range(100):
         options = {"max_tokens": 18, "span_samples": 3, "seed": seed}
@@ -182,9 +187,7 @@ class Noting(torch.nn.Module):
 
 
 def train_noting(folder, loader, resume=None, **settings):
-    arguments = transformers.TrainingArguments(
-        folder, use_cpu=True, report_to="none", disable_tqdm=True, gradient_accumulation_steps=2, **settings
-    )
+    arguments = training_arguments(folder, gradient_accumulation_steps=2, **settings)
     trainer = Trainer(Noting(), arguments, train_dataset=loader)
     trainer.train(resume)
     assert trainer.state.global_step == trainer.state.max_steps
@@ -246,7 +249,7 @@ def test_packed_rows_give_the_trainer_the_loss_of_their_samples_alone(budget, tm
     with Loader(server=server, batch_size=1) as alone, torch.no_grad():
         for tokens in (batch["input_ids"] for batch in alone):
             losses += [float(model(tokens, labels=tokens).loss)] * (tokens.numel() - 1)
-    arguments = transformers.TrainingArguments(tmp_path, use_cpu=True, report_to="none", num_train_epochs=1)
+    arguments = training_arguments(tmp_path, num_train_epochs=1)
     loader = Loader(server=server, pack=16, batch_size=12, transform=with_labels)
     result = Trainer(model, arguments, train_dataset=loader).train()
     assert result.global_step == 1
