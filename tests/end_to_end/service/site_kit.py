@@ -114,3 +114,8 @@ class Host:
 
     def ip(self, command):
         succeed(*self.enter, "ip", *command.split())
+
+    def has_undelivered_bytes(self):
+        """Whether any TCP socket here has bytes that its peer has not acknowledged."""
+        sockets = succeed(*self.enter, need_program("ss"), "--tcp", "--numeric", "--no-header").splitlines()
+        return any(int(line.split()[2]) for line in sockets)

@@ -3,6 +3,7 @@
 import re
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import pytest
@@ -241,10 +242,12 @@ def test_a_client_on_another_host_survives_a_cut_link(lab, bulky, is_noticed):
 
     assert "gRPC" in status()
     here.ip("link set near down")
-    batches += read_batches(client, 50)
-    if is_noticed:
-        wait_until(lambda: "with 0 B reserved" in status(), "the daemon has dropped it")
-    here.ip("link set near up")
-    batches += map(Batch, client.stdout)
-    assert client.wait() == 0
+    with ThreadPoolExecutor() as reader:  # The client may hold any number of batches, so the test awaits none.
+        rest = reader.submit(client.stdout.readlines)
+        wait_until(there.has_undelivered_bytes, "the client has run into the cut")
+        if is_noticed:
+            wait_until(lambda: "with 0 B reserved" in status(), "the daemon has dropped it")
+        here.ip("link set near up")
+    assert client.wait() == 0, client.stderr.read()
+    batches += map(Batch, rest.result())
     assert batches == lab.serve(bulky).pull(values=False, **job)
