@@ -1,11 +1,12 @@
 """The budget, and decoding each chunk once."""
 
 import re
+import select
 
 import numpy as np
 import pytest
 
-from harness import CLIENT, PATIENCE, valid_ids, wait_until, words, write
+from harness import CLIENT, PATIENCE, valid_ids, words, write
 
 MIB = 2**20
 
@@ -44,13 +45,13 @@ def test_ranks_in_step_decode_once_however_much_their_clients_buffer(lab, rng, m
         write(lab.folder / "a.h5", {"chunks": (8, 16384), "compression": "lzf"}, x=values), memory=memory
     )
     job = {"world_size": ranks, "num_workers": workers, "batch_size": 8, "shuffle_bytes": "32M"}
-    clients = [
-        daemon.start_pull(rank=rank, worker_id=worker, **job) for worker in range(workers) for rank in range(ranks)
-    ]
-    wait_until(
-        lambda: len(daemon.admin("GetStatus").get("jobs", [{}])[0].get("streams", [])) == len(clients),
-        "all have connected",
-    )
+    job["values"] = True  # A line then outgrows its pipe, so the ranks keep to the test's pace.
+    clients = []
+    for rank, worker in np.ndindex(ranks, workers):
+        # By gRPC a client buffers whole pools, so that rank starts last: the daemon can't wait for ranks yet to come.
+        transport = "grpc" if rank == ranks - 1 else "auto"
+        clients.append(daemon.start_pull(rank=rank, worker_id=worker, transport=transport, **job))
+        assert select.select([clients[-1].stdout], [], [], PATIENCE)[0]
     lines = 0
     while step := [line for client in clients if (line := client.stdout.readline())]:
         lines += len(step)
