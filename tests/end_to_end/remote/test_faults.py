@@ -4,6 +4,7 @@ import itertools
 import shutil
 import threading
 import time
+from collections import Counter
 
 import pytest
 
@@ -101,8 +102,8 @@ def test_an_outage_of_a_minute_is_outlasted(lab, proxy, path, expected):
     assert len(client.stdout.readlines()) == len(expected)
     assert client.wait() == 0
     assert "is being tried again" in daemon.log
-    tries = [seen.time for seen in proxy.seen if seen.headers == proxy.seen[-1].headers]
-    assert len(tries) < 40
+    tries = Counter((seen.path, seen.headers.get("range")) for seen in proxy.seen)
+    assert 1 < max(tries.values()) < 40  # The shortest pauses that the backoff can draw allow about 32.
 
 
 def test_a_longer_outage_is_an_error_and_the_daemon_goes_on(lab, proxy, path, expected):
