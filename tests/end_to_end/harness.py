@@ -231,7 +231,7 @@ class Daemon:
         return run(*command, input=json.dumps(request))
 
     def admin(self, method):
-        result = self.grpcurl(f"shardfeed.v1.Admin/{method}")
+        result = self.grpcurl(f"shardfeed.v1.Admin/{method}", flags=["-connect-timeout", PATIENCE])
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout, object_hook=snake_case_keys)
 
