@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -96,9 +97,18 @@ def started(lab, script, **options):
 
 
 def test_ctrl_c_reaches_each_rank_once_and_gives_it_time(lab):
-    process, ids = started(
-        lab, "trap 'echo saving' INT; " + WITH_GRANDCHILD + "wait; sleep 0.$((RANK * 5)); echo saved; exit 1"
-    )
+    # Ctrl-C is held from before the rank says that it is ready. A shell's trap could run before its `wait`.
+    code = """
+import os, signal, subprocess
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+os.write(1, b"%d %d\\n" % (os.getpid(), subprocess.Popen(["sleep", "600"], start_new_session=True).pid))
+signal.sigwait([signal.SIGINT])
+os.write(1, b"saving\\n")
+again = signal.sigtimedwait([signal.SIGINT], 0.1 + int(os.environ["RANK"]) / 2)
+os.write(1, b"interrupted again\\n" if again else b"saved\\n")
+raise SystemExit(1)
+"""
+    process, ids = started(lab, shlex.join(["exec", sys.executable, "-c", code]))
     os.killpg(process.pid, signal.SIGINT)
     output, _ = process.communicate()
     assert sorted(output.splitlines()) == [f"[rank {rank}] {text}" for rank in range(2) for text in ("saved", "saving")]
