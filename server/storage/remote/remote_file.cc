@@ -41,8 +41,10 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     for (const ByteRange& range : ranges) network_.bytes_read += range.out.size();
     std::vector<ByteRange> missing = ReadCached(ranges);
     if (missing.empty()) return absl::OkStatus();
-    if (!ignores_ranges_) SF_RETURN_IF_ERROR(FetchAndWait(missing));
-    if (!ignores_ranges_) return absl::OkStatus();
+    if (!ignores_ranges_) {
+      SF_ASSIGN_OR_RETURN(const bool is_filled, FetchAndWait(missing));
+      if (is_filled) return absl::OkStatus();
+    }
     SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Source> copy, WholeCopy());
     return copy->Read(missing);
   }
@@ -79,6 +81,7 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
   // A read that waits for fetches.
   struct Waiter {
     size_t deliveries = 0;
+    bool is_filled = true;
     absl::Status status;
     std::condition_variable done;
   };
@@ -149,7 +152,8 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     }
   }
 
-  absl::Status FetchAndWait(const std::vector<ByteRange>& ranges) const {
+  // False if the server ignored a range. `ignores_ranges_` can't tell that, since another reader may have reset it.
+  absl::StatusOr<bool> FetchAndWait(const std::vector<ByteRange>& ranges) const {
     Waiter waiter;
     Tickets tickets;
     std::vector<std::shared_ptr<Fetch>> awaited;
@@ -186,7 +190,8 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     for (const std::shared_ptr<Fetch>& fetch : awaited) {
       fetch->deliveries.remove_if([&](const auto& delivery) { return delivery.first == &waiter; });
     }
-    return waiter.status;
+    SF_RETURN_IF_ERROR(waiter.status);
+    return waiter.is_filled;
   }
 
   void Complete(Fetch& fetch) const {
@@ -212,6 +217,7 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     if (got.ok()) confirmed_ = Clock::now();
     for (const auto& [waiter, range] : std::exchange(fetch.deliveries, {})) {
       if (has_bytes) std::memcpy(range.out.data(), &(**got)[range.offset - fetch.bytes.offset], range.out.size());
+      waiter->is_filled &= has_bytes;
       waiter->status.Update(got.status());
       if (--waiter->deliveries == 0 || !got.ok()) waiter->done.notify_one();
     }

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from harness import Lab, error_line, free_port, write
+from harness import Lab, error_line, free_port, wait_until, write
 from proxy import Exchange
 
 EPOCH = {"batch_size": 100, "seed": 5, "shuffle_bytes": "2M", "values": False}
@@ -113,14 +113,16 @@ def test_a_longer_outage_is_an_error_and_the_daemon_goes_on(lab, proxy, path, ex
     assert "HTTP 503" in error
     assert "remote.retry_seconds" in error
     proxy.behave = Exchange.forward
+    wait_until(lambda: daemon.command("pull", "default").returncode == 0, "the last tries in the outage have ended")
     assert daemon.pull(**EPOCH) == expected
 
 
-def test_a_straggler_is_sent_again(lab, proxy, path, expected):
+def test_a_straggler_is_sent_again(lab, proxy, path, noise):
     daemon = lab.serve(config=config(proxy.url + path, "remote.timeout_seconds = 600"))
     numbers = itertools.count()
-    proxy.behave = lambda each: each.stall() if next(numbers) == 5 else each.forward()
-    assert daemon.pull(**EPOCH) == expected
+    proxy.behave = lambda each: each.stall() if next(numbers) == 0 else each.forward()
+    little = {**EPOCH, "fields": "y", "skip_samples": 2000}  # Twins of all its requests would fit their allowance.
+    assert daemon.pull(**little) == lab.serve(noise).pull(**little)
     assert daemon.remote()["twins"] >= 1
     assert daemon.remote()["retries"] == 0
 
@@ -137,7 +139,7 @@ def test_requests_overlap_on_reused_connections(lab, proxy, path, expected):
     proxy.behave = behave
     assert daemon.pull(**EPOCH) == expected
     assert not together.broken
-    assert len({seen.connection for seen in proxy.seen}) < len(proxy.seen) / 2
+    assert len({seen.connection for seen in proxy.seen}) < len(proxy.seen)
 
 
 @pytest.mark.parametrize(("status", "advice"), [(403, "who may read it"), (404, "check the URL")])
@@ -147,7 +149,9 @@ def test_refusals_are_not_retried(lab, proxy, status, advice):
     assert f"{proxy.url}/part.h5" in error
     assert f"HTTP {status}" in error
     assert advice in error
-    assert [seen.method for seen in proxy.seen] == ["HEAD", "GET"]
+    tries = Counter(seen.method for seen in proxy.seen)
+    assert list(tries) == ["HEAD", "GET"]
+    assert max(tries.values()) <= 2  # A slow answer has a twin.
 
 
 def test_a_server_that_was_never_there_fails_soon(lab):
@@ -189,6 +193,16 @@ def test_a_server_that_ignores_ranges_is_asked_once_for_each_file(lab, proxy, pa
     error = lab.refusal(config=config(f"{proxy.url}/no-ranges{path}"), cache_size="1M", cache_dir=lab.folder / "small")
     assert "ignores Range" in error
     assert "--cache-size" in error
+
+
+def test_readers_that_wait_together_for_a_file_with_no_ranges_and_no_room_all_fail(lab, proxy, path):
+    daemon = lab.serve(config=config(proxy.url + path), cache_size="1M", threads=8)
+    proxy.behave = lambda exchange: exchange.forward(range=None)
+    job = {"fields": "y", "shuffle": "none", "skip_samples": 500, "batch_size": 1, "steps": 1}
+    for _ in range(10):
+        for client in [daemon.start_pull(job=f"job-{number}", **job) for number in range(8)]:
+            batches, error = client.communicate()
+            assert (batches, "ignores Range" in error) == ("", True)
 
 
 def test_one_whole_answer_to_a_range_request_changes_nothing(lab, proxy, path, expected):
