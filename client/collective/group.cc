@@ -35,6 +35,18 @@ bool AnyOverlap(std::span<const Array> given) {
          }) != arrays.end();
 }
 
+absl::Status CheckGathering(const Array& own, const Array& all, uint64_t rank, uint64_t world_size) {
+  if (all.type != own.type || all.count != own.count * world_size) {
+    return InvalidArgument("an all-gather of ", Describe(own), " on ", CountOf(world_size, "rank"), " does not fill ",
+                           Describe(all), "; give it room for each rank's");
+  }
+  if (Start(own) != Start(all) + rank * BytesOf(own) && AnyOverlap(std::array{own, all})) {
+    return InvalidArgument(
+        "an all-gather's input overlaps its output; give this rank's part of that, or a separate array");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckRescaling(std::span<const Array> arrays, double denominator) {
   const bool has_integers = std::any_of(arrays.begin(), arrays.end(), [](const Array& array) {
     return array.type == NumberType::kInt32 || array.type == NumberType::kInt64;
@@ -86,36 +98,29 @@ absl::Status Group::Broadcast(Array array, uint64_t root, DeviceStream stream) {
 }
 
 absl::Status Group::AllGather(Array own, Array all, DeviceStream stream) {
-  const std::array arrays = {own, all};
   return member_->Run(
-      "all-gather of " + Describe(own), arrays, stream, [&](const Workspace& space, const Backend::Call& call) {
-        if (all.type != own.type || all.count != own.count * space.world_size) {
-          return InvalidArgument("an all-gather of ", Describe(own), " on ", CountOf(space.world_size, "rank"),
-                                 " does not fill ", Describe(all), "; give it room for each rank's");
-        }
+      "all-gather of " + Describe(own), std::array{own, all}, stream,
+      [&](const Workspace& space, const Backend::Call& call) {
         if (own.count == 0) return absl::OkStatus();
         auto* const start = static_cast<std::byte*>(all.data);
         const Piece part{own.data, start + space.rank * BytesOf(own), own.count};
-        if (part.from != part.to) {
-          if (AnyOverlap(arrays)) {
-            return InvalidArgument(
-                "an all-gather's input overlaps its output; give this rank's part of that, or a separate array");
-          }
-          SF_RETURN_IF_ERROR(space.backend.Move({&part, 1}, own.type, 1, call));
-        }
+        if (part.from != part.to) SF_RETURN_IF_ERROR(space.backend.Move({&part, 1}, own.type, 1, call));
         return space.backend.AllGather(start, BytesOf(own), call);
-      });
+      },
+      [&] { return CheckGathering(own, all, rank(), world_size()); });
 }
 
 absl::Status Group::AllReduceAndRescale(std::span<const Array> arrays, double denominator, DeviceStream stream) {
   uint64_t elements = 0;
   for (const Array& array : arrays) elements += array.count;
-  return member_->Run(absl::StrCat("all-reduce of ", CountOf(arrays.size(), "array"), " with ",
-                                   CountOf(elements, "element"), absl::StrFormat(", over %.17g", denominator)),
-                      arrays, stream, [&](const Workspace& space, const Backend::Call& call) {
-                        SF_RETURN_IF_ERROR(CheckRescaling(arrays, denominator));
-                        return shardfeed::AllReduceAndRescale(space, arrays, denominator, call);
-                      });
+  return member_->Run(
+      absl::StrCat("all-reduce of ", CountOf(arrays.size(), "array"), " with ", CountOf(elements, "element"),
+                   absl::StrFormat(", over %.17g", denominator)),
+      arrays, stream,
+      [&](const Workspace& space, const Backend::Call& call) {
+        return shardfeed::AllReduceAndRescale(space, arrays, denominator, call);
+      },
+      [&] { return CheckRescaling(arrays, denominator); });
 }
 
 absl::StatusOr<std::vector<std::string>> Group::AllGatherBytes(absl::string_view own, DeviceStream stream) {

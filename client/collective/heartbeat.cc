@@ -77,6 +77,8 @@ absl::Status Heartbeat::Start(const std::string& leader, Hooks hooks) {
     peers_[0].socket = *std::move(socket);
   }
   own_.numbers.token = token_;
+  // Or rank 0 could not tell whose connection has closed, should this rank die before its thread runs.
+  if (rank_ != 0) SendPulse(peers_[0].socket.get(), own_);
   hooks_ = std::move(hooks);
   for (Peer& peer : peers_) peer.heard = Clock::now();
   thread_ = std::thread(&Heartbeat::Run, this);

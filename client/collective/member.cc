@@ -59,13 +59,15 @@ absl::Status Group::Member::Join() {
   return absl::OkStatus();
 }
 
-absl::Status Group::Member::Run(std::string call, std::span<const Array> arrays, DeviceStream stream, Work work) {
+absl::Status Group::Member::Run(std::string call, std::span<const Array> arrays, DeviceStream stream, Work work,
+                                Check check) {
   SF_RETURN_IF_ERROR(heartbeat_.failure());
   std::vector<uint64_t> shapes;
   for (const Array& array : arrays) {
     if (const absl::Status status = CheckArray(*backend_, array); !status.ok()) return Conclude(About(call, status));
     shapes.push_back(array.count << 8 | static_cast<uint64_t>(array.type));
   }
+  SF_RETURN_IF_ERROR(Conclude(check()));
   const uint64_t history = heartbeat_.Begin(
       std::move(call), {reinterpret_cast<const char*>(shapes.data()), shapes.size() * sizeof(uint64_t)});
   SF_RETURN_IF_ERROR(Conclude(work(*space_, {static_cast<uint32_t>(history ^ history >> 32), NextDeadline(), stream})));

@@ -16,6 +16,7 @@ namespace shardfeed {
 class Group::Member {
  public:
   using Work = absl::FunctionRef<absl::Status(const Workspace&, const Backend::Call&)>;
+  using Check = absl::FunctionRef<absl::Status()>;
 
   // `options` are complete.
   Member(GroupOptions options, std::unique_ptr<Backend> backend);
@@ -26,9 +27,11 @@ class Group::Member {
   const GroupOptions& options() const { return options_; }
   Heartbeat& heartbeat() { return heartbeat_; }
 
-  // Does a collective, after checking its arrays. Ranks must agree on `call`, which users may read, and on the arrays'
-  // types and counts. Any error ends the group, since the other ranks would wait for this one.
-  absl::Status Run(std::string call, std::span<const Array> arrays, DeviceStream stream, Work work);
+  // Does a collective. Ranks must agree on `call`, which users may read, and on the arrays' types and counts. Any error
+  // ends the group, since the other ranks would wait for this one. Each array is checked, and then `check` runs, before
+  // the others hear of the call: a bad argument is reported as that, and not as a call that differs from theirs.
+  absl::Status Run(std::string call, std::span<const Array> arrays, DeviceStream stream, Work work,
+                   Check check = absl::OkStatus);
 
   absl::Status Wait(DeviceStream stream);
 

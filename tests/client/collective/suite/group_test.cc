@@ -172,8 +172,8 @@ TEST_F(GroupWithConflict, AnotherWorldSizeOrBufferIsRefused) {
   StartRank("join", 1, 3);
   EXPECT_THAT(Refusal(), ::testing::ContainsRegex("has world size [23] but rank"));
   ranks_.clear();
-  StartRank("join", 0, 2);
-  StartRank("other buffer", 1, 2);
+  StartRank("join", 0, 2, 0, "b");  // The daemon may not yet have seen the one that waited go.
+  StartRank("other buffer", 1, 2, 0, "b");
   EXPECT_THAT(Refusal(), ::testing::AllOf(HasSubstr("fusion_bytes 64K"), HasSubstr("fusion_bytes 1M")));
 }
 
@@ -191,11 +191,13 @@ TEST_F(GroupWithConflict, LeftoversOfEarlierRunsAreIgnoredAndARestartOfTheDaemon
 }
 
 TEST_F(GroupWithConflict, ARankThatDiedWhileWaitingIsForgotten) {
-  StartRank("join", 1, 2);
-  StartRank("join", 1, 2);
-  ASSERT_THAT(Refusal(), HasSubstr("already joined"));
-  StartAll("join", 2);
-  EXPECT_EQ(CommonEnd(), "done\n");
+  for (int round = 0; round < 2; ++round) {
+    ranks_.clear();  // The second time, this kills the one that waits.
+    StartRank("join", 1, 2);
+    StartRank("join", 1, 2);
+    ASSERT_THAT(Refusal(), HasSubstr("already joined"));
+  }
+  EXPECT_EQ(StartRank("join", 0, 2).Finish(), "ready\ndone\n");
 }
 
 }  // namespace

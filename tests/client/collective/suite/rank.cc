@@ -44,6 +44,7 @@ absl::Status Misbehave(Group& group, const std::string& scenario, const side::Va
   if (scenario == "root") return group.Broadcast(array, 99);
   if (scenario == "room") return group.AllGather(array, array);
   if (scenario == "null") return group.AllReduce({static_cast<float*>(nullptr), 3});
+  if (scenario.starts_with("stall")) Eventually([&] { return !group.status().ok(); });  // It may be told last.
   return group.status();
 }
 
