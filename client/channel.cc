@@ -74,9 +74,10 @@ absl::StatusOr<Channel> Dial(const Replica& replica, const ClientOptions& option
   const Clock::time_point deadline =
       began +
       std::clamp<std::chrono::milliseconds>(options.connect_timeout, std::chrono::seconds(1), std::chrono::seconds(10));
-  while (Clock::now() < deadline && !cancelled()) {
+  while (!cancelled()) {
     const grpc_connectivity_state state = channel.grpc->GetState(true);
     if (state != GRPC_CHANNEL_IDLE && state != GRPC_CHANNEL_CONNECTING) return channel;
+    if (Clock::now() >= deadline) break;  // After the look, since it may be this process that was held up.
     channel.grpc->WaitForStateChange(
         state, std::chrono::system_clock::now() + std::min(PollInterval(began), deadline - Clock::now()));
   }

@@ -52,7 +52,7 @@ class Receiver::Attempt {
     while (true) {
       const bool reads = WaitForWork();
       if (is_last_report_ || Clock::now() >= next_report_) {
-        receiver_.Report();
+        receiver_.Report(is_last_report_);
         next_report_ = Clock::now() + kReportInterval;
       }
       if (is_last_report_ || receiver_.IsCancelled()) {
@@ -218,7 +218,7 @@ bool Receiver::HasRoom() const {
 }
 
 // Counts from where the call began. A report that is lost costs only the status some accuracy.
-void Receiver::Report() {
+void Receiver::Report(bool is_last) {
   std::unique_lock lock(mutex_);
   if (!accepted_) return;
   const auto [channel, stream_id, before] = *accepted_;
@@ -233,7 +233,7 @@ void Receiver::Report() {
       std::chrono::duration_cast<std::chrono::microseconds>(now.waited - before.waited).count());
   grpc::ClientContext context;
   channel.Authorize(context);
-  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(is_last ? 3 : 1));
   v1::ReportResponse response;
   v1::Feed::Stub(channel.grpc).Report(&context, request, &response);
 }

@@ -41,8 +41,8 @@ class Receiver {
   // Blocks for the next batch, asked for or not.
   absl::StatusOr<std::optional<RawBatch>> Take();
 
-  // Tells the daemon at once what has been consumed.
-  void Report();
+  // Tells the daemon at once what has been consumed. No report makes up for the last, so that one waits longer.
+  void Report(bool is_last);
 
   void Cancel();
 

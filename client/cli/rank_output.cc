@@ -63,9 +63,9 @@ void RankOutput::Run() {
     watched.reserve(sources_.size() + 1);
     for (const Source& source : sources_) watched.push_back({source.pipe.get(), POLLIN});
     watched.push_back({is_finishing ? -1 : finish_.get(), POLLIN});
+    const Clock::time_point now = Clock::now();  // A rank that the poll finds silent was so until then.
     if (poll(watched.data(), watched.size(), is_finishing ? 0 : 200) == 0 && is_finishing) break;
     is_finishing |= watched.back().revents != 0;
-    const Clock::time_point now = Clock::now();
     for (size_t i = 0; i < sources_.size(); ++i) {
       if (watched[i].revents != 0) {
         Read(sources_[i]);

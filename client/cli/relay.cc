@@ -30,7 +30,7 @@ constexpr uint64_t kMostHeld = 8;
   while (const std::optional<RelayLink::Request> request = link.Receive()) {
     if (request->kind == RelayMessage::kAsk) receiver.Ask();
   }
-  receiver.Report();
+  receiver.Report(/*is_last=*/true);
   _exit(0);
 }
 

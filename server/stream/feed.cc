@@ -142,10 +142,11 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
     return absl::OkStatus();
   }
   // The streams that it differs from may be those of an earlier loader, whose end is on its way here.
-  const Clock::time_point patience = Clock::now() + std::chrono::milliseconds(500);
+  constexpr int kAttempts = 40;
   absl::StatusOr<uint64_t> id = registry_.Add(session.key, session.settings, record, Clock::now());
-  for (; !id.ok() && Clock::now() < patience; id = registry_.Add(session.key, session.settings, record, Clock::now())) {
+  for (int attempt = 1; attempt < kAttempts && !id.ok(); ++attempt) {
     std::this_thread::sleep_for(kPoll);
+    id = registry_.Add(session.key, session.settings, record, Clock::now());
   }
   SF_RETURN_IF_ERROR(id.status());
   session.record = record;

@@ -95,9 +95,9 @@ class _Link(_fork.ForkAware):
         self._let_go()
         if self.is_inherited:
             return
-        # It tells the daemon how far the trainer got, which takes it a second at most.
+        # It tells the daemon how far the trainer got, which takes it three seconds at most.
         try:
-            self.process.wait(3)
+            self.process.wait(5)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
