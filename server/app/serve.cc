@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <iostream>
@@ -93,13 +94,14 @@ class Daemon {
     Every progress(seconds(1));
     while (true) {
       const bool was_ready = condition().is_ready;
-      const bool is_settled = catalog_.WaitUntilSettled(was_ready ? milliseconds(0) : kTick);
+      if (!was_ready) catalog_.WaitUntilSettled(kTick);
       const int signal = AwaitSignal(was_ready ? kTick : milliseconds(0));
       if (signal == SIGINT || signal == SIGTERM) {
         Drain(signal == SIGTERM && was_ready);
         return 0;
       }
       const std::vector<Catalog::Listing> listings = catalog_.List();
+      const bool is_settled = std::ranges::none_of(listings, &Catalog::Listing::is_opening);
       if (!was_ready && is_settled && !AnyIsServed(listings)) {
         for (const Catalog::Listing& listing : listings) on_failure(listing.result->status());
         return 1;
