@@ -93,6 +93,7 @@ class _Work:
         if threading.current_thread() not in threads:
             for thread in threads:
                 thread.join()
+            self._results.clear()  # An error's traceback leads back here, and that cycle would keep the stream open.
 
     def _do_one(self) -> bool:
         outcome: tuple[Any, Facts] | BaseException
