@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import h5py
@@ -74,10 +75,14 @@ def wait_until(condition, what):
     return result
 
 
+def free_ports(count):
+    """For a program that can't pick them and tell. They are held together, so that they differ."""
+    with ExitStack() as probes:
+        return [probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
 def free_port():
-    """For a program that can't pick one and tell."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def is_listening(port):
@@ -219,7 +224,7 @@ class Daemon:
         return self.lab.start(words(CLIENT, "pull", dataset, json=True, **options), pipesize=pipesize)
 
     def grpcurl_words(self, *arguments, request=None, flags=()):
-        flags = [*flags, *([] if "tls_ca" in self.access else ["-plaintext"])]
+        flags = ["-connect-timeout", PATIENCE, *flags, *([] if "tls_ca" in self.access else ["-plaintext"])]
         for key, value in self.access.items():
             is_token = key == "token"
             flags += ["-H", f"authorization: Bearer {value}"] if is_token else [GRPCURL_FLAGS[key], value]
@@ -231,7 +236,7 @@ class Daemon:
         return run(*command, input=json.dumps(request))
 
     def admin(self, method):
-        result = self.grpcurl(f"shardfeed.v1.Admin/{method}", flags=["-connect-timeout", PATIENCE])
+        result = self.grpcurl(f"shardfeed.v1.Admin/{method}")
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout, object_hook=snake_case_keys)
 
@@ -243,6 +248,16 @@ class Daemon:
 
     def streams(self, job):
         return (self.job(job) or {}).get("streams", [])
+
+    def wait_until_idle(self):
+        """A stream ends a moment after its client has, and gives its memory back."""
+
+        def is_idle():
+            status = self.admin("GetStatus")
+            states = {stream["state"] for job in status.get("jobs", []) for stream in job["streams"]}
+            return "STATE_RUNNING" not in states and not int(status["memory"].get("reserved_bytes", 0))
+
+        wait_until(is_idle, "its streams have ended")
 
     def helpers_started(self):
         return int(self.admin("GetStatus")["helpers_started"])

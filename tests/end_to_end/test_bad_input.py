@@ -168,8 +168,8 @@ def test_a_file_that_hangs_libhdf5_shows_progress_and_holds_up_no_other_dataset(
     data[free_space : free_space + 16] = bytes(16)
     (lab.folder / "a.h5").write_bytes(data)
     daemon = lab.serve(shards, config="[dataset.slow]\nfiles = 'a.h5'")
-    assert daemon.pull()
     assert "slow: being indexed, 0 of 1 file done" in daemon.command("datasets").stdout
+    assert daemon.pull()
     assert_names(daemon.refusal("slow"), "a.h5", "libhdf5 hangs")
     assert "dataset 'slow': indexed 0 of 1 file" in daemon.log
 

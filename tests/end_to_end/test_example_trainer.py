@@ -100,7 +100,11 @@ def test_a_killed_rank_is_named_and_the_run_resumes_through_a_restart_of_the_dae
 
 
 def test_the_launcher_blames_the_rank_that_failed_even_if_others_exit_first(lab, daemon):
-    script = f'"$0" --checkpoint {lab.folder}/none/saved --log-every 1 && exit; (($RANK)) && exit 1; sleep 0.5; exit 7'
+    script = f"""
+        ((RANK)) && trap '' TERM  # So that each of the others has its say.
+        "$0" --checkpoint {lab.folder}/none/saved --log-every 1 && exit
+        ((RANK)) && exit 1
+        sleep 0.5; exit 7"""
     ended = run(*words(CLIENT, "launch", ranks=3, server=daemon.address), "--", "bash", "-c", script, TRAINER)
     assert ended.returncode == 7
     assert "[rank 2] train_fashion: rank 0 failed: " in ended.stderr
@@ -110,7 +114,8 @@ def test_the_launcher_blames_the_rank_that_failed_even_if_others_exit_first(lab,
 @pytest.mark.parametrize("victim", [1, 3])
 def test_every_node_names_the_rank_that_was_killed(lab, daemon, victim):
     launch = words(CLIENT, "launch", ranks=2, nodes=2, master="127.0.0.1", run_id="r", server=daemon.address)
-    nodes = [lab.start([*launch, f"--node-rank={node}", "--", TRAINER, "--log-every=1"]) for node in range(2)]
+    trainer = words(TRAINER, log_every=1, epochs=1000)
+    nodes = [lab.start([*launch, f"--node-rank={node}", "--", *trainer]) for node in range(2)]
     assert "epoch 0" in nodes[0].stdout.readline()
     kill_rank(nodes[victim // 2], victim)
     causes = re.findall(r"\] train_fashion: (rank \d \w+)", "".join(node.communicate()[1] for node in nodes))

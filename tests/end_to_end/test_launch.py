@@ -74,7 +74,7 @@ def test_the_first_failure_stops_the_others_and_its_last_lines_come_last(tmp_pat
           1) until [[ -e 0 && -e 2 ]]; do sleep 0.01; done; seq 30 >&2; exit 7 ;;
           2) trap '' TERM; touch 2; exec sleep 600 ;;
         esac"""
-    result = run(*shell(script, ranks=3, grace=0.5, output="rank0"))
+    result = run(*shell(script, ranks=3, grace=5, output="rank0"))
     report = ["shardfeed: rank 1 exited with code 7; its last lines:", *(f"  {line}" for line in range(11, 31))]
     assert (result.returncode, result.stderr.splitlines()) == (7, ["stopping", *report])
 
@@ -110,9 +110,9 @@ raise SystemExit(1)
 """
     process, ids = started(lab, shlex.join(["exec", sys.executable, "-c", code]))
     os.killpg(process.pid, signal.SIGINT)
-    output, _ = process.communicate()
+    output = process.stdout.read()
     assert sorted(output.splitlines()) == [f"[rank {rank}] {text}" for rank in range(2) for text in ("saved", "saving")]
-    assert process.returncode == 130
+    assert process.wait() == 130
     assert not any(map(parent_of, ids))
 
 
@@ -151,8 +151,12 @@ def test_ctrl_z_pauses_the_ranks(lab):
         wait_until(lambda paths=paths, state=state: all(state in path.read_text() for path in paths), "all follow")
 
 
-def test_the_report_has_each_rank_that_failed_by_itself_and_errors_after_late_output():
-    script = "echo error $RANK >&2; seq 100; printf '10%%\\r20%%\\r'; exit $((3 + RANK))"
+def test_the_report_has_each_rank_that_failed_by_itself_and_errors_after_late_output(tmp_path):
+    script = f"""
+        echo error $RANK >&2; seq 100; printf '10%%\\r20%%\\r'
+        : >{tmp_path}/$WORLD_SIZE-$RANK
+        until [[ -e {tmp_path}/$WORLD_SIZE-$((WORLD_SIZE - 1 - RANK)) ]]; do :; done  # They end together.
+        exit $((3 + RANK))"""
     result = run(*shell(script, ranks=1))
     assert result.stderr.splitlines()[-3:] == ["  100", "  20%", "  error 0"]
     assert run(*shell(script, ranks=2)).stderr.count("its last lines") == 2

@@ -36,12 +36,14 @@ def test_the_order_ignores_world_size_fields_place_and_memory(lab, shards):
     assert order != sorted(order)
     copy = shutil.copytree(shards, lab.folder / "elsewhere", copy_function=shutil.copy)
     daemon = lab.serve(copy / "part-*.h5", memory="300K", cache_dir=lab.folder / "other-cache")
-    assert (
-        interleaved([daemon.pull(seed=5, rank=r, world_size=4, batch_size=9, fields="y", **POOLS) for r in range(4)])
-        == order
-    )
-    assert valid_ids(daemon.pull(seed=6, **POOLS)) != order
-    assert valid_ids(daemon.pull(seed=5, epoch=1, **POOLS)) != order
+
+    def pull(**options):
+        daemon.wait_until_idle()  # There is room for one stream.
+        return daemon.pull(**options, **POOLS)
+
+    assert interleaved([pull(seed=5, rank=r, world_size=4, batch_size=9, fields="y") for r in range(4)]) == order
+    assert valid_ids(pull(seed=6)) != order
+    assert valid_ids(pull(seed=5, epoch=1)) != order
 
 
 def test_a_state_resumes_on_a_copy_with_another_world_size_and_batch_size(lab, shards):
@@ -123,6 +125,7 @@ def test_unnamed_ranks_that_disagree_are_warned(lab, shards):
     daemon = lab.serve(shards)
     for rank in range(2):  # A sound run before it must not hide the fault.
         daemon.pull(rank=rank, world_size=2, seed=0)
+    daemon.wait_until_idle()
     first = daemon.start_pull(rank=0, world_size=2, seed=0, epochs=10**6)
     first.stdout.readline()
     second_loader = daemon.command("pull", "default", rank=0, world_size=2, seed=7)

@@ -163,7 +163,9 @@ def test_a_rewritten_file_is_indexed_again_even_with_its_old_time(lab):
 def test_more_files_than_descriptors(lab):
     for number in range(150):
         write(lab.folder / "many" / f"{number}.h5", x=[number])
-    daemon = lab.serve(lab.folder / "many", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)))
+    daemon = lab.serve(
+        lab.folder / "many", threads=2, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+    )
     assert all(batch["x"].tolist() == batch.ids for batch in daemon.pull(epochs=2))
 
 

@@ -1,6 +1,7 @@
 """The daemon's side of shared memory, through `pull` and through a client that breaks the rules."""
 
 import base64
+import itertools
 import json
 import mmap
 import os
@@ -77,7 +78,7 @@ class RawClient:
         self.memory = mmap.mmap(self.descriptor, 0)
 
     def frame(self):
-        text = "".join(iter(self.process.stdout.readline, "}\n"))
+        text = "".join(itertools.takewhile(lambda line: line != "}\n", self.process.stdout))
         return json.loads(text + "}", object_hook=snake_case_keys)
 
     def __enter__(self):

@@ -21,6 +21,7 @@ def ids_of(batches):
 @pytest.mark.parametrize("transform", [None, lambda batch: batch])
 def test_each_pass_is_an_epoch_of_its_own_length(daemon, transform):
     options = {"rank": 1, "world_size": 2, **BUDGET}
+    others = children_of(os.getpid())
     with shardfeed.Loader("heap", server=daemon.address, transform=transform, **options) as loader:
         lengths, relays = [], set()
         for epoch in range(6):
@@ -30,7 +31,7 @@ def test_each_pass_is_an_epoch_of_its_own_length(daemon, transform):
             for batch in loader:
                 batches.append(batch)
                 assert len(loader) == len(expected) or batch.step + 1 == batch.steps_in_epoch
-            relays |= children_of(os.getpid()) - {daemon.process.pid}
+            relays |= children_of(os.getpid()) - others
             assert ids_of(batches) == ids_of(expected)
             assert lengths[-1] == len(batches) == batches[-1].steps_in_epoch
             assert batches[0].step_tokens == {

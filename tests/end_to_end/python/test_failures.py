@@ -1,5 +1,6 @@
 """Errors, warnings, interruptions, and what a loader leaves behind."""
 
+import gc
 import os
 import pickle
 import signal
@@ -11,7 +12,7 @@ import pytest
 
 import shardfeed
 from batches import checked, python, summary
-from harness import children_of, parent_of, wait_until, write
+from harness import PATIENCE, children_of, parent_of, wait_until, write
 from shardfeed import Loader
 
 
@@ -113,13 +114,21 @@ def test_a_relay_that_is_killed_is_an_error_and_the_pass_can_go_on(daemon, optio
 @pytest.mark.parametrize("transform", ["None", "dict"])
 def test_ctrl_c_ends_a_wait_and_the_pass_can_go_on(lab, daemon, transform):
     code = f"""
-        import os, signal, sys, threading, shardfeed
+        import os, pathlib, signal, time, shardfeed
         signal.signal(signal.SIGINT, signal.default_int_handler)
         batches = iter(shardfeed.Loader(batch_size=1, transform={transform}))
         steps = [next(batches).step]
         os.kill({daemon.process.pid}, signal.SIGSTOP)
-        # The timer is put off by each batch, so it fires in a wait. It signals the group, as a terminal does.
-        signal.signal(signal.SIGALRM, lambda *_: os.killpg(0, signal.SIGINT))
+        while ") T " not in pathlib.Path("/proc/{daemon.process.pid}/stat").read_text():
+            time.sleep(0.01)
+
+        def interrupt_a_wait(_, frame):
+            if frame.f_code.co_name in ("_fill", "wait"):
+                os.killpg(0, signal.SIGINT)  # The whole group, as a terminal does.
+            else:
+                signal.setitimer(signal.ITIMER_REAL, 0.5)
+
+        signal.signal(signal.SIGALRM, interrupt_a_wait)
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.5)
             for batch in batches:
@@ -131,7 +140,7 @@ def test_ctrl_c_ends_a_wait_and_the_pass_can_go_on(lab, daemon, transform):
         print(steps + [batch.step for batch in batches] == list(range(1000)))
     """
     process = lab.start(python(code), env={"SHARDFEED_SERVER": daemon.address}, start_new_session=True)
-    assert process.communicate(timeout=20) == ("interrupted\nTrue\n", "")
+    assert process.communicate(timeout=PATIENCE) == ("interrupted\nTrue\n", "")
 
 
 def belongings():
@@ -141,6 +150,7 @@ def belongings():
 @pytest.mark.parametrize("transport", ["auto", "grpc"])
 @pytest.mark.parametrize("transform", [None, dict])
 def test_no_process_descriptor_or_thread_outlives_its_loader(daemon, transport, transform):
+    gc.collect()  # Or what earlier tests left may go meanwhile.
     before = belongings()
     loader = Loader(transport=transport, transform=transform)
     kept = [*loader, loader.dataset[[1, 2]], next(iter(loader))]

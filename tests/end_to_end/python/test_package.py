@@ -93,6 +93,7 @@ def test_it_gives_both_commands_and_runs_the_example_outside_the_checkout(lab, i
     assert "Each of the 60,000 images came exactly once" in succeed(sys.executable, *demo)
 
     monkeypatch.chdir(lab.folder)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Threads that spin for each other crawl on a busy machine.
     shutil.copy(ROOT / "client/examples/train_fashion.py", lab.folder)
     interpreter = installed / "bin" / "python"
     assert succeed(interpreter, "-c", "import shardfeed; print(shardfeed.__file__)").startswith(str(installed))

@@ -98,10 +98,11 @@ def test_ranks_that_race_share_one_daemon_on_all_cores_until_the_last_has_gone(l
 
 def test_ranks_that_come_and_go_always_get_a_working_daemon(lab, shards):
     code = """
-        import sys, shardfeed
+        import socket, sys, shardfeed
         for _ in range(25):
-            with shardfeed.serve(sys.argv[1], shared=True) as server:
-                assert len(shardfeed.Dataset(server=server, connect_timeout=0)) == 1000
+            with shardfeed.serve(sys.argv[1], shared=True) as server, socket.socket(socket.AF_UNIX) as probe:
+                probe.connect(server.address.removeprefix("unix:"))  # At the first try.
+                assert len(shardfeed.Dataset(server=server)) == 1000
         print(server.address)
     """
     ranks = [lab.start(python(code, shards)) for _ in range(3)]

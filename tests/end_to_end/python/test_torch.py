@@ -1,6 +1,7 @@
 """Tensors, and the two datasets inside a DataLoader."""
 
 import copy
+import gc
 import itertools
 import os
 import pickle
@@ -144,6 +145,7 @@ def test_steps_count_over_all_workers_and_an_ended_epoch_is_empty(daemon):
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda dataset: pickle.loads(pickle.dumps(dataset))])
 def test_a_copy_of_an_iterable_dataset_has_its_own_epoch(daemon, clone):
+    gc.collect()  # Or what earlier tests left may close its descriptors meanwhile.
     before = os.listdir("/proc/self/fd")
     dataset = IterableDataset(epoch=3)
     other = clone(dataset)

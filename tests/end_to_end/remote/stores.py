@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import boto3
 import botocore.config
 
-from harness import environment, free_port, is_listening, make_certificate, need_program, wait_until
+from harness import environment, free_port, free_ports, is_listening, make_certificate, need_program, wait_until
 
 ACCESS_KEY = "test-access-key"
 SECRET_KEY = "never/show+this-secret"
@@ -33,7 +33,7 @@ class Nginx:
     def __init__(self, folder):
         self.root = folder / "root"
         self.root.mkdir()
-        self.port, self.tls_port = free_port(), free_port()
+        self.port, self.tls_port = free_ports(2)
         self.authority = make_certificate(folder, "authority")
         certificate, key = make_certificate(folder, "nginx", self.authority, "IP:127.0.0.1")
         temporary = "".join(

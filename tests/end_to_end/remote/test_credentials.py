@@ -138,6 +138,7 @@ def test_the_credentials_file_is_read_again(lab, rotation, tmp_path):
 
 def test_web_identity_is_renewed_before_it_expires(lab, rotation, proxies, tmp_path):
     def answer(exchange):
+        token.write_text("second\n")
         keys = {**rotation.issue(), "Expiration": in_seconds(4)}
         body = "".join(f"<{name}>{value}</{name}>" for name, value in keys.items())
         exchange.answer(200, body=f"<Response><Result><Credentials>{body}</Credentials></Result></Response>".encode())
@@ -147,7 +148,6 @@ def test_web_identity_is_renewed_before_it_expires(lab, rotation, proxies, tmp_p
     env = {**rotation.env, "AWS_WEB_IDENTITY_TOKEN_FILE": str(token), "AWS_ENDPOINT_URL_STS": sts.url}
     env["AWS_ROLE_ARN"] = "arn:aws:iam::1:role/reader"
     daemon = lab.serve(rotation.url, env=env)
-    token.write_text("second\n")
     rotation.wait_for_new_token(daemon)
     forms = [urllib.parse.parse_qs(seen.body.decode()) for seen in sts.seen]
     assert [forms[0]["WebIdentityToken"], forms[-1]["WebIdentityToken"]] == [["first"], ["second"]]

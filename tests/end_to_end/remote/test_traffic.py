@@ -79,6 +79,7 @@ def test_a_small_cache_costs_only_speed(lab, proxy, expected, size):
     daemon = lab.serve(proxy.folder, cache_size=size)
     assert daemon.pull(**EPOCH) == expected
     assert daemon.pull(**EPOCH) == expected
+    daemon.stop()  # It may still be swapping cells for ones that it fetched ahead.
     assert bytes_in(lab.cache / "data") <= int(size.strip("M")) * 2**20 + 8192
 
 
@@ -111,6 +112,8 @@ def test_daemons_share_a_cache_and_survive_each_others_crashes(lab, proxy, expec
         wait_until(lambda: len(proxy.seen) > before + 10, "all are fetching")
         doomed.stop(signal.SIGKILL)
         assert [epoch.result() for epoch in epochs] == [expected, expected]
+    for daemon in others:
+        daemon.stop()
     assert bytes_in(lab.cache / "data") <= 4 * 2**20 + 8192
 
 

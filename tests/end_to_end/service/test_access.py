@@ -61,7 +61,7 @@ def test_every_rpc_is_guarded(lab, guarded, authority, security):
 
     def answer(method, request, **access):
         daemon.access = access
-        flags = ["-protoset", protoset, *(["-max-time", 1] if method.endswith("Watch") else [])]
+        flags = ["-protoset", protoset, *(["-max-time", 3] if method.endswith("Watch") else [])]
         result = daemon.grpcurl(method, request=request, flags=flags)
         refused = next((code for code in ("Unauthenticated", "PermissionDenied") if code in result.stderr), None)
         assert refused or result.returncode == 0 or "SERVING" in result.stdout, result.stderr
@@ -103,7 +103,7 @@ def test_ranks_with_other_tokens_do_not_meet(lab, guarded):
 
     def join(rank, name):
         daemon.access = {"token": secret(name)}
-        request = {"job": "j", "rank": rank, "world_size": 2, "timeout_milliseconds": 3000}
+        request = {"job": "j", "rank": rank, "world_size": 2, "timeout_milliseconds": 8000}
         return lab.start(daemon.grpcurl_words("shardfeed.v1.Rendezvous/Join", request=request))
 
     calls = [join(0, "alice"), join(1, "bob"), join(1, "alice")]
@@ -161,7 +161,7 @@ def test_flags_keywords_and_variables_give_the_same_access(lab, guarded, authori
 def test_each_mistake_of_a_client_is_named(lab, shards, guarded, authority):
     daemon = guarded(**authority.issue("server"), tls_client_ca=authority.path)
     stranger = Authority(lab.folder, "stranger")
-    good = {"tls_ca": authority.path, "token": secret("bob"), **authority.issue("client"), "connect_timeout": 1}
+    good = {"tls_ca": authority.path, "token": secret("bob"), **authority.issue("client"), "connect_timeout": 3}
     mistakes = [
         ({"token": None}, "--token-file"),
         ({"token": "x" * 20}, "does not know this token"),

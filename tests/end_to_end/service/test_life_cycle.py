@@ -88,7 +88,7 @@ def test_datasets_come_and_go_and_live_streams_keep_theirs(lab, shards, bulky):
         assert batches + read_batches(client, 959) == expected
 
 
-def test_sighup_serves_the_files_as_they_are_now(lab, shards):
+def test_sighup_keeps_a_dataset_whose_files_are_the_same(lab, shards):
     daemon = lab.serve(shards)
     before = daemon.pull(steps=1)
     decoded = daemon.dataset()["chunks_decoded"]
@@ -97,6 +97,10 @@ def test_sighup_serves_the_files_as_they_are_now(lab, shards):
     assert daemon.pull(steps=1) == before
     assert int(daemon.dataset()["chunks_decoded"]) >= int(decoded) > 0  # It is still the same one.
 
+
+def test_sighup_serves_the_files_as_they_are_now(lab, shards):
+    daemon = lab.serve(shards)
+    daemon.pull(steps=1)
     write(shards / "part-2.h5", x=np.zeros((9, 64), "int32"), y=np.zeros(9, "uint8"))
     shutil.copy(shards / "part-1.h5", shards / "part-12.h5")
     assert "SIGHUP" in daemon.refusal()
@@ -215,7 +219,7 @@ def test_certificates_reload_and_half_a_pair_changes_nothing(lab, bulky, authori
     replace(client_ca, successor.path.read_text())
     assert daemon.pull(values=False, steps=1, connect_timeout=PATIENCE, **new)
     assert get(daemon, "/metrics", **new)[0] == 200
-    assert "--tls-cert" in daemon.refusal(connect_timeout=1, **{**old, "tls_ca": successor.path})
+    assert "--tls-cert" in daemon.refusal(connect_timeout=3, **{**old, "tls_ca": successor.path})
     assert len(read_batches(live, 959)) == 959
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from harness import PATIENCE, valid_ids, wait_until, write
-from site_kit import await_log, count_of, dataset_tables, read_batches, replace, running
+from site_kit import await_log, count_of, dataset_tables, metrics, read_batches, replace
 
 
 def limited(lab, data, limits, **options):
@@ -22,17 +22,17 @@ def hold(daemon, **options):
 
 
 def test_one_job_leaves_streams_for_others_and_each_limit_is_named(lab, shards):
-    daemon = limited(lab, shards, "streams = 4\njobs = 2")
+    daemon = limited(lab, shards, "streams = 4\njobs = 2", metrics="127.0.0.1:0")
     greedy = [hold(daemon, job="greedy") for _ in range(3)]
     assert "limits.job_streams" in daemon.refusal(job="greedy")
     modest = hold(daemon, job="modest")
     assert "limits.streams" in daemon.refusal(job="modest")
     assert "limits.streams" in daemon.refusal(ids=1)
     greedy[0].kill()
-    wait_until(lambda: len(running(daemon)) == 3, "its stream has ended")
+    wait_until(lambda: metrics(daemon)["shardfeed_open_requests"] == 3, "its stream has ended")
     assert "limits.jobs" in daemon.refusal(job="third")
     modest.kill()
-    wait_until(lambda: len(running(daemon)) == 2, "its stream has ended")
+    wait_until(lambda: metrics(daemon)["shardfeed_open_requests"] == 2, "its stream has ended")
     assert len(valid_ids(daemon.pull(job="third"))) == 1000
 
 

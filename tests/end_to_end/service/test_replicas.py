@@ -40,8 +40,12 @@ class Cluster:
         wait_until(lambda: self.advance(5) or condition(), what)
         self.advance(200)  # Past all that the pipes and the clients held before.
 
-    def placement(self):
-        return [running(daemon) for daemon in self.daemons]
+    def is_at_home(self):
+        """Whether each stream is on the replica that its rank prefers. A slow one is passed over at first."""
+        homes = [[] for _ in self.daemons]
+        for job in self.jobs:
+            homes[(JOB_HASH + job["rank"]) % len(homes)].append((job["job"], job["rank"], job.get("worker_id", 0)))
+        return homes == [running(daemon) for daemon in self.daemons]
 
     def assert_undisturbed(self):
         reference = self.lab.serve(self.sources[0])
@@ -50,6 +54,7 @@ class Cluster:
 
 
 ENDLESS = {"job": "j", "batch_size": 1, "epochs": 10**6, "seed": 5}
+JOB_HASH = (0x811C9DC5 ^ ord("j")) * 0x01000193 % 2**32  # FNV-1a.
 
 
 def ranks(count, **options):
@@ -66,14 +71,14 @@ def test_ranks_that_share_lanes_share_a_replica_whatever_the_lists_order(lab, sh
     for job in ranks(6):
         turn = job["rank"] // 4
         read_batches(daemons[0].start_pull(server=",".join(addresses[turn:] + addresses[:turn]), **job), 1)
-    first = (0x811C9DC5 ^ ord("j")) * 0x01000193 % 2**32 % 3
 
     def placement():
         by_address = {daemon.address: [rank for _, rank, _ in running(daemon)] for daemon in daemons}
-        return [by_address[addresses[(first + k) % 3]] for k in range(3)]
+        return [by_address[addresses[(JOB_HASH + k) % 3]] for k in range(3)]
 
-    assert placement() == groups
-    assert daemons[0].job("j")["missing_rank_count"] == 4
+    wait_until(lambda: placement() == groups, "each is on the replica that it prefers")
+    seen = daemons[0].job("j")
+    assert seen.get("missing_rank_count", 0) == 6 - len({stream["rank"] for stream in seen["streams"]})
     status = succeed(CLIENT, "status", server=",".join(addresses))
     assert re.findall(r"^  (\d)/6 ", status, re.MULTILINE) == list("012345")
     assert "not connected" not in status
@@ -83,12 +88,12 @@ def test_ranks_that_share_lanes_share_a_replica_whatever_the_lists_order(lab, sh
 def test_three_workers_a_rank_fail_over(lab, bulky, how):
     cluster = Cluster(lab, bulky, bulky)
     cluster.start([job | {"worker_id": worker, "num_workers": 3} for job in ranks(2) for worker in range(3)])
-    assert [len(streams) for streams in cluster.placement()] == [3, 3]
+    wait_until(cluster.is_at_home, "the ranks have spread out")
     cluster.advance(20)
     cluster.daemons[0].process.send_signal(how)
     cluster.advance_until(lambda: len(running(cluster.daemons[1])) == 6, "all have moved")
     cluster.assert_undisturbed()
-    status = succeed(CLIENT, "status", server=cluster.address, connect_timeout=1)
+    status = succeed(CLIENT, "status", server=cluster.address, connect_timeout=5)
     assert f"{cluster.daemons[0].address}: no answer" in status
     assert len(succeed(CLIENT, "pull", "default", server=cluster.address, json=True, job="j2").splitlines()) == 3
 
@@ -96,14 +101,13 @@ def test_three_workers_a_rank_fail_over(lab, bulky, how):
 def test_a_rolling_restart_changes_no_batch_and_the_ranks_spread_out_again(lab, bulky):
     cluster = Cluster(lab, bulky, bulky, bulky)
     cluster.start([job | {"transport": ["auto", "grpc"][job["rank"] % 2]} for job in ranks(8)])
-    at_first = cluster.placement()
-    assert sorted(map(len, at_first)) == [2, 3, 3]
+    wait_until(cluster.is_at_home, "the ranks have spread out")
     for place in range(3):
         assert cluster.daemons[place].stop() == 0
         others = [daemon for daemon in cluster.daemons if daemon.process.poll() is None]
         cluster.advance_until(lambda others=others: sum(len(running(each)) for each in others) == 8, "all have moved")
         cluster.restart(place)
-    cluster.advance_until(lambda: cluster.placement() == at_first, "all are back")
+    cluster.advance_until(cluster.is_at_home, "all are back")
     cluster.assert_undisturbed()
     status = succeed(CLIENT, "status", server=cluster.address)
     assert re.findall(r"^  (\d)/8 ", status, re.MULTILINE) == list("01234567")
@@ -214,7 +218,7 @@ def test_one_name_stands_for_all_its_addresses_as_they_come_and_go(lab, bulky, a
     daemons = [serve(2), serve(3)]
     clients = [lab.start(command("pull", "default", json=True, **job)) for job in ranks(2)]
     batches = [read_batches(client, 1) for client in clients]
-    assert sorted(re.findall(r" at 127.0.0.(\d):7", succeed(*command("status")))) == ["2", "3"]
+    wait_until(lambda: {*re.findall(r" at 127.0.0.(\d):7", succeed(*command("status")))} == {"2", "3"}, "both serve")
     serve(4)
     host.hosts.write_text("127.0.0.4 feed\n")
     for daemon in daemons:

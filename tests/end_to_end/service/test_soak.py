@@ -1,7 +1,6 @@
 """256 streams on three replicas, while daemons and clients are killed, stopped and reloaded. See `./dev soak`."""
 
 import collections
-import fcntl
 import json
 import os
 import random
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import CLIENT, free_port, wait_until, words, write
+from harness import CLIENT, free_ports, wait_until, words, write
 from site_kit import count_of, dataset_tables, replace, running, secret, write_tokens
 
 SECONDS = float(os.environ.get("SHARDFEED_SOAK_MINUTES", "1")) * 60
@@ -56,8 +55,7 @@ class Trainer:
             **place, **origin, **self.soak.access,
         )  # fmt: skip
         with self.log.open("a") as log:
-            self.process = self.soak.lab.start(command, stderr=log)
-        fcntl.fcntl(self.process.stdout, fcntl.F_SETPIPE_SZ, 4096)
+            self.process = self.soak.lab.start(command, stderr=log, pipesize=4096)
         os.set_blocking(self.process.stdout.fileno(), False)
         self.unread = b""
 
@@ -102,7 +100,7 @@ class Soak:
         tokens = write_tokens(lab.folder / "tokens.toml", admin="*")
         self.settings = {"memory": MEMORY, "tokens": tokens, "client_timeout_seconds": 9, **authority.issue("server")}
         self.access = {"token": secret("admin"), "tls_ca": authority.path}
-        self.daemons = [self.serve(f"127.0.0.1:{free_port()}") for _ in range(3)]
+        self.daemons = [self.serve(f"127.0.0.1:{port}") for port in free_ports(3)]
         self.address = ",".join(daemon.address for daemon in self.daemons)
         self.trainers, self.due, self.peak = [], [], 0
         self.events = collections.Counter()
