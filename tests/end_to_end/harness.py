@@ -255,7 +255,7 @@ class Daemon:
         def is_idle():
             status = self.admin("GetStatus")
             states = {stream["state"] for job in status.get("jobs", []) for stream in job["streams"]}
-            return "STATE_RUNNING" not in states and not int(status["memory"].get("reserved_bytes", 0))
+            return "STATE_RUNNING" not in states and status["reserved_bytes"] == "0"
 
         wait_until(is_idle, "its streams have ended")
 
