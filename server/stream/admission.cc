@@ -1,5 +1,7 @@
 #include "server/stream/admission.h"
 
+#include <malloc.h>
+
 #include <array>
 #include <chrono>
 #include <thread>
@@ -32,6 +34,13 @@ MemoryBudget::Reservation Admission::Spare(uint64_t unit, uint64_t most_units, u
   std::optional<MemoryBudget::Reservation> reservation = budget.Reserve(MemoryBudget::Use::kPrivate, units * unit);
   machinery_.cache.FitToBudget();
   return reservation ? *std::move(reservation) : MemoryBudget::Reservation();
+}
+
+void Admission::ExpectNewPages(uint64_t bytes) {
+  constexpr uint64_t kExpectedBeforeTrim = 4 << 20;
+  if ((expected_since_trim_ += bytes) < kExpectedBeforeTrim) return;
+  expected_since_trim_ = 0;
+  malloc_trim(0);
 }
 
 std::optional<MemoryBudget::Reservation> Admission::TryAdmit(const MemoryNeed& need) {

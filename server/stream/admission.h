@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_SERVER_STREAM_ADMISSION_H_
 #define SHARDFEED_SERVER_STREAM_ADMISSION_H_
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <span>
@@ -35,12 +36,17 @@ class Admission {
   // the same, and in a quarter of `allowance`; at most `most_units`.
   MemoryBudget::Reservation Spare(uint64_t unit, uint64_t most_units, uint64_t takers, uint64_t allowance);
 
+  // Call it before using `bytes` that were just reserved. Shared slots and large buffers can't lie in the holes that
+  // the cache has left for them in the heap, so those go back to the kernel, or both would be resident.
+  void ExpectNewPages(uint64_t bytes);
+
  private:
   std::optional<MemoryBudget::Reservation> TryAdmit(const MemoryNeed& need);
   absl::Status Refusal(const MemoryNeed& need);
 
   const Machinery machinery_;
   std::mutex mutex_;
+  std::atomic<uint64_t> expected_since_trim_ = 0;
 };
 
 }  // namespace shardfeed::server

@@ -237,6 +237,8 @@ absl::Status Feed::FetchFrom(const Selection& selection, FetchRequest& request, 
   SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission_.Admit(need));
 
   SF_RETURN_IF_ERROR(seat.Charge(need));
+  constexpr uint64_t kLargeFetch = 16 << 20;  // Smaller ones come often, and reuse each other's pages.
+  if (need.batch_bytes >= kLargeFetch) admission_.ExpectNewPages(need.batch_bytes);
   const auto queue = std::make_shared<BatchQueue>(BatchQueue::Room{1, std::move(reservation)});
   const Step step{.samples = ids.size(), .valid = ids.size()};
   std::unique_lock turn(seat);

@@ -65,6 +65,7 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const MemoryBudget& bu
     AddSpareSlots(room, batch, context, admission);
     Share(room, batch);
   }
+  admission.ExpectNewPages(room.reservation.bytes() + room.spare.bytes());
   return std::unique_ptr<Producer>(new Producer(std::move(course), std::move(context), std::move(room)));
 }
 

@@ -116,3 +116,22 @@ def test_poor_mixing_is_reported_with_the_size_that_mends_it(lab, tiles):
     warning = daemon.command("pull", "default", shuffle_bytes="1M", steps=1).stderr
     size = re.search(r"mixes poorly.* set shuffle_bytes to (\w+)", warning)[1]
     assert daemon.command("pull", "default", shuffle_bytes=size, steps=1).stderr == ""
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "large",
+    [
+        {"batch_size": 3000, "shuffle_bytes": "16M"},
+        {"batch_size": 3000, "shuffle_bytes": "16M", "transport": "grpc"},
+        {"ids": ",".join(map(str, range(6000)))},
+    ],
+)
+def test_what_the_cache_gives_up_for_batches_is_not_kept_beside_them(lab, large):
+    rows = np.zeros((10240, 32768), "uint8")
+    daemon = lab.serve(write(lab.folder / "a.h5", {"chunks": (4, 32768), "compression": "gzip"}, x=rows), memory="300M")
+    daemon.pull(batch_size=64, shuffle_bytes="16M", values=False)
+    assert daemon.peak_memory() > 280 * MIB
+    daemon.wait_until_idle()
+    daemon.pull(values=False, **large)
+    assert daemon.peak_memory() <= 400 * MIB
