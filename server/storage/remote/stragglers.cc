@@ -17,6 +17,8 @@ constexpr std::chrono::seconds kWaitWithoutPeers(2);
 constexpr uint64_t kShare = 20;
 constexpr uint64_t kAllowance = 4 << 20;
 constexpr uint64_t kMostSaved = 64 << 20;
+// So that a request that has stalled gets its twin, even after merely slow ones have spent all that.
+constexpr std::chrono::seconds kWaitForFurtherAllowance(5);
 
 uint64_t Cost(uint64_t bytes) { return std::max<uint64_t>(bytes, 64 << 10); }
 int SizeClass(uint64_t bytes) { return static_cast<int>(std::bit_width(Cost(bytes) - 1) + 1) / 2; }
@@ -39,7 +41,8 @@ bool Stragglers::TakeTwin(uint64_t bytes, Duration elapsed, bool has_answer) {
   std::sort(peers.begin(), peers.end());
   const bool is_slow = peers.size() < kFewestPeers ? !has_answer && elapsed > kWaitWithoutPeers
                                                    : elapsed > kTimesThePeers * peers[peers.size() * 3 / 4];
-  if (!is_slow || spent_ + Cost(bytes) > earned_ + kAllowance) return false;
+  const uint64_t allowance = kAllowance * (1 + elapsed / kWaitForFurtherAllowance);
+  if (!is_slow || spent_ + Cost(bytes) > earned_ + allowance) return false;
   spent_ += Cost(bytes);
   return true;
 }

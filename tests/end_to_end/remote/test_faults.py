@@ -117,12 +117,11 @@ def test_a_longer_outage_is_an_error_and_the_daemon_goes_on(lab, proxy, path, ex
     assert daemon.pull(**EPOCH) == expected
 
 
-def test_a_straggler_is_sent_again(lab, proxy, path, noise):
+def test_a_straggler_is_sent_again(lab, proxy, path, expected):
     daemon = lab.serve(config=config(proxy.url + path, "remote.timeout_seconds = 600"))
     numbers = itertools.count()
-    proxy.behave = lambda each: each.stall() if next(numbers) == 0 else each.forward()
-    little = {**EPOCH, "fields": "y", "skip_samples": 2000}  # Twins of all its requests would fit their allowance.
-    assert daemon.pull(**little) == lab.serve(noise).pull(**little)
+    proxy.behave = lambda each: each.stall() if next(numbers) == 5 else each.forward()
+    assert daemon.pull(**EPOCH) == expected
     assert daemon.remote()["twins"] >= 1
     assert daemon.remote()["retries"] == 0
 
@@ -139,19 +138,25 @@ def test_requests_overlap_on_reused_connections(lab, proxy, path, expected):
     proxy.behave = behave
     assert daemon.pull(**EPOCH) == expected
     assert not together.broken
-    assert len({seen.connection for seen in proxy.seen}) < len(proxy.seen)
+    # The epoch is a few long requests at once. These come one after another, so each can take a connection up again.
+    uncached = lab.serve(config=config(proxy.url + path), cache_dir="")
+    for sample in range(0, 3000, 30):
+        uncached.pull(fields="y", ids=sample)
+    assert len({seen.connection for seen in proxy.seen}) < len(proxy.seen) / 2
 
 
 @pytest.mark.parametrize(("status", "advice"), [(403, "who may read it"), (404, "check the URL")])
-def test_refusals_are_not_retried(lab, proxy, status, advice):
+def test_refusals_are_not_retried(lab, proxy, noise, status, advice):
     proxy.behave = lambda exchange: exchange.answer(status)
-    error = lab.refusal(f"{proxy.url}/part.h5")
+    daemon = lab.serve(noise, config=f'[dataset.refused]\nfiles = "{proxy.url}/part.h5"')
+    error = daemon.refusal("refused")
     assert f"{proxy.url}/part.h5" in error
     assert f"HTTP {status}" in error
     assert advice in error
     tries = Counter(seen.method for seen in proxy.seen)
     assert list(tries) == ["HEAD", "GET"]
-    assert max(tries.values()) <= 2  # A slow answer has a twin.
+    assert daemon.remote()["retries"] == 0
+    assert tries.total() <= 2 + daemon.remote()["twins"]
 
 
 def test_a_server_that_was_never_there_fails_soon(lab):

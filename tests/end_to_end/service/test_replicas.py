@@ -77,11 +77,17 @@ def test_ranks_that_share_lanes_share_a_replica_whatever_the_lists_order(lab, sh
         return [by_address[addresses[(JOB_HASH + k) % 3]] for k in range(3)]
 
     wait_until(lambda: placement() == groups, "each is on the replica that it prefers")
-    seen = daemons[0].job("j")
-    assert seen.get("missing_rank_count", 0) == 6 - len({stream["rank"] for stream in seen["streams"]})
     status = succeed(CLIENT, "status", server=",".join(addresses))
     assert re.findall(r"^  (\d)/6 ", status, re.MULTILINE) == list("012345")
     assert "not connected" not in status
+
+
+def test_a_replica_counts_the_ranks_that_it_does_not_serve(lab, shards):
+    daemon = lab.serve(shards)
+    for job in ranks(6)[::3]:
+        read_batches(daemon.start_pull(**job), 1)
+    seen = daemon.job("j")
+    assert (seen["missing_rank_count"], seen["missing_ranks"]) == (4, [1, 2, 4, 5])
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
