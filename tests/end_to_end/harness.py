@@ -1,6 +1,7 @@
 """Runs the real programs, on loopback."""
 
 import base64
+import itertools
 import json
 import os
 import re
@@ -9,7 +10,6 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import h5py
@@ -21,7 +21,9 @@ BUILD = Path(os.environ.get("SHARDFEED_BUILD", ROOT / "build"))
 SERVER = BUILD / "bin" / "shardfeed-server"
 CLIENT = BUILD / "bin" / "shardfeed"
 PATIENCE = 60
-
+# Each of pytest's workers has ports of its own, below those that the kernel hands out.
+FIRST_PORT = 10_000 + 100 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+OWN_PORTS = itertools.cycle(range(FIRST_PORT, FIRST_PORT + 100))
 
 STEERING = re.compile(
     r"SHARDFEED_(SERVER|TOKEN.*|TLS.*)|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH|AWS_.*"
@@ -76,9 +78,8 @@ def wait_until(condition, what):
 
 
 def free_ports(count):
-    """For a program that can't pick them and tell. They are held together, so that they differ."""
-    with ExitStack() as probes:
-        return [probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """For a program that can't pick them and tell."""
+    return list(itertools.islice((port for port in OWN_PORTS if not is_listening(port)), count))
 
 
 def free_port():
