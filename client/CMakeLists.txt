@@ -1,7 +1,8 @@
 # Compiled once, for the shared library and for the command, which also uses its internals.
 # What the collectives use is kept apart from the rest; see the archive below.
-file(GLOB for_batches CONFIGURE_DEPENDS *.cc)
-file(GLOB for_all blame.cc channel.cc connection.cc launcher.cc replicas.cc route.cc secrets.cc)
+file(GLOB for_batches CONFIGURE_DEPENDS *.cc launch/*.cc replicas/*.cc transport/*.cc)
+file(GLOB for_all launch/*.cc replicas/connection.cc replicas/route.cc transport/channel.cc transport/replica_list.cc
+     transport/secrets.cc)
 list(REMOVE_ITEM for_batches ${for_all})
 shardfeed_units(for_all connecting ${for_all})
 shardfeed_units(for_batches receiving ${for_batches})

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "client/batch_assembler.h"
-#include "client/homing.h"
-#include "client/route.h"
+#include "client/replicas/failback.h"
+#include "client/replicas/route.h"
+#include "client/transport/batch_assembler.h"
 #include "common/status.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
 
@@ -59,7 +59,7 @@ class Receiver::Attempt {
         return {is_last_report_ ? absl::OkStatus() : WasCancelled(), true};
       }
       if (!reads) continue;
-      if (homing_ && homing_->should_move() && !has_all()) {
+      if (failback_ && failback_->should_move() && !has_all()) {
         return {absl::UnavailableError("it left for another replica")};
       }
       // With every batch received only warnings can come, and the trainer's progress matters more.
@@ -138,7 +138,7 @@ class Receiver::Attempt {
     receiver_.accepted_ = {channel_, start.stream_id(), receiver_.consumption_.Arrived()};
     PinTo(start, request);
     if (receiver_.connection_->may_have_replicas()) {
-      homing_.emplace(*receiver_.connection_, request, channel_.target, route_.letdowns());
+      failback_.emplace(*receiver_.connection_, request, channel_.target, route_.letdowns());
     }
     if (is_counted || !request.has_max_batches()) request.set_max_batches(start.batches());
     request.set_end_epoch(start.end_epoch());
@@ -154,7 +154,7 @@ class Receiver::Attempt {
   const std::shared_ptr<SlotBorrower> borrower_;
   FrameCall call_;
   BatchAssembler assembler_;
-  std::optional<Homing> homing_;
+  std::optional<Failback> failback_;
   Clock::time_point next_report_ = Clock::now() + kReportInterval;
   bool has_started_ = false;
   bool has_failed_to_map_ = false;

@@ -9,10 +9,10 @@
 #include <optional>
 #include <thread>
 
-#include "client/connection.h"
 #include "client/consumption.h"
-#include "client/frame_call.h"
-#include "client/raw_batch.h"
+#include "client/replicas/connection.h"
+#include "client/transport/frame_call.h"
+#include "client/transport/raw_batch.h"
 #include "shardfeed/v1/feed.pb.h"
 
 namespace shardfeed {

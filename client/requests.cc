@@ -4,10 +4,10 @@
 
 #include <cstdlib>
 
-#include "client/batch_assembler.h"
-#include "client/frame_call.h"
-#include "client/launcher.h"
-#include "client/route.h"
+#include "client/launch/launcher.h"
+#include "client/replicas/route.h"
+#include "client/transport/batch_assembler.h"
+#include "client/transport/frame_call.h"
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"

@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "client/connection.h"
-#include "client/raw_batch.h"
+#include "client/replicas/connection.h"
+#include "client/transport/raw_batch.h"
 #include "shardfeed/client.h"
 #include "shardfeed/v1/feed.pb.h"
 

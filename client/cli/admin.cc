@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/replica_status.h"
-#include "client/connection.h"
+#include "client/replicas/connection.h"
 #include "common/order_names.h"
 #include "common/status.h"
 #include "common/text.h"

@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "client/blame.h"
 #include "client/cli/processes.h"
 #include "client/cli/rank_output.h"
+#include "client/launch/culprit_report.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -54,7 +54,7 @@ class Keeper {
 
   absl::StatusOr<int> Run(std::vector<Variables> variables) {
     for (Variables& each : variables) {
-      each[kLauncherVariable] = blame_.name();
+      each[kLauncherVariable] = culprits_.name();
       const uint64_t rank = first_rank_ + ranks_.size();
       SF_ASSIGN_OR_RETURN(RankProcess process, StartRank(options_.command, each, ranks_.empty()));
       ranks_.push_back({process.id});
@@ -90,7 +90,7 @@ class Keeper {
     while (std::any_of(ranks_.begin(), ranks_.end(), [](const Rank& rank) { return !rank.status; })) {
       AwaitSignal(milliseconds(100));
       Reap();
-      if (const std::optional<uint64_t> rank = blame_.RecentCulprit(); !kill_at_ && (rank || !failed_)) {
+      if (const std::optional<uint64_t> rank = culprits_.RecentCulprit(); !kill_at_ && (rank || !failed_)) {
         culprit_ = rank && *rank - first_rank_ < ranks_.size() ? std::optional(*rank - first_rank_) : std::nullopt;
       }
       const bool awaits_culprit = culprit_ && !ranks_[*culprit_].status;
@@ -172,7 +172,7 @@ class Keeper {
   const sigset_t signals_;
   const pid_t front_;
   const uint64_t first_rank_;
-  BlameListener blame_;
+  CulpritListener culprits_;
   RankOutput output_;
   std::vector<Rank> ranks_;
   std::optional<size_t> culprit_;  // Among this node's ranks, as is the next.

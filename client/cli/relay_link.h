@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "client/raw_batch.h"
+#include "client/transport/raw_batch.h"
 
 namespace shardfeed {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/connection.h"
+#include "client/replicas/connection.h"
 #include "shardfeed/v1/admin.pb.h"
 
 namespace shardfeed {

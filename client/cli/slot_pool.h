@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "client/raw_batch.h"
+#include "client/transport/raw_batch.h"
 
 namespace shardfeed {
 

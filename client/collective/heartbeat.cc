@@ -14,7 +14,7 @@
 namespace shardfeed {
 namespace {
 
-using State = Pulse::State;
+using State = HeartbeatMessage::State;
 
 constexpr std::chrono::milliseconds kLongestInterval(250);
 
@@ -78,7 +78,7 @@ absl::Status Heartbeat::Start(const std::string& leader, Hooks hooks) {
   }
   own_.numbers.token = token_;
   // Or rank 0 could not tell whose connection has closed, should this rank die before its thread runs.
-  if (rank_ != 0) SendPulse(peers_[0].socket.get(), own_);
+  if (rank_ != 0) SendHeartbeat(peers_[0].socket.get(), own_);
   hooks_ = std::move(hooks);
   for (Peer& peer : peers_) peer.heard = Clock::now();
   thread_ = std::thread(&Heartbeat::Run, this);
@@ -87,7 +87,7 @@ absl::Status Heartbeat::Start(const std::string& leader, Hooks hooks) {
 
 uint64_t Heartbeat::Begin(std::string call, absl::string_view detail) {
   std::lock_guard lock(mutex_);
-  Pulse::Numbers& numbers = own_.numbers;
+  HeartbeatMessage::Numbers& numbers = own_.numbers;
   if (numbers.state != State::kRunning) return numbers.history;
   ++numbers.begun;
   numbers.history = Extend(Extend(numbers.history, call), detail);
@@ -192,30 +192,31 @@ bool Heartbeat::Listen(Clock::time_point until) {
 
 bool Heartbeat::Hear(size_t place) {
   Sighting& sighting = sightings_[place];
-  std::optional<Pulse> pulse = ReceivePulse(peers_[place].socket.get(), token_);
-  if (!pulse) {
+  std::optional<HeartbeatMessage> message = ReceiveHeartbeat(peers_[place].socket.get(), token_);
+  if (!message) {
     peers_[place].socket = Descriptor();
     sighting.has_hung_up = true;
     return true;
   }
   peers_[place].heard = Clock::now();
-  const Pulse::Numbers& numbers = pulse->numbers;
+  const HeartbeatMessage::Numbers& numbers = message->numbers;
   if (numbers.code != 0 && !verdict_) {
-    verdict_ = {numbers.rank, absl::Status(static_cast<absl::StatusCode>(numbers.code), pulse->text)};
+    verdict_ = {numbers.rank, absl::Status(static_cast<absl::StatusCode>(numbers.code), message->text)};
   }
   // A rank that is leaving waits to hear that all have finished.
-  const bool is_news = numbers.state != sighting.pulse.numbers.state || numbers.code != sighting.pulse.numbers.code ||
-                       (has_said_goodbye_ && numbers.finished != sighting.pulse.numbers.finished);
-  sighting.pulse = *std::move(pulse);
+  const bool is_news = numbers.state != sighting.message.numbers.state ||
+                       numbers.code != sighting.message.numbers.code ||
+                       (has_said_goodbye_ && numbers.finished != sighting.message.numbers.finished);
+  sighting.message = *std::move(message);
   return is_news;
 }
 
 void Heartbeat::Greet(Descriptor socket) {
-  std::optional<Pulse> pulse = ReceivePulse(socket.get(), token_);
-  const uint64_t rank = pulse ? pulse->numbers.rank : 0;
+  std::optional<HeartbeatMessage> message = ReceiveHeartbeat(socket.get(), token_);
+  const uint64_t rank = message ? message->numbers.rank : 0;
   if (rank == 0 || rank >= peers_.size() || peers_[rank].socket.valid()) return;
   peers_[rank] = {std::move(socket), Clock::now()};
-  sightings_[rank].pulse = *std::move(pulse);
+  sightings_[rank].message = *std::move(message);
 }
 
 void Heartbeat::NoteTrouble(Clock::time_point now) {
@@ -234,32 +235,32 @@ void Heartbeat::Beat() {
   const size_t own_place = rank_ == 0 ? 0 : 1;
   peers_[own_place].heard = now;
   std::unique_lock lock(mutex_);
-  Pulse pulse = sightings_[own_place].pulse = own_;
+  HeartbeatMessage message = sightings_[own_place].message = own_;
   if (rank_ == 0 && !verdict_) verdict_ = log_.Check(sightings_);
   lock.unlock();
   for (size_t place = 0; place < peers_.size(); ++place) sightings_[place].silence = now - peers_[place].heard;
 
-  if (!reported_at_ && IsReport(pulse.numbers.state)) reported_at_ = now;
+  if (!reported_at_ && IsReport(message.numbers.state)) reported_at_ = now;
   const Sighting& leader = sightings_[0];
   // Another rank leaves the judging to rank 0 for as long as that answers.
   const bool judges = rank_ == 0 || leader.has_hung_up || leader.silence >= timeout_ ||
                       (reported_at_ && now - *reported_at_ >= kPatience);
-  if (!verdict_ && judges) verdict_ = Judge(sightings_, timeout_);
+  if (!verdict_ && judges) verdict_ = DetectFailure(sightings_, timeout_);
 
-  uint64_t finished = leader.pulse.numbers.finished;
+  uint64_t finished = leader.message.numbers.finished;
   if (rank_ == 0) {
-    for (const Sighting& each : sightings_) finished = std::min(finished, each.pulse.numbers.finished);
-    pulse.numbers.finished = finished;
+    for (const Sighting& each : sightings_) finished = std::min(finished, each.message.numbers.finished);
+    message.numbers.finished = finished;
   }
   // Rank 0 is told too, so that if it was frozen it does not blame the others for having gone.
   if (verdict_) {
-    pulse.numbers.rank = verdict_->culprit;
-    pulse.numbers.code = verdict_->status.raw_code();
-    pulse.text = std::string(verdict_->status.message());
+    message.numbers.rank = verdict_->culprit;
+    message.numbers.code = verdict_->status.raw_code();
+    message.text = std::string(verdict_->status.message());
   }
-  // If a pulse can't be sent, reading will tell why.
+  // If a message can't be sent, reading will tell why.
   for (const Peer& peer : peers_) {
-    if (peer.socket.valid()) SendPulse(peer.socket.get(), pulse);
+    if (peer.socket.valid()) SendHeartbeat(peer.socket.get(), message);
   }
 
   // Only this thread writes failure_.
@@ -267,7 +268,7 @@ void Heartbeat::Beat() {
   if (is_new_verdict) hooks_.blame(verdict_->culprit);
   lock.lock();
   finished_by_all_ = finished;
-  has_said_goodbye_ = pulse.numbers.state == State::kLeaving;
+  has_said_goodbye_ = message.numbers.state == State::kLeaving;
   if (is_new_verdict) failure_ = verdict_->status;
   lock.unlock();
   changed_.notify_all();

@@ -10,12 +10,12 @@
 #include <thread>
 #include <vector>
 
-#include "client/collective/judge.h"
+#include "client/collective/failure_detector.h"
 #include "client/collective/network.h"
 
 namespace shardfeed {
 
-// A thread that exchanges pulses between each rank and rank 0. Rank 0 judges, so that all ranks name the same cause.
+// A thread that exchanges messages between each rank and rank 0. Rank 0 judges, so that all ranks name the same cause.
 // The others judge only rank 0 and themselves. Thread-safe once started.
 class Heartbeat {
  public:
@@ -59,8 +59,8 @@ class Heartbeat {
     Clock::time_point heard;
   };
 
-  void SetReport(Pulse::State state, std::optional<absl::string_view> text);
-  absl::Status Report(Pulse::State state, std::optional<absl::string_view> text);
+  void SetReport(HeartbeatMessage::State state, std::optional<absl::string_view> text);
+  absl::Status Report(HeartbeatMessage::State state, std::optional<absl::string_view> text);
   void Wake() const;
   void Run();
   bool Listen(Clock::time_point until);
@@ -86,7 +86,7 @@ class Heartbeat {
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  Pulse own_;
+  HeartbeatMessage own_;
   CallLog log_;  // Rank 0's.
   absl::Status failure_;
   uint64_t finished_by_all_ = 0;

@@ -1,7 +1,7 @@
 #include "client/collective/member.h"
 
-#include "client/blame.h"
 #include "client/collective/rendezvous.h"
+#include "client/launch/culprit_report.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -45,7 +45,7 @@ absl::Status Group::Member::Join() {
     SF_ASSIGN_OR_RETURN(meeting, Meet(options_, settings, meeting));
   }
   if (!options_.local_rank) options_.local_rank = meeting.local_rank;
-  const auto blame = [launcher = LauncherOf(rank, world_size)](uint64_t culprit) { Blame(launcher, culprit); };
+  const auto blame = [launcher = LauncherOf(rank, world_size)](uint64_t culprit) { ReportCulprit(launcher, culprit); };
   SF_RETURN_IF_ERROR(
       heartbeat_.Start(meeting.leader, {[this] { return backend_->Trouble(); }, blame, [this] { backend_->Abort(); }}));
   const Deadline deadline = std::chrono::steady_clock::now() + options_.join_timeout;

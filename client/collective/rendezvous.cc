@@ -7,8 +7,8 @@
 
 #include "absl/strings/ascii.h"
 #include "client/collective/network.h"
-#include "client/connection.h"
-#include "client/launcher.h"
+#include "client/launch/launcher.h"
+#include "client/replicas/connection.h"
 #include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/catalog/catalog.h"
+#include "server/view/catalog.h"
 
 namespace shardfeed::server {
 

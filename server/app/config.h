@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/app/settings.h"
-#include "server/catalog/dataset_config.h"
+#include "server/dataset/dataset_config.h"
 
 namespace shardfeed::server {
 

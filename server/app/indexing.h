@@ -5,7 +5,7 @@
 
 #include "server/app/settings.h"
 #include "server/base/thread_pool.h"
-#include "server/catalog/index_store.h"
+#include "server/format/index_store.h"
 
 namespace shardfeed::server {
 

@@ -10,8 +10,8 @@
 #include "server/app/config.h"
 #include "server/app/summary.h"
 #include "server/base/log.h"
-#include "server/catalog/readings.h"
-#include "server/format/filters.h"
+#include "server/convention/layout_guess.h"
+#include "server/format/array/filters.h"
 #include "server/storage/url.h"
 
 namespace shardfeed::server {
@@ -89,7 +89,7 @@ absl::StatusOr<Tried> Try(DatasetConfig config, Indexing& indexing) {
   config = dataset->config();
   bool unpacks_more = false;
   for (size_t i = 0; i < config.fields.size(); ++i) {
-    if (!dataset->fields()[i].packing_conflict.empty()) unpacks_more |= !std::exchange(config.fields[i].unpack, true);
+    if (!dataset->fields()[i].scaling_conflict.empty()) unpacks_more |= !std::exchange(config.fields[i].unpack, true);
   }
   if (unpacks_more) return Try(std::move(config), indexing);
   SF_ASSIGN_OR_RETURN(DatasetSummary summary, Summarize(dataset));
@@ -146,11 +146,11 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
   SF_ASSIGN_OR_RETURN(const std::vector<const IndexedFile*> files, indexed.get());
   PrintArrays(set, TypicalFile(files), files.size(), list_all, out);
 
-  std::vector<Reading> readings = config.fields.empty() ? SuggestReadings(set, files) : std::vector<Reading>();
-  readings.push_back({"", config});
+  std::vector<LayoutGuess> guesses = config.fields.empty() ? GuessLayouts(set, files) : std::vector<LayoutGuess>();
+  guesses.push_back({"", config});
   absl::Status first_failure;
-  for (const Reading& reading : readings) {
-    DatasetConfig candidate = reading.config;
+  for (const LayoutGuess& guess : guesses) {
+    DatasetConfig candidate = guess.config;
     candidate.name = config.name;
     candidate.folder = config.folder;
     candidate.options = config.options;
@@ -159,7 +159,7 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
       pattern = IsUrl(pattern) ? pattern : (config.folder / pattern).string();
     }
     absl::StatusOr<Tried> tried = Try(candidate, indexing);
-    if (!tried.ok() && !reading.summary.empty()) {
+    if (!tried.ok() && !guess.summary.empty()) {
       absl::StatusOr<Tried> fewer = TryWithoutBadFields(std::move(candidate), indexing);
       if (fewer.ok()) tried = std::move(fewer);
     }
@@ -170,8 +170,8 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
     out << "# This configuration serves " << tried->summary.line << ".\n";
     if (tried->summary.warning) out << "# Warning: " << *tried->summary.warning << ".\n";
     if (!first_failure.ok()) out << "# A likelier reading failed: " << Printable(first_failure.message()) << ".\n";
-    for (const Reading& other : readings) {
-      if (&other > &reading && !other.summary.empty()) out << "# The files could also give " << other.summary << ".\n";
+    for (const LayoutGuess& other : guesses) {
+      if (&other > &guess && !other.summary.empty()) out << "# The files could also give " << other.summary << ".\n";
     }
     for (const std::string& fault : tried->faults) out << "# It leaves out a field: " << Printable(fault) << ".\n";
     PrintUnused(set, TypicalFile(files), tried->config, out);

@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "server/app/indexing.h"
-#include "server/catalog/dataset_config.h"
+#include "server/dataset/dataset_config.h"
 
 namespace shardfeed::server {
 

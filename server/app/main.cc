@@ -10,8 +10,8 @@
 #include "server/app/inspect.h"
 #include "server/app/lease.h"
 #include "server/app/serve.h"
+#include "server/format/array/helper_protocol.h"
 #include "server/format/hdf5/helper_main.h"
-#include "server/format/helper_protocol.h"
 
 namespace shardfeed::server {
 namespace {

@@ -106,13 +106,13 @@ void AddStorage(const FileResources& files, Page& page) {
   page.Add("shardfeed_disk_cache_limit_bytes", "The daemon's --cache-size.", files.disk.limit());
 }
 
-void AddMemory(const Machinery& machinery, Page& page) {
-  const auto [hits, misses] = machinery.cache.hits_and_misses();
+void AddMemory(const Resources& resources, Page& page) {
+  const auto [hits, misses] = resources.cache.hits_and_misses();
   page.Add("shardfeed_cache_hits_total", "Uses of decoded chunks that were ready or on their way.", hits);
   page.Add("shardfeed_cache_misses_total", "Uses that had to decode.", misses);
-  page.Add("shardfeed_memory_limit_bytes", "The daemon's --memory.", machinery.budget.total());
-  page.Add("shardfeed_memory_reserved_bytes", "How much of it streams have reserved.", machinery.budget.reserved());
-  page.Add("shardfeed_memory_cached_bytes", "How much of it holds decoded chunks.", machinery.cache.used_bytes());
+  page.Add("shardfeed_memory_limit_bytes", "The daemon's --memory.", resources.budget.total());
+  page.Add("shardfeed_memory_reserved_bytes", "How much of it streams have reserved.", resources.budget.reserved());
+  page.Add("shardfeed_memory_cached_bytes", "How much of it holds decoded chunks.", resources.cache.used_bytes());
   page.Add("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
 }
 
@@ -138,7 +138,7 @@ std::string FormatMetrics(const Feed& feed, const Server& server, const Conditio
   }
   AddDatasets(feed, page);
   AddStorage(feed.catalog().resources(), page);
-  AddMemory(feed.machinery(), page);
+  AddMemory(feed.resources(), page);
   page.Add("process_cpu_seconds_total", "Processor time.", ProcessorSeconds());
   page.Add("process_open_fds", "Open descriptors.", OpenDescriptors());
   page.Add("process_max_fds", "Their limit.", DescriptorLimit());

@@ -246,7 +246,7 @@ class Daemon {
   FileWatch watch_;
   FileResources& files_;
   MemoryBudget budget_;
-  BlockCache cache_;
+  UnitCache cache_;
   ThreadPool threads_;
   Load load_;
   Shares shares_;

@@ -5,8 +5,8 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/app/token_file.h"
-#include "server/catalog/selection.h"
 #include "server/rpc/listen_address.h"
+#include "server/view/selection.h"
 
 namespace shardfeed::server {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "common/status.h"
 #include "common/text.h"
-#include "server/catalog/view.h"
 #include "server/plan/epoch_order.h"
+#include "server/view/view.h"
 
 namespace shardfeed::server {
 

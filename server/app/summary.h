@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/catalog/dataset.h"
+#include "server/dataset/dataset.h"
 
 namespace shardfeed::server {
 

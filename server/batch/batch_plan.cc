@@ -4,8 +4,8 @@ namespace shardfeed::server {
 
 void BatchPlan::Cut(const ResolvedView& view, size_t field, std::vector<Run> runs, uint64_t identity) {
   FieldPlan& plan = fields[field];
-  const bool is_heap_row = view.fields()[field].is_one_heap_row();
-  if (!view.fields()[field].has_rows && !is_heap_row) {
+  const bool is_variable_row = view.fields()[field].is_one_variable_row();
+  if (!view.fields()[field].has_rows && !is_variable_row) {
     plan.cuts = std::move(runs);
     return;
   }
@@ -13,7 +13,7 @@ void BatchPlan::Cut(const ResolvedView& view, size_t field, std::vector<Run> run
   std::vector<Piece> scratch;
   for (size_t sample = 0; sample < runs.size(); ++sample) {
     const Run run = runs[sample];
-    if (is_heap_row) {
+    if (is_variable_row) {
       const uint64_t length = view.LengthOf(field, ids[sample], scratch);
       if (run.first > 0 || run.count < length) {
         kept.long_rows.push_back({sample, scratch[0], length, {run.first, std::min(run.end(), length) - run.first}});

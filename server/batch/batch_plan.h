@@ -6,13 +6,13 @@
 #include <span>
 #include <vector>
 
-#include "server/catalog/view.h"
+#include "server/view/view.h"
 
 namespace shardfeed::server {
 
 // The rows that one field of a batch takes.
 struct FieldPlan {
-  // A heap row of which only a run is taken. It is not among the pieces, and its sample is not among the starts.
+  // A variable row of which only a run is taken. It is not among the pieces, and its sample is not among the starts.
   struct LongRow {
     size_t sample;
     Piece piece;

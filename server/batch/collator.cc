@@ -94,9 +94,9 @@ class Collator {
       Buffer indices = field.field->sparse_indices == nullptr ? Buffer() : std::move(stored_[p][track + 1]);
       Buffer& stored = stored_[p][track];
       SF_ASSIGN_OR_RETURN(FieldValues values, plan.fields[f].long_rows.empty()
-                                                  ? ExtractValues(gatherer->machinery(), field, plan.fields[f],
+                                                  ? ExtractValues(gatherer->resources(), field, plan.fields[f],
                                                                   plan.ids, std::move(stored), std::move(indices))
-                                                  : ExtractWithLongRows(gatherer->machinery(), field, plan.fields[f],
+                                                  : ExtractWithLongRows(gatherer->resources(), field, plan.fields[f],
                                                                         plan.ids, std::move(stored)));
       const std::vector<server::Run>& cuts = plan.fields[f].cuts;
       parts.push_back(cuts.empty() ? std::move(values) : CutValues(field, std::move(values), cuts));
@@ -159,7 +159,7 @@ class Collator {
     std::vector<uint64_t> rows;
     ForEachSample([&](const Part& part, size_t i) {
       const ResolvedView& view = part.gatherer->view();
-      const SampleSource source = view.samples().layout().SourceOf(part.plan.ids[i]);
+      const SampleLocation source = view.samples().layout().SourceOf(part.plan.ids[i]);
       datasets.emplace_back(view.dataset().config().name);
       files.push_back(view.dataset().FileOf(source.object));
       objects.emplace_back(view.dataset().PathOf(source.object));
@@ -235,9 +235,9 @@ BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional
         std::max<uint64_t>(DivideRoundingUp(field.batch_bytes, std::max<uint64_t>(1, padded)), DTypeSize(field.dtype)));
     add(bounds.bytes, samples, kBesideTokens);
     add(bounds.working_bytes, most, DivideRoundingUp(working, longest));
-    // Heap rows that are cut pass through the cache, which always has room for one.
+    // Variable rows that are cut pass through the cache, which always has room for one.
     if (!field.has_rows) {
-      add(bounds.working_bytes, field.is_one_heap_row() ? std::min<uint64_t>(1, most_cut) : most_cut, working);
+      add(bounds.working_bytes, field.is_one_variable_row() ? std::min<uint64_t>(1, most_cut) : most_cut, working);
     }
   }
   if (view.is_packed()) {

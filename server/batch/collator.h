@@ -9,7 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "server/batch/batch_plan.h"
 #include "server/batch/gatherer.h"
-#include "server/catalog/selection.h"
+#include "server/view/selection.h"
 
 namespace shardfeed::server {
 

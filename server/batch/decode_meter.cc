@@ -2,11 +2,11 @@
 
 namespace shardfeed::server {
 
-void DecodeMeter::Note(uint64_t block_hash) {
+void DecodeMeter::Note(uint64_t unit_hash) {
   constexpr size_t kMostFollowed = 4096;
   std::lock_guard lock(mutex_);
-  if ((block_hash & mask_) != 0) return;
-  ++counts_[block_hash];
+  if ((unit_hash & mask_) != 0) return;
+  ++counts_[unit_hash];
   ++decodes_;
   if (counts_.size() <= kMostFollowed) return;
   mask_ = mask_ << 1 | 1;
@@ -17,7 +17,7 @@ void DecodeMeter::Note(uint64_t block_hash) {
   });
 }
 
-double DecodeMeter::DecodesPerBlock() const {
+double DecodeMeter::DecodesPerUnit() const {
   std::lock_guard lock(mutex_);
   return counts_.empty() ? 0 : static_cast<double>(decodes_) / static_cast<double>(counts_.size());
 }

@@ -7,20 +7,20 @@
 
 namespace shardfeed::server {
 
-// Measures how often the blocks that were decoded at all were decoded. Past a few thousand it follows only a random
+// Measures how often the units that were decoded at all were decoded. Past a few thousand it follows only a random
 // share of them, so its memory is bounded. Thread-safe.
 class DecodeMeter {
  public:
-  void Note(uint64_t block_hash);
+  void Note(uint64_t unit_hash);
 
   // 0 before the first.
-  double DecodesPerBlock() const;
+  double DecodesPerUnit() const;
 
  private:
   mutable std::mutex mutex_;
   std::unordered_map<uint64_t, uint64_t> counts_;
   uint64_t decodes_ = 0;
-  uint64_t mask_ = 0;  // A block is followed if these bits of its hash are 0.
+  uint64_t mask_ = 0;  // A unit is followed if these bits of its hash are 0.
 };
 
 }  // namespace shardfeed::server

@@ -9,7 +9,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/heap.h"
+#include "server/format/array/heap.h"
 #include "server/format/numbers.h"
 #include "server/format/text/row_reader.h"
 
@@ -37,18 +37,18 @@ std::byte* CopyPicked(const Pick& pick, const std::byte* in, uint64_t size, size
   return out;
 }
 
-absl::Status Unpack(const Packing& packing, DType from, const std::byte* in, size_t count, DType to, std::byte* out) {
+absl::Status Unpack(const Scaling& scaling, DType from, const std::byte* in, size_t count, DType to, std::byte* out) {
   std::array<double, 512> values{};
   auto* const bytes = reinterpret_cast<std::byte*>(values.data());
   for (size_t first = 0; first < count; first += values.size()) {
     const size_t part = std::min(values.size(), count - first);
     SF_RETURN_IF_ERROR(CastNumbers(from, in + first * DTypeSize(from), part, DType::kFloat64, bytes));
-    for (size_t i = 0; i < part && packing.wrap != 0; ++i) values[i] += values[i] < 0 ? packing.wrap : 0;
-    for (const double fill : packing.fills) {
+    for (size_t i = 0; i < part && scaling.wrap != 0; ++i) values[i] += values[i] < 0 ? scaling.wrap : 0;
+    for (const double fill : scaling.fills) {
       const double stored = from == DType::kFloat32 ? static_cast<float>(fill) : fill;
       std::replace(values.begin(), values.begin() + part, stored, std::nan(""));
     }
-    for (size_t i = 0; i < part; ++i) values[i] = values[i] * packing.scale + packing.offset;
+    for (size_t i = 0; i < part; ++i) values[i] = values[i] * scaling.scale + scaling.offset;
     SF_RETURN_IF_ERROR(CastNumbers(DType::kFloat64, bytes, part, to, out + first * DTypeSize(to)));
   }
   return absl::OkStatus();
@@ -56,21 +56,21 @@ absl::Status Unpack(const Packing& packing, DType from, const std::byte* in, siz
 
 class Extractor {
  public:
-  Extractor(const Machinery& machinery, const ViewField& view, const FieldPlan& plan, std::span<const uint64_t> ids)
-      : machinery_(machinery), view_(view), field_(*view.field), plan_(plan), ids_(ids) {}
+  Extractor(const Resources& resources, const ViewField& view, const FieldPlan& plan, std::span<const uint64_t> ids)
+      : resources_(resources), view_(view), field_(*view.field), plan_(plan), ids_(ids) {}
 
   absl::StatusOr<FieldValues> Run(Buffer stored, Buffer sparse_indices) && {
     values_.samples = ids_.size();
-    values_.rank = view_.shape.size() - (field_.is_heap_row ? 1 : 0);
+    values_.rank = view_.shape.size() - (field_.is_variable_row ? 1 : 0);
     for (size_t i = 0; i < ids_.size(); ++i) {
       const Shape shape = SampleShape(view_, plan_.Of(i));
       values_.shapes.insert(values_.shapes.end(), shape.begin(), shape.end());
     }
-    if (field_.is_heap_row || IsBlob(field_.dtype)) {
+    if (field_.is_variable_row || IsBlob(field_.dtype)) {
       values_.stored = std::move(stored);
       SF_RETURN_IF_ERROR(TakeBlobs());
-      if (!field_.is_heap_row) return std::move(values_);
-      JoinHeapRows();
+      if (!field_.is_variable_row) return std::move(values_);
+      JoinVariableRows();
     } else {
       values_.numbers = TakeNumbers(field_, std::move(stored));
       if (view_.unpack) SF_RETURN_IF_ERROR(UnpackNumbers());
@@ -80,7 +80,7 @@ class Extractor {
       CutIntoBlobs();
       return std::move(values_);
     }
-    if (field_.is_heap_row && !view_.has_many_heap_rows()) AppendRowLengths();
+    if (field_.is_variable_row && !view_.has_many_variable_rows()) AppendRowLengths();
     if (view_.dtype != view_.uncast_dtype()) SF_RETURN_IF_ERROR(Cast());
     return std::move(values_);
   }
@@ -149,7 +149,7 @@ class Extractor {
               if (column.member->kind == ValueKind::kUtf32) in_utf32.emplace_back(&column, blobs.size());
               blobs.push_back(
                   TrimBlob(column.member->kind, {reinterpret_cast<const char*>(value), column.member->size}));
-              if (!column.member->in_heap()) continue;
+              if (!column.member->is_variable()) continue;
               auto task = by_column.upper_bound(piece.column);
               if (task == by_column.begin() || (--task)->first != piece.column ||
                   task->second.places.size() == kValuesInTask) {
@@ -162,19 +162,19 @@ class Extractor {
         });
     std::vector<const std::pair<const size_t, Task>*> tasks;
     for (const auto& task : by_column) tasks.push_back(&task);
-    values_.heap_values.resize(tasks.empty() && in_utf32.empty() ? 0 : blobs.size());
+    values_.owned_values.resize(tasks.empty() && in_utf32.empty() ? 0 : blobs.size());
     for (const auto& [column, place] : in_utf32) {
-      SF_ASSIGN_OR_RETURN(values_.heap_values[place],
+      SF_ASSIGN_OR_RETURN(values_.owned_values[place],
                           Utf32ValueAt(*column, reinterpret_cast<const std::byte*>(blobs[place].data())));
-      blobs[place] = values_.heap_values[place];
+      blobs[place] = values_.owned_values[place];
     }
-    return machinery_.threads.ForEach(tasks.size(), [&](size_t i) {
+    return resources_.threads.ForEach(tasks.size(), [&](size_t i) {
       const auto& [number, task] = *tasks[i];
       const Column& column = field_.columns[number];
       SF_ASSIGN_OR_RETURN(std::vector<std::string> read,
-                          ReadHeapValues(column.array, *column.member, task.references, machinery_.helpers));
+                          ReadHeapValues(column.array, *column.member, task.references, resources_.helpers));
       for (size_t j = 0; j < read.size(); ++j) {
-        std::string& value = values_.heap_values[task.places[j]] = std::move(read[j]);
+        std::string& value = values_.owned_values[task.places[j]] = std::move(read[j]);
         if (column.member->big_endian) SwapBytes(field_.dtype, std::as_writable_bytes(std::span(value)));
         blobs[task.places[j]] = TrimBlob(column.member->kind, value);
       }
@@ -182,7 +182,7 @@ class Extractor {
     });
   }
 
-  void JoinHeapRows() {
+  void JoinVariableRows() {
     const size_t width = DTypeSize(field_.dtype);
     for (const absl::string_view row : values_.blobs) {
       values_.row_lengths.push_back(view_.last_pick.Count(row.size() / width));
@@ -193,7 +193,7 @@ class Extractor {
       out = CopyPicked(view_.last_pick, reinterpret_cast<const std::byte*>(row.data()), row.size() / width, width, out);
     }
     values_.blobs = {};
-    values_.heap_values = {};
+    values_.owned_values = {};
   }
 
   // Every row of a sample has the same length, so that is one more dimension.
@@ -213,7 +213,7 @@ class Extractor {
   }
 
   void CutIntoBlobs() {
-    if (!field_.is_heap_row) {  // The last dimension becomes the rows' lengths.
+    if (!field_.is_variable_row) {  // The last dimension becomes the rows' lengths.
       std::vector<uint64_t> shapes;
       for (size_t i = 0; i < values_.samples; ++i) {
         const std::span<const uint64_t> outer = values_.ShapeOf(i).first(values_.rank - 1);
@@ -234,7 +234,7 @@ class Extractor {
     Buffer unpacked(ValueCount() * DTypeSize(to));
     uint64_t done = 0;
     for (const Piece& piece : plan_.pieces) {
-      const absl::Status status = Unpack(field_.packings.empty() ? Packing() : field_.packings[piece.column],
+      const absl::Status status = Unpack(field_.scalings.empty() ? Scaling() : field_.scalings[piece.column],
                                          field_.dtype, values_.numbers.data() + done * DTypeSize(field_.dtype),
                                          ValuesIn(piece), to, unpacked.data() + done * DTypeSize(to));
       if (!status.ok()) {
@@ -289,7 +289,7 @@ class Extractor {
     auto row_length = values_.row_lengths.begin();
     for (size_t i = 0; i < values_.samples; ++i) {
       uint64_t count = SaturatingProduct(values_.ShapeOf(i));
-      if (view_.has_many_heap_rows()) {
+      if (view_.has_many_variable_rows()) {
         const auto end = row_length + static_cast<ptrdiff_t>(count);
         count = std::reduce(std::exchange(row_length, end), end);
       }
@@ -305,7 +305,7 @@ class Extractor {
     return absl::OkStatus();
   }
 
-  const Machinery& machinery_;
+  const Resources& resources_;
   const ViewField& view_;
   const Field& field_;
   const FieldPlan& plan_;
@@ -315,9 +315,9 @@ class Extractor {
 
 }  // namespace
 
-absl::StatusOr<FieldValues> ExtractValues(const Machinery& machinery, const ViewField& field, const FieldPlan& plan,
+absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, const ViewField& field, const FieldPlan& plan,
                                           std::span<const uint64_t> ids, Buffer stored, Buffer sparse_indices) {
-  return Extractor(machinery, field, plan, ids).Run(std::move(stored), std::move(sparse_indices));
+  return Extractor(resources, field, plan, ids).Run(std::move(stored), std::move(sparse_indices));
 }
 
 }  // namespace shardfeed::server

@@ -10,8 +10,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "common/buffer.h"
-#include "server/batch/bands.h"
 #include "server/batch/batch_plan.h"
+#include "server/batch/units.h"
 
 namespace shardfeed::server {
 
@@ -21,13 +21,13 @@ struct FieldValues {
   size_t rank = 0;
   std::vector<uint64_t> shapes;  // `rank` sizes for each sample.
 
-  // With many heap rows a sample, the shapes count rows, and this has each row's length.
+  // With many variable rows a sample, the shapes count rows, and this has each row's length.
   std::vector<uint64_t> row_lengths;
 
   Buffer numbers;
   std::vector<absl::string_view> blobs;  // In place of numbers. They point into members, or a gatherer's arena.
   Buffer stored;
-  std::vector<std::string> heap_values;
+  std::vector<std::string> owned_values;
   std::vector<FieldValues> parts;  // That it was joined from.
 
   std::span<const uint64_t> ShapeOf(size_t sample) const { return std::span(shapes).subspan(sample * rank, rank); }
@@ -35,7 +35,7 @@ struct FieldValues {
 
 // Turns the stored elements that a plan names into values: members, byte order, heaps, sparse rows, unpacking and the
 // cast. `sparse_indices` are the stored elements of the field's second track, if it has one.
-absl::StatusOr<FieldValues> ExtractValues(const Machinery& machinery, const ViewField& field, const FieldPlan& plan,
+absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, const ViewField& field, const FieldPlan& plan,
                                           std::span<const uint64_t> ids, Buffer stored, Buffer sparse_indices);
 
 }  // namespace shardfeed::server

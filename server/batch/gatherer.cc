@@ -7,8 +7,8 @@
 #include <tuple>
 
 #include "common/status.h"
-#include "server/format/array_reader.h"
-#include "server/format/stored_ranges.h"
+#include "server/format/array/array_reader.h"
+#include "server/format/array/stored_ranges.h"
 
 namespace shardfeed::server {
 namespace {
@@ -26,8 +26,8 @@ constexpr uint64_t kBytesAhead = 512;
 
 }  // namespace
 
-Gatherer::Gatherer(const Machinery& machinery, std::shared_ptr<const ResolvedView> view)
-    : machinery_(machinery),
+Gatherer::Gatherer(const Resources& resources, std::shared_ptr<const ResolvedView> view)
+    : resources_(resources),
       view_(std::move(view)),
       tracks_(TracksOf(*view_)),
       started_(std::chrono::steady_clock::now()) {
@@ -38,7 +38,7 @@ void Gatherer::SetMeter(const std::shared_ptr<DecodeMeter>& meter) {
   if (meter == meter_ && !loaders_.empty()) return;
   meter_ = meter;
   loaders_.clear();
-  for (const Track& track : tracks_) loaders_.push_back(MakeBandLoader(view_, track, machinery_.helpers, meter));
+  for (const Track& track : tracks_) loaders_.push_back(MakeBandLoader(view_, track, resources_.helpers, meter));
 }
 
 uint64_t Gatherer::Size(size_t track, std::span<const Piece> pieces) const {
@@ -120,17 +120,17 @@ void Gatherer::NoteMisses() {
 // disk cache, so it is left out while the prefetcher keeps ahead.
 Tickets Gatherer::FetchAtOnce() const {
   if (!expects_misses_ || view_->dataset().prefetch_room() == 0) return {};
-  WishList wishes;
-  for (const Read& read : cached_) WishPiece(tracks_[read.track], read.piece, wishes);
+  RangeSet ranges;
+  for (const Read& read : cached_) AddPieceRanges(tracks_[read.track], read.piece, ranges);
   for (const Read& read : direct_) {
-    WishRows(ArrayOf(read), tracks_[read.track].view->projection, read.piece.rows, wishes);
+    WishRows(ArrayOf(read), tracks_[read.track].view->projection, read.piece.rows, ranges);
   }
-  return wishes.SendNow();
+  return ranges.SendNow();
 }
 
 // Clears `out` in the reads that it has done.
 void Gatherer::CopyReady() {
-  machinery_.cache.UseReady(keys_, [this](std::span<const std::byte* const> bands) {
+  resources_.cache.UseReady(keys_, [this](std::span<const std::byte* const> bands) {
     for (size_t i = 0; i < bands.size(); ++i) {
       if (const size_t later = i + kRowsAhead; later < bands.size() && bands[later] != nullptr) {
         for (uint64_t at = 0; at < std::min(cached_[later].size, kBytesAhead); at += Buffer::kAlignment) {
@@ -175,11 +175,11 @@ absl::Status Gatherer::RunTasks() {
     while (end < cached_.size() && band_start(cached_[end]) == band_start(cached_[first])) ++end;
     tasks.emplace_back(&cached_[first], end - first);
   }
-  // Read-ahead goes through these from the front. Following it would mean waiting for each block in turn.
+  // Read-ahead goes through these from the front. Following it would mean waiting for each unit in turn.
   std::reverse(tasks.begin(), tasks.end());
   const size_t band_tasks = tasks.size();
   ShareOutDirect(tasks);
-  return machinery_.threads.ForEach(
+  return resources_.threads.ForEach(
       tasks.size(), [&](size_t i) { return i < band_tasks ? ReadFromBand(tasks[i]) : ReadDirectly(tasks[i]); });
 }
 
@@ -205,7 +205,7 @@ void Gatherer::ShareOutDirect(std::vector<std::span<const Read>>& tasks) const {
 }
 
 absl::Status Gatherer::ReadDirectly(std::span<const Read> reads) {
-  ArrayReader reader(machinery_.helpers);
+  ArrayReader reader(resources_.helpers);
   for (const Read& read : reads) {
     SF_RETURN_IF_ERROR(
         read.is_part ? reader.QueueBytes(ArrayOf(read), read.offset, {read.out, read.size})
@@ -220,7 +220,7 @@ absl::Status Gatherer::ReadDirectly(std::span<const Read> reads) {
 absl::Status Gatherer::ReadFromBand(std::span<const Read> reads) {
   const Read& first = reads.front();
   const Bands bands(tracks_[first.track], first.piece.column);
-  return machinery_.cache.Use(bands.BlockOf(first.piece.rows.first / bands.height()), *loaders_[first.track],
+  return resources_.cache.Use(bands.UnitOf(first.piece.rows.first / bands.height()), *loaders_[first.track],
                               [&](const std::byte* band) {
                                 for (const Read& read : reads) {
                                   std::memcpy(read.out, band + read.offset, read.size);

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "server/batch/bands.h"
+#include "server/batch/units.h"
 #include "server/format/text/row_reader.h"
 
 namespace shardfeed::server {
@@ -19,11 +19,11 @@ namespace shardfeed::server {
 class Gatherer {
  public:
   // A file that changed before now is noticed at its first use, and one that changes later within a second.
-  Gatherer(const Machinery& machinery, std::shared_ptr<const ResolvedView> view);
+  Gatherer(const Resources& resources, std::shared_ptr<const ResolvedView> view);
 
   const ResolvedView& view() const { return *view_; }
   const std::vector<Track>& tracks() const { return tracks_; }
-  const Machinery& machinery() const { return machinery_; }
+  const Resources& resources() const { return resources_; }
 
   // Where decoding is counted from now on.
   void SetMeter(const std::shared_ptr<DecodeMeter>& meter);
@@ -64,17 +64,17 @@ class Gatherer {
   absl::Status ReadDirectly(std::span<const Read> reads);
   absl::Status ReadFromBand(std::span<const Read> reads);
 
-  const Machinery machinery_;
+  const Resources resources_;
   const std::shared_ptr<const ResolvedView> view_;
   const std::vector<Track> tracks_;
   const std::chrono::steady_clock::time_point started_;
   std::shared_ptr<DecodeMeter> meter_;
-  std::vector<std::shared_ptr<const BlockLoader>> loaders_;
+  std::vector<std::shared_ptr<const UnitLoader>> loaders_;
   std::vector<const ArrayRef*> arrays_;
   std::vector<Read> direct_;
-  std::vector<Read> cached_;    // Each within one band,
-  std::vector<BlockKey> keys_;  // which has this key.
-  uint64_t bytes_missed_ = 0;   // By all readers of remote files, as of the last batch.
+  std::vector<Read> cached_;   // Each within one band,
+  std::vector<UnitKey> keys_;  // which has this key.
+  uint64_t bytes_missed_ = 0;  // By all readers of remote files, as of the last batch.
   bool expects_misses_ = true;
   std::mutex arena_mutex_;
   TextArena arena_;

@@ -7,25 +7,25 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "server/batch/value_edits.h"
-#include "server/format/array_reader.h"
+#include "server/format/array/array_reader.h"
 
 namespace shardfeed::server {
 namespace {
 
-class RowLoader : public BlockLoader {
+class RowLoader : public UnitLoader {
  public:
-  RowLoader(const Machinery& machinery, const ViewField& field, Piece piece)
-      : machinery_(machinery), field_(field), piece_(piece) {}
+  RowLoader(const Resources& resources, const ViewField& field, Piece piece)
+      : resources_(resources), field_(field), piece_(piece) {}
 
-  absl::Status Load(const Block& block, std::span<std::byte> out) const override {
+  absl::Status Load(const Unit& unit, std::span<std::byte> out) const override {
     const ArrayRef& array = field_.field->columns[piece_.column].array;
     Buffer stored(Bands({&field_, field_.field}, piece_.column).row_bytes());
-    ArrayReader reader(machinery_.helpers);
+    ArrayReader reader(resources_.helpers);
     SF_RETURN_IF_ERROR(reader.Read(array, field_.projection, piece_.rows, stored.data()));
-    SF_ASSIGN_OR_RETURN(const FieldValues values, ExtractValues(machinery_, field_, {{piece_}, {0, 1}},
-                                                                {&block.key.number, 1}, std::move(stored), {}));
+    SF_ASSIGN_OR_RETURN(const FieldValues values, ExtractValues(resources_, field_, {{piece_}, {0, 1}},
+                                                                {&unit.key.number, 1}, std::move(stored), {}));
     if (values.numbers.size() != out.size()) {
-      return DataLoss(Describe(array), ": sample ", block.key.number,
+      return DataLoss(Describe(array), ": sample ", unit.key.number,
                       " does not have the length in its index; restore the file from a good copy");
     }
     std::copy_n(values.numbers.data(), out.size(), out.data());
@@ -33,14 +33,14 @@ class RowLoader : public BlockLoader {
   }
 
  private:
-  const Machinery& machinery_;
+  const Resources& resources_;
   const ViewField& field_;
   const Piece piece_;
 };
 
 }  // namespace
 
-absl::StatusOr<FieldValues> ExtractWithLongRows(const Machinery& machinery, const ViewField& field,
+absl::StatusOr<FieldValues> ExtractWithLongRows(const Resources& resources, const ViewField& field,
                                                 const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored) {
   const size_t width = DTypeSize(field.dtype);
   FieldValues cut{.samples = plan.long_rows.size(), .rank = 1};
@@ -52,12 +52,12 @@ absl::StatusOr<FieldValues> ExtractWithLongRows(const Machinery& machinery, cons
     starts.push_back(starts.back() + row.cut.count * width);
   }
   cut.numbers = Buffer(starts.back());
-  SF_RETURN_IF_ERROR(machinery.threads.ForEach(cut.samples, [&](size_t i) {
+  SF_RETURN_IF_ERROR(resources.threads.ForEach(cut.samples, [&](size_t i) {
     const FieldPlan::LongRow& row = plan.long_rows[i];
-    const Block block{{plan.identity, 0, 0, ids[row.sample]},
-                      row.length * width,
-                      MultiplyDivide(field.working_bytes, row.length, field.shape[0].most)};
-    return machinery.cache.Use(block, RowLoader(machinery, field, row.piece), [&](const std::byte* values) {
+    const Unit unit{{plan.identity, 0, 0, ids[row.sample]},
+                    row.length * width,
+                    MultiplyDivide(field.working_bytes, row.length, field.shape[0].most)};
+    return resources.cache.Use(unit, RowLoader(resources, field, row.piece), [&](const std::byte* values) {
       std::copy_n(values + row.cut.first * width, row.cut.count * width, cut.numbers.data() + starts[i]);
     });
   }));
@@ -67,7 +67,7 @@ absl::StatusOr<FieldValues> ExtractWithLongRows(const Machinery& machinery, cons
     if (is_long[i] == 0) others.push_back(ids[i]);
   }
   std::vector<FieldValues> parts(2);
-  SF_ASSIGN_OR_RETURN(parts[0], ExtractValues(machinery, field, plan, others, std::move(stored), {}));
+  SF_ASSIGN_OR_RETURN(parts[0], ExtractValues(resources, field, plan, others, std::move(stored), {}));
   parts[1] = std::move(cut);
   return JoinValues(field, std::move(parts), is_long);
 }

@@ -156,7 +156,7 @@ std::vector<uint64_t> BatchShape(const ViewField& field, uint64_t samples, Sizes
 
 void AddFieldTensors(const ViewField& field, FieldValues field_values, std::vector<PendingTensor>& tensors) {
   const auto values = std::make_shared<const FieldValues>(std::move(field_values));
-  if (field.has_many_heap_rows()) return AddNestedTensors(field, values, tensors);
+  if (field.has_many_variable_rows()) return AddNestedTensors(field, values, tensors);
   const std::vector<uint64_t> padded = PaddedShape(field, *values);
   std::vector<uint64_t> shape = BatchShape(field, values->samples, padded);
   std::vector<uint64_t> lengths;

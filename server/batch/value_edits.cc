@@ -60,7 +60,7 @@ FieldValues JoinValues(const ViewField& field, std::vector<FieldValues> parts, s
       std::copy_n(part.blobs.data() + first, count, std::back_inserter(joined.blobs));
       continue;
     }
-    if (field.has_many_heap_rows()) {
+    if (field.has_many_variable_rows()) {
       const std::span<const uint64_t> rows = std::span(part.row_lengths).subspan(first, count);
       joined.row_lengths.insert(joined.row_lengths.end(), rows.begin(), rows.end());
       count = std::reduce(rows.begin(), rows.end());

@@ -9,7 +9,7 @@
 
 namespace shardfeed::server {
 
-// Keeps a run of each sample's first dimension, as far as that goes. It has no nested heap rows.
+// Keeps a run of each sample's first dimension, as far as that goes. It has no nested variable rows.
 FieldValues CutValues(const ViewField& field, FieldValues values, std::span<const Run> cuts);
 
 // Sample i of the result is the next of parts[part_of[i]]. The parts have one type and rank.

@@ -5,7 +5,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array_files.h"
+#include "server/format/numpy/array_files.h"
 #include "server/storage/url.h"
 
 namespace shardfeed::server {
@@ -14,7 +14,7 @@ Format ExpectedFormat(absl::string_view name, const FormatOptions& options) {
   return NamedFormat(name, options).value_or(options.dtype ? Format::kRaw : Format::kHdf5);
 }
 
-absl::StatusOr<Format> DetectFormat(const Source& source, const FormatOptions& options) {
+absl::StatusOr<Format> DetectFormat(const ByteSource& source, const FormatOptions& options) {
   const std::string name = Printable(source.name());
   const Format expected = ExpectedFormat(source.name(), options);
   SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(64));

@@ -3,7 +3,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/format/formats.h"
-#include "server/storage/source.h"
+#include "server/storage/byte_source.h"
 
 namespace shardfeed::server {
 
@@ -12,7 +12,7 @@ Format ExpectedFormat(absl::string_view name, const FormatOptions& options);
 
 // The format that it does have. Its first bytes overrule its name, and show kinds of file that are not served, which
 // would otherwise be read as text or as bare numbers. Errors name the file.
-absl::StatusOr<Format> DetectFormat(const Source& source, const FormatOptions& options);
+absl::StatusOr<Format> DetectFormat(const ByteSource& source, const FormatOptions& options);
 
 }  // namespace shardfeed::server
 

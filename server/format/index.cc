@@ -20,10 +20,10 @@ bool IsValid(const Member& member, const Encoding& encoding, const FileIndex& in
       member.shape.size() != member.strides.size()) {
     return false;
   }
-  const bool numeric = member.kind == ValueKind::kNumber || member.kind == ValueKind::kHeapRow;
+  const bool numeric = member.kind == ValueKind::kNumber || member.kind == ValueKind::kVariableRow;
   if (numeric != (DTypeSize(member.dtype) != 0)) return false;
   if (member.kind == ValueKind::kNumber && member.size != DTypeSize(member.dtype)) return false;
-  if (member.in_heap() && member.size < (encoding.storage == Storage::kHelper ? 8U : 8U + index.address_size)) {
+  if (member.is_variable() && member.size < (encoding.storage == Storage::kHelper ? 8U : 8U + index.address_size)) {
     return false;
   }
   uint64_t end = SaturatingAdd(member.offset, member.size);
@@ -122,7 +122,7 @@ std::vector<uint64_t> ValueOffsets(const Member& member) {
 
 std::string TypeName(const Member& member) {
   if (member.kind == ValueKind::kUnserved) return member.unserved_type;
-  return absl::StrCat(member.kind == ValueKind::kHeapRow ? "variable-length " : "", DTypeName(member.dtype));
+  return absl::StrCat(member.kind == ValueKind::kVariableRow ? "variable-length " : "", DTypeName(member.dtype));
 }
 
 }  // namespace shardfeed::server

@@ -34,9 +34,9 @@ enum class ValueKind : uint8_t {
   kStringNullPadded,   // Fixed size; trailing nulls are padding.
   kStringSpacePadded,  // Fixed size; trailing spaces are padding.
   kOpaque,             // Fixed size; every byte counts.
-  kHeapString,         // Variable length: a reference to bytes that lie elsewhere.
-  kHeapRow,            // Variable length: a reference to numbers that lie elsewhere.
-  kHeapText,           // As kHeapString, but every byte counts.
+  kVariableString,     // Variable length: a reference to bytes that lie elsewhere.
+  kVariableRow,        // Variable length: a reference to numbers that lie elsewhere.
+  kVariableBytes,      // As kVariableString, but every byte counts.
   kUtf32,              // Fixed size; trailing nulls are padding.
   kUnserved,
 };
@@ -54,8 +54,8 @@ struct Member {
   std::string unserved_type;
   std::vector<std::string> labels;  // An enumeration's "NAME=VALUE", sorted.
 
-  bool in_heap() const {
-    return kind == ValueKind::kHeapString || kind == ValueKind::kHeapRow || kind == ValueKind::kHeapText;
+  bool is_variable() const {
+    return kind == ValueKind::kVariableString || kind == ValueKind::kVariableRow || kind == ValueKind::kVariableBytes;
   }
   auto Fields() { return std::tie(name, kind, dtype, big_endian, offset, size, shape, strides, unserved_type, labels); }
 };

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/format/index.h"
-#include "server/storage/source.h"
+#include "server/storage/byte_source.h"
 
 namespace shardfeed::server {
 
@@ -22,11 +22,11 @@ class ChunkTable {
 
 // Immutable.
 struct IndexedFile {
-  std::shared_ptr<const Source> source;
+  std::shared_ptr<const ByteSource> source;
   uint64_t identity = 0;  // A hash of the source's name and version.
   FileIndex index;
   std::unique_ptr<const ChunkTable> chunk_table;  // Stands in for index.chunks, if set.
-  std::shared_ptr<const Source> text;             // A text file's bytes in UTF-8: `source`, or a copy in the cache.
+  std::shared_ptr<const ByteSource> text;         // A text file's bytes in UTF-8: `source`, or a copy in the cache.
 
   // Nothing if the chunk was never written.
   absl::StatusOr<std::optional<Chunk>> FindChunk(const Array& array, uint64_t number) const;
@@ -34,7 +34,7 @@ struct IndexedFile {
 
 // A file that an array's elements lie in, other than its own.
 struct OtherFile {
-  std::shared_ptr<const Source> source;
+  std::shared_ptr<const ByteSource> source;
   bool holds_elements = true;  // Or else it only has a link on the way to them.
 };
 

@@ -153,11 +153,11 @@ grpc::Status AdminService::GetStatus(grpc::ServerContext* context, const v1::Get
     for (const JobStatus& job : feed_.registry().Status(Registry::Clock::now())) {
       if (caller.sees_all_jobs || job.key.token == caller.token) Fill(job, load_, *response->add_jobs());
     }
-    const Machinery& machinery = feed_.machinery();
-    response->set_memory_bytes(machinery.budget.total());
-    response->set_reserved_bytes(machinery.budget.reserved());
-    response->set_cached_bytes(machinery.cache.used_bytes());
-    response->set_helpers_started(machinery.helpers.started());
+    const Resources& resources = feed_.resources();
+    response->set_memory_bytes(resources.budget.total());
+    response->set_reserved_bytes(resources.budget.reserved());
+    response->set_cached_bytes(resources.cache.used_bytes());
+    response->set_helpers_started(resources.helpers.started());
     Fill(feed_.catalog().resources(), *response->mutable_remote());
     return absl::OkStatus();
   });

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/catalog/caller.h"
+#include "server/dataset/caller.h"
 
 namespace shardfeed::server {
 

@@ -11,7 +11,7 @@
 namespace shardfeed::server {
 namespace {
 
-class CachedCopy : public Source {
+class CachedCopy : public ByteSource {
  public:
   CachedCopy(DiskCache& cache, CopySpec spec)
       : cache_(cache),
@@ -104,20 +104,20 @@ class CachedCopy : public Source {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Source>> MakeCopy(DiskCache& cache, CopySpec spec, ByteSink watch) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> MakeCopy(DiskCache& cache, CopySpec spec, ByteSink watch) {
   const auto copy = std::make_shared<CachedCopy>(cache, std::move(spec));
   SF_ASSIGN_OR_RETURN(const uint64_t size, copy->Fill(watch));
   SF_RETURN_IF_ERROR(copy->SetSize(size));
   return copy;
 }
 
-absl::StatusOr<std::shared_ptr<const Source>> OpenCopy(DiskCache& cache, CopySpec spec, uint64_t size) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenCopy(DiskCache& cache, CopySpec spec, uint64_t size) {
   const auto copy = std::make_shared<CachedCopy>(cache, std::move(spec));
   SF_RETURN_IF_ERROR(copy->SetSize(size));
   return copy;
 }
 
-absl::Status ReadThrough(const Source& source, ByteSink sink) {
+absl::Status ReadThrough(const ByteSource& source, ByteSink sink) {
   constexpr uint64_t kBlock = 1 << 20;
   constexpr uint64_t kMostAhead = 32 << 20;
   constexpr uint64_t kFilesAtOnce = 16;

@@ -23,18 +23,18 @@ struct CopySpec {
   std::string version;
   std::string reason;  // Why it needs a copy, such as "it is compressed".
   std::function<absl::Status(ByteSink)> produce;
-  std::shared_ptr<const Source> original;  // What to check for changes, or null.
+  std::shared_ptr<const ByteSource> original;  // What to check for changes, or null.
 };
 
 // Writes the copy to the cache, and shows `watch` its bytes on the way. Having no room is an error. Whenever a page of
 // the copy turns out to be lost or damaged, all of it is written again.
-absl::StatusOr<std::shared_ptr<const Source>> MakeCopy(DiskCache& cache, CopySpec spec, ByteSink watch);
+absl::StatusOr<std::shared_ptr<const ByteSource>> MakeCopy(DiskCache& cache, CopySpec spec, ByteSink watch);
 
 // The same for a copy whose size is known, and which may be in the cache already. It only claims the room.
-absl::StatusOr<std::shared_ptr<const Source>> OpenCopy(DiskCache& cache, CopySpec spec, uint64_t size);
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenCopy(DiskCache& cache, CopySpec spec, uint64_t size);
 
 // Hands a whole source to `sink`, and fetches ahead of it.
-absl::Status ReadThrough(const Source& source, ByteSink sink);
+absl::Status ReadThrough(const ByteSource& source, ByteSink sink);
 
 }  // namespace shardfeed::server
 

@@ -26,12 +26,12 @@ bool IsZstd(absl::string_view head) {
          (head.size() >= 4 && (head[0] & 0xF0) == 0x50 && head.substr(1, 3) == "\x2A\x4D\x18");
 }
 
-absl::Status Damaged(const Source& source, absl::string_view codec, absl::string_view cause) {
+absl::Status Damaged(const ByteSource& source, absl::string_view codec, absl::string_view cause) {
   return DataLoss(Printable(source.name()), ": its ", codec, " stream is damaged (", cause,
                   "); restore the file from a good copy");
 }
 
-absl::Status Gunzip(const Source& source, Output output) {
+absl::Status Gunzip(const ByteSource& source, Output output) {
   constexpr int kGzipOnly = 16;
   z_stream stream{};
   if (inflateInit2(&stream, MAX_WBITS + kGzipOnly) != Z_OK) return ResourceExhausted("zlib has no memory; free some");
@@ -61,7 +61,7 @@ absl::Status Gunzip(const Source& source, Output output) {
   return is_between_members ? absl::OkStatus() : Damaged(source, "gzip", "it is cut short");
 }
 
-absl::Status Unzstd(const Source& source, Output output) {
+absl::Status Unzstd(const ByteSource& source, Output output) {
   constexpr int kLargestWindowLog = 31;  // As `zstd --long=31` writes.
   const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
   ZSTD_DCtx_setParameter(context.get(), ZSTD_d_windowLogMax, kLargestWindowLog);
@@ -97,7 +97,7 @@ Units UnitsOf(absl::string_view head, TextEncoding encoding) {
 // Not iconv, whose tables are modules of the host's C library, which the wheel does not use.
 class Transcoder {
  public:
-  Transcoder(const Source& source, TextEncoding encoding, ByteSink sink)
+  Transcoder(const ByteSource& source, TextEncoding encoding, ByteSink sink)
       : source_(source), encoding_(encoding), sink_(sink) {}
 
   absl::Status Add(absl::string_view bytes) {
@@ -153,7 +153,7 @@ class Transcoder {
     return Emit(text);
   }
 
-  const Source& source_;
+  const ByteSource& source_;
   const TextEncoding encoding_;
   const ByteSink sink_;
   std::optional<Units> units_;
@@ -163,13 +163,13 @@ class Transcoder {
 
 }  // namespace
 
-absl::StatusOr<std::string> WhyDecoded(const Source& source, TextEncoding encoding) {
+absl::StatusOr<std::string> WhyDecoded(const ByteSource& source, TextEncoding encoding) {
   SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(4));
   if (IsGzip(head) || IsZstd(head)) return "it is compressed";
   return UnitsOf(head, encoding) == Units::kUtf8 ? "" : "it is not in UTF-8";
 }
 
-absl::Status ReadAsUtf8(const Source& source, TextEncoding encoding, ByteSink sink) {
+absl::Status ReadAsUtf8(const ByteSource& source, TextEncoding encoding, ByteSink sink) {
   SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(4));
   Transcoder transcoder(source, encoding, sink);
   const auto add = [&](absl::string_view bytes) { return transcoder.Add(bytes); };

@@ -19,10 +19,10 @@ enum class TextEncoding : uint8_t {
 };
 
 // Why the file's bytes are not the text's, such as "it is compressed"; empty if they are.
-absl::StatusOr<std::string> WhyDecoded(const Source& source, TextEncoding encoding);
+absl::StatusOr<std::string> WhyDecoded(const ByteSource& source, TextEncoding encoding);
 
 // Undoes gzip or zstd, which it tells by their first bytes, and then the encoding. UTF-8 is passed on unchecked.
-absl::Status ReadAsUtf8(const Source& source, TextEncoding encoding, ByteSink sink);
+absl::Status ReadAsUtf8(const ByteSource& source, TextEncoding encoding, ByteSink sink);
 
 // `code` is a Unicode scalar value.
 void AppendUtf8(uint32_t code, std::string& out);

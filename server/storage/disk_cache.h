@@ -14,7 +14,7 @@
 
 #include "absl/status/status.h"
 #include "common/buffer.h"
-#include "server/storage/source.h"
+#include "server/storage/byte_source.h"
 
 namespace shardfeed::server {
 

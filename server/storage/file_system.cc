@@ -27,7 +27,7 @@ absl::Status CheckNoStrayUrl(const std::string& text) {
       "a file's name holds a URL after something else, such as a quote or a space; give the URL alone");
 }
 
-absl::StatusOr<std::string> ReadManifest(const Source& source) {
+absl::StatusOr<std::string> ReadManifest(const ByteSource& source) {
   std::string text;
   SF_RETURN_IF_ERROR(ReadAsUtf8(source, TextEncoding::kUnicode, [&](uint64_t, absl::string_view bytes) {
     text.append(bytes.data(), bytes.size());
@@ -78,16 +78,16 @@ absl::StatusOr<std::string> FileSystem::NameOf(const std::string& path_or_url, c
   return Remember({std::move(url)});
 }
 
-absl::StatusOr<std::shared_ptr<const Source>> FileSystem::Open(const std::string& name) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::Open(const std::string& name) {
   if (std::lock_guard lock(mutex_); open_.contains(name)) {
-    if (std::shared_ptr<const Source> source = open_[name].lock()) return source;
+    if (std::shared_ptr<const ByteSource> source = open_[name].lock()) return source;
   }
   if (!IsUrl(name)) return OpenLocalFile(name, resources_.descriptors);
   SF_ASSIGN_OR_RETURN(RemoteEntry entry, Recall(name));
-  SF_ASSIGN_OR_RETURN(std::shared_ptr<const Source> source,
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source,
                       OpenRemoteFile(store_, name, entry.url, std::move(entry.info)));
   std::lock_guard lock(mutex_);
-  if (std::shared_ptr<const Source> earlier = open_[name].lock()) return earlier;
+  if (std::shared_ptr<const ByteSource> earlier = open_[name].lock()) return earlier;
   open_[name] = source;
   return source;
 }
@@ -122,7 +122,7 @@ absl::Status FileSystem::AddPattern(const std::string& pattern, const std::files
 
 // A remote manifest can name neither a local file nor another host that the dataset's token would go to.
 absl::Status FileSystem::AddManifest(const std::string& manifest, std::vector<std::string>& names) {
-  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Source> source, Open(manifest));
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> source, Open(manifest));
   SF_ASSIGN_OR_RETURN(const std::string text, ReadManifest(*source));
   const size_t before = names.size();
   size_t number = 0;

@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/storage/byte_source.h"
 #include "server/storage/descriptor_pool.h"
 #include "server/storage/listing.h"
 #include "server/storage/remote/network.h"
 #include "server/storage/remote/remote_listing.h"
 #include "server/storage/remote/settings.h"
-#include "server/storage/source.h"
 
 namespace shardfeed::server {
 
@@ -55,7 +55,7 @@ class FileSystem {
   absl::StatusOr<std::string> NameOf(const std::string& path_or_url, const std::filesystem::path& base);
 
   // The version that the file had when it was first opened or listed here.
-  absl::StatusOr<std::shared_ptr<const Source>> Open(const std::string& name);
+  absl::StatusOr<std::shared_ptr<const ByteSource>> Open(const std::string& name);
 
  private:
   absl::StatusOr<Url> Trusted(const std::string& text);
@@ -72,7 +72,7 @@ class FileSystem {
   std::map<std::string, std::string> names_;   // By the whole URL.
   std::map<std::string, size_t> namesakes_;    // How many URLs have each name but for their queries.
   std::map<std::string, std::string> logins_;  // By origin.
-  std::map<std::string, std::weak_ptr<const Source>> open_;
+  std::map<std::string, std::weak_ptr<const ByteSource>> open_;
 };
 
 }  // namespace shardfeed::server

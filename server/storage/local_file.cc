@@ -50,7 +50,7 @@ size_t ReadNeighbours(int descriptor, std::span<const ByteRange> ranges) {
   return ReadAllAt(descriptor, ranges[0].offset, ranges[0].out) ? 1 : 0;
 }
 
-class LocalFile : public Source {
+class LocalFile : public ByteSource {
  public:
   LocalFile(std::string path, const struct stat& info, DescriptorPool& pool)
       : path_(std::move(path)), size_(info.st_size), modified_(info.st_mtim), changed_(info.st_ctim), pool_(pool) {}
@@ -131,7 +131,7 @@ class LocalFile : public Source {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Source>> OpenLocalFile(const std::string& path, DescriptorPool& pool) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenLocalFile(const std::string& path, DescriptorPool& pool) {
   struct stat info {};
   if (stat(path.c_str(), &info) != 0 || access(path.c_str(), R_OK) != 0) return CannotOpen(path, errno);
   if (!S_ISREG(info.st_mode)) return InvalidArgument(Printable(path), ": not a regular file; name a file on disk");

@@ -17,10 +17,10 @@ absl::StatusOr<MemoryBudget::Reservation> Admission::Admit(const MemoryNeed& nee
   constexpr int kAttempts = 20;
   uint64_t alone = need.batch_bytes;
   for (const SharedRoom* room : need.rooms) alone = SaturatingAdd(alone, room->bytes);
-  for (int attempt = 0; attempt < kAttempts && alone <= machinery_.budget.total(); ++attempt) {
+  for (int attempt = 0; attempt < kAttempts && alone <= resources_.budget.total(); ++attempt) {
     if (attempt > 0) std::this_thread::sleep_for(std::chrono::milliseconds(50));
     if (std::optional<MemoryBudget::Reservation> reservation = TryAdmit(need)) {
-      machinery_.cache.FitToBudget();
+      resources_.cache.FitToBudget();
       return *std::move(reservation);
     }
   }
@@ -28,11 +28,11 @@ absl::StatusOr<MemoryBudget::Reservation> Admission::Admit(const MemoryNeed& nee
 }
 
 MemoryBudget::Reservation Admission::Spare(uint64_t unit, uint64_t most_units, uint64_t takers, uint64_t allowance) {
-  MemoryBudget& budget = machinery_.budget;
+  MemoryBudget& budget = resources_.budget;
   const uint64_t units =
       std::min(most_units, std::min(allowance, (budget.total() - budget.reserved()) / takers) / 4 / unit);
   std::optional<MemoryBudget::Reservation> reservation = budget.Reserve(MemoryBudget::Use::kPrivate, units * unit);
-  machinery_.cache.FitToBudget();
+  resources_.cache.FitToBudget();
   return reservation ? *std::move(reservation) : MemoryBudget::Reservation();
 }
 
@@ -46,13 +46,13 @@ void Admission::ExpectNewPages(uint64_t bytes) {
 std::optional<MemoryBudget::Reservation> Admission::TryAdmit(const MemoryNeed& need) {
   std::lock_guard lock(mutex_);
   std::optional<MemoryBudget::Reservation> batches =
-      machinery_.budget.Reserve(MemoryBudget::Use::kPrivate, need.batch_bytes);
+      resources_.budget.Reserve(MemoryBudget::Use::kPrivate, need.batch_bytes);
   std::vector<SharedRoom*> reserved;
   for (SharedRoom* room : need.rooms) {
     if (!batches || room->reservation) continue;
     const bool is_cached = room->purpose != SharedRoom::Purpose::kTables;
     room->reservation =
-        machinery_.budget.Reserve(is_cached ? MemoryBudget::Use::kCached : MemoryBudget::Use::kPrivate, room->bytes);
+        resources_.budget.Reserve(is_cached ? MemoryBudget::Use::kCached : MemoryBudget::Use::kPrivate, room->bytes);
     reserved.push_back(room);
     if (!room->reservation) batches.reset();
   }
@@ -87,9 +87,9 @@ absl::Status Admission::Refusal(const MemoryNeed& need) {
                    SizeSetting(need.shuffle_bytes)));
   add(decoding, " for decoding a row of chunks", "ask for fewer fields");
   add(tables, " for the order's tables", "raise --shuffle-bytes");
-  const uint64_t taken = machinery_.budget.reserved();
+  const uint64_t taken = resources_.budget.reserved();
   return ResourceExhausted("it needs ", FormatSize(total), " (", absl::StrJoin(parts, ", "),
-                           ") but the daemon's --memory is ", FormatSize(machinery_.budget.total()),
+                           ") but the daemon's --memory is ", FormatSize(resources_.budget.total()),
                            taken == 0 ? "" : absl::StrCat(", of which other streams have reserved ", FormatSize(taken)),
                            "; ", absl::StrJoin(ways_out, ", "), ", or raise --memory");
 }

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "server/batch/bands.h"
+#include "server/batch/units.h"
 #include "server/stream/shared_order.h"
 
 namespace shardfeed::server {
@@ -26,7 +26,7 @@ struct MemoryNeed {
 // Reserves all that a request needs, or nothing. Thread-safe.
 class Admission {
  public:
-  explicit Admission(const Machinery& machinery) : machinery_(machinery) {}
+  explicit Admission(const Resources& resources) : resources_(resources) {}
 
   // Returns the reservation for the batches, and leaves the others in their rooms. It waits a moment for streams that
   // are just ending. A refusal gives the figures and the settings to change.
@@ -44,7 +44,7 @@ class Admission {
   std::optional<MemoryBudget::Reservation> TryAdmit(const MemoryNeed& need);
   absl::Status Refusal(const MemoryNeed& need);
 
-  const Machinery machinery_;
+  const Resources resources_;
   std::mutex mutex_;
   std::atomic<uint64_t> expected_since_trim_ = 0;
 };

@@ -127,7 +127,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
     session.settings.hashes.insert(session.key.hashes.extract(input));
   }
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
-  if (plan.course != nullptr) {
+  if (plan.source != nullptr) {
     std::tie(place.epoch, place.step, place.steps_in_epoch) =
         std::tie(plan.first.epoch, plan.first.number, plan.first.steps_in_epoch);
   }
@@ -151,7 +151,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
   SF_RETURN_IF_ERROR(id.status());
   session.record = record;
   session.start.id = *id;
-  if (plan.course == nullptr) return absl::OkStatus();
+  if (plan.source == nullptr) return absl::OkStatus();
 
   if (plan.warning) registry_.Warn(session.key, session.settings, "mixing", *plan.warning);
   StreamContext context{origin.state,
@@ -161,7 +161,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                         SaturatingMultiply(sharding.world_size, request.num_workers),
                         session.seat.get()};
   SF_ASSIGN_OR_RETURN(session.producer,
-                      Producer::Start(machinery_.budget, admission_, std::move(plan.course), std::move(context)));
+                      Producer::Start(resources_.budget, admission_, std::move(plan.source), std::move(context)));
   session.start.slots = session.producer->shared_slots();
   if (session.start.slots != nullptr) record->NoteSharedMemory();
   return absl::OkStatus();
@@ -220,7 +220,7 @@ absl::Status Feed::FetchFrom(const Selection& selection, FetchRequest& request, 
     SF_ASSIGN_OR_RETURN(id, ResolveId(selection, id, request.within_subset));
     const size_t source = selection.SourceOf(id);
     const std::shared_ptr<const ResolvedView>& view = selection.sources[source].view;
-    const auto [place, is_new] = gatherers.try_emplace(source, machinery_, view);
+    const auto [place, is_new] = gatherers.try_emplace(source, resources_, view);
     if (!is_new) continue;
     const BatchBounds bounds = BoundBatch(*view, ids.size());
     need.largest_batch = std::max(need.largest_batch, bounds.bytes);

@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include "server/catalog/catalog.h"
 #include "server/stream/planner.h"
 #include "server/stream/registry.h"
+#include "server/view/catalog.h"
 
 namespace shardfeed::server {
 
@@ -37,15 +37,15 @@ class Sink {
 // Cancelled if its sink closes. Errors name the dataset. Thread-safe.
 class Feed {
  public:
-  Feed(const Machinery& machinery, const Catalog& catalog, Registry& registry, Shares& shares)
-      : machinery_(machinery),
+  Feed(const Resources& resources, const Catalog& catalog, Registry& registry, Shares& shares)
+      : resources_(resources),
         catalog_(catalog),
         registry_(registry),
         shares_(shares),
-        admission_(machinery),
-        planner_(machinery, admission_) {}
+        admission_(resources),
+        planner_(resources, admission_) {}
 
-  const Machinery& machinery() const { return machinery_; }
+  const Resources& resources() const { return resources_; }
   const Catalog& catalog() const { return catalog_; }
   Registry& registry() const { return registry_; }
   Shares& shares() const { return shares_; }
@@ -66,7 +66,7 @@ class Feed {
   absl::Status Pump(Session& session, Sink& sink);
   absl::Status FetchFrom(const Selection& selection, FetchRequest& request, Shares::Seat& seat, Sink& sink);
 
-  const Machinery machinery_;
+  const Resources resources_;
   const Catalog& catalog_;
   Registry& registry_;
   Shares& shares_;

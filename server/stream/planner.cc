@@ -8,8 +8,8 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/base/weak_map.h"
-#include "server/stream/plain_course.h"
-#include "server/stream/woven_course.h"
+#include "server/stream/mixture_source.h"
+#include "server/stream/plain_source.h"
 
 namespace shardfeed::server {
 namespace {
@@ -31,18 +31,18 @@ uint64_t DecodedBytes(const ResolvedView& view) {
 
 class Planner::Opening {
  public:
-  Opening(Planner& planner, const StreamRequest& request, Selection selection, Measure measure)
+  Opening(Planner& planner, const StreamRequest& request, Selection selection, LengthPolicy policy)
       : planner_(planner),
         request_(request),
         selection_(std::move(selection)),
-        measure_(std::move(measure)),
+        policy_(std::move(policy)),
         sharding_(request.sharding) {}
 
   absl::StatusOr<Plan> Run(const std::function<bool()>& is_wanted) && {
-    plan_.batching = measure_.ToString();
+    plan_.batching = policy_.ToString();
     defaults_.settings = selection_.shuffle;
-    if (measure_.filter_hash()) defaults_.hashes[OrderInput::kLengthFilter] = *measure_.filter_hash();
-    if (measure_.batching_hash()) defaults_.hashes[OrderInput::kBatching] = *measure_.batching_hash();
+    if (policy_.filter_hash()) defaults_.hashes[OrderInput::kLengthFilter] = *policy_.filter_hash();
+    if (policy_.batching_hash()) defaults_.hashes[OrderInput::kBatching] = *policy_.batching_hash();
     SF_RETURN_IF_ERROR(selection_.is_mixture() ? ResolveMixture() : ResolveDataset());
     SF_RETURN_IF_ERROR(ResolveExtent());
     const bool by_spans = request_.batching.is_by_spans();
@@ -64,9 +64,9 @@ class Planner::Opening {
           StableHash().AddText(request_.asker.caller.token).AddText(request_.job).AddText(request_.run).value();
     }
     if (by_spans || selection_.is_mixture()) {
-      SF_RETURN_IF_ERROR(StartWoven(company, is_wanted));
+      SF_RETURN_IF_ERROR(StartMixture(company, is_wanted));
     } else {
-      plan_.course = std::make_unique<PlainCourse>(planner_.machinery_, selection_.sources[0].view, orders_[0],
+      plan_.source = std::make_unique<PlainSource>(planner_.resources_, selection_.sources[0].view, orders_[0],
                                                    *schedule_, company);
     }
     return std::move(plan_);
@@ -82,7 +82,7 @@ class Planner::Opening {
     defaults_.samples = view->samples().size();
     defaults_.hashes.merge(DataHashes(*view));
     SF_ASSIGN_OR_RETURN(outline().origin, ResolveOrigin(request_.order, defaults_));
-    SF_ASSIGN_OR_RETURN(outline().left_out, planner_.Sieve(measure_, view, outline().origin.spec.range));
+    SF_ASSIGN_OR_RETURN(outline().left_out, planner_.Sieve(policy_, view, outline().origin.spec.range));
     specs_ = {spec()};
     mixture_.emplace(std::vector{spec().range.count}, std::array<uint64_t, 1>{1}, spec().range.count, spec().seed);
     return absl::OkStatus();
@@ -102,7 +102,7 @@ class Planner::Opening {
       for (const auto& [input, hash] : DataHashes(*view)) hashes[input].AddNumber(sizes.size()).AddNumber(hash);
       IdRange range{0, view->samples().size()};
       if (range.count == 0) return FailedPrecondition(subject, " has no samples; leave it out of the mixture");
-      const absl::StatusOr<uint64_t> left_out = planner_.Sieve(measure_, view, range);
+      const absl::StatusOr<uint64_t> left_out = planner_.Sieve(policy_, view, range);
       SF_RETURN_IF_ERROR(About(subject, left_out.status()));
       outline().left_out += *left_out;
       sizes.push_back(range.count);
@@ -162,8 +162,8 @@ class Planner::Opening {
   absl::Status ShareOrders() {
     for (size_t s = 0; s < specs_.size(); ++s) {
       SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(selection_.sources[s].view, specs_[s]));
-      // A course builds the tables before its memory is reserved.
-      if (order.table_room().bytes > planner_.machinery_.budget.total()) {
+      // A source builds the tables before its memory is reserved.
+      if (order.table_room().bytes > planner_.resources_.budget.total()) {
         return planner_.admission_.Admit({.rooms = {&order.table_room()}}).status();
       }
       if (plan_.warning) continue;
@@ -175,43 +175,43 @@ class Planner::Opening {
     return absl::OkStatus();
   }
 
-  std::shared_ptr<Weave> ShareWeave() {
+  std::shared_ptr<MixturePlan> ShareMixturePlan() {
     std::vector<SharedOrder*> orders(orders_.size());
     std::transform(orders_.begin(), orders_.end(), orders.begin(), std::mem_fn(&std::shared_ptr<SharedOrder>::get));
     State order = outline().origin.state;
     order.cursor = {};
     std::lock_guard lock(planner_.mutex_);
-    return FindOrMake(planner_.weaves_, {orders, EncodeState(order)}, [&] {
-      return std::make_shared<Weave>(selection_, orders_, *mixture_, measure_, spec().seed,
-                                     planner_.machinery_.budget.total() / 128);
+    return FindOrMake(planner_.mixture_plans_, {orders, EncodeState(order)}, [&] {
+      return std::make_shared<MixturePlan>(selection_, orders_, *mixture_, policy_, spec().seed,
+                                           planner_.resources_.budget.total() / 128);
     });
   }
 
-  absl::Status StartWoven(const Company& company, const std::function<bool()>& is_wanted) {
-    const std::shared_ptr<Weave> weave = ShareWeave();
+  absl::Status StartMixture(const Company& company, const std::function<bool()>& is_wanted) {
+    const std::shared_ptr<MixturePlan> mixture_plan = ShareMixturePlan();
     if (!schedule_ && request_.count_steps) {
       SF_ASSIGN_OR_RETURN(const uint64_t units,
-                          weave->CountUnits(extent_.origin.epoch, planner_.machinery_.threads, is_wanted));
+                          mixture_plan->CountUnits(extent_.origin.epoch, planner_.resources_.threads, is_wanted));
       outline().steps_per_epoch = StepsIn(units, sharding_);
       outline().steps_in_first_epoch = StepsIn(units - std::min(units, extent_.origin.position), sharding_);
     }
-    SF_ASSIGN_OR_RETURN(std::unique_ptr<WovenCourse> course,
-                        WovenCourse::Start(planner_.machinery_, selection_, measure_, weave, schedule_, sharding_,
-                                           extent_, company, is_wanted));
-    if (course != nullptr && !schedule_) {
-      plan_.first = course->first_step();
+    SF_ASSIGN_OR_RETURN(std::unique_ptr<MixtureSource> source,
+                        MixtureSource::Start(planner_.resources_, selection_, policy_, mixture_plan, schedule_,
+                                             sharding_, extent_, company, is_wanted));
+    if (source != nullptr && !schedule_) {
+      plan_.first = source->first_step();
       outline().batches = kUncounted;
       if (extent_.skip_steps == 0 && plan_.first.epoch != extent_.origin.epoch) outline().steps_in_first_epoch = 0;
     }
-    if (course == nullptr && request_.max_batches > 0 && extent_.skip_steps == 0) outline().steps_in_first_epoch = 0;
-    plan_.course = std::move(course);
+    if (source == nullptr && request_.max_batches > 0 && extent_.skip_steps == 0) outline().steps_in_first_epoch = 0;
+    plan_.source = std::move(source);
     return absl::OkStatus();
   }
 
   Planner& planner_;
   const StreamRequest& request_;
   Selection selection_;
-  const Measure measure_;
+  const LengthPolicy policy_;
   const Sharding sharding_;
   OrderDefaults defaults_;
   std::vector<OrderSpec> specs_;  // By source, as is the next.
@@ -224,8 +224,8 @@ class Planner::Opening {
 
 absl::StatusOr<Planner::Plan> Planner::Open(const StreamRequest& request, Selection selection,
                                             const std::function<bool()>& is_wanted) {
-  SF_ASSIGN_OR_RETURN(Measure measure, Measure::Resolve(request.batching, selection, request.view));
-  return Opening(*this, request, std::move(selection), std::move(measure)).Run(is_wanted);
+  SF_ASSIGN_OR_RETURN(LengthPolicy policy, LengthPolicy::Resolve(request.batching, selection, request.view));
+  return Opening(*this, request, std::move(selection), std::move(policy)).Run(is_wanted);
 }
 
 std::shared_ptr<SharedOrder> Planner::ShareOrder(const std::shared_ptr<const ResolvedView>& view,
@@ -234,14 +234,14 @@ std::shared_ptr<SharedOrder> Planner::ShareOrder(const std::shared_ptr<const Res
   return FindOrMake(orders_, {&view->samples(), spec}, [&] { return std::make_shared<SharedOrder>(view, spec); });
 }
 
-absl::StatusOr<uint64_t> Planner::Sieve(const Measure& measure, std::shared_ptr<const ResolvedView>& view,
+absl::StatusOr<uint64_t> Planner::Sieve(const LengthPolicy& policy, std::shared_ptr<const ResolvedView>& view,
                                         IdRange& range) {
   constexpr size_t kMostKept = 16;
-  if (measure.KeepsAll(*view)) return 0;
+  if (policy.KeepsAll(*view)) return 0;
   const uint64_t key =
       StableHash()
           .AddNumbers(std::array{view->Identity(), view->dataset().files_version(), range.first, range.count,
-                                 measure.filter_hash().value_or(0), measure.batching_hash().value_or(0)})
+                                 policy.filter_hash().value_or(0), policy.batching_hash().value_or(0)})
           .value();
   std::unique_lock lock(mutex_);
   const auto found =
@@ -250,7 +250,7 @@ absl::StatusOr<uint64_t> Planner::Sieve(const Measure& measure, std::shared_ptr<
       found != sievings_.end() ? *found : sievings_.emplace_back(std::make_shared<Sieving>(key));
   if (sievings_.size() > kMostKept) sievings_.pop_front();
   lock.unlock();
-  std::call_once(sieving->once, [&] { sieving->result = measure.Sieve(*view, range); });
+  std::call_once(sieving->once, [&] { sieving->result = policy.Sieve(*view, range); });
   SF_RETURN_IF_ERROR(sieving->result.status());
   const auto& [kept, left_out] = *sieving->result;
   if (left_out == 0) return 0;

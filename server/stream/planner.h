@@ -9,14 +9,14 @@
 #include <string>
 #include <vector>
 
-#include "server/catalog/measure.h"
 #include "server/stream/admission.h"
-#include "server/stream/course.h"
+#include "server/stream/batch_source.h"
 #include "server/stream/request.h"
+#include "server/view/length_policy.h"
 
 namespace shardfeed::server {
 
-class Weave;
+class MixturePlan;
 
 // What a stream will send. A count that would take planning is kUncounted.
 struct Outline {
@@ -28,20 +28,20 @@ struct Outline {
   uint64_t left_out = 0;
 };
 
-// From a request to its order and its course. Streams that have something in common share it. Thread-safe.
+// From a request to its order and its source. Streams that have something in common share it. Thread-safe.
 class Planner {
  public:
   struct Plan {
     Outline outline;
     std::string batching;  // For people.
     Step first;
-    std::unique_ptr<Course> course;  // Null if there is no batch.
+    std::unique_ptr<BatchSource> source;  // Null if there is no batch.
     std::optional<std::string> warning;
   };
 
-  Planner(const Machinery& machinery, Admission& admission) : machinery_(machinery), admission_(admission) {}
+  Planner(const Resources& resources, Admission& admission) : resources_(resources), admission_(admission) {}
 
-  // The course keeps `is_wanted`, and gives up long work once that returns false. Errors do not name the dataset.
+  // The source keeps `is_wanted`, and gives up long work once that returns false. Errors do not name the dataset.
   absl::StatusOr<Plan> Open(const StreamRequest& request, Selection selection, const std::function<bool()>& is_wanted);
 
   std::shared_ptr<SharedOrder> ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec);
@@ -53,17 +53,17 @@ class Planner {
     explicit Sieving(uint64_t key) : key(key) {}
     uint64_t key;
     std::once_flag once;
-    absl::StatusOr<Measure::Sieved> result = absl::UnknownError("");
+    absl::StatusOr<LengthPolicy::Sieved> result = absl::UnknownError("");
   };
 
   // Narrows the view and the range to the samples that are kept, and returns how many are not.
-  absl::StatusOr<uint64_t> Sieve(const Measure& measure, std::shared_ptr<const ResolvedView>& view, IdRange& range);
+  absl::StatusOr<uint64_t> Sieve(const LengthPolicy& policy, std::shared_ptr<const ResolvedView>& view, IdRange& range);
 
-  const Machinery machinery_;
+  const Resources resources_;
   Admission& admission_;
   std::mutex mutex_;
   std::map<std::pair<const SampleSet*, OrderSpec>, std::weak_ptr<SharedOrder>> orders_;
-  std::map<std::pair<std::vector<SharedOrder*>, std::string>, std::weak_ptr<Weave>> weaves_;
+  std::map<std::pair<std::vector<SharedOrder*>, std::string>, std::weak_ptr<MixturePlan>> mixture_plans_;
   std::map<std::pair<const Dataset*, uint64_t>, std::weak_ptr<const SampleSet>> narrowed_;
   // The latest few, since a client asks several times before it streams.
   std::deque<std::shared_ptr<Sieving>> sievings_;

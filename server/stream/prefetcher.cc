@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "common/buffer.h"
-#include "server/format/array_reader.h"
-#include "server/format/heap.h"
-#include "server/format/stored_ranges.h"
+#include "server/format/array/array_reader.h"
+#include "server/format/array/heap.h"
+#include "server/format/array/stored_ranges.h"
 
 namespace shardfeed::server {
 namespace {
@@ -22,7 +22,7 @@ constexpr uint64_t kNeighbourhood = 256 << 10;
 
 bool HasHeapInFile(const Column& column) {
   const Storage storage = column.array.encoding().storage;
-  return column.member->in_heap() && storage != Storage::kText && storage != Storage::kHelper;
+  return column.member->is_variable() && storage != Storage::kText && storage != Storage::kHelper;
 }
 
 // Whether the tracks take most of what their files hold, and those fit in `room`.
@@ -53,9 +53,9 @@ bool TakeMostOfFilesThatFit(std::span<const Track> tracks, uint64_t room) {
 
 }  // namespace
 
-Prefetcher::Prefetcher(const Machinery& machinery, std::shared_ptr<const ResolvedView> view,
+Prefetcher::Prefetcher(const Resources& resources, std::shared_ptr<const ResolvedView> view,
                        std::shared_ptr<SharedOrder> order, const Schedule& schedule, uint64_t streams_in_job)
-    : helpers_(machinery.helpers),
+    : helpers_(resources.helpers),
       view_(std::move(view)),
       order_(std::move(order)),
       schedule_(schedule),
@@ -91,13 +91,13 @@ void Prefetcher::Run() {
   while (!tracks_.empty() && WaitForRoom() && next_batch_ < schedule_.batches()) {
     Window& window = windows_.emplace_back(Window{next_batch_});
     const Pieces pieces = by_pools_ ? NextPools() : NextBatches();
-    const auto send = [&](WishList wishes) {
-      window.bytes += wishes.Bytes();
+    const auto send = [&](RangeSet ranges) {
+      window.bytes += ranges.Bytes();
       due = std::max(due, std::chrono::steady_clock::now());
-      wishes.Send(due, window.tickets);
+      ranges.Send(due, window.tickets);
     };
-    send(WishesFor(pieces));
-    send(HeapWishesFor(pieces));
+    send(RangesFor(pieces));
+    send(ValueRangesFor(pieces));
     NoteAsked(next_batch_);
   }
   NoteAsked(kSaturated);
@@ -115,7 +115,7 @@ void Prefetcher::ChooseMethod() {
     const Step first = schedule_[0];
     Pieces pieces(tracks_.size());
     AddPool(EpochOf(first).order.PoolAt(schedule_.Position(first, 0)), pieces);
-    uint64_t pool_bytes = WishesFor(pieces).Bytes();
+    uint64_t pool_bytes = RangesFor(pieces).Bytes();
     for (size_t t = 0; t < tracks_.size(); ++t) {
       for (const Piece& piece : pieces[t]) {
         if (HasHeapInFile(tracks_[t].field->columns[piece.column])) pool_bytes += tracks_[t].field->StoredBytes(piece);
@@ -204,7 +204,7 @@ Prefetcher::Pieces Prefetcher::NextBatches() {
   return pieces;
 }
 
-WishList Prefetcher::WishesFor(const Pieces& pieces) const {
+RangeSet Prefetcher::RangesFor(const Pieces& pieces) const {
   // Files come in the order in which a pool's bands are decoded.
   std::vector<std::pair<const Track*, const Piece*>> all;
   for (size_t t = 0; t < tracks_.size(); ++t) {
@@ -216,15 +216,15 @@ WishList Prefetcher::WishesFor(const Pieces& pieces) const {
   std::stable_sort(all.begin(), all.end(), [&](const auto& a, const auto& b) {
     return array_of(a).files_identity() < array_of(b).files_identity();
   });
-  WishList wishes;
-  for (const auto& [track, piece] : all) WishPiece(*track, *piece, wishes);
-  if (widens_) wishes.Widen(kNeighbourhood);
-  return wishes;
+  RangeSet ranges;
+  for (const auto& [track, piece] : all) AddPieceRanges(*track, *piece, ranges);
+  if (widens_) ranges.Widen(kNeighbourhood);
+  return ranges;
 }
 
 // It reads the references, and so waits for them.
-WishList Prefetcher::HeapWishesFor(const Pieces& pieces) const {
-  WishList wishes;
+RangeSet Prefetcher::ValueRangesFor(const Pieces& pieces) const {
+  RangeSet ranges;
   ArrayReader reader(helpers_);
   Buffer buffer;
   for (size_t t = 0; t < tracks_.size(); ++t) {
@@ -235,16 +235,16 @@ WishList Prefetcher::HeapWishesFor(const Pieces& pieces) const {
       }
       const std::span<std::byte> elements =
           buffer.Ensure(piece.rows.count * Bands(tracks_[t], piece.column).row_bytes());
-      if (!reader.Read(column.array, tracks_[t].view->projection, piece.rows, elements.data()).ok()) return wishes;
+      if (!reader.Read(column.array, tracks_[t].view->projection, piece.rows, elements.data()).ok()) return ranges;
       const std::vector<uint64_t> offsets = ValueOffsets(*column.member);
       for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
         for (const uint64_t offset : offsets) {
-          WishHeapValue(column.array, *column.member, &elements[at + offset], wishes);
+          WishHeapValue(column.array, *column.member, &elements[at + offset], ranges);
         }
       }
     }
   }
-  return wishes;
+  return ranges;
 }
 
 }  // namespace shardfeed::server

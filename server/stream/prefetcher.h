@@ -10,9 +10,9 @@
 #include <thread>
 #include <vector>
 
-#include "server/batch/bands.h"
+#include "server/batch/units.h"
 #include "server/plan/schedule.h"
-#include "server/storage/wish_list.h"
+#include "server/storage/range_set.h"
 #include "server/stream/shared_order.h"
 
 namespace shardfeed::server {
@@ -22,7 +22,7 @@ namespace shardfeed::server {
 class Prefetcher {
  public:
   // `schedule` has a batch, and outlives this. The room for what is fetched is shared among `streams_in_job`.
-  Prefetcher(const Machinery& machinery, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
+  Prefetcher(const Resources& resources, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
              const Schedule& schedule, uint64_t streams_in_job);
   ~Prefetcher();
 
@@ -48,8 +48,8 @@ class Prefetcher {
   Pieces NextPools();
   Pieces NextBatches();
   void AddPool(size_t pool, Pieces& pieces) const;
-  WishList WishesFor(const Pieces& pieces) const;
-  WishList HeapWishesFor(const Pieces& pieces) const;
+  RangeSet RangesFor(const Pieces& pieces) const;
+  RangeSet ValueRangesFor(const Pieces& pieces) const;
 
   HelperPool& helpers_;
   const std::shared_ptr<const ResolvedView> view_;

@@ -47,13 +47,13 @@ void Share(BatchQueue::Room& room, uint64_t batch_bytes) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const MemoryBudget& budget, Admission& admission,
-                                                          std::unique_ptr<Course> course, StreamContext context) {
-  const BatchBounds bounds = course->bounds();
+                                                          std::unique_ptr<BatchSource> source, StreamContext context) {
+  const BatchBounds bounds = source->bounds();
   const uint64_t batch = SaturatingAdd(bounds.bytes, SaturatingMultiply(bounds.samples, sizeof(uint64_t)));
   const uint64_t slots = std::clamp<uint64_t>(std::min(kSmallQueueBytes, budget.total() / 1024) / batch, 2, kMostSlots);
   const MemoryNeed need{bounds.samples,
                         SaturatingAdd(SaturatingMultiply(slots, batch), bounds.working_bytes),
-                        course->Rooms(),
+                        source->Rooms(),
                         context.origin.settings.shuffle_bytes,
                         context.was_resumed,
                         bounds.bytes,
@@ -66,11 +66,11 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const MemoryBudget& bu
     Share(room, batch);
   }
   admission.ExpectNewPages(room.reservation.bytes() + room.spare.bytes());
-  return std::unique_ptr<Producer>(new Producer(std::move(course), std::move(context), std::move(room)));
+  return std::unique_ptr<Producer>(new Producer(std::move(source), std::move(context), std::move(room)));
 }
 
-Producer::Producer(std::unique_ptr<Course> course, StreamContext context, BatchQueue::Room room)
-    : course_(std::move(course)),
+Producer::Producer(std::unique_ptr<BatchSource> source, StreamContext context, BatchQueue::Room room)
+    : source_(std::move(source)),
       context_(std::move(context)),
       queue_(std::make_shared<BatchQueue>(std::move(room))),
       thread_(&Producer::Run, this) {}
@@ -81,17 +81,17 @@ Producer::~Producer() {
 }
 
 void Producer::Run() {
-  const BatchBounds bounds = course_->bounds();
+  const BatchBounds bounds = source_->bounds();
   const uint64_t cost = SaturatingAdd(bounds.bytes, bounds.working_bytes);
   const uint64_t ahead =
-      course_->works_by_batch() ? std::clamp<uint64_t>(kLookAheadBytes / cost, 1, kMostBatchesAhead) : 0;
+      source_->works_by_batch() ? std::clamp<uint64_t>(kLookAheadBytes / cost, 1, kMostBatchesAhead) : 0;
   for (uint64_t number = 0;; ++number) {
-    course_->PlanAhead(ahead);
+    source_->PlanAhead(ahead);
     if (!WaitForSlot()) return;
     const auto trainer_has_work = [&] {
       return !queue_->closed() && context_.record->HasUnconsumed(number, StreamRecord::Clock::now());
     };
-    absl::StatusOr<ReadyBatch> batch = course_->Read(*queue_, *context_.seat, trainer_has_work);
+    absl::StatusOr<ReadyBatch> batch = source_->Read(*queue_, *context_.seat, trainer_has_work);
     const bool ends = !batch.ok() || batch->is_last;
     if (batch.ok()) {
       context_.origin.cursor = batch->step.after;
@@ -107,11 +107,11 @@ bool Producer::WaitForSlot() {
   bool has_paused = false;
   for (int slow_waits = 0; !queue_->WaitForSlot(kPauseAfter);) {
     if (context_.record->IsReporting(StreamRecord::Clock::now()) && ++slow_waits < kMostSlowWaits) continue;
-    course_->Pause();
+    source_->Pause();
     has_paused = true;
   }
   if (queue_->closed()) return false;
-  if (has_paused) course_->Resume();
+  if (has_paused) source_->Resume();
   return true;
 }
 

@@ -7,12 +7,12 @@
 
 #include "server/plan/state.h"
 #include "server/stream/admission.h"
-#include "server/stream/course.h"
+#include "server/stream/batch_source.h"
 #include "server/stream/stream_record.h"
 
 namespace shardfeed::server {
 
-// What a producer knows of its stream beside the course.
+// What a producer knows of its stream beside the source.
 struct StreamContext {
   State origin;  // Any state of the order.
   bool was_resumed = false;
@@ -22,12 +22,12 @@ struct StreamContext {
   Shares::Seat* seat = nullptr;  // Outlives the producer.
 };
 
-// Makes a course's batches, in order, on a thread of its own. It stops at the first error.
+// Makes a source's batches, in order, on a thread of its own. It stops at the first error.
 class Producer {
  public:
   // Reserves the stream's memory.
   static absl::StatusOr<std::unique_ptr<Producer>> Start(const MemoryBudget& budget, Admission& admission,
-                                                         std::unique_ptr<Course> course, StreamContext context);
+                                                         std::unique_ptr<BatchSource> source, StreamContext context);
 
   // Waits for the batch that is being read.
   ~Producer();
@@ -41,12 +41,12 @@ class Producer {
   const std::shared_ptr<const SharedSlots>& shared_slots() const { return queue_->shared_slots(); }
 
  private:
-  Producer(std::unique_ptr<Course> course, StreamContext context, BatchQueue::Room room);
+  Producer(std::unique_ptr<BatchSource> source, StreamContext context, BatchQueue::Room room);
 
   void Run();
   bool WaitForSlot();
 
-  const std::unique_ptr<Course> course_;
+  const std::unique_ptr<BatchSource> source_;
   StreamContext context_;
   const std::shared_ptr<BatchQueue> queue_;
   std::thread thread_;

@@ -8,9 +8,9 @@
 
 namespace shardfeed::server {
 
-ReadAhead::ReadAhead(const Machinery& machinery, std::shared_ptr<const ResolvedView> view,
+ReadAhead::ReadAhead(const Resources& resources, std::shared_ptr<const ResolvedView> view,
                      std::shared_ptr<SharedOrder> order, const Schedule& schedule, std::optional<uint64_t> team)
-    : machinery_(machinery),
+    : resources_(resources),
       view_(std::move(view)),
       order_(std::move(order)),
       schedule_(schedule),
@@ -55,12 +55,11 @@ Claims ReadAhead::ClaimBatch(const BatchPlan& plan, const Epoch& epoch) {
     const bool pays =
         room.access == Access::kCached ||
         (room.access == Access::kCachedIfRoom && (order_->spec().settings.shuffle != Shuffle::kGlobal ||
-                                                  order_->blocks().total_bytes() < machinery_.budget.cache_room()));
+                                                  order_->blocks().total_bytes() < resources_.budget.cache_room()));
     if (!pays || room.by_pools) continue;
-    const std::vector<Block> blocks =
-        BlocksOf(tracks_[t], plan.fields[tracks_[t].view - view_->fields().data()].pieces);
-    claims.push_back(machinery_.cache.Want(blocks, MakeBandLoader(view_, tracks_[t], machinery_.helpers, epoch.meter),
-                                           BlockCache::Need::kSoon));
+    const std::vector<Unit> blocks = UnitsOf(tracks_[t], plan.fields[tracks_[t].view - view_->fields().data()].pieces);
+    claims.push_back(resources_.cache.Want(blocks, MakeBandLoader(view_, tracks_[t], resources_.helpers, epoch.meter),
+                                           UnitCache::Need::kSoon));
   }
   return claims;
 }
@@ -119,7 +118,7 @@ void ReadAhead::ClaimReach(Cursor first, uint64_t count) {
       const size_t pool = next_epoch_->order.PoolAt(cursor.position);
       if (current.empty()) lane.pool = {cursor.epoch, pool};
       const Claims claims =
-          ClaimPool(lane, *next_epoch_, pool, at < end ? BlockCache::Need::kNow : BlockCache::Need::kSoon);
+          ClaimPool(lane, *next_epoch_, pool, at < end ? UnitCache::Need::kNow : UnitCache::Need::kSoon);
       Claims& held = at < end ? current : next;
       held.insert(held.end(), claims.begin(), claims.end());
       at += next_epoch_->order.pool(pool).last_position + lanes - cursor.position;
@@ -146,16 +145,16 @@ void ReadAhead::WaitForRoom(const Lane& lane, const Epoch& epoch, absl::Function
       const auto is_present = [](const auto& entry) { return !entry.second.expired(); };
       any_is_behind |= std::any_of(room->presence.lower_bound(room->left_behind), room->presence.end(), is_present);
     }
-    return any_is_behind && needed > machinery_.cache.unreserved_room();
+    return any_is_behind && needed > resources_.cache.unreserved_room();
   };
   if (!would_crowd_others()) return;
   // Across an epoch's end, the others may hold much of this very pool.
   uint64_t not_held = 0;
   for (size_t t = 0; t < tracks_.size(); ++t) {
     if (lane.rooms[t] == nullptr) continue;
-    not_held += machinery_.cache.RoomFor(order_->PoolBlocks(epoch, lane.pool->second, tracks_[t]));
+    not_held += resources_.cache.RoomFor(order_->PoolUnits(epoch, lane.pool->second, tracks_[t]));
   }
-  if (not_held <= machinery_.cache.unreserved_room()) return;
+  if (not_held <= resources_.cache.unreserved_room()) return;
 
   using Clock = std::chrono::steady_clock;
   for (const Clock::time_point began = Clock::now(); would_crowd_others();) {
@@ -185,7 +184,7 @@ void ReadAhead::Enter(Lane& lane, uint64_t number, const std::shared_ptr<const E
     }
     lane.presence.push_back(FindOrMake(room->presence, *lane.pool, [] { return std::make_shared<char>(); }));
   }
-  lane.current = ClaimPool(lane, *epoch, pool, BlockCache::Need::kNow);
+  lane.current = ClaimPool(lane, *epoch, pool, UnitCache::Need::kNow);
   lane.next.clear();
 
   const OrderSpec& spec = order_->spec();
@@ -193,19 +192,19 @@ void ReadAhead::Enter(Lane& lane, uint64_t number, const std::shared_ptr<const E
   if (next.position >= spec.range.count) next = {epoch->number + 1, number};
   if (next >= last_step_.after) return;
   next_epoch_ = order_->GetEpoch(next.epoch);
-  lane.next = ClaimPool(lane, *next_epoch_, next_epoch_->order.PoolAt(next.position), BlockCache::Need::kSoon);
+  lane.next = ClaimPool(lane, *next_epoch_, next_epoch_->order.PoolAt(next.position), UnitCache::Need::kSoon);
 }
 
-Claims ReadAhead::ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, BlockCache::Need need) const {
+Claims ReadAhead::ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, UnitCache::Need need) const {
   Claims claims;
   for (size_t t = 0; t < tracks_.size(); ++t) {
     if (lane.rooms[t] == nullptr) continue;
     PoolRoom& room = *lane.rooms[t];
-    const BlockCache::Need reserved_need = room.bytes > 0 ? need : BlockCache::Need::kSoon;
+    const UnitCache::Need reserved_need = room.bytes > 0 ? need : UnitCache::Need::kSoon;
     std::lock_guard lock(room.mutex);
     claims.push_back(FindOrMake(room.claims, {{epoch.number, pool}, reserved_need}, [&] {
-      return machinery_.cache.Want(order_->PoolBlocks(epoch, pool, tracks_[t]),
-                                   MakeBandLoader(view_, tracks_[t], machinery_.helpers, epoch.meter), reserved_need);
+      return resources_.cache.Want(order_->PoolUnits(epoch, pool, tracks_[t]),
+                                   MakeBandLoader(view_, tracks_[t], resources_.helpers, epoch.meter), reserved_need);
     }));
   }
   return claims;

@@ -13,14 +13,14 @@
 
 namespace shardfeed::server {
 
-using Claims = std::vector<std::shared_ptr<BlockCache::Claim>>;
+using Claims = std::vector<std::shared_ptr<UnitCache::Claim>>;
 
 // Tells the cache what one stream will need, so that it is decoded in time and kept until used. Where samples share
 // bands that is each lane's pool and the next; elsewhere it is the next few batches. One thread at a time.
 class ReadAhead {
  public:
   // `schedule` has a batch, and outlives this. `team` is as for SharedOrder::RoomOf.
-  ReadAhead(const Machinery& machinery, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
+  ReadAhead(const Resources& resources, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
             const Schedule& schedule, std::optional<uint64_t> team);
 
   // What must be reserved before anything is claimed.
@@ -58,9 +58,9 @@ class ReadAhead {
 
   void WaitForRoom(const Lane& lane, const Epoch& epoch, absl::FunctionRef<bool()> can_wait) const;
   void Enter(Lane& lane, uint64_t number, const std::shared_ptr<const Epoch>& epoch);
-  Claims ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, BlockCache::Need need) const;
+  Claims ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, UnitCache::Need need) const;
 
-  const Machinery machinery_;
+  const Resources resources_;
   const std::shared_ptr<const ResolvedView> view_;
   const std::shared_ptr<SharedOrder> order_;
   const Schedule& schedule_;

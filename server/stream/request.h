@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "server/catalog/caller.h"
+#include "server/dataset/caller.h"
 #include "server/plan/origin.h"
 #include "server/plan/schedule.h"
 #include "shardfeed/batching.h"

@@ -70,10 +70,10 @@ void SharedOrder::AddPoolPieces(const Epoch& epoch, size_t pool, const Track& tr
   }
 }
 
-std::vector<Block> SharedOrder::PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const {
+std::vector<Unit> SharedOrder::PoolUnits(const Epoch& epoch, size_t pool, const Track& track) const {
   std::vector<Piece> pieces;
   AddPoolPieces(epoch, pool, track, pieces);
-  return BlocksOf(track, pieces);
+  return UnitsOf(track, pieces);
 }
 
 std::shared_ptr<TrackRoom> SharedOrder::RoomOf(const Track& track) {
@@ -89,8 +89,8 @@ std::shared_ptr<TrackRoom> SharedOrder::RoomOf(const Track& track) {
       room->access = std::max(room->access, bands.access());
       if (bands.access() != Access::kDirect) tallest = std::max(tallest, bands.height());
       if (bands.access() != Access::kCached) continue;
-      band = std::max(band, bands.BlockOf(0).size + BlockCache::kOverhead);
-      scratch = std::max(scratch, bands.BlockOf(0).scratch);
+      band = std::max(band, bands.UnitOf(0).size + UnitCache::kOverhead);
+      scratch = std::max(scratch, bands.UnitOf(0).scratch);
     }
     room->by_pools = spec_.settings.shuffle == Shuffle::kBlock && room->access != Access::kDirect &&
                      samples().layout().SharesBands(*track.field, track.view->window, tallest);
@@ -136,8 +136,8 @@ uint64_t SharedOrder::PoolBytes(const Track& track, uint64_t lane, Cursor origin
   uint64_t largest = 0;
   for (size_t i = 0; i < std::min(count, kPoolsMeasured); ++i) {
     uint64_t bytes = 0;
-    for (const Block& block : PoolBlocks(*epoch, first + (start + i) % count, track)) {
-      bytes = SaturatingAdd(bytes, block.size + BlockCache::kOverhead);
+    for (const Unit& block : PoolUnits(*epoch, first + (start + i) % count, track)) {
+      bytes = SaturatingAdd(bytes, block.size + UnitCache::kOverhead);
     }
     largest = std::max(largest, bytes);
   }

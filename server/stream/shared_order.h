@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/batch/bands.h"
+#include "server/batch/units.h"
 #include "server/plan/epoch_order.h"
 #include "server/plan/schedule.h"
 
@@ -42,7 +42,7 @@ struct PoolRoom : SharedRoom {
   std::map<PoolId, std::weak_ptr<char>> presence;  // Held by the streams that are in each pool.
   std::optional<PoolId> latest;                    // Where the foremost of them is.
   PoolId left_behind;                              // Nobody waits for streams before this pool.
-  std::map<std::pair<PoolId, BlockCache::Need>, std::weak_ptr<BlockCache::Claim>> claims;
+  std::map<std::pair<PoolId, UnitCache::Need>, std::weak_ptr<UnitCache::Claim>> claims;
 };
 
 // How an order reads a track. Its bytes are for decoding one band.
@@ -71,7 +71,7 @@ class SharedOrder {
 
   // The rows that a pool's samples take, and the bands that those touch.
   void AddPoolPieces(const Epoch& epoch, size_t pool, const Track& track, std::vector<Piece>& pieces) const;
-  std::vector<Block> PoolBlocks(const Epoch& epoch, size_t pool, const Track& track) const;
+  std::vector<Unit> PoolUnits(const Epoch& epoch, size_t pool, const Track& track) const;
 
   std::shared_ptr<TrackRoom> RoomOf(const Track& track);
 

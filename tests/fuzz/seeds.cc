@@ -10,7 +10,7 @@ extern "C" {
 
 #include "absl/strings/str_cat.h"
 #include "server/base/wire.h"
-#include "server/format/filters.h"
+#include "server/format/array/filters.h"
 #include "server/plan/state.h"
 #include "tests/fuzz/targets.h"
 

@@ -5,11 +5,11 @@
 
 #include "common/arithmetic.h"
 #include "server/base/wire.h"
-#include "server/catalog/stored_chunk_table.h"
-#include "server/format/array_files.h"
-#include "server/format/array_reader.h"
-#include "server/format/heap.h"
+#include "server/format/array/array_reader.h"
+#include "server/format/array/heap.h"
+#include "server/format/array/stored_chunk_table.h"
 #include "server/format/numbers.h"
+#include "server/format/numpy/array_files.h"
 #include "server/format/text/column_type.h"
 #include "server/format/text/row_reader.h"
 #include "server/format/text/scanner.h"
@@ -40,7 +40,7 @@ bool FuzzChunk(absl::string_view input) {
 // A file that starts with two references into its own heap.
 bool FuzzHeap(absl::string_view input) {
   if (input.size() < 32) return false;
-  const Member member{.kind = ValueKind::kHeapRow, .dtype = DType::kUint16, .size = 16};
+  const Member member{.kind = ValueKind::kVariableRow, .dtype = DType::kUint16, .size = 16};
   IndexedFile file{std::make_shared<MemorySource>(std::string(input))};
   file.index.groups.resize(1);
   file.index.arrays.resize(1);

@@ -5,12 +5,12 @@
 #include <string>
 
 #include "common/status.h"
-#include "server/storage/source.h"
+#include "server/storage/byte_source.h"
 
 namespace shardfeed::server {
 
 // A file that is a string.
-class MemorySource : public Source {
+class MemorySource : public ByteSource {
  public:
   explicit MemorySource(std::string bytes) : bytes_(std::move(bytes)) {}
 

@@ -8,7 +8,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/wire.h"
-#include "server/format/filters.h"
+#include "server/format/array/filters.h"
 
 namespace shardfeed::server::hdf5 {
 namespace {

@@ -109,7 +109,7 @@ absl::StatusOr<std::string> DatasetReader::ReadElements(const HelperRequest& req
 
   const std::vector<uint64_t> numbers = ElementNumbers(request.selection, Extent(space.get()));
   for (const Member& member : dataset->element.members) {
-    if (!member.in_heap()) continue;
+    if (!member.is_variable()) continue;
     for (const uint64_t offset : ValueOffsets(member)) {
       for (size_t i = 0; i < numbers.size(); ++i) {
         const uint64_t place = numbers[i] * dataset->element.size + offset;

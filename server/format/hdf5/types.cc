@@ -146,7 +146,7 @@ class Describer {
   }
 
   ElementType DescribeString(hid_t type) const {
-    if (H5Tis_variable_str(type) > 0) return InHeap(Single(type, ValueKind::kHeapString, DType::kString));
+    if (H5Tis_variable_str(type) > 0) return InHeap(Single(type, ValueKind::kVariableString, DType::kString));
     const H5T_str_t padding = H5Tget_strpad(type);
     const ValueKind kind = padding == H5T_STR_NULLPAD    ? ValueKind::kStringNullPadded
                            : padding == H5T_STR_SPACEPAD ? ValueKind::kStringSpacePadded
@@ -157,7 +157,7 @@ class Describer {
   ElementType DescribeRow(hid_t type) const {
     const ElementType base = Describe(Id(H5Tget_super(type)).get());
     const Member& number = base.members[0];
-    ElementType element = Single(type, ValueKind::kHeapRow, number.dtype);
+    ElementType element = Single(type, ValueKind::kVariableRow, number.dtype);
     element.members[0].big_endian = number.big_endian;
     if (base.members.size() != 1 || number.kind != ValueKind::kNumber || !number.shape.empty() ||
         number.size != base.size) {
@@ -210,7 +210,7 @@ class Describer {
 }  // namespace
 
 bool ElementType::HasHeapValues() const {
-  return std::any_of(members.begin(), members.end(), [](const Member& member) { return member.in_heap(); });
+  return std::any_of(members.begin(), members.end(), [](const Member& member) { return member.is_variable(); });
 }
 
 ElementType DescribeStored(hid_t type, size_t address_size) { return Describer(address_size).Describe(type); }

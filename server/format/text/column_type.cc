@@ -23,7 +23,9 @@ struct Part {
 };
 
 Member MemberOf(DType dtype, bool is_list) {
-  const ValueKind kind = IsBlob(dtype) ? ValueKind::kHeapText : is_list ? ValueKind::kHeapRow : ValueKind::kNumber;
+  const ValueKind kind = IsBlob(dtype) ? ValueKind::kVariableBytes
+                         : is_list     ? ValueKind::kVariableRow
+                                       : ValueKind::kNumber;
   return {.kind = kind, .dtype = dtype, .size = kind == ValueKind::kNumber ? DTypeSize(dtype) : kTextElementSize};
 }
 

@@ -7,7 +7,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array_files.h"
+#include "server/format/numpy/array_files.h"
 
 namespace shardfeed::server {
 namespace {

@@ -123,7 +123,7 @@ bool TextRowReader::Write(const Cell& cell, const Wanted& wanted) {
   const Member& member =
       wanted.rule != nullptr ? wanted.rule->member : index.encodings[index.arrays[wanted.column].encoding].members[0];
   const bool has_default = wanted.rule != nullptr && wanted.rule->fallback;
-  const bool is_missing = member.kind != ValueKind::kHeapText
+  const bool is_missing = member.kind != ValueKind::kVariableBytes
                               ? LacksNumber(cell)
                               : cell.type == Cell::Type::kMissing || (has_default && cell.type == Cell::Type::kPlain &&
                                                                       absl::StripAsciiWhitespace(cell.text).empty());
@@ -136,7 +136,7 @@ bool TextRowReader::Write(const Cell& cell, const Wanted& wanted) {
   // What has been reserved rests on the survey, so a value must keep to that.
   const ColumnSurvey& survey = index.text.columns[wanted.column];
   if (!is_missing && value.size() > survey.longest_text) return false;
-  if (!is_missing && member.kind == ValueKind::kHeapRow) {
+  if (!is_missing && member.kind == ValueKind::kVariableRow) {
     numbers_.clear();
     if (!AppendNumbers(value, member.dtype, numbers_) || wanted.row >= survey.list_lengths.size() ||
         numbers_.size() != survey.list_lengths[wanted.row] * DTypeSize(member.dtype)) {

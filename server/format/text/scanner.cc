@@ -10,7 +10,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
-#include "server/format/array_files.h"
+#include "server/format/numpy/array_files.h"
 #include "server/format/text/column_type.h"
 #include "server/format/text/dialect.h"
 #include "server/format/text/json_record.h"
@@ -192,7 +192,7 @@ class TableBuilder {
 // Cuts a file's bytes into records as they come.
 class Scanner {
  public:
-  Scanner(const Source& source, Format format, const FormatOptions& options)
+  Scanner(const ByteSource& source, Format format, const FormatOptions& options)
       : name_(Printable(source.name())),
         format_(format),
         options_(options),
@@ -271,7 +271,7 @@ class Scanner {
   size_t next_try_ = kHead;
 };
 
-CopySpec CopyOf(const std::shared_ptr<const Source>& source, const FormatOptions& options, std::string reason) {
+CopySpec CopyOf(const std::shared_ptr<const ByteSource>& source, const FormatOptions& options, std::string reason) {
   const TextEncoding encoding = options.encoding.value_or(TextEncoding::kUnicode);
   return {source->name(), absl::StrCat(source->version(), " as text ", static_cast<int>(encoding)), std::move(reason),
           [source, encoding](ByteSink sink) { return ReadAsUtf8(*source, encoding, sink); }, source};

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "server/storage/source.h"
+#include "server/storage/byte_source.h"
 
 namespace shardfeed::server {
 

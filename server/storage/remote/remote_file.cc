@@ -11,7 +11,7 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/base/log.h"
-#include "server/storage/wish_list.h"
+#include "server/storage/range_set.h"
 
 namespace shardfeed::server {
 namespace {
@@ -21,7 +21,7 @@ using Clock = std::chrono::steady_clock;
 // A file that is read only from the cache is asked about this often, one file at a time.
 constexpr std::chrono::seconds kRecheckInterval(10);
 
-class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile> {
+class RemoteFile : public ByteSource, public std::enable_shared_from_this<RemoteFile> {
  public:
   RemoteFile(Network& network, std::string name, std::string version, RemoteObject object)
       : network_(network),
@@ -45,7 +45,7 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
       SF_ASSIGN_OR_RETURN(const bool is_filled, FetchAndWait(missing));
       if (is_filled) return absl::OkStatus();
     }
-    SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Source> copy, WholeCopy());
+    SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> copy, WholeCopy());
     return copy->Read(missing);
   }
 
@@ -242,7 +242,7 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
     return status.ok();
   }
 
-  absl::StatusOr<std::shared_ptr<const Source>> WholeCopy() const {
+  absl::StatusOr<std::shared_ptr<const ByteSource>> WholeCopy() const {
     std::lock_guard lock(mutex_);
     if (copy_ != nullptr) return copy_;
     const auto produce = [object = object_](ByteSink sink) { return object.GetWhole(sink); };
@@ -265,12 +265,12 @@ class RemoteFile : public Source, public std::enable_shared_from_this<RemoteFile
   mutable absl::Status changed_;
   mutable Clock::time_point confirmed_ = Clock::now();
   mutable std::shared_ptr<Recheck> recheck_;
-  mutable std::shared_ptr<const Source> copy_;
+  mutable std::shared_ptr<const ByteSource> copy_;
 };
 
 // Ranges of such a file can't be told to be of one version, so it is fetched in one piece, and only once.
-absl::StatusOr<std::shared_ptr<const Source>> CopyOnce(DiskCache& disk, const std::string& name,
-                                                       const RemoteObject& object) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> CopyOnce(DiskCache& disk, const std::string& name,
+                                                           const RemoteObject& object) {
   const auto produce = [object, name, is_spent = std::make_shared<bool>()](ByteSink sink) {
     if (!std::exchange(*is_spent, true)) return object.GetWhole(sink);
     return DataLoss(Printable(name),
@@ -286,9 +286,9 @@ absl::StatusOr<std::shared_ptr<const Source>> CopyOnce(DiskCache& disk, const st
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Source>> OpenRemoteFile(const std::shared_ptr<RemoteStore>& store,
-                                                             std::string name, const Url& url,
-                                                             std::optional<ObjectInfo> listed) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<RemoteStore>& store,
+                                                                 std::string name, const Url& url,
+                                                                 std::optional<ObjectInfo> listed) {
   if (!listed || !listed->size || !listed->tells_versions_apart()) {
     SF_ASSIGN_OR_RETURN(listed, RemoteObject::Stat(*store, url));
   }

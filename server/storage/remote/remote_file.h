@@ -6,16 +6,16 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/storage/byte_source.h"
 #include "server/storage/remote/remote_object.h"
-#include "server/storage/source.h"
 
 namespace shardfeed::server {
 
 // The version that an object has now, or that a listing gave. It is read through the disk cache, and no byte is fetched
 // while it is there or on its way.
-absl::StatusOr<std::shared_ptr<const Source>> OpenRemoteFile(const std::shared_ptr<RemoteStore>& store,
-                                                             std::string name, const Url& url,
-                                                             std::optional<ObjectInfo> listed);
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<RemoteStore>& store,
+                                                                 std::string name, const Url& url,
+                                                                 std::optional<ObjectInfo> listed);
 
 }  // namespace shardfeed::server
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/storage/source.h"
+#include "server/storage/byte_source.h"
 
 namespace shardfeed::server {
 

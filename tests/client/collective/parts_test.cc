@@ -3,13 +3,13 @@
 #include <limits>
 
 #include "client/collective/elements.h"
-#include "client/collective/judge.h"
+#include "client/collective/failure_detector.h"
 #include "tests/support/testing.h"
 
 namespace shardfeed {
 namespace {
 
-using State = Pulse::State;
+using State = HeartbeatMessage::State;
 using ::testing::StartsWith;
 
 // Every finite value survives the round trip, and what lies between two goes to the nearer, or else the even one.
@@ -49,49 +49,49 @@ TEST(Elements, LargeIntegersAreDividedExactlyAndTowardsZero) {
   EXPECT_EQ(Divide(kLargest, 1e30), 0);
 }
 
-class JudgeTest : public ::testing::Test {
+class FailureDetectorTest : public ::testing::Test {
  protected:
-  JudgeTest() {
+  FailureDetectorTest() {
     for (uint64_t rank = 0; rank < 6; ++rank) ranks_.push_back({rank, {{.begun = 4, .history = 9}, "barrier"}});
   }
 
   std::string Cause() const {
-    const std::optional<Verdict> verdict = Judge(ranks_, std::chrono::seconds(30));
+    const std::optional<Verdict> verdict = DetectFailure(ranks_, std::chrono::seconds(30));
     return verdict ? ErrorOf(verdict->status) : "";
   }
 
   std::vector<Sighting> ranks_;
 };
 
-TEST_F(JudgeTest, RanksMayBeAtDifferentCallsAndMayLeaveAfterTheLast) {
-  ranks_[1].pulse.numbers = {.begun = 3, .history = 8};
-  ranks_[2].pulse.numbers.state = State::kLeaving;
+TEST_F(FailureDetectorTest, RanksMayBeAtDifferentCallsAndMayLeaveAfterTheLast) {
+  ranks_[1].message.numbers = {.begun = 3, .history = 8};
+  ranks_[2].message.numbers.state = State::kLeaving;
   ranks_[2].has_hung_up = true;
   ranks_[2].silence = std::chrono::hours(1);
   EXPECT_EQ(Cause(), "");
 }
 
-TEST_F(JudgeTest, ATimeoutIsBlamedOnWhatExplainsIt) {
-  ranks_[0].pulse.numbers.state = State::kTimedOut;
+TEST_F(FailureDetectorTest, ATimeoutIsBlamedOnWhatExplainsIt) {
+  ranks_[0].message.numbers.state = State::kTimedOut;
   EXPECT_THAT(Cause(), StartsWith("rank 0 ran out of time in call 3 (barrier); "));
-  for (const int rank : {1, 3, 4, 5}) ranks_[rank].pulse.numbers.begun = 3;
+  for (const int rank : {1, 3, 4, 5}) ranks_[rank].message.numbers.begun = 3;
   EXPECT_THAT(Cause(), StartsWith("ranks 1, 3-5 never came"));
   ranks_[4].silence = std::chrono::seconds(30);
   EXPECT_THAT(Cause(), StartsWith("rank 4 is frozen"));
 }
 
-TEST_F(JudgeTest, RanksThatAreNeverSeenAtTheSameCallAreComparedThroughTheLog) {
+TEST_F(FailureDetectorTest, RanksThatAreNeverSeenAtTheSameCallAreComparedThroughTheLog) {
   CallLog log;
   for (uint64_t begun = 2; begun <= 5; ++begun) log.Add({{.begun = begun, .history = begun + 5}, "barrier"});
-  ranks_[3].pulse = {{.begun = 6, .history = 99}, "broadcast"};
+  ranks_[3].message = {{.begun = 6, .history = 99}, "broadcast"};
   EXPECT_FALSE(log.Check(ranks_));
-  ranks_[3].pulse.numbers.begun = 50;
+  ranks_[3].message.numbers.begun = 50;
   log.Add({{.begun = 6, .history = 11}, "barrier"});
   EXPECT_THAT(ErrorOf(log.Check(ranks_).value().status), StartsWith("rank 3's calls up to call 5 (broadcast) differ"));
 }
 
-TEST_F(JudgeTest, ARanksMessageStaysOnOneLine) {
-  ranks_[5].pulse = {{.state = State::kFailed}, "two\nlines"};
+TEST_F(FailureDetectorTest, ARanksMessageStaysOnOneLine) {
+  ranks_[5].message = {{.state = State::kFailed}, "two\nlines"};
   EXPECT_EQ(Cause(), "rank 5 failed: two\\x0alines");
 }
 

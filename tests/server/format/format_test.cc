@@ -1,7 +1,7 @@
 #include <random>
 
-#include "server/format/array_reader.h"
-#include "server/format/codecs.h"
+#include "server/format/array/array_reader.h"
+#include "server/format/array/codecs.h"
 #include "server/format/numbers.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/memory_source.h"

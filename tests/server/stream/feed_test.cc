@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "server/base/cache_file.h"
 #include "server/base/wire.h"
-#include "server/format/filters.h"
+#include "server/format/array/filters.h"
 #include "server/storage/local_file.h"
 #include "tests/support/testing.h"
 
@@ -84,7 +84,7 @@ class FeedTest : public ::testing::Test {
   ThreadPool threads_{2};
   Catalog catalog_{{WriteDataset()}, store_, threads_};
   MemoryBudget budget_{600'000};
-  BlockCache cache_{budget_, 2};
+  UnitCache cache_{budget_, 2};
   Registry registry_;
   Shares shares_{1, [] { return true; }};
   Feed feed_{{budget_, cache_, threads_, helpers_}, catalog_, registry_, shares_};

@@ -1,0 +1,148 @@
+#ifndef SHARDFEED_SERVER_BATCH_UNIT_CACHE_H_
+#define SHARDFEED_SERVER_BATCH_UNIT_CACHE_H_
+
+#include <array>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "common/buffer.h"
+#include "server/base/memory_budget.h"
+
+namespace shardfeed::server {
+
+// Equal keys stand for equal bytes.
+struct UnitKey {
+  uint64_t files;
+  uint64_t array;
+  uint64_t projection;
+  uint64_t number;
+
+  uint64_t Hash() const;
+  auto operator<=>(const UnitKey&) const = default;
+};
+
+struct Unit {
+  UnitKey key;
+  uint64_t size;
+  uint64_t scratch;  // What loading takes beside `size`.
+  size_t column;     // For its loader.
+};
+
+class UnitLoader {
+ public:
+  virtual ~UnitLoader() = default;
+  virtual absl::Status Load(const Unit& unit, std::span<std::byte> out) const = 0;
+};
+
+// Decoded units, shared by all streams within the budget's cache room. However many threads want a unit at once, it
+// is loaded once. Thread-safe, and must outlive its claims.
+//
+// Units that are claimed are loaded ahead of their use, into room that holds no claimed unit. A unit that is needed
+// now takes its room from unclaimed units first, then from those claimed as kSoon, and last from kNow ones.
+class UnitCache {
+  struct Entry;
+
+ public:
+  enum class Need : uint8_t { kSoon = 1, kNow = 2 };
+
+  // What the cache's own records cost, for each unit.
+  static constexpr uint64_t kOverhead = 320;
+
+  // Its units stay claimed until it is destroyed.
+  class Claim {
+   public:
+    Claim(UnitCache& cache, Need need) : cache_(cache), need_(need) {}
+    Claim(const Claim&) = delete;
+    ~Claim();
+
+   private:
+    friend class UnitCache;
+    UnitCache& cache_;
+    const Need need_;
+    std::vector<Entry*> entries_;
+  };
+
+  UnitCache(MemoryBudget& budget, size_t read_ahead_threads);
+  ~UnitCache();
+
+  // Calls `use` with the bytes of each unit, or null for one that is not in memory. It never waits, and neither may
+  // `use`.
+  void UseReady(std::span<const UnitKey> keys, absl::FunctionRef<void(std::span<const std::byte* const>)> use);
+
+  // Loads the unit if need be. `use` may not call the cache.
+  absl::Status Use(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const std::byte*)> use);
+
+  // A kSoon claim leaves out units if there is no room even for their records.
+  std::unique_ptr<Claim> Want(std::span<const Unit> units, const std::shared_ptr<const UnitLoader>& loader, Need need);
+
+  // Call when the budget's cache room has changed.
+  void FitToBudget();
+
+  uint64_t used_bytes() const;
+
+  // How many uses have found their unit in memory or on its way, and how many have had to load it.
+  std::pair<uint64_t, uint64_t> hits_and_misses() const;
+
+  // The room that is not taken or claimed as kNow.
+  uint64_t unreserved_room() const;
+
+  // How much of that room a claim of these as kNow would take.
+  uint64_t RoomFor(std::span<const Unit> units) const;
+
+ private:
+  using Queue = std::list<Entry*>;
+  struct Entry {
+    Unit unit;
+    Buffer bytes;
+    bool ready = false;
+    bool loading = false;
+    uint32_t users = 0;
+    std::array<uint32_t, 3> claims = {};       // By Need.
+    std::shared_ptr<const UnitLoader> loader;  // Set while it waits to be loaded ahead.
+    Queue* queue = nullptr;
+    Queue::iterator place;
+
+    size_t rank() const { return claims[2] > 0 ? 2 : claims[1] > 0 ? 1 : 0; }
+  };
+  struct KeyHash {
+    size_t operator()(const UnitKey& key) const { return key.Hash(); }
+  };
+  class Discards;
+
+  Entry& Find(const Unit& unit);
+  void File(Entry& entry, Discards& discards);
+  bool MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards);
+  absl::Status Load(Entry& entry, const UnitLoader& loader, std::unique_lock<std::mutex>& lock, Discards& discards);
+  Entry* NextToLoad() const;
+  void ReadAhead();
+
+  MemoryBudget& budget_;
+  mutable std::mutex mutex_;
+  std::condition_variable loaded_or_freed_;
+  std::condition_variable work_;
+  std::unordered_map<UnitKey, Entry, KeyHash> entries_;
+  std::array<Queue, 3> resident_;  // By rank, the oldest first.
+  std::array<Queue, 3> to_load_;   // Likewise.
+  uint64_t hits_ = 0;
+  uint64_t misses_ = 0;
+  uint64_t used_ = 0;
+  uint64_t needed_now_ = 0;
+  uint64_t freed_since_trim_ = 0;
+  size_t loads_ = 0;  // Under way.
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_BATCH_UNIT_CACHE_H_

@@ -1,0 +1,31 @@
+// Guesses at how files are meant to be read.
+#ifndef SHARDFEED_SERVER_CONVENTION_LAYOUT_GUESS_H_
+#define SHARDFEED_SERVER_CONVENTION_LAYOUT_GUESS_H_
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/dataset/dataset_config.h"
+#include "server/format/file_set.h"
+
+namespace shardfeed::server {
+
+// With this many arrays in a group, they are likelier to be samples than fields.
+inline constexpr size_t kManyArrays = 64;
+
+struct LayoutGuess {
+  std::string summary;   // Such as "rows of 'x' and 'y'".
+  DatasetConfig config;  // Only the layout, objects, window, fields and subsets.
+};
+
+// The ways in which files could be served, the likeliest first. None is certain to open.
+std::vector<LayoutGuess> GuessLayouts(FileSet& set, std::span<const IndexedFile* const> files);
+
+// The first of the files that holds anything, or else the first.
+const IndexedFile& TypicalFile(std::span<const IndexedFile* const> files);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_CONVENTION_LAYOUT_GUESS_H_

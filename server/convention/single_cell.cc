@@ -1,0 +1,64 @@
+#include "server/convention/single_cell.h"
+
+#include "absl/strings/match.h"
+#include "server/dataset/sparse.h"
+#include "server/format/column_reads.h"
+#include "server/format/objects.h"
+
+namespace shardfeed::server {
+namespace {
+
+std::optional<Node> NodeAt(FileSet& set, Node from, absl::string_view path) {
+  const std::optional<Found> found = set.Find(from, path).value_or(std::nullopt);
+  return found && found->rest.empty() ? std::optional(found->node) : std::nullopt;
+}
+
+// The columns of a table of cells, which is a group or a compound array.
+void AddAnnotations(FileSet& set, Node root, const std::string& table, std::vector<FieldConfig>& fields) {
+  for (const ArrayPath& array : ListArrays(set, root, true)) {
+    const bool lists_categories =
+        absl::EndsWith(array.path, "/categories") || absl::StrContains(array.path, "/__categories/");
+    if (!absl::StartsWith(array.path, table + "/") || lists_categories) continue;
+    const absl::StatusOr<Column> column = FindColumn(set, root, "", array.path);
+    if (column.ok() && !column->array.shape().empty()) fields.push_back({.name = array.path});
+  }
+}
+
+LayoutGuess AnnData(FileSet& set, Node root) {
+  LayoutGuess guess{"AnnData's cells, with their annotations", {.layout = LayoutKind::kRows}};
+  std::vector<FieldConfig>& fields = guess.config.fields;
+  if (NodeAt(set, root, "X")) {
+    fields.push_back({.name = "X"});
+  } else if (const std::optional<Node> layers = NodeAt(set, root, "layers")) {
+    for (const Entry& layer : layers->children()) fields.push_back({.name = "layers/" + layer.name});
+  }
+  if (!fields.empty() && IsSparseMatrix(set, root, fields[0].name)) guess.config.layout = LayoutKind::kOffsets;
+  AddAnnotations(set, root, "obs", fields);
+  return guess;
+}
+
+}  // namespace
+
+std::optional<LayoutGuess> GuessSingleCells(FileSet& set, Node root) {
+  const auto has = [&](absl::string_view path) { return NodeAt(set, root, path).has_value(); };
+  const auto is_table = [&](absl::string_view path) {
+    const std::optional<Node> node = NodeAt(set, root, path);
+    return node &&
+           (node->group != nullptr || (!node->encoding().members.empty() && !node->encoding().members[0].name.empty()));
+  };
+  if (is_table("obs") && is_table("var")) return AnnData(set, root);
+  if (has("matrix") && has("col_attrs") && has("row_attrs")) {
+    LayoutGuess guess{"a loom's cells, with their annotations",
+                      {.layout = LayoutKind::kRows, .fields = {{.name = "X", .path = "matrix", .axis = 1}}}};
+    AddAnnotations(set, root, "col_attrs", guess.config.fields);
+    return guess;
+  }
+  if (root.children().size() != 1) return std::nullopt;
+  const std::string& matrix = root.children()[0].name;
+  if (!IsSparseMatrix(set, root, matrix) || !has(matrix + "/barcodes")) return std::nullopt;
+  return LayoutGuess{"a 10x matrix's cells, with their barcodes",
+                     {.layout = LayoutKind::kOffsets,
+                      .fields = {{.name = "X", .path = matrix}, {.name = "barcodes", .path = matrix + "/barcodes"}}}};
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,239 @@
+// Dataset::Open: from a configuration and files to fields, a layout and subsets.
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "absl/strings/str_split.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/names.h"
+#include "server/convention/records.h"
+#include "server/dataset/dataset.h"
+#include "server/dataset/default_fields.h"
+#include "server/dataset/field_builder.h"
+#include "server/dataset/fingerprint.h"
+#include "server/dataset/text_fields.h"
+#include "server/format/array/array_reader.h"
+#include "server/format/array/stored_ranges.h"
+#include "server/storage/listing.h"
+
+namespace shardfeed::server {
+
+class DatasetBuilder {
+ public:
+  DatasetBuilder(DatasetConfig config, IndexStore& store)
+      : dataset_(new Dataset(std::move(config), store)), config_(dataset_->config_), set_(dataset_->files_) {}
+
+  absl::StatusOr<std::shared_ptr<const Dataset>> Build(ThreadPool& threads, IndexProgress& progress) && {
+    SF_RETURN_IF_ERROR(OpenFiles(threads, progress));
+    SF_RETURN_IF_ERROR(
+        CompleteConfig(set_, FilesOf(config_.fields.empty() ? FieldConfig() : config_.fields[0]), config_));
+    SF_RETURN_IF_ERROR(*config_.layout == LayoutKind::kRecords ? BuildRecordFields() : BuildFields());
+    SF_RETURN_IF_ERROR(BuildLayout());
+    SF_RETURN_IF_ERROR(BuildSubsets());
+    Summarize();
+    SF_ASSIGN_OR_RETURN(dataset_->fingerprint_, Fingerprint(data_files_, dataset_->common_folder_, dataset_->objects_,
+                                                            dataset_->fields_, dataset_->layout_->segments()));
+    return std::move(dataset_);
+  }
+
+ private:
+  // Files, and how they are read.
+  using Patterns = std::pair<FilePatterns, FormatOptions>;
+
+  Patterns PatternsOf(const FieldConfig& field) const {
+    return {field.patterns.empty() ? config_.patterns : field.patterns, field.options.Over(config_.options)};
+  }
+
+  const std::vector<const IndexedFile*>& FilesOf(const FieldConfig& field) const {
+    return files_.at(PatternsOf(field));
+  }
+
+  absl::Status OpenFiles(ThreadPool& threads, IndexProgress& progress) {
+    if (config_.fields.empty()) files_[PatternsOf({})];
+    for (const FieldConfig& field : config_.fields) files_[PatternsOf(field)];
+
+    // Columns of one file that differ only in their types are listed and indexed once.
+    std::map<std::tuple<FilePatterns, std::optional<Format>, bool>, std::vector<std::string>> listings;
+    const auto listing_of = [&](const Patterns& patterns) -> auto& {
+      return listings[{patterns.first, patterns.second.format, patterns.second.dtype.has_value()}];
+    };
+    std::unordered_map<std::string, const IndexedFile*> by_index_name;
+    std::vector<FileRequest> requests;
+    for (const auto& [patterns, ignored] : files_) {
+      std::vector<std::string>& names = listing_of(patterns);
+      if (names.empty()) {
+        SF_ASSIGN_OR_RETURN(names, set_.system().List(patterns.first, config_.folder, DataFolderRule(patterns.second)));
+      }
+      for (const std::string& name : names) {
+        if (by_index_name.emplace(IndexStore::IndexName(name, patterns.second), nullptr).second) {
+          requests.push_back({name, &patterns.second});
+        }
+      }
+    }
+    SortNaturally(requests, &FileRequest::name);
+    SF_ASSIGN_OR_RETURN(data_files_, set_.AddAll(requests, threads, progress));
+
+    std::vector<std::string> all_names;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      by_index_name[IndexStore::IndexName(requests[i].name, *requests[i].options)] = data_files_[i];
+      if (i == 0 || requests[i].name != all_names.back()) all_names.push_back(requests[i].name);
+    }
+    dataset_->common_folder_ = CommonFolder(all_names);
+    dataset_->file_count_ = all_names.size();
+    for (auto& [patterns, files] : files_) {
+      for (const std::string& name : listing_of(patterns)) {
+        files.push_back(by_index_name[IndexStore::IndexName(name, patterns.second)]);
+      }
+    }
+    for (const std::string& folder : config_.allow_folders) {
+      SF_RETURN_IF_ERROR(set_.AllowFolder(folder, config_.folder));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddField(FieldConfig config, const std::vector<Object>& objects) {
+    // A dataset's type is for its own files.
+    if (config.patterns.empty() || (!objects.empty() && IsText(objects[0].file->index.format))) {
+      config.options = PatternsOf(config).second;
+    }
+    SF_ASSIGN_OR_RETURN(dataset_->fields_.emplace_back(),
+                        BuildField(set_, config, *config_.layout, objects, attribute_room_));
+    return absl::OkStatus();
+  }
+
+  absl::Status BuildFields() {
+    const std::string pattern = config_.objects.value_or("");
+    const Patterns first_patterns = PatternsOf(config_.fields[0]);
+    std::map<Patterns, std::vector<Object>> objects;
+    SF_ASSIGN_OR_RETURN(objects[first_patterns], MatchObjects(set_, files_.at(first_patterns), pattern));
+    for (const FieldConfig& field : config_.fields) {
+      if (!objects.contains(PatternsOf(field))) {
+        SF_ASSIGN_OR_RETURN(std::vector<Object> own, MatchObjects(set_, FilesOf(field), pattern));
+        const std::vector<Object>& first = objects[first_patterns];
+        if (own.empty() || !own[0].path.empty()) {
+          SF_ASSIGN_OR_RETURN(own, JoinObjects(first, std::move(own)));
+        } else if (*config_.layout == LayoutKind::kObjects && own.size() != first.size()) {
+          return FailedPrecondition(Quoted(field.name), " has ", CountOf(own.size(), "file"), " but ",
+                                    Quoted(config_.fields[0].name), " has ", FormatCount(first.size()),
+                                    ", and each file is a sample; give them as many");
+        }
+        objects[PatternsOf(field)] = std::move(own);
+      }
+      SF_RETURN_IF_ERROR(AddField(field, objects[PatternsOf(field)]));
+    }
+    // Samples are traced to the objects of the field that the layout counts by.
+    size_t lead = 0;
+    while (lead + 1 < config_.fields.size() && dataset_->fields_[lead].take == Field::Take::kWhole) ++lead;
+    dataset_->objects_ =
+        std::move(objects[PatternsOf(config_.fields[*config_.layout == LayoutKind::kObjects ? 0 : lead])]);
+    return absl::OkStatus();
+  }
+
+  absl::Status BuildRecordFields() {
+    for (const FieldConfig& field : config_.fields) {
+      SF_ASSIGN_OR_RETURN(Records records, FindRecords(set_, FilesOf(field), field.Path()));
+      const uint64_t count = dataset_->objects_.size();
+      if (first_record_ && (records.first_index != *first_record_ || records.arrays.size() != count)) {
+        return FailedPrecondition(Printable(records.arrays[0].file->source->name()), ": ", Quoted(field.name),
+                                  " has records ", records.first_index, " to ",
+                                  records.first_index + records.arrays.size() - 1, " but ",
+                                  Quoted(config_.fields[0].name), " has ", *first_record_, " to ",
+                                  *first_record_ + count - 1, "; add the files with the missing ones");
+      }
+      SF_RETURN_IF_ERROR(AddField(field, records.arrays));
+      if (!first_record_) dataset_->objects_ = std::move(records.arrays);
+      first_record_ = records.first_index;
+    }
+    return absl::OkStatus();
+  }
+
+  bool samples_are_objects() const {
+    return config_.layout == LayoutKind::kObjects || config_.layout == LayoutKind::kRecords;
+  }
+
+  absl::Status BuildLayout() {
+    const std::vector<Object>& objects = dataset_->objects_;
+    if (!samples_are_objects()) {
+      SF_RETURN_IF_ERROR(CheckParallelLines(dataset_->fields_));
+      SF_ASSIGN_OR_RETURN(dataset_->layout_, MakeRowsLayout(dataset_->fields_));
+      return absl::OkStatus();
+    }
+    std::vector<uint64_t> file_starts = {0};
+    for (size_t i = 1; i <= objects.size(); ++i) {
+      if (i == objects.size() || objects[i].file != objects[i - 1].file) file_starts.push_back(i);
+    }
+    dataset_->layout_ = MakeObjectsLayout(dataset_->fields_, file_starts);
+    return absl::OkStatus();
+  }
+
+  absl::Status BuildSubsets() {
+    SF_ASSIGN_OR_RETURN(const std::shared_ptr<const SampleSet> samples, dataset_->Samples("", {}));
+    if (config_.subsets.empty()) return absl::OkStatus();
+    std::map<std::string, const IndexedFile*> list_files;
+    for (const auto& [name, subset] : config_.subsets) {
+      if (!subset.file) continue;
+      SF_ASSIGN_OR_RETURN(const std::string file, set_.system().NameOf(*subset.file, config_.folder));
+      const FormatOptions by_its_name;
+      SF_ASSIGN_OR_RETURN(list_files[name], set_.Add({file, &by_its_name}));
+    }
+    // Windows of one object overlap, so a split keeps objects whole where it can.
+    const std::vector<Object>& objects = dataset_->objects_;
+    const bool splits_windows_by_object =
+        config_.layout == LayoutKind::kWindows && !config_.across_files && objects.size() > 1;
+    SubsetUniverse universe{objects, samples_are_objects() || splits_windows_by_object, {0}, first_record_};
+    for (size_t i = 0; i < objects.size(); ++i) {
+      universe.sample_starts.push_back(samples->layout().IdsOfObject(i).end());
+    }
+    SF_ASSIGN_OR_RETURN(dataset_->subsets_, ReadSubsets(set_, config_, list_files, universe));
+    return absl::OkStatus();
+  }
+
+  void Summarize() {
+    std::set<const Array*> counted;
+    const auto count_chunks = [&](const Field& field) {
+      for (const Column& column : field.columns) {
+        const bool filtered = column.member != nullptr && column.array.encoding().storage == Storage::kChunked &&
+                              IsDecoded(column.array.encoding());
+        dataset_->is_remote_ |= column.member != nullptr && IsRemote(column.array);
+        if (filtered && counted.insert(column.array.array).second) dataset_->chunks_ += column.array.array->parts.count;
+      }
+    };
+    for (const Field& field : dataset_->fields_) {
+      count_chunks(field);
+      if (field.sparse_indices != nullptr) count_chunks(*field.sparse_indices);
+    }
+
+    for (size_t i = 0; i < dataset_->objects_.size(); ++i) {
+      dataset_->longest_source_ =
+          std::max(dataset_->longest_source_, dataset_->FileOf(i).size() + dataset_->PathOf(i).size());
+    }
+
+    // Of the root, and of the groups that hold all the objects.
+    const std::vector<std::string> parts = absl::StrSplit(config_.objects.value_or(""), '/', absl::SkipEmpty());
+    std::string path;
+    for (size_t depth = 0; depth == 0 || (depth < parts.size() && !HasWildcard(parts[depth - 1])); ++depth) {
+      if (depth > 0) path = JoinPath(path, parts[depth - 1]);
+      const std::optional<Found> group = set_.Find(Node::Root(*data_files_[0]), path).value_or(std::nullopt);
+      if (!group) break;
+      for (Attribute& attribute : ReadAttributes(group->node, path, attribute_room_, set_.store().helpers())) {
+        dataset_->attributes_.push_back(std::move(attribute));
+      }
+    }
+  }
+
+  std::shared_ptr<Dataset> dataset_;
+  DatasetConfig& config_;
+  FileSet& set_;
+  std::vector<const IndexedFile*> data_files_;  // In natural order.
+  std::map<Patterns, std::vector<const IndexedFile*>> files_;
+  std::optional<uint64_t> first_record_;
+  uint64_t attribute_room_ = 256 << 10;  // So that many datasets' schemas fit in one message.
+};
+
+absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(DatasetConfig config, IndexStore& store,
+                                                             ThreadPool& threads, IndexProgress& progress) {
+  return DatasetBuilder(std::move(config), store).Build(threads, progress);
+}
+
+}  // namespace shardfeed::server

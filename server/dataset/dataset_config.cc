@@ -1,0 +1,142 @@
+#include "server/dataset/dataset_config.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "absl/strings/strip.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/plan/mixture_order.h"
+
+namespace shardfeed::server {
+namespace {
+
+// In the order of the enumeration.
+constexpr auto kLayouts = std::to_array<absl::string_view>({"rows", "objects", "records", "windows", "offsets"});
+
+absl::Status ValidateField(const FieldConfig& field, const DatasetConfig& dataset, LayoutKind layout) {
+  const auto only_for = [layout](absl::string_view keys, LayoutKind needed) {
+    return InvalidArgument(keys, " for the layout '", LayoutName(needed), "', not '", LayoutName(layout),
+                           "'; remove it or change the layout");
+  };
+  if (field.patterns.empty() && dataset.patterns.empty()) return InvalidArgument("it has no files; set 'files'");
+  if (field.offsets && field.lengths) return InvalidArgument("it has both 'offsets' and 'lengths'; keep one");
+  if (field.offsets || field.lengths) {
+    if (layout != LayoutKind::kOffsets) return only_for("'offsets' or 'lengths' is", LayoutKind::kOffsets);
+    if (field.per_object || field.attribute) {
+      return InvalidArgument("it is cut into slices, so it can't be taken whole; remove 'per_object' or 'attribute'");
+    }
+  }
+  if ((field.window_offset || field.window_length) && layout != LayoutKind::kWindows) {
+    return only_for("'offset' or 'length' is", LayoutKind::kWindows);
+  }
+  if (!field.ragged.empty() && dataset.across_files) {
+    return InvalidArgument("a window across files can't be ragged; remove 'ragged' or 'across_files'");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dataset) {
+  if (int{subset.list.has_value()} + int{subset.fraction.has_value()} + int{subset.except.has_value()} != 1) {
+    return InvalidArgument("give it exactly one of 'list', 'fraction' and 'except'");
+  }
+  if (subset.file && !subset.list) {
+    return InvalidArgument("'file' says where its 'list' is; set 'list' or remove 'file'");
+  }
+  if (subset.fraction && !(0 <= subset.fraction->first && subset.fraction->first < subset.fraction->second &&
+                           subset.fraction->second <= 1)) {
+    return InvalidArgument("its fraction is empty or not within 0 to 1; write it as 0.1 or [0.1, 0.2]");
+  }
+  if (subset.except && (!dataset.subsets.contains(*subset.except) || dataset.subsets.at(*subset.except).except)) {
+    return InvalidArgument("'except' is ", Quoted(*subset.except), "; name a subset that has a list or a fraction");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::string_view LayoutName(LayoutKind layout) { return kLayouts.at(static_cast<size_t>(layout)); }
+
+absl::StatusOr<LayoutKind> ParseLayout(absl::string_view name) {
+  const auto found = std::find(kLayouts.begin(), kLayouts.end(), name);
+  if (found != kLayouts.end()) return static_cast<LayoutKind>(found - kLayouts.begin());
+  return InvalidArgument(Quoted(name), " is not a layout; choose rows, objects, records, windows or offsets");
+}
+
+FieldConfig FieldAt(absl::string_view path) {
+  return {.name = std::string(absl::StripPrefix(path, "/")), .path = std::string(path)};
+}
+
+std::optional<LayoutKind> DatasetConfig::ImpliedLayout() const {
+  const auto any_field = [this](auto test) { return std::any_of(fields.begin(), fields.end(), test); };
+  if (layout) return layout;
+  if (window != Window() || any_field([](const FieldConfig& field) { return field.window_length; })) {
+    return LayoutKind::kWindows;
+  }
+  if (any_field([](const FieldConfig& field) { return field.offsets || field.lengths; })) return LayoutKind::kOffsets;
+  if (objects) return LayoutKind::kObjects;
+  return std::nullopt;
+}
+
+absl::Status ValidateMixture(const Mixture& mixture) {
+  const auto is_positive = [](double number) { return number > 0 && std::isfinite(number); };
+  if (mixture.sources.empty() && mixture != Mixture()) {
+    return InvalidArgument(
+        "it is no mixture, so it has no temperature or epoch_samples; give it a mix, or remove them");
+  }
+  if (mixture.sources.size() > kMostSources) {
+    return InvalidArgument("it has over ", FormatCount(kMostSources), " sources; mix fewer");
+  }
+  for (const auto& [name, weight] : mixture.sources) {
+    if (weight.has_value() != mixture.sources.begin()->second.has_value()) {
+      return InvalidArgument("only some of its sources have weights; give each one, or none");
+    }
+    if (weight && !is_positive(*weight)) {
+      return InvalidArgument("the weight of ", Quoted(name), " is ", *weight,
+                             "; give a number above 0, or leave that source out");
+    }
+    if (weight && mixture.temperature) return InvalidArgument("it has both weights and a temperature; keep one");
+  }
+  if (!is_positive(mixture.temperature.value_or(1))) {
+    return InvalidArgument("its temperature is ", *mixture.temperature, "; give a number above 0");
+  }
+  if (mixture.epoch_samples.value_or(1) > 0 && mixture.epoch_samples.value_or(1) <= kMaxSamples) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("its epoch_samples is ", *mixture.epoch_samples, "; give from 1 to 2^56");
+}
+
+absl::Status DatasetConfig::Validate() const {
+  const LayoutKind kind = ImpliedLayout().value_or(LayoutKind::kRows);
+  SF_RETURN_IF_ERROR(shuffle.Validate());
+  if (name.empty()) return InvalidArgument("the dataset's name is empty; give it one");
+  SF_RETURN_IF_ERROR(ValidateMixture(mixture));
+  if (is_mixture()) {
+    const DatasetConfig bare{
+        .name = name, .folder = folder, .shuffle = {shuffle.shuffle, shuffle.shuffle_bytes}, .mixture = mixture};
+    if (*this == bare) return absl::OkStatus();
+    return InvalidArgument(
+        "a mixture takes only 'mix', 'temperature', 'epoch_samples', 'shuffle' and 'shuffle_bytes'; move the rest to "
+        "its sources");
+  }
+  if (patterns.empty() && fields.empty()) return InvalidArgument("it has no files; set 'files'");
+  if ((window != Window() || across_files) && kind != LayoutKind::kWindows) {
+    return InvalidArgument("the layout '", LayoutName(kind),
+                           "' has no windows; set layout = \"windows\", or remove 'window'");
+  }
+  if (objects && kind == LayoutKind::kRecords) return InvalidArgument("records are found by name; remove 'objects'");
+  for (const FieldConfig& field : fields) {
+    if (field.name.empty()) return InvalidArgument("a field has an empty name; give it one");
+    if (std::count_if(fields.begin(), fields.end(), [&](const auto& other) { return other.name == field.name; }) > 1) {
+      return InvalidArgument("the field ", Quoted(field.name), " is listed twice; list it once");
+    }
+    SF_RETURN_IF_ERROR(About(absl::StrCat("field ", Quoted(field.name)), ValidateField(field, *this, kind)));
+  }
+  for (const auto& [subset_name, subset] : subsets) {
+    SF_RETURN_IF_ERROR(About(absl::StrCat("subset ", Quoted(subset_name)), ValidateSubset(subset, *this)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,34 @@
+#include "server/dataset/field.h"
+
+#include <algorithm>
+
+#include "common/arithmetic.h"
+
+namespace shardfeed::server {
+
+uint64_t Field::RowCount(size_t column) const {
+  if (columns[column].member == nullptr) return 0;
+  return is_scalar ? 1 : columns[column].array.shape()[axis];
+}
+
+uint64_t Field::StoredBytes(const Piece& piece) const {
+  const ArrayRef& array = columns[piece.column].array;
+  const uint64_t is_variable = variable_bytes.empty() ? 0 : variable_bytes[piece.column];
+  return MultiplyDivide(SaturatingAdd(SaturatingProduct(array.shape(), array.encoding().element_size), is_variable),
+                        piece.rows.count, RowCount(piece.column));
+}
+
+size_t Field::ColumnAt(uint64_t place) const {
+  return std::upper_bound(starts.begin(), starts.end(), place) - starts.begin() - 1;
+}
+
+void Field::AddRows(Run among_all, std::vector<Piece>& pieces) const {
+  for (uint64_t at = among_all.first; at < among_all.end();) {
+    const size_t column = ColumnAt(at);
+    const uint64_t count = std::min(among_all.end(), starts[column + 1]) - at;
+    pieces.push_back({column, {at - starts[column], count}});
+    at += count;
+  }
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,147 @@
+#include "server/dataset/windows.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/base/hash.h"
+
+namespace shardfeed::server {
+
+absl::Status WindowShape::Validate() const {
+  constexpr uint64_t kLargest = uint64_t{1} << 28;
+  for (const auto& [name, value] : {std::pair("length", length), {"stride", stride}, {"step", step}}) {
+    if (value == 0 || value > kLargest) {
+      return InvalidArgument("the window's ", name, " is ", value, "; set it from 1 to 2^28");
+    }
+  }
+  if (std::max(pad_before, pad_after) >= span()) {
+    return InvalidArgument("padding of ", CountOf(std::max(pad_before, pad_after), "row"),
+                           " would fill a window that spans ", FormatCount(span()),
+                           "; lower pad_before and pad_after, or raise the length");
+  }
+  return absl::OkStatus();
+}
+
+uint64_t WindowShape::Hash() const {
+  const uint64_t parts[] = {length, stride, step, pad_before, pad_after, across_files ? 1U : 0U};
+  return StableHash().AddNumbers(parts).value();
+}
+
+absl::StatusOr<std::unique_ptr<const WindowsLayout>> WindowsLayout::Create(std::span<const Field> fields,
+                                                                           const Layout& rows, size_t objects,
+                                                                           const WindowShape& shape) {
+  SF_RETURN_IF_ERROR(shape.Validate());
+  for (const Field& field : fields) {
+    if (field.take == Field::Take::kSlices) {
+      return InvalidArgument("the field ", Quoted(field.name),
+                             " is cut by offsets, so the dataset has no windows; remove the window");
+    }
+    if (field.columns.size() != objects && !shape.across_files) {
+      return FailedPrecondition(
+          "the field ", Quoted(field.name), " has other files than the rest, so a window could ",
+          "cross from one of them to the next; if that is intended, set across_files = true in 'window'");
+    }
+  }
+  std::unique_ptr<const WindowsLayout> layout(new WindowsLayout(rows, objects, shape));
+  if (layout->samples() > kMaxSamples) return InvalidArgument("there are over 2^56 windows; lower the padding");
+  if (layout->samples() > 0 || rows.samples() == 0) return layout;
+  uint64_t longest = shape.across_files ? rows.samples() : 0;
+  for (size_t i = 0; i < objects; ++i) longest = std::max(longest, rows.IdsOfObject(i).count);
+  return FailedPrecondition("no window fits: one spans ", CountOf(shape.span(), "row"), " but the longest run has ",
+                            FormatCount(longest), "; shorten the window, or pad it");
+}
+
+WindowsLayout::WindowsLayout(const Layout& rows, size_t objects, const WindowShape& shape)
+    : rows_(rows), shape_(shape) {
+  object_starts_ = {0};
+  for (size_t i = 0; i < objects; ++i) {
+    const IdRange stored = rows.IdsOfObject(i);
+    object_starts_.push_back(shape.across_files ? WindowsBefore(stored.end())
+                                                : SaturatingAdd(object_starts_.back(), WindowsIn(stored.count)));
+  }
+  constexpr uint64_t kSpansInBlock = 8;
+  uint64_t row = 0;
+  for (const Segment& stored : rows.segments()) {
+    const uint64_t end = row + stored.samples;
+    segments_.push_back({
+        .samples = shape.across_files ? WindowsBefore(end) - WindowsBefore(row) : WindowsIn(stored.samples),
+        .bytes = stored.bytes,
+        .block_multiple = DivideRoundingUp(stored.block_multiple, shape.stride),
+        .least_block = DivideRoundingUp(kSpansInBlock * shape.span(), shape.stride),
+    });
+    row = end;
+  }
+}
+
+uint64_t WindowsLayout::WindowsIn(uint64_t rows) const {
+  const uint64_t padded = rows + shape_.pad_before + shape_.pad_after;
+  return rows == 0 || padded < shape_.span() ? 0 : (padded - shape_.span()) / shape_.stride + 1;
+}
+
+// Across files: the windows whose first stored row comes before this one.
+uint64_t WindowsLayout::WindowsBefore(uint64_t row) const {
+  return row == 0 ? 0 : std::min(WindowsIn(rows_.samples()), DivideRoundingUp(row + shape_.pad_before, shape_.stride));
+}
+
+WindowsLayout::Placement WindowsLayout::Place(uint64_t id) const {
+  if (shape_.across_files) return {{0, rows_.samples()}, id * shape_.stride, samples() - id};
+  const auto [object, window] = Layout::SourceOf(id);
+  const IdRange stored = rows_.IdsOfObject(object);
+  return {stored, stored.first + window * shape_.stride, object_starts_[object + 1] - id};
+}
+
+uint64_t WindowsLayout::StoredRow(const Placement& place, uint64_t distance) const {
+  const uint64_t padded = std::max(place.start + distance, place.stored.first + shape_.pad_before);
+  return std::min(padded - shape_.pad_before, place.stored.end() - 1);
+}
+
+void WindowsLayout::FillMask(uint64_t id, std::span<bool> mask) const {
+  const Placement place = Place(id);
+  for (size_t i = 0; i < mask.size(); ++i) {
+    mask[i] = StoredRow(place, i * shape_.step) + shape_.pad_before == place.start + i * shape_.step;
+  }
+}
+
+SampleLocation WindowsLayout::SourceOf(uint64_t id) const { return rows_.SourceOf(StoredRow(Place(id), 0)); }
+
+void WindowsLayout::Locate(const Field& field, const FieldWindow& window, uint64_t id,
+                           std::vector<Piece>& pieces) const {
+  if (field.take == Field::Take::kWhole) return AddWhole(field, {id, 1}, pieces);
+  const Placement place = Place(id);
+  const uint64_t end = *window.offset + *window.length;
+  for (uint64_t i = *window.offset; i < end;) {
+    const uint64_t row = StoredRow(place, i * shape_.step);
+    const bool goes_on = shape_.step == 1 && row + shape_.pad_before == place.start + i;
+    const uint64_t count = goes_on ? std::min(end - i, place.stored.end() - row) : 1;
+    field.AddRows({row, count}, pieces);
+    i += count;
+  }
+}
+
+void WindowsLayout::Cover(const Field& field, const FieldWindow& window, IdRange ids,
+                          std::vector<Piece>& pieces) const {
+  if (field.take == Field::Take::kWhole) return AddWhole(field, ids, pieces);
+  const uint64_t near = *window.offset * shape_.step;
+  const uint64_t far = near + (*window.length - 1) * shape_.step;
+  const bool leaves_gaps = shape_.stride > *window.length || std::gcd(shape_.stride, shape_.step) > 1;
+  for (uint64_t id = ids.first; id < ids.end();) {
+    if (leaves_gaps) {
+      Locate(field, window, id++, pieces);
+      continue;
+    }
+    const Placement place = Place(id);
+    const uint64_t windows = std::min(place.ids_left, ids.end() - id);
+    const uint64_t first = StoredRow(place, near);
+    field.AddRows({first, StoredRow(place, (windows - 1) * shape_.stride + far) + 1 - first}, pieces);
+    id += windows;
+  }
+}
+
+bool WindowsLayout::SharesBands(const Field& field, const FieldWindow& window, uint64_t band_height) const {
+  return field.take == Field::Take::kWhole || band_height > 1 || shape_.stride <= (*window.length - 1) * shape_.step;
+}
+
+}  // namespace shardfeed::server

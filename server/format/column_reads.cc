@@ -1,0 +1,238 @@
+#include "server/format/column_reads.h"
+
+#include <algorithm>
+
+#include "absl/strings/strip.h"
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/format/array/array_reader.h"
+#include "server/format/array/heap.h"
+#include "server/format/numbers.h"
+
+namespace shardfeed::server {
+namespace {
+
+// What is read whole is also kept whole, at 8 bytes a value or more.
+constexpr uint64_t kMostValues = uint64_t{1} << 30;
+constexpr uint64_t kBytesAtOnce = 4 << 20;
+
+// `use` gets the column's stored elements, some rows at a time, and the offsets of its values in each.
+template <typename Use>
+absl::Status ForEachPart(const Column& column, HelperPool& helpers, Use use) {
+  const ArrayRef& ref = column.array;
+  const Projection whole;
+  const uint64_t row_bytes = whole.RowElements(ref.shape()) * ref.encoding().element_size;
+  const uint64_t rows = whole.Rows(ref.shape());
+  if (row_bytes == 0 || rows == 0) return absl::OkStatus();
+  const uint64_t at_once = std::min(rows, RoundUp(std::max<uint64_t>(1, kBytesAtOnce / row_bytes), BandHeight(ref, 0)));
+  // No filter shrinks a table of this kind by more, so an array that is larger still has not been written.
+  constexpr uint64_t kBestCompression = 2000;
+  const uint64_t plausible = SaturatingAdd(SaturatingMultiply(ref.file->source->size(), kBestCompression), 16 << 20);
+  if (ref.others == nullptr && SaturatingMultiply(rows, row_bytes) > plausible) {
+    return DataLoss(Describe(ref), ": its shape ", FormatShape(ref.shape()),
+                    " is far more than the file can hold, and it has to be read ",
+                    "whole; resize it to what was written, or leave it out");
+  }
+  if (SaturatingProduct(ref.shape(), SaturatingProduct(column.member->shape)) > kMostValues ||
+      at_once * row_bytes > kMaxChunkBytes) {
+    return ResourceExhausted(Describe(ref), ": it has to be read whole, and its shape ", FormatShape(ref.shape()),
+                             " is too large for that; split it among several files");
+  }
+  const std::vector<uint64_t> offsets = ValueOffsets(*column.member);
+  ArrayReader reader(helpers);
+  Buffer buffer;
+  for (uint64_t first = 0; first < rows; first += at_once) {
+    const Run part{first, std::min(at_once, rows - first)};
+    const std::span<std::byte> elements = buffer.Ensure(part.count * row_bytes);
+    SF_RETURN_IF_ERROR(reader.Read(ref, whole, part, elements.data()));
+    SF_RETURN_IF_ERROR(use(elements, offsets));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<const std::byte*> ValuesIn(const Column& column, std::span<const std::byte> elements,
+                                       const std::vector<uint64_t>& offsets) {
+  std::vector<const std::byte*> values;
+  for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
+    for (const uint64_t offset : offsets) values.push_back(&elements[at + offset]);
+  }
+  return values;
+}
+
+absl::Status WrongType(const Column& column, absl::string_view wanted) {
+  return FailedPrecondition(Describe(column.array), ": it holds ", TypeName(*column.member), " where ", wanted,
+                            " are needed; name another array");
+}
+
+template <typename T>
+absl::StatusOr<std::vector<T>> ReadNumbers(const Column& column, HelperPool& helpers) {
+  const Member& member = *column.member;
+  const uint64_t element_size = column.array.encoding().element_size;
+  std::vector<T> numbers;
+  Buffer stored;
+  SF_RETURN_IF_ERROR(ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
+    const size_t count = elements.size() / element_size * offsets.size();
+    ExtractNumbers(member, offsets, elements, element_size, stored.Ensure(count * member.size).data());
+    numbers.resize(numbers.size() + count);
+    auto* out = reinterpret_cast<std::byte*>(&numbers[numbers.size() - count]);
+    absl::Status status = CastNumbers(member.dtype, stored.data(), count, *kDTypeOf<T>, out);
+    if (status.ok()) return status;
+    return FailedPrecondition(Describe(column.array), ": ", status.message(), "; name another array, or mend this one");
+  }));
+  return numbers;
+}
+
+absl::StatusOr<Attribute> ReadAttribute(const Column& column, HelperPool& helpers) {
+  const Member& member = *column.member;
+  Attribute attribute{.shape = {column.array.shape().begin(), column.array.shape().end()}};
+  attribute.shape.insert(attribute.shape.end(), member.shape.begin(), member.shape.end());
+  if (member.kind != ValueKind::kNumber) {
+    SF_ASSIGN_OR_RETURN(attribute.strings, ReadStrings(column, helpers));
+  } else if (IsComplex(member.dtype)) {
+    SF_ASSIGN_OR_RETURN(const auto numbers, ReadNumbers<std::complex<double>>(column, helpers));
+    for (const auto& number : numbers) attribute.floats.insert(attribute.floats.end(), {number.real(), number.imag()});
+  } else if (auto integers = ReadNumbers<int64_t>(column, helpers); IsWhole(member.dtype) && integers.ok()) {
+    attribute.integers = *std::move(integers);
+  } else {
+    SF_ASSIGN_OR_RETURN(attribute.floats, ReadDoubles(column, helpers));
+  }
+  return attribute;
+}
+
+std::optional<Column> PlainAttribute(Node node, absl::string_view name) {
+  const std::optional<Node> found = node.Attribute(name);
+  if (!found || !found->encoding().problem.empty()) return std::nullopt;
+  const Member& member = found->encoding().members[0];
+  if (!member.name.empty() || member.kind == ValueKind::kUnserved) return std::nullopt;
+  return Column{{found->file, found->array}, &member};
+}
+
+}  // namespace
+
+std::string Place(const IndexedFile& file, absl::string_view path) {
+  return absl::StrCat(Printable(file.source->name()), ": ", Quoted(path.empty() ? "/" : path));
+}
+
+std::string JoinPath(absl::string_view parent, absl::string_view child) {
+  if (child.empty() || child == ".") return std::string(parent);
+  return parent.empty() || child[0] == '/' ? std::string(child) : absl::StrCat(parent, "/", child);
+}
+
+absl::StatusOr<Column> ColumnOf(FileSet& files, const Found& found) {
+  std::vector<std::string> names;
+  if (found.node.group != nullptr) {
+    for (const Entry& child : found.node.children()) names.push_back(child.name);
+    return FailedPrecondition("it is a group, not an array; name one of its contents (", QuotedList(names), ")");
+  }
+  SF_ASSIGN_OR_RETURN(const ArrayRef array, files.Readable(found.node));
+  for (const Member& member : array.encoding().members) {
+    if (member.name != found.rest) {
+      names.push_back(member.name);
+    } else if (member.kind != ValueKind::kUnserved) {
+      return Column{array, &member};
+    } else {
+      return Unimplemented("its type (", Printable(member.unserved_type),
+                           ") is not served; choose other fields with --fields");
+    }
+  }
+  if (names[0].empty()) return NotFound("the array is not compound, so it has no members; end the path at the array");
+  return NotFound("the array is compound; name one of its members (", QuotedList(names), ") as ARRAY/MEMBER");
+}
+
+absl::StatusOr<Column> FindColumn(FileSet& files, Node from, absl::string_view from_path, absl::string_view path) {
+  const absl::StatusOr<std::optional<Found>> found = files.Find(from, path);
+  absl::StatusOr<Column> column = found.status().ok() ? absl::NotFoundError("") : found.status();
+  if (found.ok() && *found) {
+    column = ColumnOf(files, **found);
+  } else if (found.ok()) {
+    // Lists what the deepest group on the way does have.
+    absl::string_view known = path;
+    std::optional<Found> group;
+    while (!group) {
+      known = known.substr(0, known.rfind('/') == absl::string_view::npos ? 0 : known.rfind('/'));
+      group = files.Find(from, known).value_or(std::nullopt);
+    }
+    std::vector<std::string> names;
+    for (const Entry& child : group->node.children()) names.push_back(JoinPath(known, child.name));
+    column = NotFound("there is no such array; choose from ", QuotedList(names), ", or leave the file out");
+  }
+  if (column.ok()) return column;
+  return About(Place(*from.file, JoinPath(from_path, path)), column.status());
+}
+
+absl::StatusOr<std::string> Utf32ValueAt(const Column& column, const std::byte* value) {
+  std::optional<std::string> text =
+      FromUtf32({reinterpret_cast<const char*>(value), column.member->size}, column.member->big_endian);
+  if (text) return *std::move(text);
+  return DataLoss(Describe(column.array), ": a string is not valid Unicode; mend it, or restore the file");
+}
+
+absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers) {
+  if (column.member->kind != ValueKind::kNumber || !IsWhole(column.member->dtype)) {
+    return WrongType(column, "integers");
+  }
+  return ReadNumbers<uint64_t>(column, helpers);
+}
+
+absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column, HelperPool& helpers) {
+  if (column.member->kind != ValueKind::kNumber || !IsReal(column.member->dtype)) return WrongType(column, "numbers");
+  return ReadNumbers<double>(column, helpers);
+}
+
+absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, HelperPool& helpers) {
+  const Member& member = *column.member;
+  if (!IsBlob(member.dtype)) return WrongType(column, "strings");
+  std::vector<std::string> strings;
+  SF_RETURN_IF_ERROR(ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
+    const std::vector<const std::byte*> values = ValuesIn(column, elements, offsets);
+    if (member.is_variable()) {
+      SF_ASSIGN_OR_RETURN(const auto texts, ReadHeapValues(column.array, member, values, helpers));
+      for (const std::string& text : texts) strings.emplace_back(TrimBlob(member.kind, text));
+    } else if (member.kind == ValueKind::kUtf32) {
+      for (const std::byte* value : values) {
+        SF_ASSIGN_OR_RETURN(strings.emplace_back(), Utf32ValueAt(column, value));
+      }
+    } else {
+      for (const std::byte* value : values) {
+        strings.emplace_back(TrimBlob(member.kind, {reinterpret_cast<const char*>(value), member.size}));
+      }
+    }
+    return absl::OkStatus();
+  }));
+  return strings;
+}
+
+absl::Status ReadLengths(const Column& column, HelperPool& helpers, absl::FunctionRef<void(uint64_t)> use) {
+  return ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
+    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths,
+                        ReadHeapLengths(column.array, *column.member, ValuesIn(column, elements, offsets), helpers));
+    std::for_each(lengths.begin(), lengths.end(), use);
+    return absl::OkStatus();
+  });
+}
+
+std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room, HelperPool& helpers) {
+  std::vector<Attribute> attributes;
+  for (const Entry& entry : node.attributes()) {
+    const std::optional<Column> column = PlainAttribute(node, entry.name);
+    if (!column) continue;
+    const uint64_t values = SaturatingProduct(column->array.shape(), SaturatingProduct(column->member->shape));
+    const uint64_t size = entry.name.size() + 16 + values * (column->member->size + 10);
+    absl::StatusOr<Attribute> attribute = size <= room ? ReadAttribute(*column, helpers) : absl::OutOfRangeError("");
+    if (!attribute.ok()) continue;
+    room -= size;
+    attribute->name = JoinPath(prefix, entry.name);
+    attributes.push_back(*std::move(attribute));
+  }
+  return attributes;
+}
+
+std::string TextAttribute(Node node, absl::string_view name, HelperPool& helpers) {
+  const std::optional<Column> column = PlainAttribute(node, name);
+  if (!column || !IsBlob(column->member->dtype)) return "";
+  const absl::StatusOr<std::vector<std::string>> texts = ReadStrings(*column, helpers);
+  return texts.ok() && texts->size() == 1 ? texts->front() : "";
+}
+
+}  // namespace shardfeed::server

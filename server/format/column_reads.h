@@ -1,0 +1,51 @@
+#ifndef SHARDFEED_SERVER_FORMAT_COLUMN_READS_H_
+#define SHARDFEED_SERVER_FORMAT_COLUMN_READS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "server/format/file_set.h"
+#include "shardfeed/schema.h"
+
+namespace shardfeed::server {
+
+// Values of one type in one array: all of it, or a member of its compound elements.
+struct Column {
+  ArrayRef array;
+  const Member* member = nullptr;  // Null, like the array, stands for no rows.
+};
+
+// "FILE: 'PATH'", to start an error with.
+std::string Place(const IndexedFile& file, absl::string_view path);
+
+// "a/b" from "a" and "b", leaving out "" and ".".
+std::string JoinPath(absl::string_view parent, absl::string_view child);
+
+// Errors give the cause and the way out, but not the place.
+absl::StatusOr<Column> ColumnOf(FileSet& files, const Found& found);
+
+// The column at `path` below `from`, whose own path is `from_path`. Errors name the place.
+absl::StatusOr<Column> FindColumn(FileSet& files, Node from, absl::string_view from_path, absl::string_view path);
+
+// A kUtf32 value of the column, in UTF-8. Errors name the array.
+absl::StatusOr<std::string> Utf32ValueAt(const Column& column, const std::byte* value);
+
+// Each reads a whole column, in C order, for use in describing a dataset. Errors name the array.
+absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers);
+absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column, HelperPool& helpers);
+absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, HelperPool& helpers);
+absl::Status ReadLengths(const Column& column, HelperPool& helpers, absl::FunctionRef<void(uint64_t)> use);
+
+// The attributes that can be read, their names after `prefix`. Those past `room` bytes are left out, and the rest are
+// taken from it.
+std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room, HelperPool& helpers);
+
+// The text of an attribute, or "" if there is no such text.
+std::string TextAttribute(Node node, absl::string_view name, HelperPool& helpers);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_FORMAT_COLUMN_READS_H_

@@ -1,0 +1,118 @@
+#ifndef SHARDFEED_SERVER_FORMAT_FILE_SET_H_
+#define SHARDFEED_SERVER_FORMAT_FILE_SET_H_
+
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "server/base/thread_pool.h"
+#include "server/format/index_store.h"
+#include "server/format/link_targets.h"
+
+namespace shardfeed::server {
+
+// A group or an array.
+struct Node {
+  const IndexedFile* file = nullptr;
+  const Group* group = nullptr;
+  const Array* array = nullptr;
+
+  static Node Root(const IndexedFile& file) { return {&file, file.index.groups.data(), nullptr}; }
+
+  std::span<const Entry> children() const;
+  std::span<const Entry> attributes() const;
+  std::optional<Node> Attribute(absl::string_view name) const;
+
+  // Of an array.
+  const Encoding& encoding() const { return file->index.encodings[array->encoding]; }
+};
+
+// What a path leads to. Past an array, the rest of it may name a member.
+struct Found {
+  Node node;
+  std::string rest;
+};
+
+// How far the indexing of a dataset's files has got.
+struct IndexProgress {
+  std::atomic<uint64_t> files = 0;
+  std::atomic<uint64_t> files_done = 0;
+  std::atomic<uint64_t> items = 0;  // Objects, attributes and chunks that helpers have reported.
+
+  // "3 of 100 files, 2,000 objects and chunks".
+  std::string ToString() const;
+};
+
+// A file by its name in a FileSystem, and how to read it.
+struct FileRequest {
+  std::string name;
+  const FormatOptions* options;
+};
+
+// The files of one dataset, and those that they point to. It follows links, and keeps alive what it hands out.
+// Errors give the cause and the way out; callers add what they were looking for. One thread at a time.
+class FileSet {
+ public:
+  FileSet(IndexStore& store, const RemoteSettings& remote) : store_(store), system_(store.resources(), remote) {}
+
+  FileSystem& system() { return system_; }
+
+  // Each also allows whatever lies in or below a file's folder. Errors name the file.
+  absl::StatusOr<const IndexedFile*> Add(const FileRequest& request);
+  absl::StatusOr<std::vector<const IndexedFile*>> AddAll(const std::vector<FileRequest>& requests, ThreadPool& threads,
+                                                         IndexProgress& progress);
+
+  // A path, which is relative to `base`, or a URL.
+  absl::Status AllowFolder(const std::string& folder, const std::filesystem::path& base);
+
+  const TextRule* Keep(TextRule rule) { return &text_rules_.emplace_back(std::move(rule)); }
+
+  // Nothing if a name on the way does not exist. A link that leads nowhere is an error.
+  absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path);
+  absl::StatusOr<Node> Follow(Node group, const Entry& child);
+
+  // Checks that an array can be read, as far as can be known without reading it.
+  absl::StatusOr<ArrayRef> Readable(Node node);
+
+  // Differs if any of its files might.
+  uint64_t Version() const;
+
+  IndexStore& store() const { return store_; }
+
+ private:
+  // Counts the links followed, and notes the files on the way.
+  struct Trail {
+    int links = 0;
+    OtherFiles* files = nullptr;
+  };
+
+  absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path, Trail& trail);
+  absl::StatusOr<Node> Follow(Node group, const Entry& child, Trail& trail);
+  absl::StatusOr<std::shared_ptr<const IndexedFile>> Open(const FileRequest& request,
+                                                          std::atomic<uint64_t>* items = nullptr);
+  const IndexedFile* Adopt(const std::shared_ptr<const IndexedFile>& file);
+  absl::StatusOr<Node> OpenRoot(const IndexedFile& from, const std::string& stored_name, Trail& trail);
+  absl::Status AddSources(Node node, int depth, OtherFiles& others, std::set<const Array*>& seen);
+  absl::Status AddSource(Node node, const Outside& source, int depth, OtherFiles& others, std::set<const Array*>& seen);
+  absl::Status AddExternalFile(Node node, const Outside& range, OtherFiles& others);
+
+  IndexStore& store_;
+  FileSystem system_;
+  LinkTargets link_targets_;
+  std::deque<TextRule> text_rules_;
+  std::map<std::string, std::shared_ptr<const IndexedFile>> files_;
+  std::map<std::string, std::shared_ptr<const ByteSource>> raw_files_;
+  std::map<const Array*, OtherFiles> others_;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_FORMAT_FILE_SET_H_

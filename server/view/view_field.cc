@@ -1,0 +1,286 @@
+#include "server/view/view_field.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/format/numbers.h"
+#include "server/view/slice.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr uint64_t kLongestPadding = uint64_t{1} << 40;
+
+absl::Status ResolveWindow(const FieldView& request, const WindowsLayout* windows, ViewField& view) {
+  const Field& field = *view.field;
+  if (windows == nullptr || field.take != Field::Take::kRows) {
+    if (!request.window_offset && !request.window_length) return absl::OkStatus();
+    return InvalidArgument("it is not cut into windows, so it has no part of one; remove --field-window");
+  }
+  const uint64_t whole = windows->shape().length;
+  const uint64_t offset = request.window_offset.value_or(field.window.offset.value_or(0));
+  const uint64_t length = request.window_length.value_or(field.window.length.value_or(whole - std::min(whole, offset)));
+  if (length == 0 || SaturatingAdd(offset, length) > whole) {
+    return InvalidArgument(CountOf(length, "row"), " from offset ", offset, " is no part of a window of ", whole,
+                           "; change the window's length, or the field's offset and length");
+  }
+  view.window = {offset, length};
+  return absl::OkStatus();
+}
+
+std::vector<Dimension> UnpickedShape(const ViewField& view) {
+  const Field& field = *view.field;
+  if (field.sparse_indices != nullptr) return {Dimension::Fixed(field.sparse_width)};
+  std::vector<Dimension> shape;
+  if (view.has_rows) shape.push_back(view.window.length ? Dimension::Fixed(*view.window.length) : field.rows);
+  shape.insert(shape.end(), field.row_shape.begin(), field.row_shape.end());
+  for (const uint64_t size : field.member_shape) shape.push_back(Dimension::Fixed(size));
+  if (field.is_variable_row) shape.push_back({field.shortest_value, field.longest_value, true});
+  return shape;
+}
+
+// Keeps the first `limit` of what a slice picks. It counts from the start.
+void Truncate(Pick& pick, uint64_t limit) {
+  const uint64_t stop = SaturatingAdd(pick.start.value_or(0), SaturatingMultiply(limit, pick.step));
+  pick.stop = static_cast<int64_t>(std::min<uint64_t>(stop, pick.stop.value_or(INT64_MAX)));
+}
+
+absl::Status ResolvePicks(const FieldView& request, const std::set<size_t>& more_ragged, ViewField& view) {
+  const Field& field = *view.field;
+  view.shape = UnpickedShape(view);
+  for (const size_t d : more_ragged) {
+    if (field.sparse_indices == nullptr && d < (view.has_rows ? 1 : 0) + field.row_shape.size()) {
+      view.shape[d].ragged = true;
+    }
+  }
+  SF_ASSIGN_OR_RETURN(std::vector<SliceItem> items, ParseSlice(request.slice, view.shape.size()));
+  std::vector<Pick> picks;
+  for (size_t d = 0; d < items.size(); ++d) {
+    Pick& pick = items[d].pick;
+    Dimension& dimension = view.shape[d];
+    if (!pick.Fits(dimension.least)) {
+      return InvalidArgument("its slice ", Quoted(request.slice), " has an index out of range: dimension ", d,
+                             dimension.ragged ? " can be as short as " : " has size ", dimension.least,
+                             "; correct the slice");
+    }
+    dimension.ragged &= pick.list.empty();
+    const bool becomes_blob = view.rows_to_blobs && d + 1 == items.size();
+    if (dimension.ragged && view.padding.truncate && !becomes_blob) {
+      if (pick.start.value_or(0) < 0 || pick.stop.value_or(0) < 0) {
+        return InvalidArgument(
+            "its slice counts from the end, so it can't be truncated too; put the limit in the slice");
+      }
+      Truncate(pick, *view.padding.truncate);
+    }
+    const bool shrinks_as_it_grows = dimension.ragged && pick.start.value_or(0) < 0 && pick.stop.value_or(-1) >= 0;
+    dimension.most = shrinks_as_it_grows ? Pick{pick.start, std::nullopt, pick.step}.Count(dimension.most)
+                                         : pick.Count(dimension.most);
+    dimension.least = dimension.ragged ? 0 : dimension.most;
+    view.dropped.push_back(items[d].drops_dimension);
+    picks.push_back(std::move(pick));
+  }
+
+  auto next = picks.begin();
+  const auto take = [&](size_t count) {
+    next += static_cast<ptrdiff_t>(count);
+    return std::vector<Pick>(next - static_cast<ptrdiff_t>(count), next);
+  };
+  if (view.has_rows) view.rows_pick = *next++;
+  view.projection = Projection(field.axis, take(field.row_shape.size()));
+  view.member_picks = take(field.member_shape.size());
+  if (next != picks.end()) view.last_pick = *next;
+  return absl::OkStatus();
+}
+
+absl::Status ResolveType(const FieldView& request, ViewField& view) {
+  const Field& field = *view.field;
+  view.unpack = request.unpack || field.unpack;
+  if (const std::string& problem = view.unpack ? field.unpack_problem : field.scaling_conflict; !problem.empty()) {
+    return FailedPrecondition(problem);
+  }
+  const DType from = view.uncast_dtype();
+  view.dtype = request.cast.value_or(from);
+  view.rows_to_blobs = IsBlob(view.dtype) && !IsBlob(from);
+  const bool possible = view.rows_to_blobs
+                            ? from == DType::kUint8 || from == DType::kInt8
+                            : IsBlob(from) == IsBlob(view.dtype) && (!IsComplex(from) || IsComplex(view.dtype));
+  if (possible) return absl::OkStatus();
+  return InvalidArgument(DTypeName(from), " can't be cast to ", DTypeName(view.dtype), "; remove the cast");
+}
+
+absl::Status CheckPadding(const FieldView& request, const ViewField& view) {
+  const Padding& padding = view.padding;
+  const std::vector<size_t> ragged = view.RaggedDimensions();
+  if (ragged.empty()) {
+    if (!request.padding || *request.padding == Padding{.value = request.padding->value}) return absl::OkStatus();
+    return InvalidArgument("all its samples have one shape, so there is nothing to pad; slice it in place of that");
+  }
+  if (padding.multiple == 0 || std::max(padding.multiple, padding.length.value_or(0)) > kLongestPadding) {
+    return InvalidArgument("its padding's multiple is 0, or that or its length is over 2^40; correct it");
+  }
+  if (padding.flat) {
+    if (padding.length || padding.multiple != 1 || padding.left) {
+      return InvalidArgument(
+          "it is asked for flat and padded at once; remove 'flat', or the length, multiple and side");
+    }
+    const auto before_ragged = view.dropped.begin() + static_cast<ptrdiff_t>(ragged[0]);
+    if (ragged.size() == 1 && std::count(view.dropped.begin(), before_ragged, false) == 0) return absl::OkStatus();
+    return InvalidArgument(
+        "only samples that are ragged in their first dimension alone can be laid end to end; remove 'flat'");
+  }
+  if (padding.length && *padding.length % padding.multiple != 0) {
+    return InvalidArgument("its padding's length ", *padding.length, " is no multiple of ", padding.multiple,
+                           "; set one or the other");
+  }
+  for (const size_t d : ragged) {
+    if (padding.length && view.shape[d].most > *padding.length) {
+      return InvalidArgument("its longest sample has ", FormatCount(view.shape[d].most),
+                             " but the padding's length is ", FormatCount(*padding.length),
+                             "; raise the length, or set truncate or --max-length to it");
+    }
+  }
+  return CheckPaddingValue(*padding.value, view.dtype);
+}
+
+absl::Status ResolveMask(const FieldView& request, ViewField& view) {
+  view.mask = request.mask;
+  view.positions = request.positions;
+  const double value = view.padding.value.value_or(static_cast<double>(request.padding_idx.value_or(0)));
+  view.padding.value = value;
+  if (!view.mask && !view.positions) return absl::OkStatus();
+  const std::vector<size_t> ragged = view.RaggedDimensions();
+  const auto first =
+      static_cast<size_t>(std::find(view.dropped.begin(), view.dropped.end(), false) - view.dropped.begin());
+  const bool holds_tokens = IsInteger(view.dtype) && std::count(view.dropped.begin(), view.dropped.end(), false) == 1;
+  view.finds_padding = request.padding_idx || ragged.empty();
+  if (view.finds_padding ? !holds_tokens : ragged != std::vector<size_t>{first} || view.has_many_variable_rows()) {
+    return InvalidArgument(
+        "a mask or positions need samples that are one row of integers, or are ragged in their first ",
+        "dimension alone; remove --mask and --positions for it");
+  }
+  const bool has_whole_value = std::abs(value) <= 0x1p53 && value == std::trunc(value);
+  view.padding_idx = request.padding_idx.value_or(has_whole_value ? static_cast<int64_t>(value) : 0);
+  return CheckPaddingValue(static_cast<double>(view.padding_idx), view.finds_padding ? view.dtype : DType::kInt64);
+}
+
+void BoundSizes(ViewField& view) {
+  const Field& field = *view.field;
+  uint64_t values = 1;
+  uint64_t padded = 1;
+  for (size_t d = 0; d < view.shape.size(); ++d) {
+    const Dimension& dimension = view.shape[d];
+    const bool is_padded = dimension.ragged && d < view.padded_rank();
+    values = SaturatingMultiply(values, dimension.most);
+    padded = SaturatingMultiply(padded, is_padded ? view.PaddedSize(dimension.most) : dimension.most);
+  }
+  // A blob or a variable row also has an offset or a length.
+  const uint64_t value_size =
+      IsBlob(field.dtype) ? field.longest_value + 8 : std::max<uint64_t>(1, DTypeSize(view.dtype));
+  uint64_t rows_of_values = 1;
+  for (size_t d = 0; d + 1 < view.shape.size(); ++d) {
+    rows_of_values = SaturatingMultiply(
+        rows_of_values, view.shape[d].ragged ? std::max(view.padding.length.value_or(0),
+                                                        RoundUp(view.shape[d].most, view.padding.multiple))
+                                             : view.shape[d].most);
+  }
+  const uint64_t extras = (view.mask ? 1 : 0) + (view.positions ? 8 : 0);
+  view.batch_bytes = SaturatingMultiply(padded, value_size + extras);
+  view.batch_bytes = SaturatingAdd(view.batch_bytes, 8 * view.RaggedDimensions().size());
+  if (field.is_variable_row || view.rows_to_blobs) {
+    view.batch_bytes = SaturatingAdd(view.batch_bytes, SaturatingMultiply(rows_of_values, 8));
+  }
+  if (IsReadInPlace(view)) return;
+
+  uint64_t elements = field.sparse_indices != nullptr ? field.rows.most : 1;
+  for (size_t d = 0; d < (view.has_rows ? 1 : 0) + field.row_shape.size(); ++d) {
+    elements = SaturatingMultiply(elements, view.shape[d].most);
+  }
+  const uint64_t widest = std::max({DTypeSize(field.dtype), DTypeSize(view.uncast_dtype()), DTypeSize(view.dtype)});
+  const uint64_t per_element = field.largest_element + (field.sparse_indices != nullptr ? 24 + widest : 0) +
+                               (field.member_shape.empty() ? 0 : SaturatingProduct(field.member_shape, 16));
+  const uint64_t in_row =
+      view.is_one_variable_row() && view.last_pick.IsAll() ? view.shape[0].most : field.longest_value;
+  const uint64_t is_variable = field.is_variable_row ? SaturatingMultiply(rows_of_values, in_row * widest + 64) : 0;
+  view.working_bytes =
+      SaturatingAdd(SaturatingAdd(SaturatingMultiply(elements, per_element), is_variable),
+                    SaturatingMultiply(values, IsBlob(field.dtype) ? field.longest_value + 64 : 2 * widest));
+}
+
+}  // namespace
+
+absl::Status CheckPaddingValue(double value, DType dtype) {
+  std::array<std::byte, 16> stored{};
+  const bool is_whole =
+      value == std::trunc(value) && std::abs(value) <= 0x1p53 && (dtype != DType::kBool || value == 0 || value == 1);
+  const bool fits =
+      IsBlob(dtype)
+          ? value == 0
+          : (!IsWhole(dtype) || is_whole) &&
+                CastNumbers(DType::kFloat64, reinterpret_cast<const std::byte*>(&value), 1, dtype, stored.data()).ok();
+  if (fits) return absl::OkStatus();
+  return InvalidArgument("the padding value ", value, " is not a value of ", DTypeName(dtype),
+                         "; change it, or cast the field");
+}
+
+std::vector<size_t> ViewField::RaggedDimensions() const {
+  std::vector<size_t> ragged;
+  for (size_t d = 0; d < padded_rank(); ++d) {
+    if (shape[d].ragged) ragged.push_back(d);
+  }
+  return ragged;
+}
+
+bool ViewField::has_many_variable_rows() const {
+  return field->is_variable_row && !rows_to_blobs && shape.back().ragged &&
+         std::count(dropped.begin(), dropped.end() - 1, false) > 0;
+}
+
+bool ViewField::has_one_length() const {
+  const auto ragged = std::find_if(shape.begin(), shape.end(), std::mem_fn(&Dimension::ragged));
+  const bool is_variable = field->is_variable_row && ragged + 1 == shape.end();
+  return ragged != shape.end() && (!is_variable || (shape.size() == 1 && !field->heap_starts.empty()));
+}
+
+uint64_t ViewField::shortest() const {
+  if (has_rows) return shape[0].ragged && rows_pick.IsAll() ? field->rows.least : 0;
+  return is_one_variable_row() && last_pick.IsAll() ? field->shortest_value : 0;
+}
+
+bool IsReadInPlace(const ViewField& view) {
+  const Field& field = *view.field;
+  const auto takes_all = [](const Pick& pick) { return pick.IsAll(); };
+  return field.elements_are_values && field.sparse_indices == nullptr && !view.unpack && view.dtype == field.dtype &&
+         view.RaggedDimensions().empty() && std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
+}
+
+absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& request, const Padding& default_padding,
+                                       const WindowsLayout* windows, const std::set<size_t>& more_ragged,
+                                       std::optional<uint64_t> max_length) {
+  ViewField view{.field = &field, .name = request.rename.empty() ? field.name : request.rename};
+  view.padding = request.padding.value_or(default_padding);
+  SF_RETURN_IF_ERROR(ResolveWindow(request, windows, view));
+  view.has_rows =
+      field.take == Field::Take::kRows ? windows != nullptr : !field.is_scalar && field.sparse_indices == nullptr;
+  SF_RETURN_IF_ERROR(ResolveType(request, view));
+  if (IsBlob(view.dtype) && !request.padding) view.padding.value = 0;  // The view's value is meant for numbers.
+  SF_RETURN_IF_ERROR(ResolvePicks(request, more_ragged, view));
+  if (view.rows_to_blobs && (view.shape.empty() || view.dropped.back())) {
+    return InvalidArgument("a sample is a single number, so there is no row to cast to ", DTypeName(view.dtype),
+                           "; remove the cast");
+  }
+  SF_RETURN_IF_ERROR(ResolveMask(request, view));
+  if (const std::vector<size_t> ragged = view.RaggedDimensions(); !ragged.empty() && view.has_one_length()) {
+    uint64_t& most = view.shape[ragged[0]].most;
+    view.longest = std::exchange(most, std::min(most, max_length.value_or(most)));
+  }
+  SF_RETURN_IF_ERROR(CheckPadding(request, view));
+  if (view.RaggedDimensions().empty()) view.padding = {};
+  BoundSizes(view);
+  return view;
+}
+
+}  // namespace shardfeed::server
