@@ -4,19 +4,16 @@ shardfeed_library(shardfeed_plan plan shardfeed_base)
 shardfeed_library(shardfeed_storage "storage;storage/remote" shardfeed_base absl::time PkgConfig::remote PkgConfig::streams
                   simdjson::simdjson)
 
-shardfeed_library(shardfeed_format "format;format/array;format/numpy;format/text" shardfeed_storage
-                  absl::inlined_vector PkgConfig::codecs
-                  PkgConfig::deflate ${SZIP_LIBRARY})
-target_compile_definitions(shardfeed_format PRIVATE SHARDFEED_HDF5_VERSION="${hdf5_VERSION}"
+shardfeed_library(shardfeed_format "format;format/array;format/hdf5;format/numpy;format/text" shardfeed_storage
+                  absl::inlined_vector)
+target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate PkgConfig::hdf5 ${SZIP_LIBRARY})
+target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF5_VERSION="${hdf5_VERSION}"
                            SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
-
-shardfeed_library(shardfeed_hdf5 format/hdf5 shardfeed_format PkgConfig::hdf5)
-target_compile_definitions(shardfeed_hdf5 PRIVATE H5_USE_110_API)
 
 shardfeed_library(shardfeed_dataset "convention;dataset" shardfeed_format shardfeed_plan)
 shardfeed_library(shardfeed_view view shardfeed_dataset)
 shardfeed_library(shardfeed_batch batch shardfeed_view)
 shardfeed_library(shardfeed_stream stream shardfeed_batch)
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto shardfeed_standard_services PkgConfig::tls)
-shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_hdf5 shardfeed_standard_services CLI11::CLI11
+shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_standard_services CLI11::CLI11
                   tomlplusplus::tomlplusplus PkgConfig::metrics)

@@ -78,7 +78,8 @@ endif()
 
 # The unit tests run these on seeded mutations; `./dev fuzz` runs them under libFuzzer.
 add_library(shardfeed_fuzz_targets STATIC fuzz/targets.cc fuzz/seeds.cc)
-target_link_libraries(shardfeed_fuzz_targets PUBLIC shardfeed_test_support shardfeed_dataset)
+target_link_libraries(shardfeed_fuzz_targets PUBLIC shardfeed_test_support shardfeed_dataset PRIVATE PkgConfig::codecs
+                      PkgConfig::deflate)
 shardfeed_own(shardfeed_fuzz_targets)
 add_library(shardfeed_fuzz_entry OBJECT fuzz/entry.cc)
 target_link_libraries(shardfeed_fuzz_entry PUBLIC shardfeed_fuzz_targets)

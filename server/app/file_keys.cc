@@ -8,45 +8,22 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 
 namespace shardfeed::server {
 namespace {
 
-absl::StatusOr<char> ParseDelimiter(const std::string& text) {
-  if (text == "\\t") return '\t';  // As it is typed in single quotes.
-  if (text.size() == 1 && absl::ascii_isascii(text[0]) && !absl::StrContains("\"\r\n", text[0])) return text[0];
-  return InvalidArgument(Quoted(text), R"( can't part cells; write one ASCII character, such as ";" or "\t")");
-}
-
-absl::StatusOr<char> ParseDecimalMark(const std::string& text) {
-  if (text == "." || text == ",") return text[0];
-  return InvalidArgument(Quoted(text), R"( is not a decimal mark; write "." or ",")");
-}
-
-absl::StatusOr<TextEncoding> ParseEncoding(const std::string& text) {
-  const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{"-", ""}, {"_", ""}});
-  if (name == "utf8" || name == "utf16") return TextEncoding::kUnicode;
-  if (name == "windows1252" || name == "cp1252" || name == "latin1" || name == "iso88591") {
-    return TextEncoding::kWindows1252;
-  }
-  return InvalidArgument(Quoted(text), R"( is not served; write "utf-8" or "windows-1252", or convert the file)");
-}
-
-absl::StatusOr<bool> ParseBlankLines(const std::string& text) {
-  if (text == "skip" || text == "keep") return text == "keep";
-  return InvalidArgument(Quoted(text), R"( is no choice; write "skip" or "keep")");
-}
-
-absl::Status ReadColumns(const toml::node& node, std::optional<std::vector<std::string>>& columns) {
-  SF_RETURN_IF_ERROR(Read(node, columns));
-  std::set<std::string> seen;
-  for (const std::string& name : *columns) {
-    if (!name.empty() && !seen.insert(name).second) {
-      return InvalidArgument(Quoted(name), " is listed twice; give each column its own name");
-    }
-  }
-  return absl::OkStatus();
+absl::StatusOr<OptionValue> ReadOption(const toml::node& node, OptionSpec::Kind kind) {
+  const auto read_as = [&](auto value) -> absl::StatusOr<OptionValue> {
+    SF_RETURN_IF_ERROR(Read(node, value));
+    return value;
+  };
+  if (kind == OptionSpec::Kind::kBool) return read_as(false);
+  if (kind == OptionSpec::Kind::kCount) return read_as(uint64_t{0});
+  if (kind == OptionSpec::Kind::kText) return read_as(std::string());
+  if (kind == OptionSpec::Kind::kTexts) return read_as(std::vector<std::string>());
+  uint64_t size = 0;
+  SF_RETURN_IF_ERROR(Size(size)(node));
+  return size;
 }
 
 // As JSON writes it.
@@ -80,26 +57,29 @@ absl::Status ReadHeaders(const toml::node& node, std::map<std::string, std::stri
 }  // namespace
 
 Keys FileKeys(FilePatterns& patterns, FormatOptions& options) {
-  return {{"files", Paths(patterns.files)},
-          {"files_from", Paths(patterns.files_from)},
-          {"format", Parsed(options.format, ParseFormat)},
-          {"dtype", Parsed(options.dtype, ParseStoredType)},
-          {"skip_bytes", Size(options.skip_bytes)},
-          {"delimiter", Parsed(options.delimiter, ParseDelimiter)},
-          {"header", Into(options.header)},
-          {"columns", [&options](const toml::node& node) { return ReadColumns(node, options.columns); }},
-          {"quotes", Into(options.quotes)},
-          {"decimal", Parsed(options.decimal, ParseDecimalMark)},
-          {"encoding", Parsed(options.encoding, ParseEncoding)},
-          {"skip_lines", Into(options.skip_lines)},
-          {"blank_lines", Parsed(options.keeps_blank_lines, ParseBlankLines)}};
+  Keys keys = {{"files", Paths(patterns.files)},
+               {"files_from", Paths(patterns.files_from)},
+               {"format", Parsed(options.format, ParseFormat)},
+               {"dtype", Parsed(options.dtype, ParseStoredType)}};
+  std::set<absl::string_view> taken;
+  for (const Format* format : AllFormats()) {
+    for (const OptionSpec& spec : format->traits().options) {
+      if (!taken.insert(spec.name).second) continue;
+      keys.emplace_back(spec.name, [&options, &spec](const toml::node& node) {
+        SF_ASSIGN_OR_RETURN(const OptionValue written, ReadOption(node, spec.kind));
+        SF_ASSIGN_OR_RETURN(options.own[std::string(spec.name)], spec.parse == nullptr ? written : spec.parse(written));
+        return absl::OkStatus();
+      });
+    }
+  }
+  return keys;
 }
 
 absl::Status ReadDefault(const toml::node& node, std::optional<DefaultValue>& out) {
   DefaultValue& value = out.emplace();
   if (node.is_string()) return Read(node, value.text);
   if (!node.is_array()) {
-    value.type = Cell::Type::kLiteral;
+    value.kind = DefaultValue::Kind::kLiteral;
     SF_ASSIGN_OR_RETURN(value.text, LiteralOf(node));
     return absl::OkStatus();
   }
@@ -108,7 +88,7 @@ absl::Status ReadDefault(const toml::node& node, std::optional<DefaultValue>& ou
     if (item.is_string()) return InvalidArgument("a list of strings is served as its JSON; write that, as a string");
     SF_ASSIGN_OR_RETURN(items.emplace_back(), LiteralOf(item));
   }
-  value = {Cell::Type::kList, absl::StrCat("[", absl::StrJoin(items, ","), "]")};
+  value = {DefaultValue::Kind::kList, absl::StrCat("[", absl::StrJoin(items, ","), "]")};
   return absl::OkStatus();
 }
 

@@ -7,7 +7,6 @@
 
 #include "server/app/toml_readers.h"
 #include "server/format/formats.h"
-#include "server/format/text/column_type.h"
 #include "server/storage/file_system.h"
 
 namespace shardfeed::server {

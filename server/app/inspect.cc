@@ -11,7 +11,7 @@
 #include "server/app/summary.h"
 #include "server/base/log.h"
 #include "server/convention/layout_guess.h"
-#include "server/format/array/filters.h"
+#include "server/format/detection.h"
 #include "server/storage/url.h"
 
 namespace shardfeed::server {
@@ -19,53 +19,34 @@ namespace {
 
 constexpr size_t kArraysListed = 100;
 
-std::string StorageName(const Encoding& encoding) {
-  if (!encoding.chunk_shape.empty()) return FormatShape(encoding.chunk_shape);
-  switch (encoding.storage) {
-    case Storage::kUnwritten:
-      return "unwritten";
-    case Storage::kInline:
-      return "compact";
-    case Storage::kExternal:
-      return "external";
-    case Storage::kHelper:
-    case Storage::kText:
-      return "-";
-    default:
-      return "contiguous";
-  }
-}
-
 std::vector<std::string> DescribeArray(FileSet& set, Node root, const ArrayPath& array) {
   const absl::StatusOr<std::optional<Found>> found = set.Find(root, array.path);
   const absl::StatusOr<Column> column =
       found.ok() && *found ? ColumnOf(set, **found) : FindColumn(set, root, "", array.path);
   std::vector<std::string> cells = {Printable(array.path), "?", "?", "?", "?"};
-  if (array.node && !array.node->encoding().members.empty() && found.ok() && *found) {
-    const Encoding& encoding = array.node->encoding();
-    const auto member = std::find_if(encoding.members.begin(), encoding.members.end(),
+  if (array.node && !array.node->type().members.empty() && found.ok() && *found) {
+    const Type& type = array.node->type();
+    const auto member = std::find_if(type.members.begin(), type.members.end(),
                                      [&](const Member& m) { return m.name == (*found)->rest; });
     Shape shape = array.node->array->shape;
-    if (member != encoding.members.end()) {
+    if (member != type.members.end()) {
       cells[1] = absl::StrCat(Printable(TypeName(*member)), member->big_endian ? " big-endian" : "");
       shape.insert(shape.end(), member->shape.begin(), member->shape.end());
     }
     cells[2] = FormatShape(shape);
-    cells[3] = StorageName(encoding);
-    cells[4] = absl::StrJoin(encoding.filters, ", ",
-                             [](std::string* out, const Filter& filter) { *out += FilterName(filter); });
-    if (cells[4].empty()) cells[4] = "none";
+    const StorageSummary storage = array.node->file->SummarizeStorage(*array.node->array);
+    cells[3] = storage.units;
+    cells[4] = storage.codecs;
+    if (column.ok() && !storage.slow_because.empty())
+      cells.push_back("read by a helper, which is slower: " + Printable(storage.slow_because));
   }
-  if (!column.ok()) {
-    cells.push_back(absl::StrCat("refused: ", Printable(column.status().message())));
-  } else if (const Encoding& encoding = column->array.encoding(); encoding.storage == Storage::kHelper) {
-    cells.push_back(absl::StrCat("read by a helper, which is slower: ", Printable(encoding.helper_reason)));
-  }
+  if (!column.ok()) cells.push_back(absl::StrCat("refused: ", Printable(column.status().message())));
+
   return cells;
 }
 
-void PrintArrays(FileSet& set, const IndexedFile& file, size_t file_count, bool list_all, std::ostream& out) {
-  out << "# " << Printable(file.source->name())
+void PrintArrays(FileSet& set, const Shard& file, size_t file_count, bool list_all, std::ostream& out) {
+  out << "# " << Printable(file.name())
       << (file_count == 1 ? "" : absl::StrCat(", one of ", CountOf(file_count, "file"))) << "\n#\n";
   const std::vector<ArrayPath> arrays = ListArrays(set, Node::Root(file), true);
   std::vector<std::vector<std::string>> rows = {{"ARRAY", "TYPE", "SHAPE", "CHUNKS", "FILTERS"}};
@@ -115,8 +96,8 @@ absl::StatusOr<Tried> TryWithoutBadFields(DatasetConfig config, Indexing& indexi
   return tried;
 }
 
-void PrintUnused(FileSet& set, const IndexedFile& file, const DatasetConfig& config, std::ostream& out) {
-  if (config.objects || config.layout == LayoutKind::kRecords || file.index.format != Format::kHdf5) return;
+void PrintUnused(FileSet& set, const Shard& file, const DatasetConfig& config, std::ostream& out) {
+  if (config.objects || config.layout == LayoutKind::kRecords || file.format().traits().is_table) return;
   std::vector<std::string> unused;
   for (const ArrayPath& array : ListArrays(set, Node::Root(file), true)) {
     const auto uses_it = [&](const FieldConfig& field) {
@@ -143,7 +124,7 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
   while (indexed.wait_for(std::chrono::seconds(3)) != std::future_status::ready) {
     LogInfo("indexed " + progress.ToString());
   }
-  SF_ASSIGN_OR_RETURN(const std::vector<const IndexedFile*> files, indexed.get());
+  SF_ASSIGN_OR_RETURN(const std::vector<const Shard*> files, indexed.get());
   PrintArrays(set, TypicalFile(files), files.size(), list_all, out);
 
   std::vector<LayoutGuess> guesses = config.fields.empty() ? GuessLayouts(set, files) : std::vector<LayoutGuess>();

@@ -10,8 +10,7 @@
 #include "server/app/inspect.h"
 #include "server/app/lease.h"
 #include "server/app/serve.h"
-#include "server/format/array/helper_protocol.h"
-#include "server/format/hdf5/helper_main.h"
+#include "server/format/formats.h"
 
 namespace shardfeed::server {
 namespace {
@@ -25,7 +24,7 @@ void AddDatasetFlags(CLI::App& app, Flags& flags) {
       ->delimiter(',')
       ->allow_extra_args(false);
   AddParsed(app, "--format", "NAME", flags.options.format, ParseFormat,
-            "hdf5, npy, raw, jsonl, csv, tsv or lines [by the files' names]");
+            "One of " + FormatNames() + " [by the files' names]");
   AddParsed(app, "--dtype", "TYPE", flags.options.dtype, ParseStoredType,
             "The type of a raw file's numbers, such as uint16");
 }
@@ -83,7 +82,9 @@ absl::Status PrepareToServe(const Flags& flags, bool is_shared) {
 
 int Main(int argc, char** argv) {
   NameProcess("shardfeed-server");
-  if (argc == 2 && argv[1] == kHelperArgument) hdf5::RunHelper();
+  for (const Format* format : AllFormats()) {
+    if (argc == 2 && argv[1] == HelperArgument(format->name())) format->RunHelper();
+  }
   setenv("GRPC_VERBOSITY", "NONE", 0);  // Its log would add lines to an error that already has its one.
   Flags flags;
   bool is_shared = false;

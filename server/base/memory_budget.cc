@@ -13,12 +13,14 @@ MemoryBudget::Reservation::~Reservation() {
   if (budget_ == nullptr) return;
   std::lock_guard lock(budget_->mutex_);
   budget_->Account(use_) -= bytes_;
+  budget_->released_.notify_all();
 }
 
-std::optional<MemoryBudget::Reservation> MemoryBudget::Reserve(Use use, uint64_t bytes) {
+std::optional<MemoryBudget::Reservation> MemoryBudget::Reserve(Use use, uint64_t bytes,
+                                                               std::chrono::milliseconds patience) {
   {
-    std::lock_guard lock(mutex_);
-    if (bytes > total_ - private_ - cached_) return std::nullopt;
+    std::unique_lock lock(mutex_);
+    if (!released_.wait_for(lock, patience, [&] { return bytes <= total_ - private_ - cached_; })) return std::nullopt;
     Account(use) += bytes;
   }
   Reservation reservation;

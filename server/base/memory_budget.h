@@ -1,6 +1,8 @@
 #ifndef SHARDFEED_SERVER_BASE_MEMORY_BUDGET_H_
 #define SHARDFEED_SERVER_BASE_MEMORY_BUDGET_H_
 
+#include <chrono>
+#include <condition_variable>
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -8,7 +10,7 @@
 
 namespace shardfeed::server {
 
-// The books of --memory. It allocates nothing: holders of reservations and the block cache keep to its figures.
+// The books of --memory. It allocates nothing: holders of reservations and the unit cache keep to its figures.
 // Thread-safe, and must outlive its reservations.
 class MemoryBudget {
  public:
@@ -36,8 +38,8 @@ class MemoryBudget {
 
   explicit MemoryBudget(uint64_t total) : total_(total) {}
 
-  // Empty if the bytes do not fit beside the other reservations.
-  std::optional<Reservation> Reserve(Use use, uint64_t bytes);
+  // Empty if the bytes do not fit beside the other reservations within `patience`.
+  std::optional<Reservation> Reserve(Use use, uint64_t bytes, std::chrono::milliseconds patience = {});
 
   uint64_t total() const { return total_; }
   uint64_t reserved() const;
@@ -50,6 +52,7 @@ class MemoryBudget {
 
   const uint64_t total_;
   mutable std::mutex mutex_;
+  std::condition_variable released_;
   uint64_t private_ = 0;
   uint64_t cached_ = 0;
 };

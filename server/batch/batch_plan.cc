@@ -4,7 +4,8 @@ namespace shardfeed::server {
 
 void BatchPlan::Cut(const ResolvedView& view, size_t field, std::vector<Run> runs, uint64_t identity) {
   FieldPlan& plan = fields[field];
-  const bool is_variable_row = view.fields()[field].is_one_variable_row();
+  const bool is_variable_row =
+      view.fields()[field].is_one_variable_row() && !view.fields()[field].field->values_are_cached;
   if (!view.fields()[field].has_rows && !is_variable_row) {
     plan.cuts = std::move(runs);
     return;

@@ -14,16 +14,10 @@ namespace {
 
 using Part = BatchParts::Part;
 
-// A sparse matrix's column numbers are the next.
-size_t TrackOf(const Gatherer& gatherer, size_t field) {
-  size_t track = field;
-  while (gatherer.tracks()[track].view != &gatherer.view().fields()[field]) ++track;
-  return track;
-}
-
 class Collator {
  public:
-  explicit Collator(const BatchParts& batch) : batch_(batch), view_(batch.parts[0].gatherer->view()) {}
+  Collator(const BatchParts& batch, BatchRoom& room)
+      : batch_(batch), room_(room), view_(batch.parts[0].gatherer->view()) {}
 
   absl::StatusOr<std::vector<TensorPlace>> Run(absl::FunctionRef<std::byte*(uint64_t size)> allocate) && {
     SF_RETURN_IF_ERROR(ReadStored());
@@ -43,6 +37,7 @@ class Collator {
           {view_.FinalName(std::move(tensor.name)), tensor.dtype, std::move(tensor.shape), size, tensor.size});
       size += RoundUp(tensor.size, Buffer::kAlignment);
     }
+    SF_RETURN_IF_ERROR(room_.Charge(size));
     out_ = allocate(size);
     SF_RETURN_IF_ERROR(ReadInPlace());
     for (size_t i = 0; i < tensors_.size(); ++i) {
@@ -76,11 +71,16 @@ class Collator {
       for (size_t t = 0; t < stored.size(); ++t) {
         const size_t field = gatherer->tracks()[t].view - gatherer->view().fields().data();
         if (IsInPlace(field)) continue;
-        stored[t] = Buffer(gatherer->Size(t, plan.fields[field].pieces));
-        gatherer->Add(t, plan.fields[field].pieces, stored[t].data());
+        const uint64_t size = gatherer->Size(t, plan.fields[field].pieces);
+        SF_RETURN_IF_ERROR(room_.Charge(size));
+        stored[t] = Buffer(size);
       }
-      SF_RETURN_IF_ERROR(gatherer->Run());
-      texts_.splice(texts_.end(), gatherer->TakeArena());
+      for (size_t t = 0; t < stored.size(); ++t) {
+        const size_t field = gatherer->tracks()[t].view - gatherer->view().fields().data();
+        if (stored[t].data() != nullptr) gatherer->Add(t, plan.fields[field].pieces, stored[t].data());
+      }
+      SF_RETURN_IF_ERROR(gatherer->Run(room_));
+      viewed_.Take(gatherer->TakeArena());
     }
     return absl::OkStatus();
   }
@@ -90,14 +90,14 @@ class Collator {
     for (size_t p = 0; p < batch_.parts.size(); ++p) {
       const auto& [gatherer, plan] = batch_.parts[p];
       const ViewField& field = gatherer->view().fields()[f];
-      const size_t track = TrackOf(*gatherer, f);
+      const size_t track = gatherer->TrackOf(f);
       Buffer indices = field.field->sparse_indices == nullptr ? Buffer() : std::move(stored_[p][track + 1]);
       Buffer& stored = stored_[p][track];
       SF_ASSIGN_OR_RETURN(FieldValues values, plan.fields[f].long_rows.empty()
-                                                  ? ExtractValues(gatherer->resources(), field, plan.fields[f],
+                                                  ? ExtractValues(gatherer->resources(), room_, field, plan.fields[f],
                                                                   plan.ids, std::move(stored), std::move(indices))
-                                                  : ExtractWithLongRows(gatherer->resources(), field, plan.fields[f],
-                                                                        plan.ids, std::move(stored)));
+                                                  : ExtractWithLongRows(gatherer->resources(), room_, field,
+                                                                        plan.fields[f], plan.ids, std::move(stored)));
       const std::vector<server::Run>& cuts = plan.fields[f].cuts;
       parts.push_back(cuts.empty() ? std::move(values) : CutValues(field, std::move(values), cuts));
     }
@@ -129,14 +129,14 @@ class Collator {
     for (const auto& [field, tensor] : in_place_) {
       std::byte* out = out_ + places_[tensor].offset;
       if (const auto& [gatherer, plan] = batch_.parts[0]; batch_.parts.size() == 1) {
-        gatherer->Add(TrackOf(*gatherer, field), plan.fields[field].pieces, out);
+        gatherer->Add(gatherer->TrackOf(field), plan.fields[field].pieces, out);
         continue;
       }
       ForEachSample([&, f = field, size = places_[tensor].size / batch_.samples()](const Part& part, size_t i) {
-        part.gatherer->Add(TrackOf(*part.gatherer, f), part.plan.fields[f].Of(i), std::exchange(out, out + size));
+        part.gatherer->Add(part.gatherer->TrackOf(f), part.plan.fields[f].Of(i), std::exchange(out, out + size));
       });
     }
-    for (const Part& part : batch_.parts) SF_RETURN_IF_ERROR(part.gatherer->Run());
+    for (const Part& part : batch_.parts) SF_RETURN_IF_ERROR(part.gatherer->Run(room_));
     return absl::OkStatus();
   }
 
@@ -174,9 +174,10 @@ class Collator {
   }
 
   const BatchParts& batch_;
+  BatchRoom& room_;
   const ResolvedView& view_;
   std::vector<std::vector<Buffer>> stored_;  // By part and track.
-  TextArena texts_;
+  Arena viewed_;
   std::vector<PendingTensor> tensors_;
   std::vector<TensorPlace> places_;
   std::vector<std::pair<size_t, size_t>> in_place_;  // Fields, and their tensors.
@@ -204,46 +205,9 @@ BatchParts BatchParts::Sort(const Selection& selection, std::span<const uint64_t
   return batch;
 }
 
-absl::StatusOr<std::vector<TensorPlace>> Collate(const BatchParts& batch,
+absl::StatusOr<std::vector<TensorPlace>> Collate(const BatchParts& batch, BatchRoom& room,
                                                  absl::FunctionRef<std::byte*(uint64_t size)> allocate) {
-  return Collator(batch).Run(allocate);
-}
-
-BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional<uint64_t> tokens, uint64_t most_cut) {
-  constexpr uint64_t kMostTensorsAField = 4;
-  constexpr uint64_t kBesideTokens = 32;  // A sample's length, offset or bounds.
-  BatchBounds bounds{samples, (view.fields().size() + 2) * kMostTensorsAField * Buffer::kAlignment};
-  const auto add = [](uint64_t& sum, uint64_t count, uint64_t each) {
-    sum = SaturatingAdd(sum, SaturatingMultiply(count, each));
-  };
-  add(bounds.bytes, samples, view.layout_bytes());
-  add(bounds.working_bytes, samples, BatchPlan::BytesPerSample(view));
-  for (const ViewField& field : view.fields()) {
-    const std::vector<size_t> ragged = field.RaggedDimensions();
-    // In a mixture it may have to be read apart, and is then joined.
-    const uint64_t working =
-        SaturatingAdd(field.working_bytes, view.is_mixed() ? SaturatingMultiply(2, field.batch_bytes) : 0);
-    if (!tokens || ragged.empty()) {
-      add(bounds.bytes, samples, field.batch_bytes);
-      add(bounds.working_bytes, samples, working);
-      continue;
-    }
-    const uint64_t longest = std::max<uint64_t>(1, field.shape[ragged[0]].most);
-    const uint64_t padded = field.PaddedSize(longest);
-    const uint64_t most = view.is_packed() ? *tokens : std::min(*tokens, SaturatingMultiply(samples, padded));
-    add(bounds.bytes, most,
-        std::max<uint64_t>(DivideRoundingUp(field.batch_bytes, std::max<uint64_t>(1, padded)), DTypeSize(field.dtype)));
-    add(bounds.bytes, samples, kBesideTokens);
-    add(bounds.working_bytes, most, DivideRoundingUp(working, longest));
-    // Variable rows that are cut pass through the cache, which always has room for one.
-    if (!field.has_rows) {
-      add(bounds.working_bytes, field.is_one_variable_row() ? std::min<uint64_t>(1, most_cut) : most_cut, working);
-    }
-  }
-  if (view.is_packed()) {
-    for (uint64_t* sum : {&bounds.bytes, &bounds.working_bytes}) add(*sum, tokens.value_or(0), 2 * sizeof(int64_t));
-  }
-  return bounds;
+  return Collator(batch, room).Run(allocate);
 }
 
 }  // namespace shardfeed::server

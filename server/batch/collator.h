@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "server/batch/batch_bounds.h"
 #include "server/batch/batch_plan.h"
 #include "server/batch/gatherer.h"
 #include "server/view/selection.h"
@@ -45,20 +46,8 @@ struct BatchParts {
 
 // Reads a batch into the bytes that it asks `allocate` for, once, which are aligned as a Buffer's. Every one of them is
 // written.
-absl::StatusOr<std::vector<TensorPlace>> Collate(const BatchParts& batch,
+absl::StatusOr<std::vector<TensorPlace>> Collate(const BatchParts& batch, BatchRoom& room,
                                                  absl::FunctionRef<std::byte*(uint64_t size)> allocate);
-
-// The most that it asks for, and the most that it takes beside that.
-struct BatchBounds {
-  uint64_t samples = 0;
-  uint64_t bytes = 0;
-  uint64_t working_bytes = 0;
-};
-
-// `tokens`, if set, bounds each ragged field of a batch along its first ragged dimension, with padding. Of the samples,
-// at most `most_cut` are longer than what is taken of them.
-BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional<uint64_t> tokens = std::nullopt,
-                       uint64_t most_cut = 0);
 
 }  // namespace shardfeed::server
 

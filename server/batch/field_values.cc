@@ -9,9 +9,8 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array/heap.h"
+#include "server/batch/lists.h"
 #include "server/format/numbers.h"
-#include "server/format/text/row_reader.h"
 
 namespace shardfeed::server {
 namespace {
@@ -56,8 +55,9 @@ absl::Status Unpack(const Scaling& scaling, DType from, const std::byte* in, siz
 
 class Extractor {
  public:
-  Extractor(const Resources& resources, const ViewField& view, const FieldPlan& plan, std::span<const uint64_t> ids)
-      : resources_(resources), view_(view), field_(*view.field), plan_(plan), ids_(ids) {}
+  Extractor(const Resources& resources, BatchRoom& room, const ViewField& view, const FieldPlan& plan,
+            std::span<const uint64_t> ids)
+      : resources_(resources), room_(room), view_(view), field_(*view.field), plan_(plan), ids_(ids) {}
 
   absl::StatusOr<FieldValues> Run(Buffer stored, Buffer sparse_indices) && {
     values_.samples = ids_.size();
@@ -66,11 +66,13 @@ class Extractor {
       const Shape shape = SampleShape(view_, plan_.Of(i));
       values_.shapes.insert(values_.shapes.end(), shape.begin(), shape.end());
     }
-    if (field_.is_variable_row || IsBlob(field_.dtype)) {
+    if (field_.has_lengths() || IsBlob(field_.dtype)) {
       values_.stored = std::move(stored);
       SF_RETURN_IF_ERROR(TakeBlobs());
-      if (!field_.is_variable_row) return std::move(values_);
-      JoinVariableRows();
+      if (!field_.has_lengths()) return std::move(values_);
+      for (const absl::string_view value : values_.blobs) SF_RETURN_IF_ERROR(room_.Charge(value.size()));
+      if (field_.is_list) UnpackLists(view_, values_);
+      if (field_.is_variable_row) JoinVariableRows();
     } else {
       values_.numbers = TakeNumbers(field_, std::move(stored));
       if (view_.unpack) SF_RETURN_IF_ERROR(UnpackNumbers());
@@ -96,14 +98,14 @@ class Extractor {
       const Column& column = field.columns[piece.column];
       if (std::exchange(member, column.member) != column.member) offsets = PickedOffsets(*member, view_.member_picks);
       const uint64_t size =
-          piece.rows.count * view_.projection.RowElements(column.array.shape()) * column.array.encoding().element_size;
+          piece.rows.count * view_.projection.RowElements(column.shape()) * column.type().element_size;
       visit(piece, column, std::span(at, size), offsets);
       at += size;
     }
   }
 
   uint64_t ValuesIn(const Piece& piece) const {
-    uint64_t count = piece.rows.count * view_.projection.RowElements(field_.columns[piece.column].array.shape());
+    uint64_t count = piece.rows.count * view_.projection.RowElements(field_.columns[piece.column].shape());
     for (size_t d = 0; d < view_.member_picks.size(); ++d) count *= view_.member_picks[d].Count(field_.member_shape[d]);
     return count;
   }
@@ -115,13 +117,16 @@ class Extractor {
   }
 
   Buffer TakeNumbers(const Field& field, Buffer stored) const {
-    if (field.elements_are_values && view_.member_picks.empty()) return stored;
+    if (field.elements_are_values &&
+        std::all_of(view_.member_picks.begin(), view_.member_picks.end(), std::mem_fn(&Pick::IsAll))) {
+      return stored;
+    }
     Buffer numbers(ValueCount() * DTypeSize(field.dtype));
     std::byte* out = numbers.data();
     ForEachPiece(
         field, stored,
         [&](const Piece& piece, const Column& column, std::span<const std::byte> elements, const auto& offsets) {
-          ExtractNumbers(*column.member, offsets, elements, column.array.encoding().element_size, out);
+          ExtractNumbers(*column.member, offsets, elements, column.type().element_size, out);
           out += ValuesIn(piece) * column.member->size;
         });
     return numbers;
@@ -139,11 +144,11 @@ class Extractor {
     ForEachPiece(
         field_, values_.stored,
         [&](const Piece& piece, const Column& column, std::span<const std::byte> elements, const auto& offsets) {
-          for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
+          for (size_t at = 0; at < elements.size(); at += column.type().element_size) {
             for (const uint64_t offset : offsets) {
               const std::byte* value = &elements[at + offset];
-              if (column.array.text_rule != nullptr) {
-                blobs.push_back(TextValueAt(value));
+              if (column.type().holds_views) {
+                blobs.push_back(ViewAt(value));
                 continue;
               }
               if (column.member->kind == ValueKind::kUtf32) in_utf32.emplace_back(&column, blobs.size());
@@ -171,9 +176,9 @@ class Extractor {
     return resources_.threads.ForEach(tasks.size(), [&](size_t i) {
       const auto& [number, task] = *tasks[i];
       const Column& column = field_.columns[number];
-      SF_ASSIGN_OR_RETURN(std::vector<std::string> read,
-                          ReadHeapValues(column.array, *column.member, task.references, resources_.helpers));
+      SF_ASSIGN_OR_RETURN(std::vector<std::string> read, column.file->Follow(column, task.references));
       for (size_t j = 0; j < read.size(); ++j) {
+        SF_RETURN_IF_ERROR(room_.Charge(read[j].size()));
         std::string& value = values_.owned_values[task.places[j]] = std::move(read[j]);
         if (column.member->big_endian) SwapBytes(field_.dtype, std::as_writable_bytes(std::span(value)));
         blobs[task.places[j]] = TrimBlob(column.member->kind, value);
@@ -238,7 +243,7 @@ class Extractor {
                                          field_.dtype, values_.numbers.data() + done * DTypeSize(field_.dtype),
                                          ValuesIn(piece), to, unpacked.data() + done * DTypeSize(to));
       if (!status.ok()) {
-        return absl::OutOfRangeError(absl::StrCat(Describe(field_.columns[piece.column].array), ": unpacked, ",
+        return absl::OutOfRangeError(absl::StrCat(Describe(field_.columns[piece.column]), ": unpacked, ",
                                                   status.message(), "; check its scale_factor, or do not unpack it"));
       }
       done += ValuesIn(piece);
@@ -266,7 +271,7 @@ class Extractor {
             CastNumbers(index_field.dtype, indices.data() + done * DTypeSize(index_field.dtype), columns.size(),
                         DType::kUint64, reinterpret_cast<std::byte*>(columns.data()));
         if (!cast.ok() || *std::max_element(columns.begin(), columns.end()) >= field_.sparse_width) {
-          return DataLoss(Describe(index_field.columns[piece.column].array), ": sample ", ids_[i],
+          return DataLoss(Describe(index_field.columns[piece.column]), ": sample ", ids_[i],
                           " has a column outside the matrix's ", FormatCount(field_.sparse_width),
                           "; write the file again");
         }
@@ -284,7 +289,9 @@ class Extractor {
 
   absl::Status Cast() {
     const DType from = view_.uncast_dtype();
-    Buffer cast(values_.numbers.size() / DTypeSize(from) * DTypeSize(view_.dtype));
+    const uint64_t size = values_.numbers.size() / DTypeSize(from) * DTypeSize(view_.dtype);
+    SF_RETURN_IF_ERROR(room_.Charge(size));
+    Buffer cast(size);
     uint64_t done = 0;
     auto row_length = values_.row_lengths.begin();
     for (size_t i = 0; i < values_.samples; ++i) {
@@ -306,6 +313,7 @@ class Extractor {
   }
 
   const Resources& resources_;
+  BatchRoom& room_;
   const ViewField& view_;
   const Field& field_;
   const FieldPlan& plan_;
@@ -315,9 +323,10 @@ class Extractor {
 
 }  // namespace
 
-absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, const ViewField& field, const FieldPlan& plan,
-                                          std::span<const uint64_t> ids, Buffer stored, Buffer sparse_indices) {
-  return Extractor(resources, field, plan, ids).Run(std::move(stored), std::move(sparse_indices));
+absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, BatchRoom& room, const ViewField& field,
+                                          const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored,
+                                          Buffer sparse_indices) {
+  return Extractor(resources, room, field, plan, ids).Run(std::move(stored), std::move(sparse_indices));
 }
 
 }  // namespace shardfeed::server

@@ -11,6 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "common/buffer.h"
 #include "server/batch/batch_plan.h"
+#include "server/batch/batch_room.h"
 #include "server/batch/units.h"
 
 namespace shardfeed::server {
@@ -33,10 +34,11 @@ struct FieldValues {
   std::span<const uint64_t> ShapeOf(size_t sample) const { return std::span(shapes).subspan(sample * rank, rank); }
 };
 
-// Turns the stored elements that a plan names into values: members, byte order, heaps, sparse rows, unpacking and the
-// cast. `sparse_indices` are the stored elements of the field's second track, if it has one.
-absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, const ViewField& field, const FieldPlan& plan,
-                                          std::span<const uint64_t> ids, Buffer stored, Buffer sparse_indices);
+// Turns the stored elements that a plan names into values: members, byte order, references, sparse rows, unpacking and
+// the cast. `sparse_indices` are the stored elements of the field's second track, if it has one.
+absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, BatchRoom& room, const ViewField& field,
+                                          const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored,
+                                          Buffer sparse_indices);
 
 }  // namespace shardfeed::server
 

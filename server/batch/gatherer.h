@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "server/batch/batch_room.h"
 #include "server/batch/units.h"
-#include "server/format/text/row_reader.h"
 
 namespace shardfeed::server {
 
@@ -23,6 +23,9 @@ class Gatherer {
 
   const ResolvedView& view() const { return *view_; }
   const std::vector<Track>& tracks() const { return tracks_; }
+  // A field's first. A sparse matrix's column numbers are the next.
+  size_t TrackOf(size_t field) const { return first_tracks_[field]; }
+
   const Resources& resources() const { return resources_; }
 
   // Where decoding is counted from now on.
@@ -33,13 +36,13 @@ class Gatherer {
 
   // Has the next Run write the pieces' stored elements, end to end, to `out`.
   void Add(size_t track, std::span<const Piece> pieces, std::byte* out);
-  absl::Status Run();
+  absl::Status Run(BatchRoom& room);
 
   // Call before each batch but the first, if a prefetcher works for this.
   void NoteMisses();
 
-  // What the elements of text columns that it has read point to.
-  TextArena TakeArena() { return std::exchange(arena_, {}); }
+  // What the views among the elements that it has written point to.
+  Arena TakeArena() { return std::exchange(arena_, {}); }
 
  private:
   struct Read {
@@ -47,37 +50,41 @@ class Gatherer {
     Piece piece;
     std::byte* out;
     uint64_t size;
-    uint64_t offset;  // In its band, or if it `is_part` in its array.
+    uint64_t offset;  // In its unit, or if it `is_part` in its array.
     Access access;
+    uint64_t unit = 0;  // If it is cached: its unit, and its first row's place in that.
+    uint64_t row_in_unit = 0;
+    DirectRead plan;       // If it is direct.
     bool is_part = false;  // It takes only some of the piece's bytes.
   };
 
+  const Column& ColumnOf(const Read& read) const { return tracks_[read.track].field->columns[read.piece.column]; }
   void AddDirect(Read read);
   absl::Status CheckFiles();
-  void CopyReady();
-  absl::Status RunTasks();
-  const ArrayRef& ArrayOf(const Read& read) const {
-    return tracks_[read.track].field->columns[read.piece.column].array;
-  }
+  absl::Status Copy(const Read& read, const Values& unit, BatchRoom& room, Arena& arena) const;
+  absl::Status CopyReady(BatchRoom& room);
+  absl::Status RunTasks(BatchRoom& room);
   Tickets FetchAtOnce() const;
   void ShareOutDirect(std::vector<std::span<const Read>>& tasks) const;
-  absl::Status ReadDirectly(std::span<const Read> reads);
-  absl::Status ReadFromBand(std::span<const Read> reads);
+  absl::Status ReadDirectly(std::span<const Read> reads, BatchRoom& room);
+  absl::Status ReadFromUnit(std::span<const Read> reads, BatchRoom& room);
+  void Keep(Arena arena);
 
   const Resources resources_;
   const std::shared_ptr<const ResolvedView> view_;
   const std::vector<Track> tracks_;
+  std::vector<size_t> first_tracks_;
   const std::chrono::steady_clock::time_point started_;
   std::shared_ptr<DecodeMeter> meter_;
   std::vector<std::shared_ptr<const UnitLoader>> loaders_;
-  std::vector<const ArrayRef*> arrays_;
+  std::vector<const Column*> columns_;
   std::vector<Read> direct_;
-  std::vector<Read> cached_;   // Each within one band,
+  std::vector<Read> cached_;   // Each within one unit,
   std::vector<UnitKey> keys_;  // which has this key.
   uint64_t bytes_missed_ = 0;  // By all readers of remote files, as of the last batch.
   bool expects_misses_ = true;
   std::mutex arena_mutex_;
-  TextArena arena_;
+  Arena arena_;
 };
 
 }  // namespace shardfeed::server

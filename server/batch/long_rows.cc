@@ -7,7 +7,6 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "server/batch/value_edits.h"
-#include "server/format/array/array_reader.h"
 
 namespace shardfeed::server {
 namespace {
@@ -17,18 +16,18 @@ class RowLoader : public UnitLoader {
   RowLoader(const Resources& resources, const ViewField& field, Piece piece)
       : resources_(resources), field_(field), piece_(piece) {}
 
-  absl::Status Load(const Unit& unit, std::span<std::byte> out) const override {
-    const ArrayRef& array = field_.field->columns[piece_.column].array;
-    Buffer stored(Bands({&field_, field_.field}, piece_.column).row_bytes());
-    ArrayReader reader(resources_.helpers);
-    SF_RETURN_IF_ERROR(reader.Read(array, field_.projection, piece_.rows, stored.data()));
-    SF_ASSIGN_OR_RETURN(const FieldValues values, ExtractValues(resources_, field_, {{piece_}, {0, 1}},
-                                                                {&unit.key.number, 1}, std::move(stored), {}));
-    if (values.numbers.size() != out.size()) {
-      return DataLoss(Describe(array), ": sample ", unit.key.number,
+  absl::Status Load(const Unit& unit, Values& out) const override {
+    const Column& column = field_.field->columns[piece_.column];
+    Values stored{Buffer(column.type().element_size)};
+    SF_RETURN_IF_ERROR(column.file->Read(column, field_.projection, piece_.rows, stored));
+    BatchRoom in_scratch(resources_, std::nullopt);
+    SF_ASSIGN_OR_RETURN(FieldValues values, ExtractValues(resources_, in_scratch, field_, {{piece_}, {0, 1}},
+                                                          {&unit.key.number, 1}, std::move(stored.elements), {}));
+    if (values.numbers.size() != out.elements.size()) {
+      return DataLoss(Describe(column), ": sample ", unit.key.number,
                       " does not have the length in its index; restore the file from a good copy");
     }
-    std::copy_n(values.numbers.data(), out.size(), out.data());
+    out.elements = std::move(values.numbers);
     return absl::OkStatus();
   }
 
@@ -40,7 +39,7 @@ class RowLoader : public UnitLoader {
 
 }  // namespace
 
-absl::StatusOr<FieldValues> ExtractWithLongRows(const Resources& resources, const ViewField& field,
+absl::StatusOr<FieldValues> ExtractWithLongRows(const Resources& resources, BatchRoom& room, const ViewField& field,
                                                 const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored) {
   const size_t width = DTypeSize(field.dtype);
   FieldValues cut{.samples = plan.long_rows.size(), .rank = 1};
@@ -56,9 +55,10 @@ absl::StatusOr<FieldValues> ExtractWithLongRows(const Resources& resources, cons
     const FieldPlan::LongRow& row = plan.long_rows[i];
     const Unit unit{{plan.identity, 0, 0, ids[row.sample]},
                     row.length * width,
-                    MultiplyDivide(field.working_bytes, row.length, field.shape[0].most)};
-    return resources.cache.Use(unit, RowLoader(resources, field, row.piece), [&](const std::byte* values) {
-      std::copy_n(values + row.cut.first * width, row.cut.count * width, cut.numbers.data() + starts[i]);
+                    MultiplyDivide(field.worst.working, row.length, field.worst.length)};
+    return resources.cache.Use(unit, RowLoader(resources, field, row.piece), [&](const Values& values) {
+      std::copy_n(values.elements.data() + row.cut.first * width, row.cut.count * width,
+                  cut.numbers.data() + starts[i]);
     });
   }));
 
@@ -67,7 +67,7 @@ absl::StatusOr<FieldValues> ExtractWithLongRows(const Resources& resources, cons
     if (is_long[i] == 0) others.push_back(ids[i]);
   }
   std::vector<FieldValues> parts(2);
-  SF_ASSIGN_OR_RETURN(parts[0], ExtractValues(resources, field, plan, others, std::move(stored), {}));
+  SF_ASSIGN_OR_RETURN(parts[0], ExtractValues(resources, room, field, plan, others, std::move(stored), {}));
   parts[1] = std::move(cut);
   return JoinValues(field, std::move(parts), is_long);
 }

@@ -14,7 +14,7 @@
 namespace shardfeed::server {
 
 // As ExtractValues, for a plan with long rows. `stored` has the elements of its other samples.
-absl::StatusOr<FieldValues> ExtractWithLongRows(const Resources& resources, const ViewField& field,
+absl::StatusOr<FieldValues> ExtractWithLongRows(const Resources& resources, BatchRoom& room, const ViewField& field,
                                                 const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored);
 
 }  // namespace shardfeed::server

@@ -4,7 +4,7 @@
 #include "server/base/memory_budget.h"
 #include "server/base/thread_pool.h"
 #include "server/batch/unit_cache.h"
-#include "server/format/array/helper_pool.h"
+#include "server/format/helper_pool.h"
 
 namespace shardfeed::server {
 

@@ -22,11 +22,11 @@ class UnitCache::Discards {
   // One of the buffers if it has the size, so that no page is faulted in again; or else an empty one.
   Buffer Reuse(size_t size) {
     const auto found =
-        std::find_if(buffers.begin(), buffers.end(), [size](const Buffer& old) { return old.size() == size; });
-    return found == buffers.end() ? Buffer() : std::move(*found);
+        std::find_if(buffers.begin(), buffers.end(), [size](const Values& old) { return old.elements.size() == size; });
+    return found == buffers.end() ? Buffer() : std::move(found->elements);
   }
 
-  std::vector<Buffer> buffers;
+  std::vector<Values> buffers;
   std::vector<std::shared_ptr<const UnitLoader>> loaders;
   bool trim = false;
 };
@@ -107,10 +107,10 @@ bool UnitCache::MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards
       ++rank;
       continue;
     }
-    used_ -= victim->unit.size;
-    freed_since_trim_ += victim->unit.size;
+    used_ -= victim->values.bytes();
+    freed_since_trim_ += victim->values.bytes();
     victim->ready = false;
-    discards.buffers.push_back(std::move(victim->bytes));
+    discards.buffers.push_back(std::exchange(victim->values, {}));
     File(*victim, discards);
   }
   if (freed_since_trim_ >= kFreedBeforeTrim) {
@@ -126,29 +126,30 @@ absl::Status UnitCache::Load(Entry& entry, const UnitLoader& loader, std::unique
   const Unit unit = entry.unit;
   used_ += unit.size + unit.scratch;
   ++loads_;
-  Buffer bytes = discards.Reuse(unit.size);
-  freed_since_trim_ -= std::min<uint64_t>(freed_since_trim_, bytes.size());
+  Values values{discards.Reuse(unit.size - unit.viewed_bytes)};
+  freed_since_trim_ -= std::min<uint64_t>(freed_since_trim_, values.elements.size());
   lock.unlock();
   discards.buffers.clear();
-  if (bytes.data() == nullptr) bytes = Buffer(unit.size);
+  if (values.elements.data() == nullptr) values.elements = Buffer(unit.size - unit.viewed_bytes);
   discards.Free();
-  absl::Status status = loader.Load(unit, bytes.span());
+  absl::Status status = loader.Load(unit, values);
   lock.lock();
   --loads_;
-  used_ -= unit.scratch + (status.ok() ? 0 : unit.size);
+  used_ -= unit.scratch + unit.size;
+  used_ += status.ok() ? values.bytes() : 0;
+  if (status.ok() && values.bytes() > unit.size) MakeRoom(0, 1, discards);
   entry.loading = false;
   entry.ready = status.ok();
-  if (entry.ready) entry.bytes = std::move(bytes);
+  if (entry.ready) entry.values = std::move(values);
   File(entry, discards);
   loaded_or_freed_.notify_all();
   if (NextToLoad() != nullptr) work_.notify_one();
   return status;
 }
 
-void UnitCache::UseReady(std::span<const UnitKey> keys,
-                         absl::FunctionRef<void(std::span<const std::byte* const>)> use) {
+void UnitCache::UseReady(std::span<const UnitKey> keys, absl::FunctionRef<void(std::span<const Values* const>)> use) {
   std::vector<Entry*> found(keys.size());
-  std::vector<const std::byte*> bytes(keys.size());
+  std::vector<const Values*> values(keys.size());
   std::unique_lock lock(mutex_);
   for (size_t i = 0; i < keys.size(); ++i) {
     const auto place = entries_.find(keys[i]);
@@ -157,11 +158,11 @@ void UnitCache::UseReady(std::span<const UnitKey> keys,
     ++entry.users;
     ++hits_;
     found[i] = &entry;
-    bytes[i] = entry.bytes.data();
+    values[i] = &entry.values;
     if (entry.rank() == 0) resident_[0].splice(resident_[0].end(), resident_[0], entry.place);
   }
   lock.unlock();
-  use(bytes);
+  use(values);
   lock.lock();
   bool frees_room = false;
   for (Entry* entry : found) frees_room |= entry != nullptr && --entry->users == 0 && entry->rank() == 0;
@@ -169,7 +170,7 @@ void UnitCache::UseReady(std::span<const UnitKey> keys,
   if (frees_room && NextToLoad() != nullptr) work_.notify_one();
 }
 
-absl::Status UnitCache::Use(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const std::byte*)> use) {
+absl::Status UnitCache::Use(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const Values&)> use) {
   Discards discards;
   std::unique_lock lock(mutex_);
   Entry& entry = Find(unit);
@@ -191,7 +192,7 @@ absl::Status UnitCache::Use(const Unit& unit, const UnitLoader& loader, absl::Fu
   }
   if (status.ok()) {
     lock.unlock();
-    use(entry.bytes.data());
+    use(entry.values);
     lock.lock();
   }
   --entry.users;

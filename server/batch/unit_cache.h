@@ -15,8 +15,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "common/buffer.h"
 #include "server/base/memory_budget.h"
+#include "server/format/values.h"
 
 namespace shardfeed::server {
 
@@ -33,15 +33,16 @@ struct UnitKey {
 
 struct Unit {
   UnitKey key;
-  uint64_t size;
-  uint64_t scratch;  // What loading takes beside `size`.
-  size_t column;     // For its loader.
+  uint64_t size;              // As far as is known. Once it is loaded, it is charged what it does take.
+  uint64_t scratch;           // What loading takes beside `size`.
+  size_t column;              // For its loader.
+  uint64_t viewed_bytes = 0;  // The part of `size` that is not its elements.
 };
 
 class UnitLoader {
  public:
   virtual ~UnitLoader() = default;
-  virtual absl::Status Load(const Unit& unit, std::span<std::byte> out) const = 0;
+  virtual absl::Status Load(const Unit& unit, Values& out) const = 0;
 };
 
 // Decoded units, shared by all streams within the budget's cache room. However many threads want a unit at once, it
@@ -75,12 +76,12 @@ class UnitCache {
   UnitCache(MemoryBudget& budget, size_t read_ahead_threads);
   ~UnitCache();
 
-  // Calls `use` with the bytes of each unit, or null for one that is not in memory. It never waits, and neither may
+  // Calls `use` with the values of each unit, or null for one that is not in memory. It never waits, and neither may
   // `use`.
-  void UseReady(std::span<const UnitKey> keys, absl::FunctionRef<void(std::span<const std::byte* const>)> use);
+  void UseReady(std::span<const UnitKey> keys, absl::FunctionRef<void(std::span<const Values* const>)> use);
 
-  // Loads the unit if need be. `use` may not call the cache.
-  absl::Status Use(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const std::byte*)> use);
+  // Loads the unit if need be. `use` may not wait for the cache.
+  absl::Status Use(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const Values&)> use);
 
   // A kSoon claim leaves out units if there is no room even for their records.
   std::unique_ptr<Claim> Want(std::span<const Unit> units, const std::shared_ptr<const UnitLoader>& loader, Need need);
@@ -103,7 +104,7 @@ class UnitCache {
   using Queue = std::list<Entry*>;
   struct Entry {
     Unit unit;
-    Buffer bytes;
+    Values values;
     bool ready = false;
     bool loading = false;
     uint32_t users = 0;

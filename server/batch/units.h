@@ -1,4 +1,4 @@
-// The cache holds bands: the whole rows that a row of chunks makes up, so that a sample is one copy away.
+// The cache holds units of whole rows, after the view's slices, so that a sample is one copy away.
 #ifndef SHARDFEED_SERVER_BATCH_UNITS_H_
 #define SHARDFEED_SERVER_BATCH_UNITS_H_
 
@@ -23,44 +23,32 @@ struct Track {
 };
 std::vector<Track> TracksOf(const ResolvedView& view);
 
-enum class Access : uint8_t {
-  kDirect,        // A row can be read alone.
-  kCachedIfRoom,  // It can, but in so many pieces that a band in memory is quicker.
-  kCached,        // Reading a row decodes its band.
-};
-
 // How one column of a track is cut.
-class Bands {
+class TrackUnits : public Units {
  public:
-  Bands(const Track& track, size_t column);
+  TrackUnits(const Track& track, size_t column);
 
-  Access access() const { return access_; }
-  uint64_t height() const { return height_; }
   uint64_t row_bytes() const { return row_bytes_; }
 
-  UnitKey Key(uint64_t band) const { return {array_.files_identity(), array_.number(), projection_id_, band}; }
-  Run Rows(uint64_t band) const { return {band * height_, std::min(height_, rows_ - band * height_)}; }
-  Unit UnitOf(uint64_t band) const;
+  UnitKey Key(uint64_t number) const { return {column_.files_identity(), column_.number(), projection_id_, number}; }
+  Unit UnitOf(uint64_t number) const;
 
  private:
-  const ArrayRef& array_;
-  size_t column_;
+  const Column& column_;
+  size_t place_;
   uint64_t projection_id_;
-  uint64_t rows_;
   uint64_t row_bytes_;
-  uint64_t height_;
-  Access access_;
 };
 
-// The bands that the pieces touch and that the cache may hold, each once, in stored order.
+// The units that the pieces touch and that the cache may hold, each once, in stored order.
 std::vector<Unit> UnitsOf(const Track& track, std::span<const Piece> pieces);
 
-// Adds what reading the piece will fetch, which is whole bands unless its rows are read alone.
+// Adds what reading the piece will fetch, which is whole units unless its rows are read alone.
 void AddPieceRanges(const Track& track, const Piece& piece, RangeSet& ranges);
 
 // Counts its decoding in the dataset, and in `meter` unless that is null.
-std::shared_ptr<const UnitLoader> MakeBandLoader(std::shared_ptr<const ResolvedView> view, const Track& track,
-                                                 HelperPool& helpers, std::shared_ptr<DecodeMeter> meter);
+std::shared_ptr<const UnitLoader> MakeUnitLoader(std::shared_ptr<const ResolvedView> view, const Track& track,
+                                                 std::shared_ptr<DecodeMeter> meter);
 
 }  // namespace shardfeed::server
 

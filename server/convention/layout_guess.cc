@@ -11,7 +11,7 @@
 #include "server/base/names.h"
 #include "server/convention/records.h"
 #include "server/convention/single_cell.h"
-#include "server/dataset/text_fields.h"
+#include "server/convention/table_columns.h"
 #include "server/format/column_reads.h"
 #include "server/format/numbers.h"
 #include "server/format/objects.h"
@@ -43,19 +43,17 @@ using Candidates = std::vector<Candidate>;
 
 Candidates ListCandidates(FileSet& set, Node group, bool recurse) {
   Candidates candidates;
-  HelperPool& helpers = set.store().helpers();
   for (const ArrayPath& array : ListArrays(set, group, recurse)) {
     const absl::StatusOr<Column> column = FindColumn(set, group, "", array.path);
     // netCDF keeps a dimension that has no coordinates as an array of zeros.
-    if (!column.ok() ||
-        absl::StartsWith(TextAttribute(*array.node, "NAME", helpers), "This is a netCDF dimension but not")) {
+    if (!column.ok() || absl::StartsWith(TextAttribute(*array.node, "NAME"), "This is a netCDF dimension but not")) {
       continue;
     }
-    const Shape& shape = column->array.shape();
-    candidates.push_back(
-        {array.path, shape, SaturatingProduct(shape, SaturatingProduct(column->member->shape, column->member->size)),
-         IsInteger(column->member->dtype), TextAttribute(*array.node, "CLASS", helpers) == "DIMENSION_SCALE",
-         array.node->Attribute("MATLAB_class").has_value()});
+    const Shape& shape = column->shape();
+    candidates.push_back({array.path, shape,
+                          SaturatingProduct(shape, SaturatingProduct(column->member->shape, column->member->size)),
+                          IsInteger(column->member->dtype), TextAttribute(*array.node, "CLASS") == "DIMENSION_SCALE",
+                          array.node->Attribute("MATLAB_class").has_value()});
   }
   return candidates;
 }
@@ -117,7 +115,7 @@ std::optional<Family> FindFamily(Node group) {
 
 class Suggester {
  public:
-  Suggester(FileSet& set, std::span<const IndexedFile* const> files)
+  Suggester(FileSet& set, std::span<const Shard* const> files)
       : set_(set),
         files_(files),
         root_(Node::Root(TypicalFile(files))),
@@ -222,7 +220,7 @@ class Suggester {
       std::erase_if(
           arrays, [&](const Candidate& array) { return !FindColumn(set_, objects->back().node, "", array.path).ok(); });
     } else if (const absl::StatusOr<Column> column = FindColumn(set_, first, "", "."); column.ok()) {
-      arrays = {{"data", column->array.shape(), SaturatingProduct(column->array.shape(), column->member->size)}};
+      arrays = {{"data", column->shape(), SaturatingProduct(column->shape(), column->member->size)}};
     }
     if (arrays.empty()) return false;
 
@@ -292,7 +290,7 @@ class Suggester {
   }
 
   FileSet& set_;
-  const std::span<const IndexedFile* const> files_;
+  const std::span<const Shard* const> files_;
   const Node root_;
   const std::vector<Object> roots_;
   std::vector<Scored> scored_;
@@ -300,15 +298,16 @@ class Suggester {
 
 }  // namespace
 
-const IndexedFile& TypicalFile(std::span<const IndexedFile* const> files) {
-  const auto found = std::find_if(files.begin(), files.end(),
-                                  [](const IndexedFile* file) { return !Node::Root(*file).children().empty(); });
+const Shard& TypicalFile(std::span<const Shard* const> files) {
+  const auto found =
+      std::find_if(files.begin(), files.end(), [](const Shard* file) { return !Node::Root(*file).children().empty(); });
   return **(found == files.end() ? files.begin() : found);
 }
 
-std::vector<LayoutGuess> GuessLayouts(FileSet& set, std::span<const IndexedFile* const> files) {
-  if (TypicalFile(files).index.format == Format::kHdf5) return Suggester(set, files).Run();
-  LayoutGuess rows{"rows of its columns", {.layout = LayoutKind::kRows, .fields = ColumnFields(files)}};
+std::vector<LayoutGuess> GuessLayouts(FileSet& set, std::span<const Shard* const> files) {
+  if (!TypicalFile(files).format().traits().is_table) return Suggester(set, files).Run();
+  LayoutGuess rows{"rows of its columns", {.layout = LayoutKind::kRows}};
+  for (std::string& name : TableColumns(files)) rows.config.fields.push_back({.name = std::move(name)});
   return rows.config.fields.empty() ? std::vector<LayoutGuess>() : std::vector{std::move(rows)};
 }
 

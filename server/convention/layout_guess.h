@@ -21,10 +21,10 @@ struct LayoutGuess {
 };
 
 // The ways in which files could be served, the likeliest first. None is certain to open.
-std::vector<LayoutGuess> GuessLayouts(FileSet& set, std::span<const IndexedFile* const> files);
+std::vector<LayoutGuess> GuessLayouts(FileSet& set, std::span<const Shard* const> files);
 
 // The first of the files that holds anything, or else the first.
-const IndexedFile& TypicalFile(std::span<const IndexedFile* const> files);
+const Shard& TypicalFile(std::span<const Shard* const> files);
 
 }  // namespace shardfeed::server
 

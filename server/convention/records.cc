@@ -26,19 +26,19 @@ std::optional<RecordName> ParseName(const Entry& entry) {
 }
 
 // The first or last INDEX that a file says it has, if it says.
-absl::StatusOr<std::optional<uint64_t>> StatedIndex(FileSet& set, const IndexedFile& file, absl::string_view name) {
+absl::StatusOr<std::optional<uint64_t>> StatedIndex(FileSet& set, const Shard& file, absl::string_view name) {
   SF_ASSIGN_OR_RETURN(const std::optional<Found> found, set.Find(Node::Root(file), name));
   if (!found) return std::nullopt;
   SF_ASSIGN_OR_RETURN(const Column column, FindColumn(set, Node::Root(file), "", name));
   if (column.member->dtype != DType::kString) return std::nullopt;
-  SF_ASSIGN_OR_RETURN(const std::vector<std::string> texts, ReadStrings(column, set.store().helpers()));
+  SF_ASSIGN_OR_RETURN(const std::vector<std::string> texts, ReadStrings(column));
   const absl::StatusOr<uint64_t> index = ParseCount(texts.size() == 1 ? texts[0] : "");
   return index.ok() ? std::optional(*index) : std::nullopt;
 }
 
 struct Record {
   uint64_t index;
-  const IndexedFile* file;
+  const Shard* file;
   const Entry* entry;
 };
 
@@ -48,14 +48,14 @@ absl::Status CheckEnds(FileSet& set, const Record& first, const Record& last, co
   SF_ASSIGN_OR_RETURN(const std::optional<uint64_t> final, StatedIndex(set, *last.file, "final_index"));
   const bool lacks_start = initial && *initial < first.index;
   if (!lacks_start && !(final && *final > last.index)) return absl::OkStatus();
-  return FailedPrecondition(Printable((lacks_start ? first : last).file->source->name()), ": record ",
+  return FailedPrecondition(Printable((lacks_start ? first : last).file->name()), ": record ",
                             lacks_start ? *initial : *final, " of ", Quoted(field), " is missing, though the file's ",
                             lacks_start ? "initial_index" : "final_index", " counts it; write the file again");
 }
 
 }  // namespace
 
-bool HoldsRecords(const IndexedFile& file) {
+bool HoldsRecords(const Shard& file) {
   size_t records = 0;
   bool has_lengths = false;
   const std::span<const Entry> children = Node::Root(file).children();
@@ -66,9 +66,9 @@ bool HoldsRecords(const IndexedFile& file) {
   return records > 0 && (has_lengths || records == children.size());
 }
 
-std::vector<std::string> RecordFields(std::span<const IndexedFile* const> files) {
+std::vector<std::string> RecordFields(std::span<const Shard* const> files) {
   std::set<absl::string_view> seen;
-  for (const IndexedFile* file : files) {
+  for (const Shard* file : files) {
     for (const Entry& child : Node::Root(*file).children()) {
       if (const std::optional<RecordName> name = ParseName(child)) seen.insert(name->field);
     }
@@ -78,11 +78,11 @@ std::vector<std::string> RecordFields(std::span<const IndexedFile* const> files)
   return fields;
 }
 
-absl::StatusOr<Records> FindRecords(FileSet& set, std::span<const IndexedFile* const> files, const std::string& field) {
+absl::StatusOr<Records> FindRecords(FileSet& set, std::span<const Shard* const> files, const std::string& field) {
   const std::vector<std::string> known = RecordFields(files);
   const bool unnamed = known == std::vector<std::string>{kUnnamedRecordField};
   std::vector<Record> found;
-  for (const IndexedFile* file : files) {
+  for (const Shard* file : files) {
     bool has_records = false;
     for (const Entry& child : Node::Root(*file).children()) {
       const std::optional<RecordName> name = ParseName(child);
@@ -91,12 +91,12 @@ absl::StatusOr<Records> FindRecords(FileSet& set, std::span<const IndexedFile* c
     }
     SF_ASSIGN_OR_RETURN(const std::optional<Found> lengths, set.Find(Node::Root(*file), "lengths"));
     if (!has_records && !lengths && !Node::Root(*file).children().empty()) {
-      return FailedPrecondition(Printable(file->source->name()),
+      return FailedPrecondition(Printable(file->name()),
                                 ": it has no array named INDEX or INDEX:FIELD, so it holds no records; leave it out");
     }
   }
   if (found.empty()) {
-    return NotFound(Printable(files[0]->source->name()), ": no record has the field ", Quoted(field), "; choose from ",
+    return NotFound(Printable(files[0]->name()), ": no record has the field ", Quoted(field), "; choose from ",
                     QuotedList(known));
   }
   std::stable_sort(found.begin(), found.end(), [](const Record& a, const Record& b) { return a.index < b.index; });
@@ -107,12 +107,11 @@ absl::StatusOr<Records> FindRecords(FileSet& set, std::span<const IndexedFile* c
     const uint64_t expected = records.first_index + records.arrays.size();
     if (record.index < expected) {
       return FailedPrecondition(
-          Place(*record.file, record.entry->name), ": ", Printable(records.arrays.back().file->source->name()),
-          " has record ", record.index,
-          " too; leave one out, or if they are source and target give each field its own 'files'");
+          Place(*record.file, record.entry->name), ": ", Printable(records.arrays.back().file->name()), " has record ",
+          record.index, " too; leave one out, or if they are source and target give each field its own 'files'");
     }
     if (record.index > expected) {
-      return FailedPrecondition(Printable(record.file->source->name()), ": record ", expected, " of ", Quoted(field),
+      return FailedPrecondition(Printable(record.file->name()), ": record ", expected, " of ", Quoted(field),
                                 " is missing before its record ", record.index,
                                 "; add the file that holds it, or if the ",
                                 "numbers are only names set layout = \"objects\" and objects = \"*\"");

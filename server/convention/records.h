@@ -16,10 +16,10 @@ namespace shardfeed::server {
 inline constexpr char kUnnamedRecordField[] = "data";
 
 // Whether a file has records and seqp's bookkeeping, or nothing but records.
-bool HoldsRecords(const IndexedFile& file);
+bool HoldsRecords(const Shard& file);
 
 // In natural order.
-std::vector<std::string> RecordFields(std::span<const IndexedFile* const> files);
+std::vector<std::string> RecordFields(std::span<const Shard* const> files);
 
 struct Records {
   uint64_t first_index = 0;
@@ -28,7 +28,7 @@ struct Records {
 
 // One field's records. If the files' records have no field names, any name will do. An INDEX that comes twice or is
 // missing is an error.
-absl::StatusOr<Records> FindRecords(FileSet& set, std::span<const IndexedFile* const> files, const std::string& field);
+absl::StatusOr<Records> FindRecords(FileSet& set, std::span<const Shard* const> files, const std::string& field);
 
 }  // namespace shardfeed::server
 

@@ -20,7 +20,7 @@ void AddAnnotations(FileSet& set, Node root, const std::string& table, std::vect
         absl::EndsWith(array.path, "/categories") || absl::StrContains(array.path, "/__categories/");
     if (!absl::StartsWith(array.path, table + "/") || lists_categories) continue;
     const absl::StatusOr<Column> column = FindColumn(set, root, "", array.path);
-    if (column.ok() && !column->array.shape().empty()) fields.push_back({.name = array.path});
+    if (column.ok() && !column->shape().empty()) fields.push_back({.name = array.path});
   }
 }
 
@@ -43,8 +43,7 @@ std::optional<LayoutGuess> GuessSingleCells(FileSet& set, Node root) {
   const auto has = [&](absl::string_view path) { return NodeAt(set, root, path).has_value(); };
   const auto is_table = [&](absl::string_view path) {
     const std::optional<Node> node = NodeAt(set, root, path);
-    return node &&
-           (node->group != nullptr || (!node->encoding().members.empty() && !node->encoding().members[0].name.empty()));
+    return node && (node->group != nullptr || (!node->type().members.empty() && !node->type().members[0].name.empty()));
   };
   if (is_table("obs") && is_table("var")) return AnnData(set, root);
   if (has("matrix") && has("col_attrs") && has("row_attrs")) {

@@ -8,14 +8,60 @@
 
 namespace shardfeed::server {
 
+namespace {
+
+// `subset` may be null.
+IdSet IdsOf(const Subset* subset, const Layout& layout, CacheFolder& folder) {
+  if (subset != nullptr && !subset->of_objects) return subset->members;
+  IdSet::Writer ids(folder);
+  if (subset == nullptr) ids.Add({0, layout.samples()});
+  for (const IdRange& objects : subset == nullptr ? std::span<const IdRange>() : subset->members.ranges()) {
+    const uint64_t first = layout.IdsOfObject(objects.first).first;
+    ids.Add({first, layout.IdsOfObject(objects.end() - 1).end() - first});
+  }
+  return ids.Finish();
+}
+
+}  // namespace
+
 uint64_t Dataset::decoded_bytes() const {
   uint64_t bytes = 0;
   for (const Segment& segment : layout_->segments()) bytes = SaturatingAdd(bytes, segment.bytes);
   return bytes;
 }
 
+const Field* Dataset::FieldNamed(const std::string& name) const {
+  const auto found = field_places_.find(name);
+  return found == field_places_.end() ? nullptr : &fields_[found->second];
+}
+
+absl::StatusOr<const ValueLengths*> Dataset::LengthsOf(const Field& field) const {
+  std::unique_lock all_lock(mutex_);
+  LazyLengths& lazy = lengths_[&field];
+  all_lock.unlock();
+  std::lock_guard lock(lazy.mutex);
+  if (!lazy.lengths) {
+    SF_ASSIGN_OR_RETURN(lazy.lengths, ReadValueLengths(files_.store(), threads_, field));
+  }
+  return &*lazy.lengths;
+}
+
+absl::StatusOr<Sieved> Dataset::Sieve(uint64_t key, absl::FunctionRef<absl::StatusOr<Sieved>()> sieve) const {
+  constexpr size_t kMostKept = 16;
+  std::unique_lock lock(mutex_);
+  const auto found =
+      std::find_if(sievings_.begin(), sievings_.end(), [key](const auto& each) { return each.first == key; });
+  const std::shared_ptr<Sieving> sieving = found != sievings_.end() ? found->second : std::make_shared<Sieving>();
+  if (found != sievings_.end()) sievings_.erase(found);
+  sievings_.emplace_back(key, sieving);
+  if (sievings_.size() > kMostKept) sievings_.pop_front();
+  lock.unlock();
+  std::call_once(sieving->once, [&] { sieving->result = sieve(); });
+  return sieving->result;
+}
+
 absl::string_view Dataset::FileOf(size_t object) const {
-  return absl::string_view(objects_[object].file->source->name()).substr(common_folder_.size());
+  return absl::string_view(objects_[object].file->name()).substr(common_folder_.size());
 }
 
 absl::StatusOr<std::optional<WindowShape>> Dataset::ResolveWindow(const Window& window) const {
@@ -70,7 +116,8 @@ absl::StatusOr<std::shared_ptr<const SampleSet>> Dataset::Samples(const std::str
   if (shape) {
     SF_ASSIGN_OR_RETURN(windows, WindowsLayout::Create(fields_, *layout_, objects_.size(), *shape));
   }
-  const auto samples = std::make_shared<const SampleSet>(shape ? *windows : *layout_, windows, subset);
+  const Layout& layout = shape ? *windows : *layout_;
+  const auto samples = std::make_shared<const SampleSet>(layout, windows, IdsOf(subset, layout, cache()));
   cached = samples;
   return samples;
 }

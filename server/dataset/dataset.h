@@ -8,19 +8,28 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/base/thread_pool.h"
 #include "server/dataset/dataset_config.h"
+#include "server/dataset/field_tables.h"
 #include "server/dataset/sample_set.h"
 
 namespace shardfeed::server {
 
+// What a filter keeps of some samples.
+struct Sieved {
+  std::shared_ptr<const SampleSet> kept;
+  uint64_t left_out = 0;
+};
+
 // Files that have been checked against a configuration. Thread-safe.
 class Dataset {
  public:
-  // Indexes the files, in parallel. `config` is valid. Where it names no fields, they are the obvious ones.
+  // Indexes the files, in parallel. `config` is valid. Where it names no fields, they are the obvious ones. `store` and
+  // `threads` outlive it.
   static absl::StatusOr<std::shared_ptr<const Dataset>> Open(DatasetConfig config, IndexStore& store,
                                                              ThreadPool& threads, IndexProgress& progress);
 
@@ -28,6 +37,21 @@ class Dataset {
   const DatasetConfig& config() const { return config_; }
 
   const std::vector<Field>& fields() const { return fields_; }
+
+  // A column that no configuration names, and that can't be served. It stops only the requests that ask for it.
+  struct Withheld {
+    std::string name;
+    absl::Status fault;
+    bool is_implied;  // A request that names no fields asks for it too.
+  };
+  const std::vector<Withheld>& withheld() const { return withheld_; }
+
+  // Null if there is none.
+  const Field* FieldNamed(const std::string& name) const;
+
+  // For one of its fields that has_lengths. The first call may read all of the field.
+  absl::StatusOr<const ValueLengths*> LengthsOf(const Field& field) const;
+
   const std::vector<Attribute>& attributes() const { return attributes_; }
   uint64_t fingerprint() const { return fingerprint_; }
   uint64_t files_version() const { return files_.Version(); }
@@ -51,18 +75,37 @@ class Dataset {
   // An empty `subset` is everything. What `window` leaves out is as configured.
   absl::StatusOr<std::shared_ptr<const SampleSet>> Samples(const std::string& subset, const Window& window) const;
 
+  // Runs `sieve` once for each of the latest few keys, since every rank asks, and several times.
+  absl::StatusOr<Sieved> Sieve(uint64_t key, absl::FunctionRef<absl::StatusOr<Sieved>()> sieve) const;
+
+  CacheFolder& cache() const { return files_.store().cache(); }
+
  private:
   friend class DatasetBuilder;
 
-  Dataset(DatasetConfig config, IndexStore& store) : config_(std::move(config)), files_(store, config_.remote) {}
+  struct Sieving {
+    std::once_flag once;
+    absl::StatusOr<Sieved> result;
+  };
+
+  struct LazyLengths {
+    std::mutex mutex;
+    std::optional<ValueLengths> lengths;
+  };
+
+  Dataset(DatasetConfig config, IndexStore& store, ThreadPool& threads)
+      : config_(std::move(config)), files_(store, config_.remote), threads_(threads) {}
 
   absl::StatusOr<std::optional<WindowShape>> ResolveWindow(const Window& window) const;
 
   DatasetConfig config_;
   FileSet files_;
+  ThreadPool& threads_;
   std::string common_folder_;
   std::vector<Object> objects_;
   std::vector<Field> fields_;
+  std::unordered_map<std::string, size_t> field_places_;
+  std::vector<Withheld> withheld_;
   std::unique_ptr<const Layout> layout_;  // Windows are laid over a layout of rows.
   std::map<std::string, Subset> subsets_;
   std::vector<Attribute> attributes_;
@@ -74,6 +117,8 @@ class Dataset {
   mutable std::atomic<uint64_t> chunks_decoded_ = 0;
 
   mutable std::mutex mutex_;
+  mutable std::map<const Field*, LazyLengths> lengths_;
+  mutable std::deque<std::pair<uint64_t, std::shared_ptr<Sieving>>> sievings_;
   mutable std::map<std::pair<std::string, std::optional<WindowShape>>, std::weak_ptr<const SampleSet>> sample_sets_;
 };
 

@@ -12,20 +12,19 @@
 #include "server/dataset/default_fields.h"
 #include "server/dataset/field_builder.h"
 #include "server/dataset/fingerprint.h"
-#include "server/dataset/text_fields.h"
-#include "server/format/array/array_reader.h"
-#include "server/format/array/stored_ranges.h"
+#include "server/dataset/parallel_lines.h"
+#include "server/format/detection.h"
 #include "server/storage/listing.h"
 
 namespace shardfeed::server {
 
 class DatasetBuilder {
  public:
-  DatasetBuilder(DatasetConfig config, IndexStore& store)
-      : dataset_(new Dataset(std::move(config), store)), config_(dataset_->config_), set_(dataset_->files_) {}
+  DatasetBuilder(DatasetConfig config, IndexStore& store, ThreadPool& threads)
+      : dataset_(new Dataset(std::move(config), store, threads)), config_(dataset_->config_), set_(dataset_->files_) {}
 
-  absl::StatusOr<std::shared_ptr<const Dataset>> Build(ThreadPool& threads, IndexProgress& progress) && {
-    SF_RETURN_IF_ERROR(OpenFiles(threads, progress));
+  absl::StatusOr<std::shared_ptr<const Dataset>> Build(IndexProgress& progress) && {
+    SF_RETURN_IF_ERROR(OpenFiles(progress));
     SF_RETURN_IF_ERROR(
         CompleteConfig(set_, FilesOf(config_.fields.empty() ? FieldConfig() : config_.fields[0]), config_));
     SF_RETURN_IF_ERROR(*config_.layout == LayoutKind::kRecords ? BuildRecordFields() : BuildFields());
@@ -45,20 +44,18 @@ class DatasetBuilder {
     return {field.patterns.empty() ? config_.patterns : field.patterns, field.options.Over(config_.options)};
   }
 
-  const std::vector<const IndexedFile*>& FilesOf(const FieldConfig& field) const {
-    return files_.at(PatternsOf(field));
-  }
+  const std::vector<const Shard*>& FilesOf(const FieldConfig& field) const { return files_.at(PatternsOf(field)); }
 
-  absl::Status OpenFiles(ThreadPool& threads, IndexProgress& progress) {
+  absl::Status OpenFiles(IndexProgress& progress) {
     if (config_.fields.empty()) files_[PatternsOf({})];
     for (const FieldConfig& field : config_.fields) files_[PatternsOf(field)];
 
     // Columns of one file that differ only in their types are listed and indexed once.
-    std::map<std::tuple<FilePatterns, std::optional<Format>, bool>, std::vector<std::string>> listings;
+    std::map<std::tuple<FilePatterns, std::optional<FormatId>, bool>, std::vector<std::string>> listings;
     const auto listing_of = [&](const Patterns& patterns) -> auto& {
       return listings[{patterns.first, patterns.second.format, patterns.second.dtype.has_value()}];
     };
-    std::unordered_map<std::string, const IndexedFile*> by_index_name;
+    std::unordered_map<std::string, const Shard*> by_index_name;
     std::vector<FileRequest> requests;
     for (const auto& [patterns, ignored] : files_) {
       std::vector<std::string>& names = listing_of(patterns);
@@ -72,7 +69,7 @@ class DatasetBuilder {
       }
     }
     SortNaturally(requests, &FileRequest::name);
-    SF_ASSIGN_OR_RETURN(data_files_, set_.AddAll(requests, threads, progress));
+    SF_ASSIGN_OR_RETURN(data_files_, set_.AddAll(requests, dataset_->threads_, progress));
 
     std::vector<std::string> all_names;
     for (size_t i = 0; i < requests.size(); ++i) {
@@ -93,12 +90,31 @@ class DatasetBuilder {
   }
 
   absl::Status AddField(FieldConfig config, const std::vector<Object>& objects) {
-    // A dataset's type is for its own files.
-    if (config.patterns.empty() || (!objects.empty() && IsText(objects[0].file->index.format))) {
+    // A dataset's type is for its own files, and for any that do not state theirs.
+    if (config.patterns.empty() || (!objects.empty() && objects[0].file->format().traits().infers_types)) {
       config.options = PatternsOf(config).second;
     }
-    SF_ASSIGN_OR_RETURN(dataset_->fields_.emplace_back(),
-                        BuildField(set_, config, *config_.layout, objects, attribute_room_));
+    absl::StatusOr<Field> field = BuildField(set_, config, *config_.layout, objects, attribute_room_);
+    if (!field.ok()) return names_fields_ ? field.status() : Withhold(config.name, objects, field.status());
+    dataset_->field_places_.emplace(field->name, dataset_->fields_.size());
+    dataset_->fields_.push_back(*std::move(field));
+    built_configs_.insert(config.name);
+    return absl::OkStatus();
+  }
+
+  // Returns the fault if it is not one of an optional column.
+  absl::Status Withhold(const std::string& name, const std::vector<Object>& objects, const absl::Status& fault) {
+    bool is_optional = false;
+    bool is_further = false;
+    for (const Object& object : objects) {
+      const Shard& file = *object.file;
+      if (!file.format().traits().is_table || object.node.children().empty()) continue;
+      const std::optional<Found> found = file.FindColumn(name);
+      is_optional |= found ? file.IsOptional(*found->node.array) : file.AbsentColumn().has_value();
+      is_further |= !found && file.format().traits().may_have_further_columns;
+    }
+    if (!is_optional) return fault;
+    dataset_->withheld_.push_back({ValidUtf8(name), fault, !is_further});
     return absl::OkStatus();
   }
 
@@ -122,6 +138,8 @@ class DatasetBuilder {
       }
       SF_RETURN_IF_ERROR(AddField(field, objects[PatternsOf(field)]));
     }
+    if (dataset_->fields_.empty()) return dataset_->withheld_[0].fault;
+    std::erase_if(config_.fields, [this](const FieldConfig& field) { return !built_configs_.contains(field.name); });
     // Samples are traced to the objects of the field that the layout counts by.
     size_t lead = 0;
     while (lead + 1 < config_.fields.size() && dataset_->fields_[lead].take == Field::Take::kWhole) ++lead;
@@ -135,9 +153,8 @@ class DatasetBuilder {
       SF_ASSIGN_OR_RETURN(Records records, FindRecords(set_, FilesOf(field), field.Path()));
       const uint64_t count = dataset_->objects_.size();
       if (first_record_ && (records.first_index != *first_record_ || records.arrays.size() != count)) {
-        return FailedPrecondition(Printable(records.arrays[0].file->source->name()), ": ", Quoted(field.name),
-                                  " has records ", records.first_index, " to ",
-                                  records.first_index + records.arrays.size() - 1, " but ",
+        return FailedPrecondition(Printable(records.arrays[0].file->name()), ": ", Quoted(field.name), " has records ",
+                                  records.first_index, " to ", records.first_index + records.arrays.size() - 1, " but ",
                                   Quoted(config_.fields[0].name), " has ", *first_record_, " to ",
                                   *first_record_ + count - 1, "; add the files with the missing ones");
       }
@@ -170,7 +187,7 @@ class DatasetBuilder {
   absl::Status BuildSubsets() {
     SF_ASSIGN_OR_RETURN(const std::shared_ptr<const SampleSet> samples, dataset_->Samples("", {}));
     if (config_.subsets.empty()) return absl::OkStatus();
-    std::map<std::string, const IndexedFile*> list_files;
+    std::map<std::string, const Shard*> list_files;
     for (const auto& [name, subset] : config_.subsets) {
       if (!subset.file) continue;
       SF_ASSIGN_OR_RETURN(const std::string file, set_.system().NameOf(*subset.file, config_.folder));
@@ -193,10 +210,10 @@ class DatasetBuilder {
     std::set<const Array*> counted;
     const auto count_chunks = [&](const Field& field) {
       for (const Column& column : field.columns) {
-        const bool filtered = column.member != nullptr && column.array.encoding().storage == Storage::kChunked &&
-                              IsDecoded(column.array.encoding());
-        dataset_->is_remote_ |= column.member != nullptr && IsRemote(column.array);
-        if (filtered && counted.insert(column.array.array).second) dataset_->chunks_ += column.array.array->parts.count;
+        if (column.member == nullptr) continue;
+        dataset_->is_remote_ |= column.file->is_remote();
+        const uint64_t chunks = column.file->UnitsToDecode(column);
+        if (chunks > 0 && counted.insert(column.array).second) dataset_->chunks_ += chunks;
       }
     };
     for (const Field& field : dataset_->fields_) {
@@ -216,7 +233,7 @@ class DatasetBuilder {
       if (depth > 0) path = JoinPath(path, parts[depth - 1]);
       const std::optional<Found> group = set_.Find(Node::Root(*data_files_[0]), path).value_or(std::nullopt);
       if (!group) break;
-      for (Attribute& attribute : ReadAttributes(group->node, path, attribute_room_, set_.store().helpers())) {
+      for (Attribute& attribute : ReadAttributes(group->node, path, attribute_room_)) {
         dataset_->attributes_.push_back(std::move(attribute));
       }
     }
@@ -225,15 +242,17 @@ class DatasetBuilder {
   std::shared_ptr<Dataset> dataset_;
   DatasetConfig& config_;
   FileSet& set_;
-  std::vector<const IndexedFile*> data_files_;  // In natural order.
-  std::map<Patterns, std::vector<const IndexedFile*>> files_;
+  const bool names_fields_ = !config_.fields.empty();
+  std::set<std::string> built_configs_;
+  std::vector<const Shard*> data_files_;  // In natural order.
+  std::map<Patterns, std::vector<const Shard*>> files_;
   std::optional<uint64_t> first_record_;
   uint64_t attribute_room_ = 256 << 10;  // So that many datasets' schemas fit in one message.
 };
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(DatasetConfig config, IndexStore& store,
                                                              ThreadPool& threads, IndexProgress& progress) {
-  return DatasetBuilder(std::move(config), store).Build(threads, progress);
+  return DatasetBuilder(std::move(config), store, threads).Build(progress);
 }
 
 }  // namespace shardfeed::server

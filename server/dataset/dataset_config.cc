@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "absl/strings/strip.h"
 #include "common/status.h"
@@ -126,9 +127,10 @@ absl::Status DatasetConfig::Validate() const {
                            "' has no windows; set layout = \"windows\", or remove 'window'");
   }
   if (objects && kind == LayoutKind::kRecords) return InvalidArgument("records are found by name; remove 'objects'");
+  std::set<absl::string_view> names;
   for (const FieldConfig& field : fields) {
     if (field.name.empty()) return InvalidArgument("a field has an empty name; give it one");
-    if (std::count_if(fields.begin(), fields.end(), [&](const auto& other) { return other.name == field.name; }) > 1) {
+    if (!names.insert(field.name).second) {
       return InvalidArgument("the field ", Quoted(field.name), " is listed twice; list it once");
     }
     SF_RETURN_IF_ERROR(About(absl::StrCat("field ", Quoted(field.name)), ValidateField(field, *this, kind)));

@@ -11,8 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "server/format/formats.h"
-#include "server/format/text/column_type.h"
+#include "server/format/options.h"
 #include "server/plan/order_spec.h"
 #include "server/storage/file_system.h"
 #include "shardfeed/view.h"

@@ -8,56 +8,54 @@
 #include "server/convention/layout_guess.h"
 #include "server/convention/records.h"
 #include "server/convention/single_cell.h"
-#include "server/dataset/text_fields.h"
+#include "server/convention/table_columns.h"
 #include "server/format/objects.h"
 
 namespace shardfeed::server {
 namespace {
 
-absl::Status NoObviousLayout(FileSet& set, const IndexedFile& file) {
-  if (IsText(file.index.format)) {
-    return FailedPrecondition(Printable(file.source->name()),
-                              ": it has no row with a value; name files that have some");
+absl::Status NoObviousLayout(FileSet& set, const Shard& file) {
+  if (file.format().traits().is_table) {
+    return FailedPrecondition(Printable(file.name()), ": it has no row with a value; name files that have some");
   }
-  const IndexedFile* const files[] = {&file};
+  const Shard* const files[] = {&file};
   std::vector<std::string> choices;
   for (const LayoutGuess& guess : GuessLayouts(set, files)) choices.push_back(guess.summary);
   if (choices.empty()) {
-    return FailedPrecondition(Printable(file.source->name()),
+    return FailedPrecondition(Printable(file.name()),
                               ": it has no array that can be served; `shardfeed-server inspect` lists what it holds");
   }
-  return FailedPrecondition(Printable(file.source->name()), ": there is no obvious way to read it: it could give ",
-                            absl::StrJoin(choices, ", or "),
-                            "; choose arrays with --fields, or have `shardfeed-server ",
-                            "inspect` write a configuration");
+  return FailedPrecondition(
+      Printable(file.name()), ": there is no obvious way to read it: it could give ", absl::StrJoin(choices, ", or "),
+      "; choose arrays with --fields, or have `shardfeed-server ", "inspect` write a configuration");
 }
 
 // The top-level arrays of all files, so that one which some lack is an error and not left out. Scalars are not rows.
-std::vector<std::string> TopLevelArrays(FileSet& set, std::span<const IndexedFile* const> files) {
+std::vector<std::string> TopLevelArrays(FileSet& set, std::span<const Shard* const> files) {
   std::vector<std::string> paths;
   std::set<std::string> seen;
-  for (const IndexedFile* file : files) {
+  for (const Shard* file : files) {
     for (const ArrayPath& array : ListArrays(set, Node::Root(*file), false)) {
-      const bool is_scalar = array.node && array.node->array->shape.empty() && !array.node->encoding().members.empty();
+      const bool is_scalar = array.node && array.node->array->shape.empty() && !array.node->type().members.empty();
       if (!is_scalar && seen.insert(array.path).second) paths.push_back(array.path);
     }
   }
   return paths;
 }
 
-absl::Status CompleteFields(FileSet& set, std::span<const IndexedFile* const> files, DatasetConfig& config) {
-  const IndexedFile* const typical[] = {&TypicalFile(files)};
+absl::Status CompleteFields(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
+  const Shard* const typical[] = {&TypicalFile(files)};
   std::vector<std::string> paths;
   if (config.layout == LayoutKind::kRecords) {
     paths = RecordFields(files);
-  } else if (typical[0]->index.format != Format::kHdf5 && !config.objects) {
-    config.fields = ColumnFields(files);
+  } else if (typical[0]->format().traits().is_table && !config.objects) {
+    paths = TableColumns(files);
   } else if (!config.objects && config.layout != LayoutKind::kObjects) {
     paths = TopLevelArrays(set, files);
   } else {
     SF_ASSIGN_OR_RETURN(const std::vector<Object> objects, MatchObjects(set, typical, config.objects.value_or("")));
     if (!objects.empty() && objects[0].node.group == nullptr) {
-      const std::vector<Member>& members = objects[0].node.encoding().members;
+      const std::vector<Member>& members = objects[0].node.type().members;
       if (members.empty() || members[0].name.empty()) config.fields.push_back({.name = "data", .path = "."});
       for (size_t i = 0; i < members.size() && !members[0].name.empty(); ++i) paths.push_back(members[i].name);
     } else if (!objects.empty()) {
@@ -70,11 +68,11 @@ absl::Status CompleteFields(FileSet& set, std::span<const IndexedFile* const> fi
 
 }  // namespace
 
-absl::Status CompleteConfig(FileSet& set, std::span<const IndexedFile* const> files, DatasetConfig& config) {
-  const IndexedFile& typical = TypicalFile(files);
+absl::Status CompleteConfig(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
+  const Shard& typical = TypicalFile(files);
   const Node root = Node::Root(typical);
   config.layout = config.ImpliedLayout();
-  if (!config.layout && typical.index.format != Format::kHdf5) config.layout = LayoutKind::kRows;
+  if (!config.layout && typical.format().traits().is_table) config.layout = LayoutKind::kRows;
   if (!config.layout && HoldsRecords(typical)) {
     // Fields that name arrays of their own, such as "0" and "1", are rows all the same.
     const bool names_an_array =

@@ -11,7 +11,7 @@ namespace shardfeed::server {
 
 // Fills in the layout and the fields that `config` leaves out, where the files make them obvious. If they do not, the
 // error gives the choices.
-absl::Status CompleteConfig(FileSet& set, std::span<const IndexedFile* const> files, DatasetConfig& config);
+absl::Status CompleteConfig(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config);
 
 }  // namespace shardfeed::server
 

@@ -8,13 +8,14 @@ namespace shardfeed::server {
 
 uint64_t Field::RowCount(size_t column) const {
   if (columns[column].member == nullptr) return 0;
-  return is_scalar ? 1 : columns[column].array.shape()[axis];
+  return is_scalar ? 1 : columns[column].shape()[axis];
 }
 
 uint64_t Field::StoredBytes(const Piece& piece) const {
-  const ArrayRef& array = columns[piece.column].array;
-  const uint64_t is_variable = variable_bytes.empty() ? 0 : variable_bytes[piece.column];
-  return MultiplyDivide(SaturatingAdd(SaturatingProduct(array.shape(), array.encoding().element_size), is_variable),
+  const Column& column = columns[piece.column];
+  const uint64_t variable = variable_bytes.empty() ? 0 : variable_bytes[piece.column];
+  return MultiplyDivide(SaturatingAdd(SaturatingProduct(column.shape(), column.type().element_size), variable),
+
                         piece.rows.count, RowCount(piece.column));
 }
 

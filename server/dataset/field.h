@@ -8,10 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "server/base/table.h"
 #include "server/format/column_reads.h"
 #include "server/format/projection.h"
 
 namespace shardfeed::server {
+
+// The bound on a length that only reading would tell.
+inline constexpr uint64_t kUnknownLength = INT32_MAX;
 
 // The sizes that one dimension has among a field's arrays or samples.
 struct Dimension {
@@ -57,23 +61,23 @@ struct Field {
   FieldWindow window;
   std::vector<Column> columns;
   std::vector<uint64_t> starts;  // Each column's first row or slice among all, and their number last. Not for kWhole.
-  std::vector<Run> slices;
+  Table<Run> slices;
 
   DType dtype = DType::kUint8;
-  bool is_variable_row = false;     // Each value is a row of `dtype`, of any length.
+  bool is_list = false;          // Each value is a list of any length: of arrays of `item_shape`, or of variable rows.
+  bool is_variable_row = false;  // Each value, or each item of a list, is a row of `dtype` of any length.
+  bool values_are_cached = false;   // Its variable values come whole out of cached units.
   bool is_scalar = false;           // The arrays have no dimensions.
   bool elements_are_values = true;  // Every element is little-endian numbers of this field, and nothing else.
   Dimension rows;                   // In a sample. Not for kRows.
   std::vector<Dimension> row_shape;
   Shape member_shape;
-  uint64_t largest_element = 0;  // Stored bytes.
-  uint64_t shortest_value = 0;   // Of variable rows.
-  uint64_t longest_value = 0;    // Of strings, blobs and variable rows.
-
-  // For variable-length values: each column's bytes in the heap and, if a row is one value, each row's length.
-  std::vector<uint64_t> variable_bytes;
-  std::vector<uint64_t> heap_starts;
-  std::vector<uint32_t> heap_lengths;
+  Shape item_shape;
+  uint64_t largest_element = 0;          // Stored bytes.
+  Dimension value_length;                // Of strings, blobs, variable rows and lists, as far as the indexes tell.
+  uint64_t mean_length = 0;              // Of those,
+  uint64_t mean_rows = 0;                // and of slices.
+  std::vector<uint64_t> variable_bytes;  // By column, if it has variable values.
 
   // A sparse matrix's rows are slices of its values. This field has their column numbers.
   std::unique_ptr<const Field> sparse_indices;
@@ -86,6 +90,10 @@ struct Field {
   bool unpack = false;
 
   std::vector<Attribute> attributes;
+
+  // Whether its values are numbers whose lengths differ, and whether a row is just one such value.
+  bool has_lengths() const { return is_list || is_variable_row; }
+  bool has_length_by_row() const { return has_lengths() && row_shape.empty() && member_shape.empty(); }
 
   uint64_t RowCount(size_t column) const;
   uint64_t StoredBytes(const Piece& piece) const;

@@ -5,19 +5,18 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/hash.h"
 #include "server/dataset/field_tables.h"
 #include "server/dataset/labels.h"
 #include "server/dataset/scaling.h"
 #include "server/dataset/sparse.h"
-#include "server/dataset/text_fields.h"
 #include "server/format/numbers.h"
-#include "server/format/numpy/array_files.h"
 
 namespace shardfeed::server {
 namespace {
 
 Shape FullShape(const Column& column) {
-  Shape shape = column.array.shape();
+  Shape shape = column.shape();
   shape.insert(shape.end(), column.member->shape.begin(), column.member->shape.end());
   return shape;
 }
@@ -41,20 +40,18 @@ class FieldBuilder {
     for (const Object& object : objects_) {
       SF_ASSIGN_OR_RETURN(field_.columns.emplace_back(), Find(object));
     }
-    SF_RETURN_IF_ERROR(ChooseTextType(set_, config_, field_));
+    SF_RETURN_IF_ERROR(ApplyRule());
     if (const std::optional<size_t> model = FindModel()) {
       SF_RETURN_IF_ERROR(DescribeFrom(*model));
       for (size_t i = 0; i < objects_.size(); ++i) SF_RETURN_IF_ERROR(Merge(i, *model));
-      const ArrayRef& array = field_.columns[*model].array;
-      field_.attributes =
-          ReadAttributes({array.file, nullptr, array.array}, "", attribute_room, set_.store().helpers());
+      const Column& column = field_.columns[*model];
+      field_.attributes = ReadAttributes({column.file, nullptr, column.array}, "", attribute_room);
+      for (const Note& note : column.member->notes)
+        field_.attributes.push_back({.name = note.name, .strings = {note.text}});
     }
     SF_RETURN_IF_ERROR(CountSamples());
-    if (IsTextField(field_)) {
-      MeasureTextValues(field_);
-    } else {
-      SF_RETURN_IF_ERROR(MeasureHeapValues(set_.store(), field_));
-    }
+    SF_RETURN_IF_ERROR(MeasureVariableValues(set_.store(), field_));
+
     ReadScalings(set_, field_);
     return std::move(field_);
   }
@@ -68,26 +65,44 @@ class FieldBuilder {
       return set_.Find(each.node, path_).value_or(std::nullopt).has_value();
     };
     if (object.node.group == nullptr || has_it(object)) return std::nullopt;
-    const FileIndex& index = object.file->index;
     if (!is_in_some_file_) is_in_some_file_ = std::any_of(objects_.begin(), objects_.end(), has_it);
-    if (*is_in_some_file_) {
-      return IsText(index.format) ? std::optional(Node{object.file, nullptr, &index.arrays.back()}) : std::nullopt;
+    if (*is_in_some_file_) return object.file->AbsentColumn();
+    return config_.path ? std::nullopt : object.file->SoleColumn();
+  }
+
+  // Has the columns' format check what is declared, and settle what their files leave open.
+  absl::Status ApplyRule() {
+    std::vector<Column> columns = field_.columns;
+    std::erase_if(columns, [](const Column& column) { return column.member == nullptr; });
+    if (columns.empty()) return absl::OkStatus();
+    const Format& format = columns[0].file->format();
+    for (const Column& other : columns) {
+      if (other.file->format().traits().choose_rule == format.traits().choose_rule) continue;
+      return FailedPrecondition(Describe(columns[0]), " is in the format '", format.name(), "' but ", Describe(other),
+                                " is in '", other.file->format().name(), "'; serve them as separate datasets");
     }
-    const bool is_one_array =
-        index.entries.size() == 1 && (index.format == Format::kLines || index.entries[0].name == kSoleArray);
-    return is_one_array && !config_.path ? std::optional(Node{object.file, nullptr, index.arrays.data()})
-                                         : std::nullopt;
+    FieldRequest request{config_.name, std::nullopt, config_.default_value};
+    if (config_.options.dtype) request.dtype = config_.options.dtype->dtype;
+    SF_ASSIGN_OR_RETURN(std::optional<ValueRule> chosen, format.traits().choose_rule(request, columns));
+    if (!chosen) return absl::OkStatus();
+    chosen->id =
+        StableHash().AddText(ToWire(chosen->type)).AddText(chosen->fallback ? "+" + *chosen->fallback : "").value();
+    const ValueRule* rule = set_.Keep(*std::move(chosen));
+    for (Column& column : field_.columns) {
+      if (column.member != nullptr)
+        column = {column.file, column.array, rule->type.members.data(), column.others, rule};
+    }
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Column> Find(const Object& object) {
     const bool is_empty_file = object.path.empty() && object.node.children().empty();
     if (is_empty_file && !samples_are_objects()) return Column();
     if (!config_.attribute) {
-      const std::optional<Node> stand_in =
-          object.file->index.format == Format::kHdf5 ? std::nullopt : FindStandIn(object);
+      const std::optional<Node> stand_in = object.file->format().traits().is_table ? FindStandIn(object) : std::nullopt;
       absl::StatusOr<Column> column =
           stand_in ? ColumnOf(set_, {*stand_in, ""}) : FindColumn(set_, object.node, object.path, path_);
-      return column.ok() || !stand_in ? column : About(Printable(object.file->source->name()), column.status());
+      return column.ok() || !stand_in ? column : About(Printable(object.file->name()), column.status());
     }
 
     const std::string owner = JoinPath(object.path, path_);
@@ -115,7 +130,7 @@ class FieldBuilder {
   // An array with no rows has no say in the type or shape: writers often give it any.
   bool HasNoRows(const Column& column) const {
     if (column.member == nullptr) return true;
-    const Shape& shape = column.array.shape();
+    const Shape& shape = column.shape();
     const std::optional<size_t> axis = Resolve(config_.axis, shape.size());
     return shape == Shape{0} || (axis && shape[*axis] == 0);
   }
@@ -132,10 +147,10 @@ class FieldBuilder {
 
   absl::Status DescribeFrom(size_t model) {
     const Column& column = field_.columns[model];
-    const Shape& shape = column.array.shape();
+    const Shape& shape = column.shape();
     const auto no_such_dimension = [&](absl::string_view key, int64_t dimension) {
-      return InvalidArgument(Describe(column.array), ": its shape ", FormatShape(shape), " has no dimension ",
-                             dimension, "; correct '", key, "', which counts from 0");
+      return InvalidArgument(Describe(column), ": its shape ", FormatShape(shape), " has no dimension ", dimension,
+                             "; correct '", key, "', which counts from 0");
     };
     field_.is_scalar = shape.empty();
     const std::optional<size_t> axis = field_.is_scalar && config_.axis == 0 ? 0 : Resolve(config_.axis, shape.size());
@@ -147,7 +162,9 @@ class FieldBuilder {
       field_.take = Field::Take::kWhole;
     }
     field_.dtype = column.member->dtype;
-    field_.is_variable_row = column.member->kind == ValueKind::kVariableRow;
+    field_.is_list = column.member->is_list();
+    field_.is_variable_row = column.member->has_variable_rows();
+    field_.item_shape = column.member->item_shape;
     field_.member_shape = column.member->shape;
     field_.rows = {kSaturated, 0, layout_ == LayoutKind::kRecords};
     for (const uint64_t size : Projection(field_.axis).RowShape(shape)) {
@@ -175,13 +192,13 @@ class FieldBuilder {
       return absl::OkStatus();
     }
     const Member& member = *column.member;
-    if (member.dtype != field_.dtype || (member.kind == ValueKind::kVariableRow) != field_.is_variable_row) {
-      return FailedPrecondition(Describe(column.array), " is ", TypeName(member), " but ", Describe(model.array),
-                                " is ", TypeName(*model.member),
+    if (member.dtype != field_.dtype || member.has_variable_rows() != field_.is_variable_row) {
+      return FailedPrecondition(Describe(column), " is ", TypeName(member), " but ", Describe(model), " is ",
+                                TypeName(*model.member),
                                 "; serve them as separate datasets, or leave the field out with --fields");
     }
-    const Shape& shape = column.array.shape();
-    if (shape.size() != model.array.shape().size() || member.shape != field_.member_shape) {
+    const Shape& shape = column.shape();
+    if (shape.size() != model.shape().size() || member.shape != field_.member_shape) {
       return ShapeDiffers(column, model, std::nullopt);
     }
     for (size_t d = 0; d < shape.size(); ++d) {
@@ -191,18 +208,22 @@ class FieldBuilder {
       dimension.most = std::max(dimension.most, shape[d]);
     }
     field_.elements_are_values &= member.kind == ValueKind::kNumber && !member.big_endian &&
-                                  column.array.text_rule == nullptr &&
-                                  SaturatingProduct(member.shape, member.size) == column.array.encoding().element_size;
-    field_.largest_element = std::max(field_.largest_element, column.array.encoding().element_size);
+
+                                  SaturatingProduct(member.shape, member.size) == column.type().element_size;
+    field_.largest_element = std::max(field_.largest_element, column.type().element_size);
     // UTF-8 is never longer than UTF-32.
-    if (IsBlob(member.dtype) && !member.is_variable())
-      field_.longest_value = std::max(field_.longest_value, member.size);
+    if (IsBlob(member.dtype) && !member.is_variable()) {
+      field_.value_length.most = std::max(field_.value_length.most, member.size);
+      field_.mean_length = field_.value_length.most;
+    }
+    field_.values_are_cached |= member.is_variable() && column.type().holds_views &&
+                                column.file->UnitsOf(column, Projection()).access == Access::kCached;
     return absl::OkStatus();
   }
 
   static absl::Status ShapeDiffers(const Column& column, const Column& model, std::optional<size_t> dimension) {
-    return FailedPrecondition(Describe(column.array), " has shape ", FormatShape(FullShape(column)), " but ",
-                              Describe(model.array), " has ", FormatShape(FullShape(model)), "; ",
+    return FailedPrecondition(Describe(column), " has shape ", FormatShape(FullShape(column)), " but ", Describe(model),
+                              " has ", FormatShape(FullShape(model)), "; ",
                               dimension ? absl::StrCat("declare ragged = [", *dimension, "] for the field, ")
                                         : "serve them as separate datasets, ",
                               "or leave the field out with --fields");
@@ -251,7 +272,7 @@ absl::StatusOr<Field> BuildSparseField(FileSet& set, const FieldConfig& config, 
 absl::StatusOr<Field> BuildField(FileSet& set, const FieldConfig& config, LayoutKind layout,
                                  const std::vector<Object>& objects, uint64_t& attribute_room) {
   const bool may_be_sparse = (layout == LayoutKind::kRows || layout == LayoutKind::kOffsets) && !config.attribute;
-  const bool is_sparse = may_be_sparse && !objects.empty() && objects[0].file->index.format == Format::kHdf5 &&
+  const bool is_sparse = may_be_sparse && !objects.empty() && !objects[0].file->format().traits().is_table &&
                          IsSparseMatrix(set, objects[0].node, config.Path());
   SF_ASSIGN_OR_RETURN(Field field, is_sparse ? BuildSparseField(set, config, objects, attribute_room)
                                              : FieldBuilder(set, config, layout, objects).Build(attribute_room));

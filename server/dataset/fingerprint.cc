@@ -13,17 +13,17 @@ namespace {
 // Files that links and virtual datasets lead to count by their contents alone, since they may lie anywhere.
 class LinkedFiles {
  public:
-  explicit LinkedFiles(std::span<const IndexedFile* const> listed) {
-    for (const IndexedFile* file : listed) {
-      seen_.insert(file->source.get());
-      listed_.insert(HashOf(*file->source, file->index.checksum));
+  explicit LinkedFiles(std::span<const Shard* const> listed) {
+    for (const Shard* file : listed) {
+      seen_.insert(file->source().get());
+      listed_.insert(HashOf(*file->source(), file->tree().checksum));
     }
   }
 
-  absl::Status Add(const ArrayRef& array) {
-    if (seen_.insert(array.file->source.get()).second) Note(*array.file->source, array.file->index.checksum);
-    if (array.others == nullptr) return absl::OkStatus();
-    for (const auto& [name, other] : array.others->by_name) {
+  absl::Status Add(const Column& column) {
+    if (seen_.insert(column.file->source().get()).second) Note(*column.file->source(), column.file->tree().checksum);
+    if (column.others == nullptr) return absl::OkStatus();
+    for (const auto& [name, other] : column.others->by_name) {
       if (!seen_.insert(other.source.get()).second) continue;
       SF_ASSIGN_OR_RETURN(const uint64_t checksum, EndsChecksum(*other.source));
       Note(*other.source, checksum);
@@ -51,13 +51,13 @@ class LinkedFiles {
 
 }  // namespace
 
-absl::StatusOr<uint64_t> Fingerprint(std::span<const IndexedFile* const> files, const std::string& common_folder,
+absl::StatusOr<uint64_t> Fingerprint(std::span<const Shard* const> files, const std::string& common_folder,
                                      std::span<const Object> objects, std::span<const Field> fields,
                                      std::span<const Segment> segments) {
   StableHash hash;
-  for (const IndexedFile* file : files) {
-    hash.AddText(absl::string_view(file->source->name()).substr(common_folder.size()));
-    hash.AddNumber(file->source->size()).AddNumber(file->index.checksum);
+  for (const Shard* file : files) {
+    hash.AddText(absl::string_view(file->name()).substr(common_folder.size()));
+    hash.AddNumber(file->source()->size()).AddNumber(file->tree().checksum);
   }
   for (const Object& object : objects) {
     if (!object.path.empty()) hash.AddText(object.path);
@@ -75,8 +75,8 @@ absl::StatusOr<uint64_t> Fingerprint(std::span<const IndexedFile* const> files, 
     field_hash.AddText(DTypeName(field.dtype)).AddNumber(field.axis).AddNumbers(field.member_shape);
     for (const Column& column : field.columns) {
       if (column.member == nullptr) continue;
-      field_hash.AddNumbers(column.array.shape()).AddNumbers(column.array.encoding().chunk_shape);
-      SF_RETURN_IF_ERROR(linked.Add(column.array));
+      field_hash.AddNumbers(column.shape()).AddNumbers(column.type().chunk_shape);
+      SF_RETURN_IF_ERROR(linked.Add(column));
     }
     field_hashes.insert(field_hash.value());
   }

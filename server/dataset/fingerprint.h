@@ -14,7 +14,7 @@ namespace shardfeed::server {
 
 // Tells a copy of a dataset from other data, wherever it lies and whatever its fields are called. States store it, so
 // nothing that goes into it may change. docs/order.md lists what does.
-absl::StatusOr<uint64_t> Fingerprint(std::span<const IndexedFile* const> files, const std::string& common_folder,
+absl::StatusOr<uint64_t> Fingerprint(std::span<const Shard* const> files, const std::string& common_folder,
                                      std::span<const Object> objects, std::span<const Field> fields,
                                      std::span<const Segment> segments);
 

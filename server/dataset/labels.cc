@@ -30,7 +30,7 @@ std::vector<std::string> LabelPaths(FileSet& set, Node object, absl::string_view
   if (path == "X" || path == "raw/X" || absl::StartsWith(path, "layers/")) {
     const std::string table = path == "raw/X" ? "raw/var" : "var";
     const std::optional<Found> genes = set.Find(object, table).value_or(std::nullopt);
-    const std::string index = genes ? TextAttribute(genes->node, "_index", set.store().helpers()) : "";
+    const std::string index = genes ? TextAttribute(genes->node, "_index") : "";
     paths.push_back(JoinPath(table, index.empty() ? "_index" : index));
     paths.push_back(JoinPath(table, "index"));
   }
@@ -38,7 +38,7 @@ std::vector<std::string> LabelPaths(FileSet& set, Node object, absl::string_view
 }
 
 std::optional<Column> FindLabels(FileSet& set, Node object, absl::string_view path) {
-  if (object.file->index.format != Format::kHdf5) return std::nullopt;
+  if (object.file->format().traits().is_table) return std::nullopt;
   for (const std::string& candidate : LabelPaths(set, object, path)) {
     const std::optional<Found> found = set.Find(object, candidate).value_or(std::nullopt);
     const absl::StatusOr<Column> column = found ? ColumnOf(set, *found) : absl::NotFoundError("");
@@ -48,21 +48,36 @@ std::optional<Column> FindLabels(FileSet& set, Node object, absl::string_view pa
   return std::nullopt;
 }
 
-absl::StatusOr<std::vector<uint64_t>> HashOf(IndexStore& store, const Column& labels) {
-  const auto compute = [&]() -> absl::StatusOr<std::vector<uint64_t>> {
-    StableHash hash;
-    if (IsBlob(labels.member->dtype)) {
-      SF_ASSIGN_OR_RETURN(const std::vector<std::string> names, ReadStrings(labels, store.helpers()));
-      for (const std::string& name : names) hash.AddText(name);
-    } else {
-      SF_ASSIGN_OR_RETURN(const std::vector<double> numbers, ReadDoubles(labels, store.helpers()));
-      hash.AddBytes(std::as_bytes(std::span(numbers)));
-    }
-    return std::vector{hash.value()};
+bool IsSlowToRead(const Column& column) { return !column.file->SummarizeStorage(*column.array).slow_because.empty(); }
+
+absl::StatusOr<uint64_t> HashValues(const Column& labels) {
+  StableHash hash;
+  if (IsBlob(labels.member->dtype)) {
+    SF_ASSIGN_OR_RETURN(const std::vector<std::string> names, ReadStrings(labels));
+    for (const std::string& name : names) hash.AddText(name);
+    return hash.value();
+  }
+  SF_ASSIGN_OR_RETURN(const std::vector<double> numbers, ReadDoubles(labels));
+  return hash.AddBytes(std::as_bytes(std::span(numbers))).value();
+}
+
+absl::StatusOr<uint64_t> HashOf(IndexStore& store, const Column& labels) {
+  if (!IsSlowToRead(labels)) return HashValues(labels);
+  const auto fill = [&](TableWriter<uint64_t>& table) {
+    SF_ASSIGN_OR_RETURN(const uint64_t hash, HashValues(labels));
+    table.Add(hash);
+    return absl::OkStatus();
   };
-  if (labels.array.encoding().storage != Storage::kHelper) return compute();
-  return store.Numbers(*labels.array.file, absl::StrCat("labels", labels.array.number(), labels.member->name),
-                       labels.array.files_identity(), compute);
+  const std::string name = absl::StrCat("labels", labels.number(), labels.member->name);
+  SF_ASSIGN_OR_RETURN(const Table<uint64_t> table,
+                      store.Derive<uint64_t>(*labels.file, name, labels.files_identity(), fill));
+  return table[0];
+}
+
+// As its file has them, if that gives it a type.
+const std::vector<std::string>& OwnLabels(const Column& column) {
+  const Member& own = column.rule == nullptr ? *column.member : column.file->TypeOf(*column.array).members[0];
+  return own.dtype == column.member->dtype ? own.labels : column.member->labels;
 }
 
 void AddNames(std::vector<std::string> names, Field& field, uint64_t& room) {
@@ -81,7 +96,7 @@ absl::Status CheckLabels(FileSet& set, const FieldConfig& config, const std::vec
   if (config.mixed_labels) return absl::OkStatus();
   const Column* first = nullptr;
   std::optional<Column> first_labels;
-  std::vector<uint64_t> first_hash;
+  std::optional<uint64_t> first_hash;
   for (size_t i = 0; i < objects.size(); ++i) {
     const Column& column = field.columns[i];
     if (field.RowCount(i) == 0) continue;
@@ -90,24 +105,23 @@ absl::Status CheckLabels(FileSet& set, const FieldConfig& config, const std::vec
       if (!config.attribute) first_labels = FindLabels(set, objects[i].node, config.Path());
       continue;
     }
-    if (column.member->labels != first->member->labels) {
-      return FailedPrecondition(Describe(column.array), " is an enumeration of ", QuotedList(column.member->labels),
-                                " but ", Describe(first->array), " of ", QuotedList(first->member->labels), kWayOut);
+    if (OwnLabels(column) != OwnLabels(*first)) {
+      return FailedPrecondition(Describe(column), " is an enumeration of ", QuotedList(OwnLabels(column)), " but ",
+                                Describe(*first), " of ", QuotedList(OwnLabels(*first)), kWayOut);
     }
     const std::optional<Column> labels = first_labels ? FindLabels(set, objects[i].node, config.Path()) : std::nullopt;
     if (!labels) continue;
-    if (first_hash.empty()) {
+    if (!first_hash) {
       SF_ASSIGN_OR_RETURN(first_hash, HashOf(set.store(), *first_labels));
     }
-    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> hash, HashOf(set.store(), *labels));
+    SF_ASSIGN_OR_RETURN(const uint64_t hash, HashOf(set.store(), *labels));
     if (hash == first_hash) continue;
-    return FailedPrecondition(Describe(labels->array), " differs from ", Describe(first_labels->array),
-                              ", so the field ", Quoted(field.name), " would mean different things in them", kWayOut);
+    return FailedPrecondition(Describe(*labels), " differs from ", Describe(*first_labels), ", so the field ",
+                              Quoted(field.name), " would mean different things in them", kWayOut);
   }
   if (first != nullptr) AddNames(first->member->labels, field, room);
-  if (first_labels && first_labels->array.encoding().storage != Storage::kHelper &&
-      SaturatingProduct(first_labels->array.shape(), 8) < room) {
-    AddNames(ReadStrings(*first_labels, set.store().helpers()).value_or(std::vector<std::string>()), field, room);
+  if (first_labels && !IsSlowToRead(*first_labels) && SaturatingProduct(first_labels->shape(), 8) < room) {
+    AddNames(ReadStrings(*first_labels).value_or(std::vector<std::string>()), field, room);
   }
   return absl::OkStatus();
 }

@@ -1,13 +1,13 @@
 #include "server/dataset/layout.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <tuple>
 
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array/array_reader.h"
 
 namespace shardfeed::server {
 namespace {
@@ -27,17 +27,21 @@ std::vector<const Field*> StoredFields(std::span<const Field> fields) {
 bool SameArrays(const Field& a, const Field& b) {
   return a.axis == b.axis && a.variable_bytes.empty() && b.variable_bytes.empty() &&
          std::equal(a.columns.begin(), a.columns.end(), b.columns.begin(), b.columns.end(),
-                    [](const Column& x, const Column& y) { return x.array.array == y.array.array; });
+                    [](const Column& x, const Column& y) { return x.array == y.array; });
 }
 
 std::vector<const Field*> DistinctFields(std::span<const Field> fields) {
   std::vector<const Field*> distinct;
+  std::map<const Array*, std::vector<const Field*>> by_first_array;
   for (const Field* field : StoredFields(fields)) {
-    if (std::none_of(distinct.begin(), distinct.end(),
-                     [&](const Field* other) { return SameArrays(*field, *other); })) {
-      distinct.push_back(field);
-    }
+    const auto first = std::find_if(field->columns.begin(), field->columns.end(), std::mem_fn(&Column::array));
+    std::vector<const Field*>& alike = by_first_array[first == field->columns.end() ? nullptr : first->array];
+    if (std::any_of(alike.begin(), alike.end(), [&](const Field* other) { return SameArrays(*field, *other); }))
+      continue;
+    alike.push_back(field);
+    distinct.push_back(field);
   }
+
   return distinct;
 }
 
@@ -58,7 +62,14 @@ class RowsLayout : public Layout {
       return TotalBytes(*a, Pieces(*a, {0, samples()})) < TotalBytes(*b, Pieces(*b, {0, samples()}));
     });
     for (size_t i = 0; i < largest->columns.size(); ++i) {
-      segments_.push_back(Measure(counted, {largest->starts[i], largest->starts[i + 1] - largest->starts[i]}));
+      const IdRange ids{largest->starts[i], largest->starts[i + 1] - largest->starts[i]};
+      const Segment& file = file_segments_.emplace_back(Measure(counted, ids));
+      const Column& column = largest->columns[i];
+      if (ids.count > 0 && largest->take == Field::Take::kRows && column.file->format().traits().has_uneven_units) {
+        AddUnitSegments(column, file);
+      } else {
+        segments_.push_back(file);
+      }
     }
   }
 
@@ -83,8 +94,8 @@ class RowsLayout : public Layout {
     }
   }
 
-  bool SharesBands(const Field& field, const FieldWindow&, uint64_t band_height) const override {
-    return band_height > 1 || field.take == Field::Take::kWhole;
+  bool SharesUnits(const Field& field, const FieldWindow&, uint64_t unit_height) const override {
+    return unit_height > 1 || field.take == Field::Take::kWhole;
   }
 
  private:
@@ -92,6 +103,41 @@ class RowsLayout : public Layout {
     std::vector<Piece> pieces;
     RowsLayout::Cover(field, {}, ids, pieces);
     return pieces;
+  }
+
+  // Cuts a file's segment at the bounds of a column's units. A run of like units is one segment, and so is a run of
+  // tiny ones.
+  void AddUnitSegments(const Column& column, const Segment& file) {
+    constexpr uint64_t kTinyBytes = 16 << 10;
+    const Units units = column.file->UnitsOf(column, Projection());
+    const auto own_bytes = [&](uint64_t unit) {
+      return units.Rows(unit).count * column.type().element_size + column.file->CostOf(column, unit).viewed_bytes;
+    };
+    uint64_t total = 0;
+    const uint64_t count = units.count();
+    for (uint64_t unit = 0; unit < count; ++unit) total += own_bytes(unit);
+    for (uint64_t unit = 0; unit < count;) {
+      const uint64_t height = units.Rows(unit).count;
+      const uint64_t size = own_bytes(unit);
+      Segment segment{.block_multiple = height};
+      const auto goes_on = [&] {
+        const uint64_t rows = units.Rows(unit).count;
+        const bool is_alike = rows == height && own_bytes(unit) <= 2 * size && size <= 2 * own_bytes(unit);
+        if (segment.samples % segment.block_multiple == 0 && segment.block_multiple == height &&
+            (is_alike || (rows < height && unit + 1 == count))) {
+          return true;
+        }
+        if (segment.bytes + own_bytes(unit) > kTinyBytes) return false;
+        segment.block_multiple = segment.samples + rows;
+        return true;
+      };
+      for (; unit < count && goes_on(); ++unit) {
+        segment.samples += units.Rows(unit).count;
+        segment.bytes += own_bytes(unit);
+      }
+      segment.bytes = MultiplyDivide(file.bytes, segment.bytes, total);
+      segments_.push_back(segment);
+    }
   }
 
   Segment Measure(const std::vector<const Field*>& fields, IdRange ids) const {
@@ -107,10 +153,12 @@ class RowsLayout : public Layout {
     for (size_t i = 0; i < fields.size(); ++i) {
       const Field& field = *fields[i];
       if (SaturatingMultiply(TotalBytes(field, pieces[i]), kShareThatCounts) < segment.bytes) continue;
+      const Projection along_axis(field.axis);
       uint64_t height = 1;
       uint64_t rows = 0;
       for (const Piece& piece : pieces[i]) {
-        height = std::max(height, BandHeight(field.columns[piece.column].array, field.axis));
+        const Column& column = field.columns[piece.column];
+        height = std::max(height, column.file->UnitsOf(column, along_axis).height);
         rows += piece.rows.count;
       }
       if (field.take == Field::Take::kRows) {
@@ -150,7 +198,7 @@ class ObjectsLayout : public Layout {
     for (uint64_t id = ids.first; id < ids.end(); ++id) ObjectsLayout::Locate(field, {}, id, pieces);
   }
 
-  bool SharesBands(const Field&, const FieldWindow&, uint64_t) const override { return false; }
+  bool SharesUnits(const Field&, const FieldWindow&, uint64_t) const override { return false; }
 };
 
 absl::Status CheckEqualRows(const Field& first, const Field& other) {
@@ -162,7 +210,7 @@ absl::Status CheckEqualRows(const Field& first, const Field& other) {
     const bool other_exists = other.columns[i].member != nullptr;
     const Column& column = (other_exists ? other : first).columns[i];
     if (column.member == nullptr) break;
-    return FailedPrecondition(Describe(column.array), " has ", CountOf(other_exists ? ours : theirs, "row"), " but ",
+    return FailedPrecondition(Describe(column), " has ", CountOf(other_exists ? ours : theirs, "row"), " but ",
                               Quoted((other_exists ? first : other).name), " has ",
                               FormatCount(other_exists ? theirs : ours), kWayOut);
   }

@@ -29,6 +29,7 @@ class Layout {
 
   uint64_t samples() const { return object_starts_.back(); }
   const std::vector<Segment>& segments() const { return segments_; }
+  const std::vector<Segment>& file_segments() const { return file_segments_; }  // Of a layout of rows.
 
   // The samples that start in one object.
   IdRange IdsOfObject(size_t object) const {
@@ -42,8 +43,8 @@ class Layout {
   // Appends the rows that some samples use, in any order. A row may come twice.
   virtual void Cover(const Field& field, const FieldWindow& window, IdRange ids, std::vector<Piece>& pieces) const = 0;
 
-  // Whether several samples may need one band of a field, given bands of up to `band_height` rows.
-  virtual bool SharesBands(const Field& field, const FieldWindow& window, uint64_t band_height) const = 0;
+  // Whether several samples may need one unit of a field, given units of up to `unit_height` rows.
+  virtual bool SharesUnits(const Field& field, const FieldWindow& window, uint64_t unit_height) const = 0;
 
  protected:
   // For a kWhole field: its column for each object that the samples start in.
@@ -51,6 +52,7 @@ class Layout {
 
   std::vector<uint64_t> object_starts_;  // Each object's first id, and the number of samples last.
   std::vector<Segment> segments_;
+  std::vector<Segment> file_segments_;
 };
 
 // A sample is a row, or a slice, of each field. The first field that is not kWhole has a column for each object.

@@ -16,18 +16,18 @@ namespace shardfeed::server {
 // 0 to size() - 1, and batches carry their ids in the layout. Immutable.
 class SampleSet {
  public:
-  // `windows` is the layout, or null. `subset` may be null.
-  SampleSet(const Layout& layout, std::shared_ptr<const WindowsLayout> windows, const Subset* subset);
+  // `windows` is the layout, or null.
+  SampleSet(const Layout& layout, std::shared_ptr<const WindowsLayout> windows, IdSet ids);
 
   // `kept` has some of its samples.
-  SampleSet Narrowed(const Subset& kept) const { return {layout_, windows_, &kept}; }
+  SampleSet Narrowed(IdSet kept) const { return {layout_, windows_, std::move(kept)}; }
 
   const Layout& layout() const { return layout_; }
   const WindowsLayout* windows() const { return windows_.get(); }
 
-  uint64_t size() const { return starts_.back(); }
-  uint64_t IdAt(uint64_t place) const;
-  std::vector<IdRange> IdsAt(IdRange places) const;
+  uint64_t size() const { return ids_.size(); }
+  uint64_t IdAt(uint64_t place) const { return ids_.IdAt(place); }
+  std::vector<IdRange> IdsAt(IdRange places) const { return ids_.IdsAt(places); }
   bool Contains(uint64_t id) const;
 
   // What an order cuts into blocks. A subset has one segment for its share of each of the whole layout's blocks, so
@@ -38,13 +38,9 @@ class SampleSet {
   const OrderHashes& hashes() const { return hashes_; }
 
  private:
-  size_t RangeAt(uint64_t place) const;
-  uint64_t PlacesBefore(uint64_t id) const;
-
   const Layout& layout_;
   const std::shared_ptr<const WindowsLayout> windows_;
-  std::vector<IdRange> ranges_;
-  std::vector<uint64_t> starts_;  // Each range's first place, and the size last.
+  const IdSet ids_;
   OrderHashes hashes_;
 };
 

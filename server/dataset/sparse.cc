@@ -10,12 +10,11 @@ namespace {
 
 // The number of columns of a matrix that has `rows` slices.
 absl::StatusOr<uint64_t> ReadWidth(FileSet& set, const Object& object, const std::string& path, uint64_t rows) {
-  HelperPool& helpers = set.store().helpers();
   const std::string place = Place(*object.file, JoinPath(object.path, path));
   SF_ASSIGN_OR_RETURN(const std::optional<Found> matrix, set.Find(object.node, path));
   const Node group = matrix->node;
-  if (absl::StartsWith(TextAttribute(group, "encoding-type", helpers), "csc") ||
-      TextAttribute(group, "h5sparse_format", helpers) == "csc") {
+  if (absl::StartsWith(TextAttribute(group, "encoding-type"), "csc") ||
+      TextAttribute(group, "h5sparse_format") == "csc") {
     return Unimplemented(place, ": the matrix is stored by column (CSC), so reading one sample would read all of it; ",
                          "save it with .tocsr()");
   }
@@ -25,7 +24,7 @@ absl::StatusOr<uint64_t> ReadWidth(FileSet& set, const Object& object, const std
   SF_ASSIGN_OR_RETURN(const Column column, attribute
                                                ? ColumnOf(set, {*attribute, ""})
                                                : FindColumn(set, object.node, object.path, JoinPath(path, "shape")));
-  SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> shape, ReadCounts(column, helpers));
+  SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> shape, ReadCounts(column));
   if (shape.size() == 2 && shape[attribute ? 0 : 1] == rows) return shape[attribute ? 1 : 0];
   if (shape.size() == 2 && !attribute && shape[0] == rows) return shape[1];
   return FailedPrecondition(place, ": its shape is ", FormatShape(shape), " but 'indptr' gives ", CountOf(rows, "row"),

@@ -15,7 +15,7 @@ namespace {
 
 // Consecutive objects that one list speaks of: a file's, or all.
 struct Scope {
-  const IndexedFile* list_file;
+  const Shard* list_file;
   size_t first;
   size_t end;
 };
@@ -30,8 +30,7 @@ class SubsetReader {
 
   absl::StatusOr<Subset> FromFraction(const SubsetConfig& config) const {
     constexpr uint64_t kLargest = uint64_t{1} << 28;
-    Subset subset{universe_.numbers_count_objects};
-    const uint64_t size = Size(subset.of_objects);
+    const uint64_t size = Size(universe_.numbers_count_objects);
     if (size > kLargest) {
       return Unimplemented(
           "a fraction of over 2^28 samples is not supported; split them with --skip-samples and --max-samples");
@@ -42,35 +41,33 @@ class SubsetReader {
     const uint64_t first = bound(config.fraction->first);
     const uint64_t end = bound(config.fraction->second);
     const Permutation permutation(size, DeriveKey({config.seed}));
+    IdSet::Writer members(set_.store().cache());
     for (uint64_t i = 0; i < size; ++i) {
-      if (const uint64_t place = permutation(i); place >= first && place < end) AppendIds({i, 1}, subset.members);
+      if (const uint64_t place = permutation(i); place >= first && place < end) members.Add({i, 1});
     }
-    return subset;
+    return Subset{universe_.numbers_count_objects, members.Finish()};
   }
 
-  absl::StatusOr<Subset> FromList(const std::string& path, const IndexedFile* list_file) {
+  absl::StatusOr<Subset> FromList(const std::string& path, const Shard* list_file) {
     std::optional<bool> of_objects;
-    std::vector<uint64_t> chosen;
+    IdSet::Writer members(set_.store().cache());
     for (const Scope& scope : Scopes(list_file)) {
       if (Node::Root(*scope.list_file).children().empty() && list_file == nullptr) continue;
       SF_ASSIGN_OR_RETURN(const Column list, FindColumn(set_, Node::Root(*scope.list_file), "", path));
-      if (std::count(list.array.shape().begin(), list.array.shape().end(), 0) > 0) continue;
+      if (std::count(list.shape().begin(), list.shape().end(), 0) > 0) continue;
       const bool has_names = list.member->dtype == DType::kString;
       if (of_objects.value_or(has_names || universe_.numbers_count_objects) !=
           (has_names || universe_.numbers_count_objects)) {
-        return FailedPrecondition(Describe(list.array), ": some files list names and others numbers; make them alike");
+        return FailedPrecondition(Describe(list), ": some files list names and others numbers; make them alike");
       }
       of_objects = has_names || universe_.numbers_count_objects;
-      SF_RETURN_IF_ERROR(has_names ? AddNames(list, scope, chosen) : AddNumbers(list, scope, chosen));
+      SF_RETURN_IF_ERROR(has_names ? AddNames(list, scope, members) : AddNumbers(list, scope, members));
     }
-    std::sort(chosen.begin(), chosen.end());
-    Subset subset{of_objects.value_or(true)};
-    for (const uint64_t number : chosen) AppendIds({number, 1}, subset.members);
-    return subset;
+    return Subset{of_objects.value_or(true), members.Finish()};
   }
 
  private:
-  std::vector<Scope> Scopes(const IndexedFile* list_file) const {
+  std::vector<Scope> Scopes(const Shard* list_file) const {
     if (list_file != nullptr) return {{list_file, 0, universe_.objects.size()}};
     std::vector<Scope> scopes;
     for (size_t i = 0; i < universe_.objects.size(); ++i) {
@@ -83,62 +80,71 @@ class SubsetReader {
   }
 
   // A name is an object's path or the last part of it. A file that is an object goes by its own name.
-  absl::Status AddNames(const Column& list, const Scope& scope, std::vector<uint64_t>& chosen) {
+  absl::Status AddNames(const Column& list, const Scope& scope, IdSet::Writer& members) {
     constexpr uint64_t kSeveral = UINT64_MAX;
     std::unordered_map<std::string, uint64_t> numbers;
     for (size_t i = scope.first; i < scope.end; ++i) {
       const Object& object = universe_.objects[i];
-      const std::string& path = object.path.empty() ? object.file->source->name() : object.path;
+      const std::string& path = object.path.empty() ? object.file->name() : object.path;
       for (const std::string& name : {path, path.substr(path.rfind('/') + 1)}) {
         if (const auto [known, added] = numbers.emplace(name, i); known->second != i) known->second = kSeveral;
       }
     }
-    SF_ASSIGN_OR_RETURN(const std::vector<std::string> names, ReadStrings(list, set_.store().helpers()));
+    SF_ASSIGN_OR_RETURN(const std::vector<std::string> names, ReadStrings(list));
+    std::vector<bool> chosen(scope.end - scope.first);
     for (const std::string& name : names) {
       auto found = numbers.find(name);
       if (found == numbers.end()) found = numbers.find(std::string(absl::StripPrefix(name, "/")));
       if (found == numbers.end() || found->second == kSeveral) {
-        return FailedPrecondition(Describe(list.array), " lists ", Quoted(name), ", which names ",
+        return FailedPrecondition(Describe(list), " lists ", Quoted(name), ", which names ",
                                   found == numbers.end() ? "none" : "several",
                                   " of the objects; correct the list or 'objects'");
       }
-      chosen.push_back(found->second);
+      chosen[found->second - scope.first] = true;
+    }
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      if (chosen[i]) members.Add({scope.first + i, 1});
     }
     return absl::OkStatus();
   }
 
-  absl::Status AddNumbers(const Column& list, const Scope& scope, std::vector<uint64_t>& chosen) {
+  absl::Status AddNumbers(const Column& list, const Scope& scope, IdSet::Writer& members) {
     const bool of_objects = universe_.numbers_count_objects;
     const uint64_t first = of_objects ? scope.first : universe_.sample_starts[scope.first];
     const uint64_t count = (of_objects ? scope.end : universe_.sample_starts[scope.end]) - first;
     const absl::string_view noun = of_objects ? "object" : "sample";
-    SF_ASSIGN_OR_RETURN(
-        const std::vector<uint64_t> numbers,
-        set_.store().Numbers(*list.array.file, absl::StrCat("list", list.array.number(), list.member->name),
-                             list.array.files_identity(), [&] { return ReadCounts(list, set_.store().helpers()); }));
+    const auto read = [&](TableWriter<uint64_t>& table) {
+      return ForEachCount(list, [&](uint64_t each) { table.Add(each); });
+    };
+    const std::string name = absl::StrCat("list", list.number(), list.member->name);
+    SF_ASSIGN_OR_RETURN(const Table<uint64_t> numbers,
+                        set_.store().Derive<uint64_t>(*list.file, name, list.files_identity(), read));
+
     if (list.member->dtype == DType::kBool) {
       if (numbers.size() != count) {
-        return FailedPrecondition(Describe(list.array), " has ", CountOf(numbers.size(), "boolean"), " for ",
+        return FailedPrecondition(Describe(list), " has ", CountOf(numbers.size(), "boolean"), " for ",
                                   CountOf(count, noun), "; name a list with one for each");
       }
       for (uint64_t i = 0; i < count; ++i) {
-        if (numbers[i] != 0) chosen.push_back(first + i);
+        if (numbers[i] != 0) members.Add({first + i, 1});
       }
       return absl::OkStatus();
     }
     // Zeros and ones are most likely flags, and read as indexes they would make a subset of two.
     if (numbers.size() > 2 && *std::max_element(numbers.begin(), numbers.end()) <= 1) {
-      return FailedPrecondition(Describe(list.array),
-                                " holds only zeros and ones; store flags as booleans, or list indexes");
+      return FailedPrecondition(Describe(list), " holds only zeros and ones; store flags as booleans, or list indexes");
     }
     const uint64_t lowest = universe_.first_record ? *universe_.first_record + first : 0;
     for (const uint64_t number : numbers) {
       if (number - lowest >= count) {
-        return FailedPrecondition(Describe(list.array), " lists index ", FormatCount(number), " but there are ",
+        return FailedPrecondition(Describe(list), " lists index ", FormatCount(number), " but there are ",
                                   CountOf(count, noun), " from ", lowest, "; correct the list");
       }
-      chosen.push_back(first + number - lowest);
     }
+    std::vector<uint64_t> sorted;
+    if (!std::is_sorted(numbers.begin(), numbers.end())) sorted.assign(numbers.begin(), numbers.end());
+    std::sort(sorted.begin(), sorted.end());
+    for (const uint64_t number : sorted.empty() ? numbers.items() : sorted) members.Add({first + number - lowest, 1});
     return absl::OkStatus();
   }
 
@@ -146,27 +152,21 @@ class SubsetReader {
   const SubsetUniverse& universe_;
 };
 
-Subset Complement(const Subset& subset, uint64_t size) {
-  Subset rest{subset.of_objects};
+Subset Complement(const Subset& subset, uint64_t size, CacheFolder& folder) {
+  IdSet::Writer rest(folder);
   uint64_t next = 0;
-  for (const IdRange& range : subset.members) {
-    AppendIds({next, range.first - next}, rest.members);
+  for (const IdRange& range : subset.members.ranges()) {
+    rest.Add({next, range.first - next});
     next = range.end();
   }
-  AppendIds({next, size - next}, rest.members);
-  return rest;
+  rest.Add({next, size - next});
+  return {subset.of_objects, rest.Finish()};
 }
 
 }  // namespace
 
-void AppendIds(IdRange ids, std::vector<IdRange>& ranges) {
-  if (ids.count == 0) return;
-  if (ranges.empty() || ranges.back().end() < ids.first) return ranges.push_back(ids);
-  ranges.back().count = ids.end() - ranges.back().first;
-}
-
 absl::StatusOr<std::map<std::string, Subset>> ReadSubsets(FileSet& set, const DatasetConfig& config,
-                                                          const std::map<std::string, const IndexedFile*>& list_files,
+                                                          const std::map<std::string, const Shard*>& list_files,
                                                           const SubsetUniverse& universe) {
   SubsetReader reader(set, universe);
   std::map<std::string, Subset> subsets;
@@ -181,7 +181,7 @@ absl::StatusOr<std::map<std::string, Subset>> ReadSubsets(FileSet& set, const Da
   for (const auto& [name, subset] : config.subsets) {
     if (!subset.except) continue;
     const Subset& other = subsets.at(*subset.except);
-    subsets[name] = Complement(other, reader.Size(other.of_objects));
+    subsets[name] = Complement(other, reader.Size(other.of_objects), set.store().cache());
   }
   return subsets;
 }

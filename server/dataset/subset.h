@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/dataset/dataset_config.h"
+#include "server/dataset/id_set.h"
 #include "server/format/objects.h"
 
 namespace shardfeed::server {
@@ -17,7 +18,7 @@ namespace shardfeed::server {
 // Some of a dataset's objects, or some of its samples.
 struct Subset {
   bool of_objects = false;
-  std::vector<IdRange> members;  // Rising, and not touching.
+  IdSet members;
 };
 
 // What subsets choose from.
@@ -30,11 +31,8 @@ struct SubsetUniverse {
 
 // `list_files` has, by subset, the file that its `file` names.
 absl::StatusOr<std::map<std::string, Subset>> ReadSubsets(FileSet& set, const DatasetConfig& config,
-                                                          const std::map<std::string, const IndexedFile*>& list_files,
+                                                          const std::map<std::string, const Shard*>& list_files,
                                                           const SubsetUniverse& universe);
-
-// Adds ids that come after all of `ranges`, or repeat the last.
-void AppendIds(IdRange ids, std::vector<IdRange>& ranges);
 
 }  // namespace shardfeed::server
 

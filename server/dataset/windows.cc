@@ -64,7 +64,7 @@ WindowsLayout::WindowsLayout(const Layout& rows, size_t objects, const WindowSha
   }
   constexpr uint64_t kSpansInBlock = 8;
   uint64_t row = 0;
-  for (const Segment& stored : rows.segments()) {
+  for (const Segment& stored : rows.file_segments()) {
     const uint64_t end = row + stored.samples;
     segments_.push_back({
         .samples = shape.across_files ? WindowsBefore(end) - WindowsBefore(row) : WindowsIn(stored.samples),
@@ -140,8 +140,8 @@ void WindowsLayout::Cover(const Field& field, const FieldWindow& window, IdRange
   }
 }
 
-bool WindowsLayout::SharesBands(const Field& field, const FieldWindow& window, uint64_t band_height) const {
-  return field.take == Field::Take::kWhole || band_height > 1 || shape_.stride <= (*window.length - 1) * shape_.step;
+bool WindowsLayout::SharesUnits(const Field& field, const FieldWindow& window, uint64_t unit_height) const {
+  return field.take == Field::Take::kWhole || unit_height > 1 || shape_.stride <= (*window.length - 1) * shape_.step;
 }
 
 }  // namespace shardfeed::server

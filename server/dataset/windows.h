@@ -43,7 +43,7 @@ class WindowsLayout : public Layout {
   SampleLocation SourceOf(uint64_t id) const override;
   void Locate(const Field& field, const FieldWindow& window, uint64_t id, std::vector<Piece>& pieces) const override;
   void Cover(const Field& field, const FieldWindow& window, IdRange ids, std::vector<Piece>& pieces) const override;
-  bool SharesBands(const Field& field, const FieldWindow& window, uint64_t band_height) const override;
+  bool SharesUnits(const Field& field, const FieldWindow& window, uint64_t unit_height) const override;
 
  private:
   // Rows are counted among all objects, from pad_before rows before the first.

@@ -6,8 +6,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array/array_reader.h"
-#include "server/format/array/heap.h"
+#include "server/format/format.h"
 #include "server/format/numbers.h"
 
 namespace shardfeed::server {
@@ -17,36 +16,52 @@ namespace {
 constexpr uint64_t kMostValues = uint64_t{1} << 30;
 constexpr uint64_t kBytesAtOnce = 4 << 20;
 
-// `use` gets the column's stored elements, some rows at a time, and the offsets of its values in each.
-template <typename Use>
-absl::Status ForEachPart(const Column& column, HelperPool& helpers, Use use) {
-  const ArrayRef& ref = column.array;
-  const Projection whole;
-  const uint64_t row_bytes = whole.RowElements(ref.shape()) * ref.encoding().element_size;
-  const uint64_t rows = whole.Rows(ref.shape());
-  if (row_bytes == 0 || rows == 0) return absl::OkStatus();
-  const uint64_t at_once = std::min(rows, RoundUp(std::max<uint64_t>(1, kBytesAtOnce / row_bytes), BandHeight(ref, 0)));
+uint64_t RowBytes(const Column& column) {
+  return Projection().RowElements(column.shape()) * column.type().element_size;
+}
+
+absl::Status TooLarge(const Column& column) {
+  return ResourceExhausted(Describe(column), ": it has to be read whole, and its shape ", FormatShape(column.shape()),
+                           " is too large for that; split it among several files");
+}
+
+absl::Status CheckReadableWhole(const Column& column) {
   // No filter shrinks a table of this kind by more, so an array that is larger still has not been written.
   constexpr uint64_t kBestCompression = 2000;
-  const uint64_t plausible = SaturatingAdd(SaturatingMultiply(ref.file->source->size(), kBestCompression), 16 << 20);
-  if (ref.others == nullptr && SaturatingMultiply(rows, row_bytes) > plausible) {
-    return DataLoss(Describe(ref), ": its shape ", FormatShape(ref.shape()),
+  const uint64_t plausible =
+      SaturatingAdd(SaturatingMultiply(column.file->source()->size(), kBestCompression), 16 << 20);
+  if (column.others == nullptr && !column.file->format().traits().is_table &&
+      SaturatingProduct(column.shape(), column.type().element_size) > plausible) {
+    return DataLoss(Describe(column), ": its shape ", FormatShape(column.shape()),
                     " is far more than the file can hold, and it has to be read ",
                     "whole; resize it to what was written, or leave it out");
   }
-  if (SaturatingProduct(ref.shape(), SaturatingProduct(column.member->shape)) > kMostValues ||
-      at_once * row_bytes > kMaxChunkBytes) {
-    return ResourceExhausted(Describe(ref), ": it has to be read whole, and its shape ", FormatShape(ref.shape()),
-                             " is too large for that; split it among several files");
-  }
+  return SaturatingProduct(column.shape(), SaturatingProduct(column.member->shape)) > kMostValues ? TooLarge(column)
+                                                                                                  : absl::OkStatus();
+}
+
+// `use` gets the column's elements, some units at a time, and the offsets of its values in each.
+template <typename Use>
+absl::Status ForEachPart(const Column& column, Use use) {
+  const Projection whole;
+  const Units units = column.file->UnitsOf(column, whole);
+  const uint64_t row_bytes = RowBytes(column);
+  if (row_bytes == 0 || units.rows == 0) return absl::OkStatus();
+  SF_RETURN_IF_ERROR(CheckReadableWhole(column));
+  const uint64_t viewed = column.member->is_variable() ? column.file->SizesOf(column).value_or(ValueSizes()).bytes : 0;
+  const uint64_t at_once = std::max<uint64_t>(1, kBytesAtOnce / (row_bytes + viewed / units.rows));
   const std::vector<uint64_t> offsets = ValueOffsets(*column.member);
-  ArrayReader reader(helpers);
-  Buffer buffer;
-  for (uint64_t first = 0; first < rows; first += at_once) {
-    const Run part{first, std::min(at_once, rows - first)};
-    const std::span<std::byte> elements = buffer.Ensure(part.count * row_bytes);
-    SF_RETURN_IF_ERROR(reader.Read(ref, whole, part, elements.data()));
-    SF_RETURN_IF_ERROR(use(elements, offsets));
+  for (Run part; part.end() < units.rows;) {
+    part.first = part.end();
+    part.count = units.Rows(units.NumberOf(std::min(units.rows, part.first + at_once) - 1)).end() - part.first;
+    if (part.count * row_bytes > kMaxChunkBytes) return TooLarge(column);
+    Values values{Buffer(part.count * row_bytes)};
+    SF_RETURN_IF_ERROR(column.file->Read(column, whole, part, values));
+    if (const auto missing = std::find(values.missing.begin(), values.missing.end(), true);
+        missing != values.missing.end()) {
+      return NoValueIn(column, part.first + (missing - values.missing.begin()));
+    }
+    SF_RETURN_IF_ERROR(use(values.elements.span(), offsets));
   }
   return absl::OkStatus();
 }
@@ -54,64 +69,77 @@ absl::Status ForEachPart(const Column& column, HelperPool& helpers, Use use) {
 std::vector<const std::byte*> ValuesIn(const Column& column, std::span<const std::byte> elements,
                                        const std::vector<uint64_t>& offsets) {
   std::vector<const std::byte*> values;
-  for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
+  for (size_t at = 0; at < elements.size(); at += column.type().element_size) {
     for (const uint64_t offset : offsets) values.push_back(&elements[at + offset]);
   }
   return values;
 }
 
 absl::Status WrongType(const Column& column, absl::string_view wanted) {
-  return FailedPrecondition(Describe(column.array), ": it holds ", TypeName(*column.member), " where ", wanted,
+  return FailedPrecondition(Describe(column), ": it holds ", TypeName(*column.member), " where ", wanted,
                             " are needed; name another array");
 }
 
-template <typename T>
-absl::StatusOr<std::vector<T>> ReadNumbers(const Column& column, HelperPool& helpers) {
+template <typename T, typename Use>
+absl::Status ForEachNumber(const Column& column, Use use) {
   const Member& member = *column.member;
-  const uint64_t element_size = column.array.encoding().element_size;
+  const uint64_t element_size = column.type().element_size;
   std::vector<T> numbers;
   Buffer stored;
-  SF_RETURN_IF_ERROR(ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
-    const size_t count = elements.size() / element_size * offsets.size();
-    ExtractNumbers(member, offsets, elements, element_size, stored.Ensure(count * member.size).data());
-    numbers.resize(numbers.size() + count);
-    auto* out = reinterpret_cast<std::byte*>(&numbers[numbers.size() - count]);
-    absl::Status status = CastNumbers(member.dtype, stored.data(), count, *kDTypeOf<T>, out);
-    if (status.ok()) return status;
-    return FailedPrecondition(Describe(column.array), ": ", status.message(), "; name another array, or mend this one");
-  }));
+  return ForEachPart(column, [&](std::span<const std::byte> elements, const auto& offsets) {
+    numbers.resize(elements.size() / element_size * offsets.size());
+    ExtractNumbers(member, offsets, elements, element_size, stored.Ensure(numbers.size() * member.size).data());
+    absl::Status status = CastNumbers(member.dtype, stored.data(), numbers.size(), *kDTypeOf<T>,
+                                      reinterpret_cast<std::byte*>(numbers.data()));
+    if (!status.ok())
+      return FailedPrecondition(Describe(column), ": ", status.message(), "; name another array, or mend this one");
+    std::for_each(numbers.begin(), numbers.end(), use);
+    return status;
+  });
+}
+
+template <typename T>
+absl::StatusOr<std::vector<T>> ReadNumbers(const Column& column) {
+  std::vector<T> numbers;
+  SF_RETURN_IF_ERROR(ForEachNumber<T>(column, [&](T number) { numbers.push_back(number); }));
   return numbers;
 }
 
-absl::StatusOr<Attribute> ReadAttribute(const Column& column, HelperPool& helpers) {
+uint64_t LengthOfView(const Member& member, absl::string_view value) {
+  uint64_t length = value.size() / member.item_size();
+  if (member.kind == ValueKind::kListOfRows && !value.empty()) std::memcpy(&length, value.data(), sizeof(length));
+  return length;
+}
+
+absl::StatusOr<Attribute> ReadAttribute(const Column& column) {
   const Member& member = *column.member;
-  Attribute attribute{.shape = {column.array.shape().begin(), column.array.shape().end()}};
+  Attribute attribute{.shape = {column.shape().begin(), column.shape().end()}};
   attribute.shape.insert(attribute.shape.end(), member.shape.begin(), member.shape.end());
   if (member.kind != ValueKind::kNumber) {
-    SF_ASSIGN_OR_RETURN(attribute.strings, ReadStrings(column, helpers));
+    SF_ASSIGN_OR_RETURN(attribute.strings, ReadStrings(column));
   } else if (IsComplex(member.dtype)) {
-    SF_ASSIGN_OR_RETURN(const auto numbers, ReadNumbers<std::complex<double>>(column, helpers));
+    SF_ASSIGN_OR_RETURN(const auto numbers, ReadNumbers<std::complex<double>>(column));
     for (const auto& number : numbers) attribute.floats.insert(attribute.floats.end(), {number.real(), number.imag()});
-  } else if (auto integers = ReadNumbers<int64_t>(column, helpers); IsWhole(member.dtype) && integers.ok()) {
+  } else if (auto integers = ReadNumbers<int64_t>(column); IsWhole(member.dtype) && integers.ok()) {
     attribute.integers = *std::move(integers);
   } else {
-    SF_ASSIGN_OR_RETURN(attribute.floats, ReadDoubles(column, helpers));
+    SF_ASSIGN_OR_RETURN(attribute.floats, ReadDoubles(column));
   }
   return attribute;
 }
 
 std::optional<Column> PlainAttribute(Node node, absl::string_view name) {
   const std::optional<Node> found = node.Attribute(name);
-  if (!found || !found->encoding().problem.empty()) return std::nullopt;
-  const Member& member = found->encoding().members[0];
+  if (!found || !found->type().problem.empty()) return std::nullopt;
+  const Member& member = found->type().members[0];
   if (!member.name.empty() || member.kind == ValueKind::kUnserved) return std::nullopt;
-  return Column{{found->file, found->array}, &member};
+  return Column{found->file, found->array, &member};
 }
 
 }  // namespace
 
-std::string Place(const IndexedFile& file, absl::string_view path) {
-  return absl::StrCat(Printable(file.source->name()), ": ", Quoted(path.empty() ? "/" : path));
+std::string Place(const Shard& file, absl::string_view path) {
+  return absl::StrCat(Printable(file.name()), ": ", Quoted(path.empty() ? "/" : path));
 }
 
 std::string JoinPath(absl::string_view parent, absl::string_view child) {
@@ -125,12 +153,13 @@ absl::StatusOr<Column> ColumnOf(FileSet& files, const Found& found) {
     for (const Entry& child : found.node.children()) names.push_back(child.name);
     return FailedPrecondition("it is a group, not an array; name one of its contents (", QuotedList(names), ")");
   }
-  SF_ASSIGN_OR_RETURN(const ArrayRef array, files.Readable(found.node));
-  for (const Member& member : array.encoding().members) {
+  SF_ASSIGN_OR_RETURN(Column column, files.Readable(found.node));
+  for (const Member& member : column.type().members) {
     if (member.name != found.rest) {
       names.push_back(member.name);
     } else if (member.kind != ValueKind::kUnserved) {
-      return Column{array, &member};
+      column.member = &member;
+      return column;
     } else {
       return Unimplemented("its type (", Printable(member.unserved_type),
                            ") is not served; choose other fields with --fields");
@@ -165,29 +194,35 @@ absl::StatusOr<std::string> Utf32ValueAt(const Column& column, const std::byte* 
   std::optional<std::string> text =
       FromUtf32({reinterpret_cast<const char*>(value), column.member->size}, column.member->big_endian);
   if (text) return *std::move(text);
-  return DataLoss(Describe(column.array), ": a string is not valid Unicode; mend it, or restore the file");
+  return DataLoss(Describe(column), ": a string is not valid Unicode; mend it, or restore the file");
 }
 
-absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers) {
-  if (column.member->kind != ValueKind::kNumber || !IsWhole(column.member->dtype)) {
-    return WrongType(column, "integers");
-  }
-  return ReadNumbers<uint64_t>(column, helpers);
+absl::Status ForEachCount(const Column& column, absl::FunctionRef<void(uint64_t)> use) {
+  if (column.member->kind != ValueKind::kNumber || !IsWhole(column.member->dtype)) return WrongType(column, "integers");
+  return ForEachNumber<uint64_t>(column, use);
 }
 
-absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column, HelperPool& helpers) {
+absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column) {
+  std::vector<uint64_t> counts;
+  SF_RETURN_IF_ERROR(ForEachCount(column, [&](uint64_t count) { counts.push_back(count); }));
+  return counts;
+}
+
+absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column) {
   if (column.member->kind != ValueKind::kNumber || !IsReal(column.member->dtype)) return WrongType(column, "numbers");
-  return ReadNumbers<double>(column, helpers);
+  return ReadNumbers<double>(column);
 }
 
-absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, HelperPool& helpers) {
+absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column) {
   const Member& member = *column.member;
   if (!IsBlob(member.dtype)) return WrongType(column, "strings");
   std::vector<std::string> strings;
-  SF_RETURN_IF_ERROR(ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
+  SF_RETURN_IF_ERROR(ForEachPart(column, [&](std::span<const std::byte> elements, const auto& offsets) {
     const std::vector<const std::byte*> values = ValuesIn(column, elements, offsets);
-    if (member.is_variable()) {
-      SF_ASSIGN_OR_RETURN(const auto texts, ReadHeapValues(column.array, member, values, helpers));
+    if (member.is_variable() && column.type().holds_views) {
+      for (const std::byte* value : values) strings.emplace_back(ViewAt(value));
+    } else if (member.is_variable()) {
+      SF_ASSIGN_OR_RETURN(const auto texts, column.file->Follow(column, values));
       for (const std::string& text : texts) strings.emplace_back(TrimBlob(member.kind, text));
     } else if (member.kind == ValueKind::kUtf32) {
       for (const std::byte* value : values) {
@@ -203,23 +238,27 @@ absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, Helpe
   return strings;
 }
 
-absl::Status ReadLengths(const Column& column, HelperPool& helpers, absl::FunctionRef<void(uint64_t)> use) {
-  return ForEachPart(column, helpers, [&](std::span<const std::byte> elements, const auto& offsets) {
-    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths,
-                        ReadHeapLengths(column.array, *column.member, ValuesIn(column, elements, offsets), helpers));
+absl::Status ForEachLength(const Column& column, absl::FunctionRef<void(uint64_t)> use) {
+  return ForEachPart(column, [&](std::span<const std::byte> elements, const auto& offsets) {
+    const std::vector<const std::byte*> values = ValuesIn(column, elements, offsets);
+    if (column.type().holds_views) {
+      for (const std::byte* value : values) use(LengthOfView(*column.member, ViewAt(value)));
+      return absl::OkStatus();
+    }
+    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, column.file->LengthsAt(column, values));
     std::for_each(lengths.begin(), lengths.end(), use);
     return absl::OkStatus();
   });
 }
 
-std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room, HelperPool& helpers) {
+std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room) {
   std::vector<Attribute> attributes;
   for (const Entry& entry : node.attributes()) {
     const std::optional<Column> column = PlainAttribute(node, entry.name);
     if (!column) continue;
-    const uint64_t values = SaturatingProduct(column->array.shape(), SaturatingProduct(column->member->shape));
+    const uint64_t values = SaturatingProduct(column->shape(), SaturatingProduct(column->member->shape));
     const uint64_t size = entry.name.size() + 16 + values * (column->member->size + 10);
-    absl::StatusOr<Attribute> attribute = size <= room ? ReadAttribute(*column, helpers) : absl::OutOfRangeError("");
+    absl::StatusOr<Attribute> attribute = size <= room ? ReadAttribute(*column) : absl::OutOfRangeError("");
     if (!attribute.ok()) continue;
     room -= size;
     attribute->name = JoinPath(prefix, entry.name);
@@ -228,10 +267,10 @@ std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint6
   return attributes;
 }
 
-std::string TextAttribute(Node node, absl::string_view name, HelperPool& helpers) {
+std::string TextAttribute(Node node, absl::string_view name) {
   const std::optional<Column> column = PlainAttribute(node, name);
   if (!column || !IsBlob(column->member->dtype)) return "";
-  const absl::StatusOr<std::vector<std::string>> texts = ReadStrings(*column, helpers);
+  const absl::StatusOr<std::vector<std::string>> texts = ReadStrings(*column);
   return texts.ok() && texts->size() == 1 ? texts->front() : "";
 }
 

@@ -12,14 +12,8 @@
 
 namespace shardfeed::server {
 
-// Values of one type in one array: all of it, or a member of its compound elements.
-struct Column {
-  ArrayRef array;
-  const Member* member = nullptr;  // Null, like the array, stands for no rows.
-};
-
 // "FILE: 'PATH'", to start an error with.
-std::string Place(const IndexedFile& file, absl::string_view path);
+std::string Place(const Shard& file, absl::string_view path);
 
 // "a/b" from "a" and "b", leaving out "" and ".".
 std::string JoinPath(absl::string_view parent, absl::string_view child);
@@ -34,17 +28,20 @@ absl::StatusOr<Column> FindColumn(FileSet& files, Node from, absl::string_view f
 absl::StatusOr<std::string> Utf32ValueAt(const Column& column, const std::byte* value);
 
 // Each reads a whole column, in C order, for use in describing a dataset. Errors name the array.
-absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column, HelperPool& helpers);
-absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column, HelperPool& helpers);
-absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column, HelperPool& helpers);
-absl::Status ReadLengths(const Column& column, HelperPool& helpers, absl::FunctionRef<void(uint64_t)> use);
+absl::StatusOr<std::vector<uint64_t>> ReadCounts(const Column& column);
+absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column);
+absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column);
+
+// These hold only a part of it at a time. A variable value's length counts its numbers, bytes or items.
+absl::Status ForEachCount(const Column& column, absl::FunctionRef<void(uint64_t)> use);
+absl::Status ForEachLength(const Column& column, absl::FunctionRef<void(uint64_t)> use);
 
 // The attributes that can be read, their names after `prefix`. Those past `room` bytes are left out, and the rest are
 // taken from it.
-std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room, HelperPool& helpers);
+std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room);
 
 // The text of an attribute, or "" if there is no such text.
-std::string TextAttribute(Node node, absl::string_view name, HelperPool& helpers);
+std::string TextAttribute(Node node, absl::string_view name);
 
 }  // namespace shardfeed::server
 

@@ -1,61 +1,204 @@
 #include "server/format/detection.h"
 
+#include <algorithm>
+#include <array>
+#include <map>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/numpy/array_files.h"
+#include "server/base/names.h"
+#include "server/format/formats.h"
+#include "server/storage/decoding.h"
 #include "server/storage/url.h"
 
 namespace shardfeed::server {
+namespace {
 
-Format ExpectedFormat(absl::string_view name, const FormatOptions& options) {
-  return NamedFormat(name, options).value_or(options.dtype ? Format::kRaw : Format::kHdf5);
+using namespace std::string_view_literals;
+
+// A kind of file that is not served.
+struct Foreign {
+  absl::string_view ending;
+  std::string_view magic;  // Empty if it has none that bare numbers or text might not have too.
+  absl::string_view what;
+  size_t magic_offset = 0;
+};
+
+constexpr auto kForeign = std::to_array<Foreign>({
+    {".zip", "PK\3\4", "a zip archive, as .npz and .xlsx files are; unpack it, or export it as CSV"},
+    {".npz", "", "a zip archive of numpy's arrays; unpack it"},
+    {".xlsx", "", "a spreadsheet; export it as CSV"},
+    {".xz", "\3757zXZ", "compressed with xz; unpack it, or use gzip or zstd"},
+    {".bz2", "BZh91AY&SY", "compressed with bzip2; unpack it, or use gzip or zstd"},
+    {".7z", "7z\xBC\xAF\x27\x1C", "a 7-Zip archive; unpack it"},
+    {".tar", "ustar\0"sv, "a tar archive; unpack it", 257},
+    {".tar", "ustar  \0"sv, "a tar archive; unpack it", 257},
+    {".avro", "Obj\1", "an Avro file, which is not served; convert it"},
+    {".orc", "", "an ORC file, which is not served; convert it"},
+    {".sqlite", "SQLite format 3\0"sv, "an SQLite database; export its table"},
+    {".tfrecord", "", "a TFRecord file, which is not served; convert it"},
+    {".safetensors", "", "a safetensors file, which is not served; save its arrays as .npy files"},
+    {".pkl", "", "a Python pickle, which is never loaded; save its contents in another format"},
+    {".lance", "", "a Lance file, which is not served; convert it"},
+    {".mds", "", "a Mosaic shard, which is not served; convert it"},
+});
+
+// What libraries write beside a dataset. Hugging Face's caches hold other versions of its rows.
+bool IsNote(absl::string_view name) {
+  constexpr auto kNotes =
+      std::to_array<absl::string_view>({"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"});
+  return std::find(kNotes.begin(), kNotes.end(), name) != kNotes.end() ||
+         (absl::StartsWith(name, "cache-") && absl::EndsWith(name, ".arrow"));
 }
 
-absl::StatusOr<Format> DetectFormat(const ByteSource& source, const FormatOptions& options) {
-  const std::string name = Printable(source.name());
-  const Format expected = ExpectedFormat(source.name(), options);
-  SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(64));
+absl::string_view WithoutCompression(absl::string_view name) {
+  for (const absl::string_view suffix : {".gz", ".gzip", ".zst", ".zstd"}) {
+    if (absl::EndsWithIgnoreCase(name, suffix)) return name.substr(0, name.size() - suffix.size());
+  }
+  return name;
+}
+
+// URLs that differ only in their queries are numbered.
+absl::string_view WithoutNumber(absl::string_view name) {
+  const size_t mark = name.find_last_not_of("0123456789");
+  return mark != absl::string_view::npos && name[mark] == '?' ? name.substr(0, mark) : name;
+}
+
+struct Named {
+  const Format* format = nullptr;
+  int rank = 0;
+};
+
+Named ByEnding(absl::string_view name) {
+  name = WithoutNumber(name);
+  for (const Format* format : AllFormats()) {
+    const absl::string_view stem = format->traits().may_be_compressed ? WithoutCompression(name) : name;
+    for (const Format::Ending& ending : format->traits().endings) {
+      if (absl::EndsWithIgnoreCase(stem, ending.text)) return {format, ending.rank};
+    }
+  }
+  return {};
+}
+
+const Foreign* ForeignByEnding(absl::string_view name) {
+  const auto found = std::find_if(kForeign.begin(), kForeign.end(), [name](const Foreign& each) {
+    return absl::EndsWithIgnoreCase(WithoutCompression(WithoutNumber(name)), each.ending);
+  });
+  return found == kForeign.end() ? nullptr : &*found;
+}
+
+bool IsWebPage(absl::string_view head) {
   const absl::string_view start = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(head, kByteOrderMark));
-  if ((absl::StartsWithIgnoreCase(start, "<!doctype html") || absl::StartsWithIgnoreCase(start, "<html")) &&
-      (IsUrl(source.name()) || options.format != Format::kLines)) {
+  return absl::StartsWithIgnoreCase(start, "<!doctype html") || absl::StartsWithIgnoreCase(start, "<html");
+}
+
+// For a file that does not start as any served format's do.
+absl::Status CheckServed(absl::string_view name, const std::string& head, const Format& expected,
+                         const FormatOptions& options) {
+  if (const Foreign* foreign = options.format || options.dtype ? nullptr : ForeignByEnding(name)) {
+    return Unimplemented("it is ", foreign->what);
+  }
+  if (!expected.traits().may_be_compressed && WithoutCompression(name) != name) {
+    return Unimplemented(
+        "only the text formats may be compressed as a whole; unpack it, or if it is text set 'format' (--format)");
+  }
+  SF_RETURN_IF_ERROR(expected.CheckStart(head));
+  if (head.starts_with("version https://git-lfs")) {
+    return DataLoss("it is a Git LFS pointer, not the data; run `git lfs pull`");
+  }
+  for (const Foreign& foreign : kForeign) {
+    const std::string_view at = std::string_view(head).substr(std::min(head.size(), foreign.magic_offset));
+    if (!foreign.magic.empty() && at.starts_with(foreign.magic)) return Unimplemented("it is ", foreign.what);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+const Format& ExpectedFormat(absl::string_view name, const FormatOptions& options) {
+  if (options.format) return FormatOf(*options.format);
+  if (const Named named = ByEnding(name); named.format != nullptr) return *named.format;
+  for (const Format* format : AllFormats()) {
+    if (options.dtype && format->traits().needs_dtype) return *format;
+  }
+  return *AllFormats()[0];
+}
+
+absl::StatusOr<const Format*> DetectFormat(const ByteSource& source, const FormatOptions& options) {
+  const std::string name = Printable(source.name());
+  const Format& expected = ExpectedFormat(source.name(), options);
+  SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(512));
+  if (IsWebPage(head) && (IsUrl(source.name()) || !options.format || !expected.traits().may_be_web_page)) {
     return DataLoss(name, ": it is a web page, such as one to sign in or a folder's index; check the URL and its ",
                     "credentials, or if the page is the data serve a local copy with format = \"lines\"");
   }
-  if (expected == Format::kRaw && options.skip_bytes) return expected;
-  const bool is_npy = absl::StartsWith(head, kNpyMagic);
-  if (is_npy || absl::StartsWith(head, "\x89HDF\r\n\x1a\n")) {
-    const Format found = is_npy ? Format::kNpy : Format::kHdf5;
-    if (options.format.value_or(found) == found) return found;
-    return InvalidArgument(name, ": it is in the format '", FormatName(found), "', not '", FormatName(expected),
+  if (expected.TakesAnyStart(options)) return &expected;
+  for (const Format* found : AllFormats()) {
+    if (found->traits().magic.empty() || !absl::StartsWith(head, found->traits().magic)) continue;
+    if (!options.format || found == &expected) return found;
+    return InvalidArgument(name, ": it is in the format '", found->name(), "', not '", expected.name(),
                            "'; remove 'format'");
   }
-  if (!IsText(expected) && HasCompressedName(source.name())) {
-    return Unimplemented(
-        name,
-        ": only the text formats may be compressed as a whole; unpack it, or if it is text set 'format' (--format)");
+  SF_RETURN_IF_ERROR(About(name, CheckServed(source.name(), head, expected, options)));
+  return &expected;
+}
+
+bool DataFolderRule::Allows(const Format& format) const {
+  return format_ ? &format == &FormatOf(*format_) : !format.traits().needs_dtype || has_dtype_;
+}
+
+bool DataFolderRule::IsPart(absl::string_view folder) const {
+  const size_t equals = folder.find('=');
+  return equals != absl::string_view::npos && equals > 0 && folder[0] != '.';
+}
+
+absl::Status DataFolderRule::Pick(std::vector<std::string>& names) const {
+  std::map<std::pair<int, FormatId>, std::vector<std::string>> kinds;
+  for (std::string& name : std::exchange(names, {})) {
+    const absl::string_view own = absl::string_view(name).substr(name.rfind('/') + 1);
+    if (own[0] == '.' || IsNote(own)) continue;
+    const Named named = ByEnding(own);
+    if (named.format != nullptr && Allows(*named.format) && (own == name || named.format->traits().has_parts)) {
+      kinds[{named.rank, IdOf(*named.format)}].push_back(std::move(name));
+    } else if (const Foreign* foreign = ForeignByEnding(own); foreign != nullptr && foreign_file_.empty()) {
+      foreign_file_ = absl::StrCat(Quoted(name), " is ", foreign->what);
+    }
   }
-  if (expected == Format::kRaw &&
-      (absl::StartsWith(head, "\x1F\x8B\x08") || absl::StartsWith(head, "\x28\xB5\x2F\xFD"))) {
-    return Unimplemented(name,
-                         ": it starts as a gzip or zstd file does; unpack it, or if that is chance set skip_bytes = 0");
+  if (kinds.empty()) return absl::OkStatus();
+  auto& [kind, first] = *kinds.begin();
+  if (const auto next = std::next(kinds.begin()); next != kinds.end() && next->first.first == kind.first) {
+    return InvalidArgument("it holds data in several formats, such as ", Quoted(first[0]), " and ",
+                           Quoted(next->second[0]), "; choose one with 'format' (--format), or with a glob");
   }
-  if (absl::StartsWith(head, "version https://git-lfs")) {
-    return DataLoss(name, ": it is a Git LFS pointer, not the data; run `git lfs pull`");
+  names = std::move(first);
+  SortNaturally(names);
+  // Unpacking a file often leaves both, and every sample would then come twice.
+  std::map<absl::string_view, absl::string_view> by_stem;
+  for (const std::string& name : names) {
+    if (const auto [other, added] = by_stem.emplace(WithoutCompression(name), name); !added) {
+      return InvalidArgument("it holds both ", Quoted(other->second), " and ", Quoted(name),
+                             "; choose with a glob, or remove one");
+    }
   }
-  constexpr std::pair<absl::string_view, absl::string_view> kOthers[] = {
-      {"PK\3\4", "a zip archive, as .npz and .xlsx files are; unpack it, or export it as CSV"},
-      {"PAR1\x15", "a Parquet file, which is not served; export it as JSON Lines or HDF5"},
-      {"\xFD"
-       "7zXZ",
-       "compressed with xz; unpack it, or use gzip or zstd"},
-      {"BZh91AY&SY", "compressed with bzip2; unpack it, or use gzip or zstd"}};
-  for (const auto& [magic, what] : kOthers) {
-    if (absl::StartsWith(head, magic)) return Unimplemented(name, ": it is ", what);
+  return absl::OkStatus();
+}
+
+bool DataFolderRule::IsDataFile(absl::string_view name) const { return ByEnding(name).format != nullptr; }
+
+absl::Status DataFolderRule::NoneIn(absl::string_view folder) const {
+  if (!foreign_file_.empty()) return NotFound(folder, ": no file in this folder can be served: ", foreign_file_);
+  std::vector<absl::string_view> endings;
+  for (const Format* format : AllFormats()) {
+    for (const Format::Ending& ending : format->traits().endings) {
+      if (Allows(*format)) endings.push_back(ending.text);
+    }
   }
-  return expected;
+  return NotFound(folder, ": no file in this folder ends in ", absl::StrJoin(endings, ", "),
+                  "; name the files with a glob, such as '**/*", endings[0], "' for those in subfolders");
 }
 
 }  // namespace shardfeed::server

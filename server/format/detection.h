@@ -1,18 +1,41 @@
+// Which files are data, and in which format.
 #ifndef SHARDFEED_SERVER_FORMAT_DETECTION_H_
 #define SHARDFEED_SERVER_FORMAT_DETECTION_H_
 
-#include "absl/status/statusor.h"
-#include "server/format/formats.h"
-#include "server/storage/byte_source.h"
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/format/format.h"
+#include "server/storage/listing.h"
 
 namespace shardfeed::server {
 
 // The format that a file is expected to have, without reading it.
-Format ExpectedFormat(absl::string_view name, const FormatOptions& options);
+const Format& ExpectedFormat(absl::string_view name, const FormatOptions& options);
 
 // The format that it does have. Its first bytes overrule its name, and show kinds of file that are not served, which
 // would otherwise be read as text or as bare numbers. Errors name the file.
-absl::StatusOr<Format> DetectFormat(const ByteSource& source, const FormatOptions& options);
+absl::StatusOr<const Format*> DetectFormat(const ByteSource& source, const FormatOptions& options);
+
+// A folder's data is its files of the given format, or else of the one format that is likeliest to be data. One thread
+// at a time.
+class DataFolderRule : public FolderRule {
+ public:
+  explicit DataFolderRule(const FormatOptions& options) : format_(options.format), has_dtype_(options.dtype) {}
+
+  bool IsPart(absl::string_view folder) const override;
+  absl::Status Pick(std::vector<std::string>& names) const override;
+  bool IsDataFile(absl::string_view name) const override;
+  absl::Status NoneIn(absl::string_view folder) const override;
+
+ private:
+  bool Allows(const Format& format) const;
+
+  const std::optional<FormatId> format_;
+  const bool has_dtype_;
+  mutable std::string foreign_file_;  // One that was passed over, and what it is.
+};
 
 }  // namespace shardfeed::server
 

@@ -19,28 +19,6 @@
 
 namespace shardfeed::server {
 
-// A group or an array.
-struct Node {
-  const IndexedFile* file = nullptr;
-  const Group* group = nullptr;
-  const Array* array = nullptr;
-
-  static Node Root(const IndexedFile& file) { return {&file, file.index.groups.data(), nullptr}; }
-
-  std::span<const Entry> children() const;
-  std::span<const Entry> attributes() const;
-  std::optional<Node> Attribute(absl::string_view name) const;
-
-  // Of an array.
-  const Encoding& encoding() const { return file->index.encodings[array->encoding]; }
-};
-
-// What a path leads to. Past an array, the rest of it may name a member.
-struct Found {
-  Node node;
-  std::string rest;
-};
-
 // How far the indexing of a dataset's files has got.
 struct IndexProgress {
   std::atomic<uint64_t> files = 0;
@@ -66,51 +44,53 @@ class FileSet {
   FileSystem& system() { return system_; }
 
   // Each also allows whatever lies in or below a file's folder. Errors name the file.
-  absl::StatusOr<const IndexedFile*> Add(const FileRequest& request);
-  absl::StatusOr<std::vector<const IndexedFile*>> AddAll(const std::vector<FileRequest>& requests, ThreadPool& threads,
-                                                         IndexProgress& progress);
+  absl::StatusOr<const Shard*> Add(const FileRequest& request);
+  absl::StatusOr<std::vector<const Shard*>> AddAll(const std::vector<FileRequest>& requests, ThreadPool& threads,
+                                                   IndexProgress& progress);
 
   // A path, which is relative to `base`, or a URL.
   absl::Status AllowFolder(const std::string& folder, const std::filesystem::path& base);
 
-  const TextRule* Keep(TextRule rule) { return &text_rules_.emplace_back(std::move(rule)); }
+  const ValueRule* Keep(ValueRule rule) { return &rules_.emplace_back(std::move(rule)); }
 
   // Nothing if a name on the way does not exist. A link that leads nowhere is an error.
   absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path);
   absl::StatusOr<Node> Follow(Node group, const Entry& child);
 
-  // Checks that an array can be read, as far as can be known without reading it.
-  absl::StatusOr<ArrayRef> Readable(Node node);
+  // Checks that an array can be read, as far as can be known without reading it. The column has no member yet.
+  absl::StatusOr<Column> Readable(Node node);
 
   // Differs if any of its files might.
   uint64_t Version() const;
 
   IndexStore& store() const { return store_; }
 
- private:
+  // --- For formats whose files name others.
+
   // Counts the links followed, and notes the files on the way.
   struct Trail {
     int links = 0;
-    OtherFiles* files = nullptr;
+    std::vector<const Shard*> files;
   };
 
   absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path, Trail& trail);
+
+  // Another file of the same format, and one of bare bytes, by the names that `from` has for them.
+  absl::StatusOr<Node> OpenRoot(const Shard& from, const std::string& stored_name, Trail& trail);
+  absl::StatusOr<std::shared_ptr<const ByteSource>> OpenBytes(const Shard& from, const std::string& stored_name);
+
+ private:
   absl::StatusOr<Node> Follow(Node group, const Entry& child, Trail& trail);
-  absl::StatusOr<std::shared_ptr<const IndexedFile>> Open(const FileRequest& request,
-                                                          std::atomic<uint64_t>* items = nullptr);
-  const IndexedFile* Adopt(const std::shared_ptr<const IndexedFile>& file);
-  absl::StatusOr<Node> OpenRoot(const IndexedFile& from, const std::string& stored_name, Trail& trail);
-  absl::Status AddSources(Node node, int depth, OtherFiles& others, std::set<const Array*>& seen);
-  absl::Status AddSource(Node node, const Outside& source, int depth, OtherFiles& others, std::set<const Array*>& seen);
-  absl::Status AddExternalFile(Node node, const Outside& range, OtherFiles& others);
+  absl::StatusOr<std::shared_ptr<const Shard>> Open(const FileRequest& request, std::atomic<uint64_t>* items = nullptr);
+  const Shard* Adopt(const std::shared_ptr<const Shard>& file);
 
   IndexStore& store_;
   FileSystem system_;
   LinkTargets link_targets_;
-  std::deque<TextRule> text_rules_;
-  std::map<std::string, std::shared_ptr<const IndexedFile>> files_;
+  std::deque<ValueRule> rules_;
+  std::map<std::string, std::shared_ptr<const Shard>> files_;
   std::map<std::string, std::shared_ptr<const ByteSource>> raw_files_;
-  std::map<const Array*, OtherFiles> others_;
+  std::map<const Array*, std::unique_ptr<OtherFiles>> others_;
 };
 
 }  // namespace shardfeed::server

@@ -12,64 +12,63 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/format/array/helper_pool.h"
-#include "server/format/formats.h"
-#include "server/format/indexed_file.h"
+#include "server/format/format.h"
+#include "server/format/helper_pool.h"
 #include "server/storage/file_system.h"
 
 namespace shardfeed::server {
 
-// Gives files their indexes: from the cache folder if it can, and else from the file. Trouble with that folder costs
-// only time. Thread-safe, and must outlive its files.
+// Gives files their indexes: from the cache folder if it can, and else from the file. Thread-safe, and must outlive its
+// shards.
 class IndexStore {
  public:
   // An empty `cache_folder` stores nothing.
   IndexStore(std::filesystem::path cache_folder, HelperPool& helpers, FileResources& resources)
-      : cache_folder_(std::move(cache_folder)), helpers_(helpers), resources_(resources) {}
+      : cache_(std::move(cache_folder)), helpers_(helpers), resources_(resources) {}
 
-  // Callers that hold one version of a local file share it. `items` is as for HelperPool::Index.
-  absl::StatusOr<std::shared_ptr<const IndexedFile>> Open(std::shared_ptr<const ByteSource> source,
-                                                          const FormatOptions& options,
-                                                          std::atomic<uint64_t>* items = nullptr);
+  // Callers that hold one version of a local file share it. `items` is as in an Opening.
+  absl::StatusOr<std::shared_ptr<const Shard>> Open(std::shared_ptr<const ByteSource> source,
+                                                    const FormatOptions& options,
+                                                    std::atomic<uint64_t>* items = nullptr);
 
-  // Numbers that are worked out from a file's contents, such as lengths, cached beside its index. `what` tells one
-  // such list from another, and `inputs` is a hash of whatever they depend on beside the file.
-  absl::StatusOr<std::vector<uint64_t>> Numbers(const IndexedFile& file, absl::string_view what, uint64_t inputs,
-                                                absl::FunctionRef<absl::StatusOr<std::vector<uint64_t>>()> compute);
+  // A table that is worked out from a file's contents, such as lengths, cached beside its index. `what` tells one such
+  // table from another, and `inputs` is a hash of whatever it depends on beside the file.
+  template <typename T>
+  absl::StatusOr<Table<T>> Derive(const Shard& file, absl::string_view what, uint64_t inputs,
+                                  absl::FunctionRef<absl::Status(TableWriter<T>&)> fill) {
+    const std::string name = absl::StrCat(file.name(), "\n", what);
+    const TableName table{name, absl::StrCat(name, "\n", file.identity(), "\n", inputs)};
+    if (std::optional<Table<T>> cached = Table<T>::Open(cache_, table)) return *std::move(cached);
+    TableWriter<T> writer(cache_, table, TableWriter<T>::Keep::kAlways);
+    if (absl::Status status = fill(writer); !status.ok()) return status;
+    return writer.Finish();
+  }
 
+  CacheFolder& cache() { return cache_; }
   HelperPool& helpers() const { return helpers_; }
   FileResources& resources() const { return resources_; }
 
   // What tells apart the indexes of files, and of one file read in different ways.
   static std::string IndexName(const std::string& file, const FormatOptions& options);
 
-  // Where something is cached, and the key that an index must have been stored with.
-  std::filesystem::path CachePath(absl::string_view name, absl::string_view extension) const;
-  static std::string CacheKey(const ByteSource& source, const FormatOptions& options);
+  // As Open begins; and caches the index of a shard that was made from that.
+  Opening Prepare(std::shared_ptr<const ByteSource> source, const FormatOptions& options);
+  void Store(const Opening& opening, const Shard& shard);
 
  private:
   struct Slot {
     std::mutex mutex;
-    std::weak_ptr<const IndexedFile> file;
+    std::weak_ptr<const Shard> file;
   };
 
-  bool Store(const std::filesystem::path& path, absl::string_view key, absl::string_view contents);
-  bool LoadCached(IndexedFile& file, const std::string& name, const std::string& key);
-  bool AttachChunks(IndexedFile& file, const std::string& key);
-  absl::Status IndexAnew(IndexedFile& file, const FormatOptions& options, std::atomic<uint64_t>* items);
-  void StoreIndex(IndexedFile& file, const std::string& name, const std::string& key);
+  absl::StatusOr<std::unique_ptr<const Shard>> LoadOrIndex(const Opening& opening);
 
-  const std::filesystem::path cache_folder_;
+  CacheFolder cache_;
   HelperPool& helpers_;
   FileResources& resources_;
   std::mutex mutex_;
   std::unordered_map<std::string, Slot> slots_;
-  std::atomic<uint64_t> chunks_in_memory_ = 0;
-  std::atomic<bool> warned_ = false;
 };
-
-// Of the first and last 64 KiB. Part of the fingerprint.
-absl::StatusOr<uint64_t> EndsChecksum(const ByteSource& source);
 
 }  // namespace shardfeed::server
 

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "server/format/index.h"
+#include "server/format/type.h"
 #include "shardfeed/dtype.h"
 
 namespace shardfeed::server {

@@ -27,8 +27,7 @@ std::vector<const Entry*> NaturalChildren(Node group, absl::string_view pattern)
 
 class Matcher {
  public:
-  Matcher(FileSet& set, const IndexedFile& file, std::vector<Object>& objects)
-      : set_(set), file_(file), objects_(objects) {}
+  Matcher(FileSet& set, const Shard& file, std::vector<Object>& objects) : set_(set), file_(file), objects_(objects) {}
 
   bool met_empty_group() const { return met_empty_group_; }
 
@@ -39,8 +38,7 @@ class Matcher {
     }
     if (node.group == nullptr) {
       // What could not be opened may have been a group, whose objects would then be left out in silence.
-      const Encoding& encoding = node.encoding();
-      return encoding.members.empty() ? About(Place(file_, path), set_.Readable(node).status()) : absl::OkStatus();
+      return node.type().members.empty() ? About(Place(file_, path), set_.Readable(node).status()) : absl::OkStatus();
     }
     met_empty_group_ |= node.children().empty();
     if (parts[0] == "**") return MatchAnyDepth(node, path, parts, depth);
@@ -68,7 +66,7 @@ class Matcher {
   }
 
   FileSet& set_;
-  const IndexedFile& file_;
+  const Shard& file_;
   std::vector<Object>& objects_;
   std::set<std::pair<const Group*, size_t>> searched_;
   bool met_empty_group_ = false;
@@ -84,27 +82,27 @@ void AddArrays(FileSet& set, Node group, const std::string& prefix, size_t depth
       arrays.push_back({path, std::nullopt});
     } else if (node->group != nullptr) {
       if (depth_left > 0) AddArrays(set, *node, path, depth_left - 1, seen, arrays);
-    } else if (node->encoding().members.empty()) {
+    } else if (node->type().members.empty()) {
       arrays.push_back({path, *node});
     } else {
-      for (const Member& member : node->encoding().members) arrays.push_back({JoinPath(path, member.name), *node});
+      for (const Member& member : node->type().members) arrays.push_back({JoinPath(path, member.name), *node});
     }
   }
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Object>> MatchObjects(FileSet& set, std::span<const IndexedFile* const> files,
+absl::StatusOr<std::vector<Object>> MatchObjects(FileSet& set, std::span<const Shard* const> files,
                                                  absl::string_view pattern) {
   const std::vector<std::string> parts =
       absl::StrSplit(pattern, '/', [](absl::string_view part) { return !part.empty() && part != "."; });
   std::vector<Object> objects;
-  for (const IndexedFile* file : files) {
+  for (const Shard* file : files) {
     const size_t before = objects.size();
     Matcher matcher(set, *file, objects);
     SF_RETURN_IF_ERROR(matcher.Match(Node::Root(*file), "", parts));
     if (objects.size() == before && !matcher.met_empty_group()) {
-      return NotFound(Printable(file->source->name()), ": nothing matches objects = ", Quoted(pattern),
+      return NotFound(Printable(file->name()), ": nothing matches objects = ", Quoted(pattern),
                       "; see what it holds with `shardfeed-server inspect`, or leave the file out");
     }
   }
@@ -117,7 +115,7 @@ absl::StatusOr<std::vector<Object>> JoinObjects(const std::vector<Object>& objec
   std::unordered_map<std::string, const Object*> by_path;
   for (const Object& other : others) {
     if (const auto [first, added] = by_path.emplace(other.path, &other); !added) {
-      return FailedPrecondition(Place(*other.file, other.path), ": ", Printable(first->second->file->source->name()),
+      return FailedPrecondition(Place(*other.file, other.path), ": ", Printable(first->second->file->name()),
                                 " has it too, so it can't be paired by name; give every field the same objects in the ",
                                 "same number of files");
     }

@@ -13,14 +13,14 @@
 namespace shardfeed::server {
 
 struct Object {
-  const IndexedFile* file;  // The one that the dataset lists, though a link may have led to another.
-  std::string path;         // Empty for the root.
+  const Shard* file;  // The one that the dataset lists, though a link may have led to another.
+  std::string path;   // Empty for the root.
   Node node;
 };
 
 // What matches `pattern` in each file in turn, in natural order. `**` stands for any depth of groups, and follows no
 // link. A file with no match is an error, unless it or the group searched is empty.
-absl::StatusOr<std::vector<Object>> MatchObjects(FileSet& set, std::span<const IndexedFile* const> files,
+absl::StatusOr<std::vector<Object>> MatchObjects(FileSet& set, std::span<const Shard* const> files,
                                                  absl::string_view pattern);
 
 // `others` in the order of the `objects` of the same paths.

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "server/format/index.h"
+#include "server/format/type.h"
 
 namespace shardfeed::server {
 

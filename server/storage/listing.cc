@@ -42,12 +42,24 @@ std::string Tidy(const fs::path& path) {
                                                                  : ResolveFolders(path);
 }
 
-absl::Status AddFolder(const fs::path& folder, const FolderRule& rule, std::vector<std::string>& files) {
-  SF_ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(folder));
-  std::vector<std::string> names;
+absl::Status AddNames(const fs::path& folder, const fs::path& part, const FolderRule& rule,
+                      std::vector<std::string>& names) {
+  SF_ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(part.empty() ? folder : folder / part));
   for (const fs::directory_entry& entry : entries) {
-    if (std::error_code ignored; !entry.is_directory(ignored)) names.push_back(entry.path().filename());
+    const fs::path name = entry.path().filename();
+    if (std::error_code ignored; !entry.is_directory(ignored)) {
+      names.push_back(part / name);
+    } else if (rule.IsPart(name.string())) {
+      SF_RETURN_IF_ERROR(AddNames(folder, part / name, rule, names));
+    }
   }
+  return absl::OkStatus();
+}
+
+absl::Status AddFolder(const fs::path& folder, const FolderRule& rule, std::vector<std::string>& files) {
+  std::vector<std::string> names;
+  SF_RETURN_IF_ERROR(AddNames(folder, "", rule, names));
+
   SF_RETURN_IF_ERROR(About(Printable(Tidy(folder)), rule.Pick(names)));
   for (const std::string& name : names) files.push_back(Tidy(folder / name));
   return absl::OkStatus();

@@ -15,6 +15,9 @@ class FolderRule {
  public:
   virtual ~FolderRule() = default;
 
+  // Whether a subfolder's files are offered to Pick too, as "SUBFOLDER/NAME".
+  virtual bool IsPart(absl::string_view /*folder*/) const { return false; }
+
   // Narrows the names of a folder's files. An error gives the cause and the way out.
   virtual absl::Status Pick(std::vector<std::string>& names) const = 0;
 

@@ -1,6 +1,7 @@
 #include "server/stream/batch_queue.h"
 
 #include "common/status.h"
+#include "common/text.h"
 
 namespace shardfeed::server {
 
@@ -43,17 +44,22 @@ bool BatchQueue::WaitForSlot(std::chrono::milliseconds timeout) {
       lock, [this] { return FreeSlots(); }, room_.slots / kGroups, timeout);
 }
 
-std::byte* BatchQueue::Allocate(uint64_t size, ReadyBatch& batch) {
+std::byte* BatchQueue::Allocate(uint64_t size, BatchRoom& room, ReadyBatch& batch) {
   std::unique_lock lock(mutex_);
   const uint64_t slot = free_slots_.back();
   free_slots_.pop_back();
   lock.unlock();
   if (room_.shared != nullptr && size <= room_.shared->slot_bytes()) batch.shared_slot = slot;
-  std::shared_ptr<Buffer> buffer = batch.shared_slot ? nullptr : recycler_.Take(size);
+  std::vector<MemoryBudget::Reservation> taken = room.TakeExtra();
+  auto extra = taken.empty() ? nullptr : std::make_shared<decltype(taken)>(std::move(taken));
+  std::shared_ptr<Buffer> buffer;
+  if (!batch.shared_slot) buffer = extra == nullptr ? recycler_.Take(size) : std::make_shared<Buffer>(size);
   std::byte* const bytes = batch.shared_slot ? room_.shared->slot(slot) : buffer->data();
   batch.size = size;
-  batch.bytes = {bytes, [self = shared_from_this(), slot, buffer = std::move(buffer)](const std::byte*) mutable {
+  batch.bytes = {bytes, [self = shared_from_this(), slot, buffer = std::move(buffer),
+                         extra = std::move(extra)](const std::byte*) mutable {
                    buffer.reset();
+                   extra.reset();
                    self->Free(slot);
                  }};
   return bytes;
@@ -67,9 +73,17 @@ void BatchQueue::Free(uint64_t slot) {
 
 absl::StatusOr<ReadyBatch> BatchQueue::Fill(const BatchParts& parts, const Step& step) {
   ReadyBatch batch{step};
-  const auto allocate = [&](uint64_t size) { return Allocate(size, batch); };
-  SF_ASSIGN_OR_RETURN(batch.tensors, Collate(parts, allocate));
-  return batch;
+  BatchRoom room(parts.parts[0].gatherer->resources(), room_.for_one_batch);
+  const auto allocate = [&](uint64_t size) { return Allocate(size, room, batch); };
+  absl::StatusOr<std::vector<TensorPlace>> tensors = Collate(parts, room, allocate);
+  while (room.is_short()) {
+    SF_RETURN_IF_ERROR(room.WaitForRoom([this] { return !closed(); }));
+    tensors = Collate(parts, room, allocate);
+  }
+  SF_ASSIGN_OR_RETURN(batch.tensors, std::move(tensors));
+  if (batch.size <= room_.largest_batch) return batch;
+  return ResourceExhausted("a batch with a very long sample takes ", FormatSize(batch.size), ", over the limit of ",
+                           FormatSize(room_.largest_batch), "; ask for smaller batches, or raise limits.batch_bytes");
 }
 
 void BatchQueue::Push(absl::StatusOr<ReadyBatch> batch) {

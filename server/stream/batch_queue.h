@@ -47,6 +47,8 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
     // Has as many slots, or is null. A client can write to it at any time, so nothing that is read back from a batch
     // may bear on anything but that batch's values.
     std::shared_ptr<const SharedSlots> shared;
+    std::optional<uint64_t> for_one_batch;  // As for a BatchRoom.
+    uint64_t largest_batch = UINT64_MAX;
   };
 
   explicit BatchQueue(Room room);
@@ -56,7 +58,7 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
   // Whether a slot is free or the queue is closed, after waiting at most `timeout` for that.
   bool WaitForSlot(std::chrono::milliseconds timeout);
 
-  // Collates a batch in a free slot. It leaves the ids to the caller.
+  // Collates a batch in a free slot, waiting for room if it is unusually large. It leaves the ids to the caller.
   absl::StatusOr<ReadyBatch> Fill(const BatchParts& parts, const Step& step);
 
   void Push(absl::StatusOr<ReadyBatch> batch);
@@ -92,7 +94,7 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
   size_t FreeSlots() const { return closed_ ? SIZE_MAX : free_slots_.size(); }
   size_t ReadyBatches() const;
 
-  std::byte* Allocate(uint64_t size, ReadyBatch& batch);
+  std::byte* Allocate(uint64_t size, BatchRoom& room, ReadyBatch& batch);
   void Free(uint64_t slot);
 
   const Room room_;

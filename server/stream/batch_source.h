@@ -21,7 +21,7 @@ class BatchSource {
   // What must be reserved before anything is planned.
   virtual std::vector<SharedRoom*> Rooms() const = 0;
 
-  // Whether it claims bands batch by batch, so that it pays to plan several.
+  // Whether it claims units batch by batch, so that it pays to plan several.
   virtual bool works_by_batch() const = 0;
 
   // Plans the next batch, and as many after it, and has their data fetched and decoded.

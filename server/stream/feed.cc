@@ -159,7 +159,8 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                         record,
                         sink.SharesMemory(),
                         SaturatingMultiply(sharding.world_size, request.num_workers),
-                        session.seat.get()};
+                        session.seat.get(),
+                        shares_.limits().batch_bytes};
   SF_ASSIGN_OR_RETURN(session.producer,
                       Producer::Start(resources_.budget, admission_, std::move(plan.source), std::move(context)));
   session.start.slots = session.producer->shared_slots();
@@ -216,17 +217,16 @@ absl::Status Feed::FetchFrom(const Selection& selection, FetchRequest& request, 
   std::map<size_t, Gatherer> gatherers;
   std::vector<std::shared_ptr<const void>> held;
   MemoryNeed need{ids.size()};
+  BatchBounds bounds;
   for (uint64_t& id : ids) {
     SF_ASSIGN_OR_RETURN(id, ResolveId(selection, id, request.within_subset));
     const size_t source = selection.SourceOf(id);
     const std::shared_ptr<const ResolvedView>& view = selection.sources[source].view;
     const auto [place, is_new] = gatherers.try_emplace(source, resources_, view);
     if (!is_new) continue;
-    const BatchBounds bounds = BoundBatch(*view, ids.size());
-    need.largest_batch = std::max(need.largest_batch, bounds.bytes);
-    need.batch_bytes = std::max(need.batch_bytes, SaturatingAdd(bounds.bytes, bounds.working_bytes));
-    const std::shared_ptr<SharedOrder> order =
-        planner_.ShareOrder(view, {{0, view->samples().size()}, 0, {Shuffle::kNone}});
+    bounds.Widen(BoundBatch(*view, ids.size()));
+    // An order of no samples costs nothing, and has rooms that other fetches share.
+    const std::shared_ptr<SharedOrder> order = planner_.ShareOrder(view, {{}, 0, {Shuffle::kNone}});
     held.push_back(order);
     for (const Track& track : place->second.tracks()) {
       const std::shared_ptr<TrackRoom> room = order->RoomOf(track);
@@ -234,12 +234,17 @@ absl::Status Feed::FetchFrom(const Selection& selection, FetchRequest& request, 
       held.push_back(room);
     }
   }
+  need.largest_batch = bounds.bytes;
+  need.batch_bytes = SaturatingAdd(bounds.bytes, bounds.working_bytes);
   SF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, admission_.Admit(need));
 
   SF_RETURN_IF_ERROR(seat.Charge(need));
   constexpr uint64_t kLargeFetch = 16 << 20;  // Smaller ones come often, and reuse each other's pages.
   if (need.batch_bytes >= kLargeFetch) admission_.ExpectNewPages(need.batch_bytes);
-  const auto queue = std::make_shared<BatchQueue>(BatchQueue::Room{1, std::move(reservation)});
+  const auto queue = std::make_shared<BatchQueue>(BatchQueue::Room{.slots = 1,
+                                                                   .reservation = std::move(reservation),
+                                                                   .for_one_batch = bounds.reserved(),
+                                                                   .largest_batch = shares_.limits().batch_bytes});
   const Step step{.samples = ids.size(), .valid = ids.size()};
   std::unique_lock turn(seat);
   SF_ASSIGN_OR_RETURN(

@@ -31,7 +31,7 @@ void MixtureSource::SourceReader::MoveTo(const MixtureOrder::Reach& reach) {
   if (prefetcher) gatherer.NoteMisses();
   if (reach.count == 0 || std::exchange(claimed, reach) == reach) return;
   if (!prefetcher && view->dataset().prefetch_room() > 0) {
-    prefetcher.emplace(gatherer.resources(), view, order, schedule, 1);
+    prefetcher.emplace(view, order, schedule, 1);
   }
   if (prefetcher) prefetcher->Advance(schedule.BatchAt(reach.first));
   pass = order->GetEpoch(reach.first.epoch);
@@ -84,11 +84,7 @@ absl::StatusOr<std::unique_ptr<MixtureSource>> MixtureSource::Start(
 absl::StatusOr<std::optional<Deal>> MixtureSource::NextDeal() {
   if (walk_) return walk_->Next();
   if (dealt_ == schedule_->batches()) return std::nullopt;
-  Deal deal{.step = (*schedule_)[dealt_++]};
-  for (uint64_t i = 0; i < deal.step.samples; ++i) {
-    deal.items.push_back({reader_.IdAt(deal.step.epoch, schedule_->Position(deal.step, i))});
-  }
-  return deal;
+  return Deal{.step = (*schedule_)[dealt_++]};  // Its items are found once the stream's memory has been reserved.
 }
 
 std::vector<MixtureOrder::Reach> MixtureSource::ReachOf(const Deal& deal) const {
@@ -123,8 +119,7 @@ BatchBounds MixtureSource::bounds() const {
     } else {
       own = BoundBatch(*source.view, schedule_->largest_batch());
     }
-    all = {std::max(all.samples, own.samples), std::max(all.bytes, own.bytes),
-           std::max(all.working_bytes, own.working_bytes)};
+    all.Widen(own);
   }
   return all;
 }
@@ -150,6 +145,9 @@ void MixtureSource::PlanAhead(uint64_t batches) {
 }
 
 MixtureSource::Planned MixtureSource::Plan(Deal deal) {
+  for (uint64_t i = 0; schedule_ && i < deal.step.samples; ++i) {
+    deal.items.push_back({reader_.IdAt(deal.step.epoch, schedule_->Position(deal.step, i))});
+  }
   Planned planned{std::move(deal)};
   const std::vector<Item>& items = planned.deal.items;
   std::vector<uint64_t> ids(items.size());

@@ -15,7 +15,7 @@ PlainSource::PlainSource(const Resources& resources, std::shared_ptr<const Resol
 
 void PlainSource::PlanAhead(uint64_t batches) {
   if (next_ == 0 && view_->dataset().prefetch_room() > 0) {
-    prefetcher_.emplace(gatherer_.resources(), view_, order_, schedule_, streams_in_job_);
+    prefetcher_.emplace(view_, order_, schedule_, streams_in_job_);
   }
   if (prefetcher_) prefetcher_->Advance(next_);
   if (prefetcher_ && next_ > 0) gatherer_.NoteMisses();

@@ -27,11 +27,24 @@ uint64_t DecodedBytes(const ResolvedView& view) {
   return Blocks(view.samples().Segments(ShuffleSettings().shuffle_bytes), all, kSaturated).total_bytes();
 }
 
+// Narrows the view and the range to the samples that are kept, and returns how many are not.
+absl::StatusOr<uint64_t> Sieve(const LengthPolicy& policy, std::shared_ptr<const ResolvedView>& view, IdRange& range) {
+  if (policy.KeepsAll(*view)) return 0;
+  const std::array inputs = {view->Identity(), range.first, range.count, policy.filter_hash().value_or(0),
+                             policy.batching_hash().value_or(0)};
+  SF_ASSIGN_OR_RETURN(const Sieved sieved, view->dataset().Sieve(StableHash().AddNumbers(inputs).value(),
+                                                                 [&] { return policy.Sieve(*view, range); }));
+  if (sieved.left_out == 0) return 0;
+  view = view->WithSamples(sieved.kept);
+  range = {0, view->samples().size()};
+  return sieved.left_out;
+}
+
 }  // namespace
 
-class Planner::Opening {
+class Planner::Setup {
  public:
-  Opening(Planner& planner, const StreamRequest& request, Selection selection, LengthPolicy policy)
+  Setup(Planner& planner, const StreamRequest& request, Selection selection, LengthPolicy policy)
       : planner_(planner),
         request_(request),
         selection_(std::move(selection)),
@@ -82,7 +95,7 @@ class Planner::Opening {
     defaults_.samples = view->samples().size();
     defaults_.hashes.merge(DataHashes(*view));
     SF_ASSIGN_OR_RETURN(outline().origin, ResolveOrigin(request_.order, defaults_));
-    SF_ASSIGN_OR_RETURN(outline().left_out, planner_.Sieve(policy_, view, outline().origin.spec.range));
+    SF_ASSIGN_OR_RETURN(outline().left_out, Sieve(policy_, view, outline().origin.spec.range));
     specs_ = {spec()};
     mixture_.emplace(std::vector{spec().range.count}, std::array<uint64_t, 1>{1}, spec().range.count, spec().seed);
     return absl::OkStatus();
@@ -102,7 +115,7 @@ class Planner::Opening {
       for (const auto& [input, hash] : DataHashes(*view)) hashes[input].AddNumber(sizes.size()).AddNumber(hash);
       IdRange range{0, view->samples().size()};
       if (range.count == 0) return FailedPrecondition(subject, " has no samples; leave it out of the mixture");
-      const absl::StatusOr<uint64_t> left_out = planner_.Sieve(policy_, view, range);
+      const absl::StatusOr<uint64_t> left_out = Sieve(policy_, view, range);
       SF_RETURN_IF_ERROR(About(subject, left_out.status()));
       outline().left_out += *left_out;
       sizes.push_back(range.count);
@@ -225,41 +238,13 @@ class Planner::Opening {
 absl::StatusOr<Planner::Plan> Planner::Open(const StreamRequest& request, Selection selection,
                                             const std::function<bool()>& is_wanted) {
   SF_ASSIGN_OR_RETURN(LengthPolicy policy, LengthPolicy::Resolve(request.batching, selection, request.view));
-  return Opening(*this, request, std::move(selection), std::move(policy)).Run(is_wanted);
+  return Setup(*this, request, std::move(selection), std::move(policy)).Run(is_wanted);
 }
 
 std::shared_ptr<SharedOrder> Planner::ShareOrder(const std::shared_ptr<const ResolvedView>& view,
                                                  const OrderSpec& spec) {
   std::lock_guard lock(mutex_);
   return FindOrMake(orders_, {&view->samples(), spec}, [&] { return std::make_shared<SharedOrder>(view, spec); });
-}
-
-absl::StatusOr<uint64_t> Planner::Sieve(const LengthPolicy& policy, std::shared_ptr<const ResolvedView>& view,
-                                        IdRange& range) {
-  constexpr size_t kMostKept = 16;
-  if (policy.KeepsAll(*view)) return 0;
-  const uint64_t key =
-      StableHash()
-          .AddNumbers(std::array{view->Identity(), view->dataset().files_version(), range.first, range.count,
-                                 policy.filter_hash().value_or(0), policy.batching_hash().value_or(0)})
-          .value();
-  std::unique_lock lock(mutex_);
-  const auto found =
-      std::find_if(sievings_.begin(), sievings_.end(), [key](const auto& each) { return each->key == key; });
-  const std::shared_ptr<Sieving> sieving =
-      found != sievings_.end() ? *found : sievings_.emplace_back(std::make_shared<Sieving>(key));
-  if (sievings_.size() > kMostKept) sievings_.pop_front();
-  lock.unlock();
-  std::call_once(sieving->once, [&] { sieving->result = policy.Sieve(*view, range); });
-  SF_RETURN_IF_ERROR(sieving->result.status());
-  const auto& [kept, left_out] = *sieving->result;
-  if (left_out == 0) return 0;
-  lock.lock();
-  view = view->WithSamples(FindOrMake(narrowed_, {&view->dataset(), key}, [&, &subset = kept] {
-    return std::make_shared<const SampleSet>(view->samples().Narrowed(subset));
-  }));
-  range = {0, view->samples().size()};
-  return left_out;
 }
 
 }  // namespace shardfeed::server

@@ -47,26 +47,13 @@ class Planner {
   std::shared_ptr<SharedOrder> ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec);
 
  private:
-  class Opening;
-
-  struct Sieving {
-    explicit Sieving(uint64_t key) : key(key) {}
-    uint64_t key;
-    std::once_flag once;
-    absl::StatusOr<LengthPolicy::Sieved> result = absl::UnknownError("");
-  };
-
-  // Narrows the view and the range to the samples that are kept, and returns how many are not.
-  absl::StatusOr<uint64_t> Sieve(const LengthPolicy& policy, std::shared_ptr<const ResolvedView>& view, IdRange& range);
+  class Setup;
 
   const Resources resources_;
   Admission& admission_;
   std::mutex mutex_;
   std::map<std::pair<const SampleSet*, OrderSpec>, std::weak_ptr<SharedOrder>> orders_;
   std::map<std::pair<std::vector<SharedOrder*>, std::string>, std::weak_ptr<MixturePlan>> mixture_plans_;
-  std::map<std::pair<const Dataset*, uint64_t>, std::weak_ptr<const SampleSet>> narrowed_;
-  // The latest few, since a client asks several times before it streams.
-  std::deque<std::shared_ptr<Sieving>> sievings_;
 };
 
 }  // namespace shardfeed::server

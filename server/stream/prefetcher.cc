@@ -4,9 +4,6 @@
 #include <unordered_set>
 
 #include "common/buffer.h"
-#include "server/format/array/array_reader.h"
-#include "server/format/array/heap.h"
-#include "server/format/array/stored_ranges.h"
 
 namespace shardfeed::server {
 namespace {
@@ -20,32 +17,28 @@ constexpr uint64_t kMostSamplesInWindow = 16'384;
 // Where most of the files will be read and kept, small ranges are fetched with their neighbours.
 constexpr uint64_t kNeighbourhood = 256 << 10;
 
-bool HasHeapInFile(const Column& column) {
-  const Storage storage = column.array.encoding().storage;
-  return column.member->is_variable() && storage != Storage::kText && storage != Storage::kHelper;
-}
+bool RefersIntoFile(const Column& column) { return column.file->LocatesValues(column); }
 
 // Whether the tracks take most of what their files hold, and those fit in `room`.
 bool TakeMostOfFilesThatFit(std::span<const Track> tracks, uint64_t room) {
   std::unordered_set<const Array*> taken;
-  std::unordered_set<const IndexedFile*> files;
+  std::unordered_set<const Shard*> files;
   for (const Track& track : tracks) {
     for (const Column& column : track.field->columns) {
       if (column.member == nullptr) continue;
-      if (column.array.others != nullptr) return false;
-      files.insert(column.array.file);
-      if (track.view->projection.is_plain() && track.view->rows_pick.IsAll()) taken.insert(column.array.array);
+      if (column.others != nullptr) return false;
+      files.insert(column.file);
+      if (track.view->projection.is_plain() && track.view->rows_pick.IsAll()) taken.insert(column.array);
     }
   }
   uint64_t stored = 0;
   uint64_t wanted = 0;
   uint64_t unwanted = 0;
-  for (const IndexedFile* file : files) {
-    stored += file->source->size();
-    if (IsText(file->index.format)) continue;  // Its rows are read whole.
-    for (const Array& array : file->index.arrays) {
+  for (const Shard* file : files) {
+    stored += file->source()->size();
+    for (const Array& array : file->tree().arrays) {
       uint64_t& sum = taken.contains(&array) ? wanted : unwanted;
-      sum = SaturatingAdd(sum, SaturatingProduct(array.shape, file->index.encodings[array.encoding].element_size));
+      sum = SaturatingAdd(sum, file->OwnBytes(array));
     }
   }
   return stored <= room && unwanted <= wanted / 4;
@@ -53,10 +46,9 @@ bool TakeMostOfFilesThatFit(std::span<const Track> tracks, uint64_t room) {
 
 }  // namespace
 
-Prefetcher::Prefetcher(const Resources& resources, std::shared_ptr<const ResolvedView> view,
-                       std::shared_ptr<SharedOrder> order, const Schedule& schedule, uint64_t streams_in_job)
-    : helpers_(resources.helpers),
-      view_(std::move(view)),
+Prefetcher::Prefetcher(std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
+                       const Schedule& schedule, uint64_t streams_in_job)
+    : view_(std::move(view)),
       order_(std::move(order)),
       schedule_(schedule),
       streams_in_job_(streams_in_job),
@@ -118,7 +110,7 @@ void Prefetcher::ChooseMethod() {
     uint64_t pool_bytes = RangesFor(pieces).Bytes();
     for (size_t t = 0; t < tracks_.size(); ++t) {
       for (const Piece& piece : pieces[t]) {
-        if (HasHeapInFile(tracks_[t].field->columns[piece.column])) pool_bytes += tracks_[t].field->StoredBytes(piece);
+        if (RefersIntoFile(tracks_[t].field->columns[piece.column])) pool_bytes += tracks_[t].field->StoredBytes(piece);
       }
     }
     pool_bytes = SaturatingMultiply(pool_bytes, schedule_.Lanes().size());
@@ -205,17 +197,16 @@ Prefetcher::Pieces Prefetcher::NextBatches() {
 }
 
 RangeSet Prefetcher::RangesFor(const Pieces& pieces) const {
-  // Files come in the order in which a pool's bands are decoded.
+  // Files come in the order in which a pool's units are decoded.
   std::vector<std::pair<const Track*, const Piece*>> all;
   for (size_t t = 0; t < tracks_.size(); ++t) {
     for (const Piece& piece : pieces[t]) all.emplace_back(&tracks_[t], &piece);
   }
-  const auto array_of = [](const auto& each) -> const ArrayRef& {
-    return each.first->field->columns[each.second->column].array;
+  const auto file_of = [](const auto& each) -> const Shard& {
+    return *each.first->field->columns[each.second->column].file;
   };
-  std::stable_sort(all.begin(), all.end(), [&](const auto& a, const auto& b) {
-    return array_of(a).files_identity() < array_of(b).files_identity();
-  });
+  std::stable_sort(all.begin(), all.end(),
+                   [&](const auto& a, const auto& b) { return file_of(a).identity() < file_of(b).identity(); });
   RangeSet ranges;
   for (const auto& [track, piece] : all) AddPieceRanges(*track, *piece, ranges);
   if (widens_) ranges.Widen(kNeighbourhood);
@@ -225,21 +216,18 @@ RangeSet Prefetcher::RangesFor(const Pieces& pieces) const {
 // It reads the references, and so waits for them.
 RangeSet Prefetcher::ValueRangesFor(const Pieces& pieces) const {
   RangeSet ranges;
-  ArrayReader reader(helpers_);
-  Buffer buffer;
   for (size_t t = 0; t < tracks_.size(); ++t) {
     for (const Piece& piece : pieces[t]) {
       const Column& column = tracks_[t].field->columns[piece.column];
-      if (!HasHeapInFile(column) || !IsRemote(column.array) || (!by_pools_ && IsDecoded(column.array.encoding()))) {
-        continue;
-      }
-      const std::span<std::byte> elements =
-          buffer.Ensure(piece.rows.count * Bands(tracks_[t], piece.column).row_bytes());
-      if (!reader.Read(column.array, tracks_[t].view->projection, piece.rows, elements.data()).ok()) return ranges;
+      if (!RefersIntoFile(column) || !column.file->is_remote()) continue;
+      const TrackUnits units(tracks_[t], piece.column);
+      if (!by_pools_ && units.access == Access::kCached) continue;
+      Values references{Buffer(piece.rows.count * units.row_bytes())};
+      if (!column.file->Read(column, tracks_[t].view->projection, piece.rows, references).ok()) return ranges;
       const std::vector<uint64_t> offsets = ValueOffsets(*column.member);
-      for (size_t at = 0; at < elements.size(); at += column.array.encoding().element_size) {
+      for (size_t at = 0; at < references.elements.size(); at += column.type().element_size) {
         for (const uint64_t offset : offsets) {
-          WishHeapValue(column.array, *column.member, &elements[at + offset], ranges);
+          column.file->AddValueRange(column, references.elements.data() + at + offset, ranges);
         }
       }
     }

@@ -22,8 +22,8 @@ namespace shardfeed::server {
 class Prefetcher {
  public:
   // `schedule` has a batch, and outlives this. The room for what is fetched is shared among `streams_in_job`.
-  Prefetcher(const Resources& resources, std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order,
-             const Schedule& schedule, uint64_t streams_in_job);
+  Prefetcher(std::shared_ptr<const ResolvedView> view, std::shared_ptr<SharedOrder> order, const Schedule& schedule,
+             uint64_t streams_in_job);
   ~Prefetcher();
 
   // The batches before this one have been read. Returns once this one has been asked for, since reading it first would
@@ -51,7 +51,6 @@ class Prefetcher {
   RangeSet RangesFor(const Pieces& pieces) const;
   RangeSet ValueRangesFor(const Pieces& pieces) const;
 
-  HelperPool& helpers_;
   const std::shared_ptr<const ResolvedView> view_;
   const std::shared_ptr<SharedOrder> order_;
   const Schedule& schedule_;

@@ -19,7 +19,7 @@ constexpr uint64_t kMostSlots = 64;
 constexpr uint64_t kWantedSlots = 6;
 constexpr uint64_t kWantedBytes = 8 << 20;
 
-// How far ahead bands are claimed, where that is done batch by batch.
+// How far ahead units are claimed, where that is done batch by batch.
 constexpr uint64_t kLookAheadBytes = 24 << 20;
 constexpr uint64_t kMostBatchesAhead = 16;
 
@@ -58,7 +58,7 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const MemoryBudget& bu
                         context.was_resumed,
                         bounds.bytes,
                         context.origin.hashes.contains(OrderInput::kBatching)};
-  BatchQueue::Room room{slots};
+  BatchQueue::Room room{.slots = slots, .for_one_batch = bounds.reserved(), .largest_batch = context.largest_batch};
   SF_ASSIGN_OR_RETURN(room.reservation, admission.Admit(need));
   SF_RETURN_IF_ERROR(context.seat->Charge(need));
   if (context.shares_memory) {

@@ -20,6 +20,7 @@ struct StreamContext {
   bool shares_memory = false;
   uint64_t streams_in_job = 1;
   Shares::Seat* seat = nullptr;  // Outlives the producer.
+  uint64_t largest_batch = UINT64_MAX;
 };
 
 // Makes a source's batches, in order, on a thread of its own. It stops at the first error.

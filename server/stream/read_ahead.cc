@@ -51,15 +51,15 @@ Claims ReadAhead::ClaimBatch(const BatchPlan& plan, const Epoch& epoch) {
   Claims claims;
   for (size_t t = 0; t < tracks_.size(); ++t) {
     const TrackRoom& room = *track_rooms_[t];
-    // Loading a whole band for one of its rows pays only if it has to be decoded anyway.
+    // Loading a whole unit for one of its rows pays only if it has to be decoded anyway.
     const bool pays =
         room.access == Access::kCached ||
         (room.access == Access::kCachedIfRoom && (order_->spec().settings.shuffle != Shuffle::kGlobal ||
                                                   order_->blocks().total_bytes() < resources_.budget.cache_room()));
     if (!pays || room.by_pools) continue;
-    const std::vector<Unit> blocks = UnitsOf(tracks_[t], plan.fields[tracks_[t].view - view_->fields().data()].pieces);
-    claims.push_back(resources_.cache.Want(blocks, MakeBandLoader(view_, tracks_[t], resources_.helpers, epoch.meter),
-                                           UnitCache::Need::kSoon));
+    const std::vector<Unit> units = UnitsOf(tracks_[t], plan.fields[tracks_[t].view - view_->fields().data()].pieces);
+    claims.push_back(
+        resources_.cache.Want(units, MakeUnitLoader(view_, tracks_[t], epoch.meter), UnitCache::Need::kSoon));
   }
   return claims;
 }
@@ -204,7 +204,7 @@ Claims ReadAhead::ClaimPool(const Lane& lane, const Epoch& epoch, size_t pool, U
     std::lock_guard lock(room.mutex);
     claims.push_back(FindOrMake(room.claims, {{epoch.number, pool}, reserved_need}, [&] {
       return resources_.cache.Want(order_->PoolUnits(epoch, pool, tracks_[t]),
-                                   MakeBandLoader(view_, tracks_[t], resources_.helpers, epoch.meter), reserved_need);
+                                   MakeUnitLoader(view_, tracks_[t], epoch.meter), reserved_need);
     }));
   }
   return claims;

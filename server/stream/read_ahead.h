@@ -16,7 +16,7 @@ namespace shardfeed::server {
 using Claims = std::vector<std::shared_ptr<UnitCache::Claim>>;
 
 // Tells the cache what one stream will need, so that it is decoded in time and kept until used. Where samples share
-// bands that is each lane's pool and the next; elsewhere it is the next few batches. One thread at a time.
+// units that is each lane's pool and the next; elsewhere it is the next few batches. One thread at a time.
 class ReadAhead {
  public:
   // `schedule` has a batch, and outlives this. `team` is as for SharedOrder::RoomOf.

@@ -9,13 +9,13 @@
 namespace shardfeed::server {
 namespace {
 
-// Members of one compound array share their bands, so a track goes by its arrays and not by its field.
+// Members of one compound array share their units, so a track goes by its arrays and not by its field.
 uint64_t TrackIdentity(const Track& track) {
   const std::vector<Column>& columns = track.field->columns;
   const auto first =
       std::find_if(columns.begin(), columns.end(), [](const Column& column) { return column.member != nullptr; });
   StableHash hash;
-  if (first != columns.end()) hash.AddNumber(first->array.files_identity()).AddNumber(first->array.number());
+  if (first != columns.end()) hash.AddNumber(first->files_identity()).AddNumber(first->number());
   hash.AddNumber(columns.size())
       .AddNumber(static_cast<uint64_t>(track.field->take))
       .AddNumber(track.view->projection.id());
@@ -45,7 +45,8 @@ void MergePieces(size_t first, std::vector<Piece>& pieces) {
 SharedOrder::SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSpec& spec)
     : view_(std::move(view)),
       spec_(spec),
-      blocks_(view_->samples().Segments(spec.settings.shuffle_bytes), spec.range, spec.settings.shuffle_bytes),
+      blocks_(spec.range.count == 0 ? std::vector<Segment>() : view_->samples().Segments(spec.settings.shuffle_bytes),
+              spec.range, spec.settings.shuffle_bytes),
       table_room_{SharedRoom::Purpose::kTables, 2 * EpochOrder::TableBytes(spec, blocks_)} {}
 
 std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {
@@ -81,21 +82,22 @@ std::shared_ptr<TrackRoom> SharedOrder::RoomOf(const Track& track) {
   return FindOrMake(tracks_, TrackIdentity(track), [&] {
     auto room = std::make_shared<TrackRoom>();
     uint64_t tallest = 1;
-    uint64_t band = 0;
+    uint64_t largest = 0;
     uint64_t scratch = 0;
     for (size_t column = 0; column < track.field->columns.size(); ++column) {
       if (track.field->RowCount(column) == 0) continue;
-      const Bands bands(track, column);
-      room->access = std::max(room->access, bands.access());
-      if (bands.access() != Access::kDirect) tallest = std::max(tallest, bands.height());
-      if (bands.access() != Access::kCached) continue;
-      band = std::max(band, bands.UnitOf(0).size + UnitCache::kOverhead);
-      scratch = std::max(scratch, bands.UnitOf(0).scratch);
+      const TrackUnits units(track, column);
+      room->access = std::max(room->access, units.access);
+      if (units.access != Access::kDirect) tallest = std::max(tallest, units.height);
+      if (units.access != Access::kCached) continue;
+      const Unit unit = units.UnitOf(units.largest);
+      largest = std::max(largest, unit.size + UnitCache::kOverhead);
+      scratch = std::max(scratch, unit.scratch);
     }
     room->by_pools = spec_.settings.shuffle == Shuffle::kBlock && room->access != Access::kDirect &&
-                     samples().layout().SharesBands(*track.field, track.view->window, tallest);
+                     samples().layout().SharesUnits(*track.field, track.view->window, tallest);
     room->purpose = SharedRoom::Purpose::kDecoding;
-    room->bytes = scratch + (room->by_pools ? 0 : band);
+    room->bytes = scratch + (room->by_pools ? 0 : largest);
     return room;
   });
 }
@@ -136,8 +138,8 @@ uint64_t SharedOrder::PoolBytes(const Track& track, uint64_t lane, Cursor origin
   uint64_t largest = 0;
   for (size_t i = 0; i < std::min(count, kPoolsMeasured); ++i) {
     uint64_t bytes = 0;
-    for (const Unit& block : PoolUnits(*epoch, first + (start + i) % count, track)) {
-      bytes = SaturatingAdd(bytes, block.size + UnitCache::kOverhead);
+    for (const Unit& unit : PoolUnits(*epoch, first + (start + i) % count, track)) {
+      bytes = SaturatingAdd(bytes, unit.size + UnitCache::kOverhead);
     }
     largest = std::max(largest, bytes);
   }

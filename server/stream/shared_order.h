@@ -30,7 +30,7 @@ struct Epoch {
   std::shared_ptr<DecodeMeter> meter;
 };
 
-// One track's bands, for the pools of one lane.
+// One track's units, for the pools of one lane.
 struct PoolRoom : SharedRoom {
   using PoolId = std::pair<uint64_t, size_t>;  // The epoch, and the pool's number in it.
 
@@ -45,7 +45,7 @@ struct PoolRoom : SharedRoom {
   std::map<std::pair<PoolId, UnitCache::Need>, std::weak_ptr<UnitCache::Claim>> claims;
 };
 
-// How an order reads a track. Its bytes are for decoding one band.
+// How an order reads a track. Its bytes are for decoding one unit.
 struct TrackRoom : SharedRoom {
   Access access = Access::kDirect;  // The most demanding of its columns'.
   bool by_pools = false;            // Or else batch by batch.
@@ -69,7 +69,7 @@ class SharedOrder {
 
   std::shared_ptr<const Epoch> GetEpoch(uint64_t number);
 
-  // The rows that a pool's samples take, and the bands that those touch.
+  // The rows that a pool's samples take, and the units that those touch.
   void AddPoolPieces(const Epoch& epoch, size_t pool, const Track& track, std::vector<Piece>& pieces) const;
   std::vector<Unit> PoolUnits(const Epoch& epoch, size_t pool, const Track& track) const;
 

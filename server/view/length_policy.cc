@@ -196,20 +196,23 @@ bool LengthPolicy::KeepsAll(const ResolvedView& view) const {
   return all_are_fine;
 }
 
-absl::StatusOr<LengthPolicy::Sieved> LengthPolicy::Sieve(const ResolvedView& view, IdRange places) const {
-  Sieved sieved;
-  Subset& kept = sieved.kept;
+absl::StatusOr<Sieved> LengthPolicy::Sieve(const ResolvedView& view, IdRange places) const {
+  constexpr uint64_t kPlacesAtOnce = 1 << 16;
+  IdSet::Writer kept(view.dataset().cache());
+  uint64_t left_out = 0;
   std::vector<Piece> scratch;
-  for (const IdRange& ids : view.samples().IdsAt(places)) {
-    for (uint64_t id = ids.first; id < ids.end(); ++id) {
-      SF_ASSIGN_OR_RETURN(const bool keeps, Keeps(view, id, scratch));
-      keeps ? AppendIds({id, 1}, kept.members) : void(++sieved.left_out);
+  for (uint64_t place = places.first; place < places.end(); place += kPlacesAtOnce) {
+    for (const IdRange& ids : view.samples().IdsAt({place, std::min(kPlacesAtOnce, places.end() - place)})) {
+      for (uint64_t id = ids.first; id < ids.end(); ++id) {
+        SF_ASSIGN_OR_RETURN(const bool keeps, Keeps(view, id, scratch));
+        keeps ? kept.Add({id, 1}) : void(++left_out);
+      }
     }
   }
-  if (kept.members.empty()) {
+  if (left_out == places.count) {
     return InvalidArgument("the length filters leave out all of its ", CountOf(places.count, "sample"), "; widen them");
   }
-  return sieved;
+  return Sieved{std::make_shared<const SampleSet>(view.samples().Narrowed(kept.Finish())), left_out};
 }
 
 }  // namespace shardfeed::server

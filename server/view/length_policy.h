@@ -15,12 +15,6 @@ namespace shardfeed::server {
 // A request's Batching, checked against its fields. Errors do not name the dataset. Immutable.
 class LengthPolicy {
  public:
-  // The samples of a range that are kept.
-  struct Sieved {
-    Subset kept;
-    uint64_t left_out = 0;
-  };
-
   static absl::StatusOr<LengthPolicy> Resolve(const Batching& batching, const Selection& selection, const View& view);
 
   const Batching& batching() const { return batching_; }

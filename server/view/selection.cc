@@ -16,18 +16,14 @@ using Datasets = std::map<std::string, std::shared_ptr<const Dataset>>;
 
 std::string SubjectOf(const std::string& dataset) { return absl::StrCat("dataset ", Quoted(dataset)); }
 
-const Field* FieldNamed(const Dataset& dataset, const std::string& name) {
-  const auto found = std::find_if(dataset.fields().begin(), dataset.fields().end(),
-                                  [&](const Field& field) { return field.name == name; });
-  return found == dataset.fields().end() ? nullptr : &*found;
-}
-
 absl::StatusOr<std::vector<std::string>> CommonFields(const Datasets& datasets) {
-  std::vector<std::string> names;
-  for (const Field& field : datasets.begin()->second->fields()) names.push_back(field.name);
+  std::vector<std::string> names = ImpliedFields(*datasets.begin()->second);
   for (const auto& [name, dataset] : datasets) {
     const std::vector<std::string> so_far = names;
-    std::erase_if(names, [&other = *dataset](const std::string& field) { return FieldNamed(other, field) == nullptr; });
+    const std::vector<std::string> own = ImpliedFields(*dataset);
+    std::erase_if(names,
+                  [has = std::set(own.begin(), own.end())](const std::string& field) { return !has.contains(field); });
+
     if (!names.empty()) continue;
     return FailedPrecondition(SubjectOf(name), " has none of the fields ", QuotedList(so_far),
                               "; give the sources' fields the same names in the configuration");
@@ -159,7 +155,10 @@ absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const V
     SF_ASSIGN_OR_RETURN(datasets[name], find(name));
   }
   const absl::Status status =
-      AddSources(datasets, view, {batching.pack.has_value(), selection.is_mixture(), batching.max_length}, selection);
+      AddSources(datasets, view,
+                 {batching.pack.has_value(), selection.is_mixture(),
+                  batching.is_by_spans() || batching.min_length || batching.max_length, batching.max_length},
+                 selection);
   SF_RETURN_IF_ERROR(selection.is_mixture() ? About(selection.Subject(), status) : status);
   return selection;
 }

@@ -41,11 +41,13 @@ void AddTensors(const ViewField& field, std::vector<FieldSchema>& tensors) {
 }
 
 absl::StatusOr<const Field*> FindField(const Dataset& dataset, const std::string& name) {
-  std::vector<std::string> names;
-  for (const Field& field : dataset.fields()) {
-    if (field.name == name) return &field;
-    names.push_back(field.name);
+  if (const Field* field = dataset.FieldNamed(name)) return field;
+  for (const Dataset::Withheld& withheld : dataset.withheld()) {
+    if (withheld.name == name) return withheld.fault;
   }
+  std::vector<std::string> names;
+  for (const Field& field : dataset.fields()) names.push_back(field.name);
+
   return NotFound("it has no field ", Quoted(name), "; choose from ", QuotedList(names));
 }
 
@@ -57,11 +59,11 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
   SF_ASSIGN_OR_RETURN(resolved->samples_, dataset->Samples(view.subset, view.window));
   std::vector<std::string> names = view.fields;
   if (names.empty()) {
-    for (const Field& field : dataset->fields()) names.push_back(field.name);
+    names = ImpliedFields(*dataset);
   }
+  const std::set<std::string> asked(names.begin(), names.end());
   for (const auto& [name, ignored] : view.field_views) {
-    if (!FindField(*dataset, name).ok()) continue;
-    if (std::count(names.begin(), names.end(), name) == 0) {
+    if (dataset->FieldNamed(name) != nullptr && !asked.contains(name)) {
       return InvalidArgument("the field ", Quoted(name), " is shaped but not asked for; add it to --fields");
     }
   }
@@ -69,9 +71,9 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
     SF_ASSIGN_OR_RETURN(const Field* field, FindField(*dataset, name));
     const auto request = view.field_views.find(name);
     absl::StatusOr<ViewField> shaped =
-        ResolveField(*field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
-                     resolved->samples_->windows(),
-                     shaping.ragged.contains(name) ? shaping.ragged.at(name) : std::set<size_t>(), shaping.max_length);
+        ResolveField(*dataset, *field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
+                     resolved->samples_->windows(), shaping);
+
     if (!shaped.ok()) return About(absl::StrCat("field ", Quoted(name)), shaped.status());
     resolved->fields_.push_back(*std::move(shaped));
   }
@@ -135,9 +137,9 @@ uint64_t ResolvedView::Identity() const {
     for (const auto& text : {config.attribute, config.offsets, config.lengths}) hash.AddText(text.value_or(""));
     hash.AddText(config.Path()).AddText(config.default_value.value_or(DefaultValue()).text);
     hash.AddNumber(config.window_offset.value_or(0)).AddNumber(config.window_length.value_or(0));
-    if (const auto& columns = field.field->columns; !columns.empty() && columns[0].array.file != nullptr) {
-      const FileIndex& first = columns[0].array.file->index;
-      hash.AddNumber(first.checksum).AddText(config.options.Over(dataset.options).Key(first.format));
+    if (const auto& columns = field.field->columns; !columns.empty() && columns[0].file != nullptr) {
+      const Shard& first = *columns[0].file;
+      hash.AddNumber(first.tree().checksum).AddText(first.format().OptionsKey(config.options.Over(dataset.options)));
     }
   }
   return hash.value();
@@ -166,13 +168,17 @@ uint64_t ResolvedView::layout_bytes() const {
 }
 
 uint64_t ResolvedView::LengthOf(size_t field, uint64_t id, std::vector<Piece>& pieces) const {
-  const ViewField& view = fields_[field];
-  const Field& stored = *view.field;
+  return LengthOf(fields_[field], id, pieces);
+}
+
+uint64_t ResolvedView::LengthOf(const ViewField& view, uint64_t id, std::vector<Piece>& pieces) const {
   pieces.clear();
   LocateRows(samples_->layout(), view, id, pieces);
-  if (stored.is_variable_row && view.shape.size() == 1) {
-    return view.last_pick.Count(stored.heap_lengths[stored.heap_starts[pieces[0].column] + pieces[0].rows.first]);
+  if (view.field->is_list || view.is_one_variable_row()) {
+    const Pick& pick = view.field->is_list ? view.list_picks[0] : view.last_pick;
+    return pick.Count(view.lengths->by_column[pieces[0].column][pieces[0].rows.first]);
   }
+
   if (!view.has_rows || !view.shape[0].ragged) {
     return SampleShape(view,
                        pieces)[std::find_if(view.shape.begin(), view.shape.end(), std::mem_fn(&Dimension::ragged)) -
@@ -209,17 +215,33 @@ absl::StatusOr<std::vector<uint64_t>> ResolvedView::Lengths(absl::string_view fi
     return InvalidArgument("the field ", Quoted(field_name),
                            " does not have one length for each sample; name a ragged field");
   }
+  ViewField measured = *field;
+  if (measured.field->is_list || measured.is_one_variable_row()) {
+    SF_ASSIGN_OR_RETURN(measured.lengths, dataset_->LengthsOf(*measured.field));
+  }
   std::vector<uint64_t> lengths;
   std::vector<Piece> pieces;
   for (uint64_t place = places.first; place < places.end(); ++place) {
-    lengths.push_back(LengthOf(field - fields_.begin(), samples_->IdAt(place), pieces));
+    lengths.push_back(LengthOf(measured, samples_->IdAt(place), pieces));
   }
   return lengths;
 }
 
+std::vector<std::string> ImpliedFields(const Dataset& dataset) {
+  std::vector<std::string> names;
+  for (const Field& field : dataset.fields()) names.push_back(field.name);
+  for (const Dataset::Withheld& withheld : dataset.withheld()) {
+    if (withheld.is_implied) names.push_back(withheld.name);
+  }
+  return names;
+}
+
 View PlainestView(const Dataset& dataset) {
   View view;
-  for (const Field& field : dataset.fields()) view.field_views[field.name].unpack = !field.scaling_conflict.empty();
+  for (const Field& field : dataset.fields()) {
+    view.fields.push_back(field.name);
+    view.field_views[field.name].unpack = !field.scaling_conflict.empty();
+  }
   return view;
 }
 
@@ -233,7 +255,7 @@ Shape SampleShape(const ViewField& field, std::span<const Piece> pieces) {
     shape[0] = 0;
     for (const Piece& piece : pieces) shape[0] += piece.rows.count;
   }
-  const Shape row = field.projection.RowShape(field.field->columns[pieces[0].column].array.shape());
+  const Shape row = field.projection.RowShape(field.field->columns[pieces[0].column].shape());
   std::copy(row.begin(), row.end(), shape.begin() + (field.has_rows ? 1 : 0));
   return shape;
 }

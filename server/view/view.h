@@ -32,10 +32,18 @@ inline constexpr char kSourceFile[] = "source_file";
 inline constexpr char kSourceObject[] = "source_object";
 inline constexpr char kSourceRow[] = "source_row";
 
+// The memory that one sample's field takes.
+struct SampleBytes {
+  uint64_t batch = 0;
+  uint64_t working = 0;  // While it is collated.
+  uint64_t length = 0;   // Along its first ragged dimension.
+};
+
 // A field as a request wants it.
 //
-// A sample's dimensions are, where it has them: its rows; the arrays' other dimensions; those of an array type; and
-// the length of a variable row. A sparse row has its width alone. Each kind has its own picks.
+// A sample's dimensions are, where it has them: its rows; the arrays' other dimensions; those of an array type; those
+// of a list and its items; and the length of a variable row. A sparse row has its width alone. Each kind has its own
+// picks.
 struct ViewField {
   const Field* field = nullptr;
   std::string name;
@@ -45,7 +53,11 @@ struct ViewField {
   Pick rows_pick;
   Projection projection{0};
   std::vector<Pick> member_picks;
+  std::vector<Pick> list_picks;
   Pick last_pick;
+
+  const ValueLengths* lengths = nullptr;  // Set if the request needs them.
+  Dimension value_length;                 // The field's, or as those tell.
 
   std::vector<Dimension> shape;  // After the picks and truncation, before padding.
   std::vector<bool> dropped;     // By a single index. Such a dimension has size 1 in `shape`.
@@ -61,9 +73,8 @@ struct ViewField {
 
   uint64_t longest = 0;  // Along its first ragged dimension, before a length filter lowers the bound in `shape`.
 
-  // Bounds for one sample.
-  uint64_t batch_bytes = 0;
-  uint64_t working_bytes = 0;
+  SampleBytes worst;
+  SampleBytes usual;  // The same, unless some samples are far above the mean, or may be.
 
   // The type after unpacking and before the cast.
   DType uncast_dtype() const { return unpack ? field->unpacked_dtype : field->dtype; }
@@ -89,6 +100,7 @@ struct ViewField {
 struct Shaping {
   bool is_packed = false;
   bool is_mixed = false;
+  bool goes_by_lengths = false;
   std::optional<uint64_t> max_length;              // Longer samples are never read.
   std::map<std::string, std::set<size_t>> ragged;  // By field, the dimensions that are so in other sources.
 };
@@ -123,13 +135,15 @@ class ResolvedView {
   // A bound for one sample, on the tensors that belong to no field.
   uint64_t layout_bytes() const;
 
-  // Of a field that has one length.
+  // Of a field that has one length, in a view that goes by lengths.
   uint64_t LengthOf(size_t field, uint64_t id, std::vector<Piece>& scratch) const;
 
-  // The sizes of the field's first ragged dimension, for the samples at some places. Reads nothing.
+  // The sizes of the field's first ragged dimension, for the samples at some places.
   absl::StatusOr<std::vector<uint64_t>> Lengths(absl::string_view field_name, IdRange places) const;
 
  private:
+  uint64_t LengthOf(const ViewField& view, uint64_t id, std::vector<Piece>& scratch) const;
+
   std::shared_ptr<const Dataset> dataset_;
   std::shared_ptr<const SampleSet> samples_;
   std::vector<ViewField> fields_;
@@ -142,7 +156,10 @@ class ResolvedView {
 // Appends the rows that a sample's field takes.
 void LocateRows(const Layout& layout, const ViewField& field, uint64_t id, std::vector<Piece>& pieces);
 
-// All fields as they are, except that those whose files are packed differently are unpacked.
+// What a request that names no fields asks for.
+std::vector<std::string> ImpliedFields(const Dataset& dataset);
+
+// All fields that are served, as they are, except that those whose files are packed differently are unpacked.
 View PlainestView(const Dataset& dataset);
 
 // Whether the stored rows are already what the batch holds.

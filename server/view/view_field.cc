@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/numbers.h"
+#include "server/view/sample_bytes.h"
 #include "server/view/slice.h"
 
 namespace shardfeed::server {
@@ -39,7 +40,9 @@ std::vector<Dimension> UnpickedShape(const ViewField& view) {
   if (view.has_rows) shape.push_back(view.window.length ? Dimension::Fixed(*view.window.length) : field.rows);
   shape.insert(shape.end(), field.row_shape.begin(), field.row_shape.end());
   for (const uint64_t size : field.member_shape) shape.push_back(Dimension::Fixed(size));
-  if (field.is_variable_row) shape.push_back({field.shortest_value, field.longest_value, true});
+  if (field.has_lengths()) shape.push_back({view.value_length.least, view.value_length.most, true});
+  for (const uint64_t size : field.item_shape) shape.push_back(Dimension::Fixed(size));
+  if (field.is_list && field.is_variable_row) shape.push_back({0, kUnknownLength, true});
   return shape;
 }
 
@@ -92,6 +95,7 @@ absl::Status ResolvePicks(const FieldView& request, const std::set<size_t>& more
   if (view.has_rows) view.rows_pick = *next++;
   view.projection = Projection(field.axis, take(field.row_shape.size()));
   view.member_picks = take(field.member_shape.size());
+  view.list_picks = take(field.is_list ? 1 + field.item_shape.size() : 0);
   if (next != picks.end()) view.last_pick = *next;
   return absl::OkStatus();
 }
@@ -137,6 +141,9 @@ absl::Status CheckPadding(const FieldView& request, const ViewField& view) {
                            "; set one or the other");
   }
   for (const size_t d : ragged) {
+    if (padding.length && view.shape[d].most == kUnknownLength) {
+      return InvalidArgument("its rows may be longer than the padding's length; set truncate to it");
+    }
     if (padding.length && view.shape[d].most > *padding.length) {
       return InvalidArgument("its longest sample has ", FormatCount(view.shape[d].most),
                              " but the padding's length is ", FormatCount(*padding.length),
@@ -167,47 +174,14 @@ absl::Status ResolveMask(const FieldView& request, ViewField& view) {
   return CheckPaddingValue(static_cast<double>(view.padding_idx), view.finds_padding ? view.dtype : DType::kInt64);
 }
 
-void BoundSizes(ViewField& view) {
-  const Field& field = *view.field;
-  uint64_t values = 1;
-  uint64_t padded = 1;
-  for (size_t d = 0; d < view.shape.size(); ++d) {
-    const Dimension& dimension = view.shape[d];
-    const bool is_padded = dimension.ragged && d < view.padded_rank();
-    values = SaturatingMultiply(values, dimension.most);
-    padded = SaturatingMultiply(padded, is_padded ? view.PaddedSize(dimension.most) : dimension.most);
-  }
-  // A blob or a variable row also has an offset or a length.
-  const uint64_t value_size =
-      IsBlob(field.dtype) ? field.longest_value + 8 : std::max<uint64_t>(1, DTypeSize(view.dtype));
-  uint64_t rows_of_values = 1;
-  for (size_t d = 0; d + 1 < view.shape.size(); ++d) {
-    rows_of_values = SaturatingMultiply(
-        rows_of_values, view.shape[d].ragged ? std::max(view.padding.length.value_or(0),
-                                                        RoundUp(view.shape[d].most, view.padding.multiple))
-                                             : view.shape[d].most);
-  }
-  const uint64_t extras = (view.mask ? 1 : 0) + (view.positions ? 8 : 0);
-  view.batch_bytes = SaturatingMultiply(padded, value_size + extras);
-  view.batch_bytes = SaturatingAdd(view.batch_bytes, 8 * view.RaggedDimensions().size());
-  if (field.is_variable_row || view.rows_to_blobs) {
-    view.batch_bytes = SaturatingAdd(view.batch_bytes, SaturatingMultiply(rows_of_values, 8));
-  }
-  if (IsReadInPlace(view)) return;
-
-  uint64_t elements = field.sparse_indices != nullptr ? field.rows.most : 1;
-  for (size_t d = 0; d < (view.has_rows ? 1 : 0) + field.row_shape.size(); ++d) {
-    elements = SaturatingMultiply(elements, view.shape[d].most);
-  }
-  const uint64_t widest = std::max({DTypeSize(field.dtype), DTypeSize(view.uncast_dtype()), DTypeSize(view.dtype)});
-  const uint64_t per_element = field.largest_element + (field.sparse_indices != nullptr ? 24 + widest : 0) +
-                               (field.member_shape.empty() ? 0 : SaturatingProduct(field.member_shape, 16));
-  const uint64_t in_row =
-      view.is_one_variable_row() && view.last_pick.IsAll() ? view.shape[0].most : field.longest_value;
-  const uint64_t is_variable = field.is_variable_row ? SaturatingMultiply(rows_of_values, in_row * widest + 64) : 0;
-  view.working_bytes =
-      SaturatingAdd(SaturatingAdd(SaturatingMultiply(elements, per_element), is_variable),
-                    SaturatingMultiply(values, IsBlob(field.dtype) ? field.longest_value + 64 : 2 * widest));
+// Whether the request can be checked only against each value's length, which the indexes do not give.
+bool NeedsUnknownLengths(const FieldView& request, const ViewField& view) {
+  if (view.value_length.most != kUnknownLength) return false;
+  const Padding& padding = view.padding;
+  if (padding.length && padding.truncate.value_or(kSaturated) > *padding.length) return true;
+  const size_t rank = UnpickedShape(view).size();
+  const absl::StatusOr<std::vector<SliceItem>> items = ParseSlice(request.slice, rank);
+  return items.ok() && !(*items)[view.field->is_list ? 0 : rank - 1].pick.list.empty();
 }
 
 }  // namespace
@@ -241,13 +215,14 @@ bool ViewField::has_many_variable_rows() const {
 
 bool ViewField::has_one_length() const {
   const auto ragged = std::find_if(shape.begin(), shape.end(), std::mem_fn(&Dimension::ragged));
+  if (field->is_list) return !field->is_variable_row && ragged != shape.end();
   const bool is_variable = field->is_variable_row && ragged + 1 == shape.end();
-  return ragged != shape.end() && (!is_variable || (shape.size() == 1 && !field->heap_starts.empty()));
+  return ragged != shape.end() && (!is_variable || shape.size() == 1);
 }
 
 uint64_t ViewField::shortest() const {
   if (has_rows) return shape[0].ragged && rows_pick.IsAll() ? field->rows.least : 0;
-  return is_one_variable_row() && last_pick.IsAll() ? field->shortest_value : 0;
+  return is_one_variable_row() && last_pick.IsAll() ? value_length.least : 0;
 }
 
 bool IsReadInPlace(const ViewField& view) {
@@ -257,17 +232,29 @@ bool IsReadInPlace(const ViewField& view) {
          view.RaggedDimensions().empty() && std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
 }
 
-absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& request, const Padding& default_padding,
-                                       const WindowsLayout* windows, const std::set<size_t>& more_ragged,
-                                       std::optional<uint64_t> max_length) {
+absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& field, const FieldView& request,
+                                       const Padding& default_padding, const WindowsLayout* windows,
+                                       const Shaping& shaping) {
   ViewField view{.field = &field, .name = request.rename.empty() ? field.name : request.rename};
   view.padding = request.padding.value_or(default_padding);
+  view.value_length = field.value_length;
   SF_RETURN_IF_ERROR(ResolveWindow(request, windows, view));
   view.has_rows =
       field.take == Field::Take::kRows ? windows != nullptr : !field.is_scalar && field.sparse_indices == nullptr;
   SF_RETURN_IF_ERROR(ResolveType(request, view));
   if (IsBlob(view.dtype) && !request.padding) view.padding.value = 0;  // The view's value is meant for numbers.
-  SF_RETURN_IF_ERROR(ResolvePicks(request, more_ragged, view));
+  if (field.is_list && view.has_rows) {
+    return InvalidArgument(
+        "each of its rows is a nested list, so a sample can take only one; leave it out with --fields");
+  }
+  if (field.has_lengths() && ((shaping.goes_by_lengths && field.has_length_by_row() && !view.has_rows) ||
+                              NeedsUnknownLengths(request, view))) {
+    SF_ASSIGN_OR_RETURN(view.lengths, dataset.LengthsOf(field));
+    view.value_length = view.lengths->range;
+  }
+  const auto more_ragged = shaping.ragged.find(field.name);
+  SF_RETURN_IF_ERROR(
+      ResolvePicks(request, more_ragged == shaping.ragged.end() ? std::set<size_t>() : more_ragged->second, view));
   if (view.rows_to_blobs && (view.shape.empty() || view.dropped.back())) {
     return InvalidArgument("a sample is a single number, so there is no row to cast to ", DTypeName(view.dtype),
                            "; remove the cast");
@@ -275,11 +262,11 @@ absl::StatusOr<ViewField> ResolveField(const Field& field, const FieldView& requ
   SF_RETURN_IF_ERROR(ResolveMask(request, view));
   if (const std::vector<size_t> ragged = view.RaggedDimensions(); !ragged.empty() && view.has_one_length()) {
     uint64_t& most = view.shape[ragged[0]].most;
-    view.longest = std::exchange(most, std::min(most, max_length.value_or(most)));
+    view.longest = std::exchange(most, std::min(most, shaping.max_length.value_or(most)));
   }
   SF_RETURN_IF_ERROR(CheckPadding(request, view));
   if (view.RaggedDimensions().empty()) view.padding = {};
-  BoundSizes(view);
+  BoundSampleBytes(view);
   return view;
 }
 

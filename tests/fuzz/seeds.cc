@@ -82,19 +82,22 @@ std::vector<std::string> HeapSeeds() {
 std::vector<std::string> IndexSeeds() {
   const Member number{.kind = ValueKind::kNumber, .dtype = DType::kInt16, .big_endian = true, .size = 2};
   const Member pair{"pair", ValueKind::kNumber, DType::kUint8, false, 1, 1, {2}, {2}};
-  FileIndex index{.groups = {{{0, 3}, {3, 1}}, {}},
-                  .arrays = {{{4, 6}, 0, {0, 2}, {}, 0}, {{3, 2, 2}, 100, {}, {}, 1}, {{2}, 0, {}, {}, 2}},
-                  .entries = {{"a", Entry::Kind::kArray, 0},
-                              {"b", Entry::Kind::kArray, 1},
-                              {"g", Entry::Kind::kGroup, 1},
-                              {"n", Entry::Kind::kArray, 2}},
-                  .encodings = {{Storage::kChunked, 2, {number}, {3, 4}, {{kShuffleFilter, {2}}}, "ab"},
-                                {Storage::kContiguous, 4, {pair, number}},
-                                {Storage::kInline, 2, {number}}},
-                  .outside = {{"other.h5", "x"}},
-                  .chunks = {{1, 10, 24, 0}, {3, 50, 24, 1}},
-                  .chunk_count = 2,
-                  .inline_bytes = "abcd"};
+  ArrayIndex index;
+  index.groups = {{{0, 3}, {3, 1}}, {}};
+  index.arrays = {{{4, 6}}, {{3, 2, 2}}, {{2}}};
+  index.placements = {{0, {0, 2}, 0}, {100, {}, 1}, {0, {}, 2}};
+  index.entries = {{"a", Entry::Kind::kArray, 0},
+                   {"b", Entry::Kind::kArray, 1},
+                   {"g", Entry::Kind::kGroup, 1},
+                   {"n", Entry::Kind::kArray, 2}};
+  index.encodings = {{{2, {number}, {3, 4}}, Storage::kChunked, {{kShuffleFilter, {2}}}, "ab"},
+                     {{4, {pair, number}}, Storage::kContiguous},
+                     {{2, {number}}, Storage::kInline}};
+  index.links = {{"other.h5", "x"}};
+  index.chunks = {{1, 10, 24, 0}, {3, 50, 24, 1}};
+  index.chunk_count = 2;
+  index.inline_bytes = "abcd";
+
   return {ToWire(index)};
 }
 

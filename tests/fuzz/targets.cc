@@ -5,16 +5,16 @@
 
 #include "common/arithmetic.h"
 #include "server/base/wire.h"
-#include "server/format/array/array_reader.h"
-#include "server/format/array/heap.h"
-#include "server/format/array/stored_chunk_table.h"
+#include "server/format/array/filters.h"
+#include "server/format/formats.h"
+#include "server/format/hdf5/hdf5_format.h"
+#include "server/format/hdf5/heap.h"
+#include "server/format/hdf5/stored_chunk_table.h"
 #include "server/format/numbers.h"
-#include "server/format/numpy/array_files.h"
-#include "server/format/text/column_type.h"
-#include "server/format/text/row_reader.h"
-#include "server/format/text/scanner.h"
+#include "server/format/numpy/numpy_formats.h"
+#include "server/format/text/text_formats.h"
 #include "server/plan/state.h"
-#include "tests/support/memory_source.h"
+#include "tests/support/shards.h"
 
 namespace shardfeed::server {
 namespace {
@@ -23,6 +23,11 @@ constexpr uint64_t kLargestOutput = 1 << 16;
 
 void Require(bool condition) {
   if (!condition) std::abort();
+}
+
+Opening InMemory(absl::string_view bytes) {
+  static MemoryShards shards;
+  return shards.Prepare(std::string(bytes));
 }
 
 // The filters, the mask and the decoded size, and then the stored bytes.
@@ -41,17 +46,15 @@ bool FuzzChunk(absl::string_view input) {
 bool FuzzHeap(absl::string_view input) {
   if (input.size() < 32) return false;
   const Member member{.kind = ValueKind::kVariableRow, .dtype = DType::kUint16, .size = 16};
-  IndexedFile file{std::make_shared<MemorySource>(std::string(input))};
-  file.index.groups.resize(1);
-  file.index.arrays.resize(1);
-  file.index.encodings = {{.storage = Storage::kContiguous, .element_size = 16, .members = {member}}};
-  const ArrayRef array{&file, file.index.arrays.data()};
+  const ArrayShard file(Hdf5Format(), InMemory(input),
+                        ArrayIndex::OfOne("", {}, {}, {{16, {member}}, Storage::kContiguous}));
+  const Column array{&file, file.tree().arrays.data(), &member};
+
   const auto* const bytes = reinterpret_cast<const std::byte*>(input.data());
   const std::byte* const references[] = {bytes, bytes + 16, bytes};
-  HelperPool no_helpers("", 0);
-  const auto values = ReadHeapValues(array, member, references, no_helpers);
+  const auto values = ReadHeapValues(array, references);
   if (!values.ok()) return false;
-  const auto lengths = ReadHeapLengths(array, member, references, no_helpers);
+  const auto lengths = HeapLengths(array, references);
   Require(lengths.ok() && (*values)[0] == (*values)[2]);
   for (size_t i = 0; i < 3; ++i) Require((*values)[i].size() == 2 * (*lengths)[i]);
   return true;
@@ -65,59 +68,49 @@ void ReadFrom(const ArrayRef& array) {
   if (!encoding.problem.empty() || !is_local || projection.Rows(array.shape()) == 0) return;
   const uint64_t size = projection.RowElements(array.shape()) * encoding.element_size;
   if (std::max(size, SaturatingProduct(encoding.chunk_shape, encoding.element_size)) > kLargestOutput) return;
-  HelperPool no_helpers("", 0);
-  std::vector<std::byte> row(size);
-  if (!ArrayReader(no_helpers).Read(array, projection, {projection.Rows(array.shape()) - 1, 1}, row.data()).ok()) {
-    return;
-  }
+  Values row{Buffer(size)};
+  if (!array.file->Read(array, projection, {projection.Rows(array.shape()) - 1, 1}, row).ok()) return;
   for (const Member& member : encoding.members) {
     if (member.kind != ValueKind::kNumber) continue;
     const std::vector<uint64_t> offsets = ValueOffsets(member);
     std::vector<std::byte> numbers(size / encoding.element_size * offsets.size() * member.size);
-    ExtractNumbers(member, offsets, row, encoding.element_size, numbers.data());
+    ExtractNumbers(member, offsets, row.elements.span(), encoding.element_size, numbers.data());
   }
 }
 
 // What the cache folder or a helper hands over, past the checksums.
 bool FuzzIndex(absl::string_view input) {
-  DecodeChunkTable(input, 0);
-  absl::StatusOr<FileIndex> index = DecodeIndex(input);
-  if (!index.ok() || index->chunks.size() != index->chunk_count) return false;
-  IndexedFile file{std::make_shared<MemorySource>(std::string(4096, '\1')), 0, *std::move(index)};
-  file.text = file.source;
-  for (const Array& array : file.index.arrays) {
-    Require(!Describe({&file, &array}).empty());
-    ReadFrom({&file, &array});
+  LoadChunkTable(input, input.size() / 32, 0);
+  const std::unique_ptr<const Shard> file = Hdf5Format().Load(InMemory(std::string(4096, '\1')), input).value();
+  if (file == nullptr) return false;
+  for (const Array& array : file->tree().arrays) {
+    Require(!Describe({file.get(), &array}).empty());
+    ReadFrom(Column{file.get(), &array});
   }
   return true;
 }
 
 bool FuzzNpy(absl::string_view input) {
-  IndexedFile file{std::make_shared<MemorySource>(std::string(input))};
-  absl::StatusOr<FileIndex> index = IndexNpy(*file.source);
-  if (!index.ok()) return false;
-  file.index = *std::move(index);
-  Require(DecodeIndex(ToWire(file.index)).ok());
-  ReadFrom({&file, file.index.arrays.data()});
+  const absl::StatusOr<std::unique_ptr<const Shard>> file = NpyFormat().Index(InMemory(input));
+  if (!file.ok()) return false;
+  Require(NpyFormat().Load(InMemory(input), (*file)->Save()).value() != nullptr);
+  ReadFrom(Column{file->get(), (*file)->tree().arrays.data()});
   return true;
 }
 
 // A letter for the format, and then the file. Every column that is given a type must read to its end.
 bool FuzzText(absl::string_view input) {
-  constexpr std::array kFormats = {Format::kJsonl, Format::kCsv, Format::kTsv, Format::kLines};
   if (input.empty()) return false;
-  IndexedFile file{std::make_shared<MemorySource>(std::string(input.substr(1)))};
-  DiskCache no_cache("", 0, 0);
-  if (!IndexText(kFormats[input[0] & 3], {}, no_cache, file).ok()) return false;
-  for (const Entry& entry : file.index.entries) {
-    ArrayRef column{&file, &file.index.arrays[entry.target]};
-    const absl::StatusOr<TextRule> rule = ChooseTextRule("", {&column, 1}, std::nullopt, std::nullopt);
+  const Format& format = *std::array{&JsonLinesFormat(), &CsvFormat(), &TsvFormat(), &LinesFormat()}[input[0] & 3];
+  const absl::StatusOr<std::unique_ptr<const Shard>> file = format.Index(InMemory(input.substr(1)));
+  if (!file.ok()) return false;
+  for (const Entry& entry : (*file)->tree().entries) {
+    Column column{file->get(), &(*file)->tree().arrays[entry.target]};
+    const absl::StatusOr<std::optional<ValueRule>> rule = format.traits().choose_rule({}, {&column, 1});
     if (!rule.ok()) continue;
-    column.text_rule = &*rule;
-    std::vector<std::byte> out(column.shape()[0] * kTextElementSize);
-    TextRowReader reader;
-    reader.Queue(column, {0, column.shape()[0]}, out.data());
-    Require(reader.Flush().ok());
+    column.rule = &**rule;
+    Values values{Buffer(column.shape()[0] * kViewSize)};
+    Require((*file)->Read(column, Projection(), {0, column.shape()[0]}, values).ok());
   }
   return true;
 }

@@ -36,16 +36,8 @@ absl::Status DamagedChunk(const ArrayRef& ref, const TileWalk& walk, absl::strin
 
 }  // namespace
 
-absl::Status ArrayReader::Read(const ArrayRef& ref, const Projection& projection, Run rows, std::byte* out) {
-  TakeArena();
-  RangeSet ranges;
-  WishRows(ref, projection, rows, ranges);
-  const Tickets tickets = ranges.SendNow();
-  SF_RETURN_IF_ERROR(Queue(ref, projection, rows, out));
-  return Flush();
-}
-
-absl::Status ArrayReader::Queue(const ArrayRef& ref, const Projection& projection, Run rows, std::byte* out) {
+absl::Status ArrayReader::Queue(const Column& column, const Projection& projection, Run rows, std::byte* out) {
+  const ArrayRef ref = column;
   const Encoding& encoding = ref.encoding();
   const uint64_t row_bytes = projection.RowElements(ref.shape()) * encoding.element_size;
   const std::span<std::byte> output(out, rows.count * row_bytes);
@@ -54,21 +46,15 @@ absl::Status ArrayReader::Queue(const ArrayRef& ref, const Projection& projectio
     Fill(encoding, output);
     return absl::OkStatus();
   }
-  if (encoding.storage == Storage::kText) {
-    if (text_ == nullptr) text_ = std::make_unique<TextRowReader>();
-    text_->Queue(ref, rows, out);
-    return absl::OkStatus();
-  }
   if (encoding.storage == Storage::kHelper) {
     return ReadByHelper(ref, projection.Select(ref.shape(), rows), projection.axis(), out);
   }
   if (encoding.storage == Storage::kChunked) return ReadChunks(ref, WalkRows(ref, projection, rows), output);
   if (IsFlat(encoding, projection)) return QueueBytes(ref, rows.first * row_bytes, output);
-  return QueueTile(ref, ref.array->address, WalkRows(ref, projection, rows), out);
+  return QueueTile(ref, ref.placement().address, WalkRows(ref, projection, rows), out);
 }
 
 absl::Status ArrayReader::Flush() {
-  if (text_ != nullptr) SF_RETURN_IF_ERROR(text_->Flush());
   if (queued_.empty()) return absl::OkStatus();
   absl::Status status = queued_source_->Read(queued_);
   queued_.clear();
@@ -85,7 +71,7 @@ absl::Status ArrayReader::QueueRange(const ByteSource& source, uint64_t offset, 
 // `offset` counts from the start of the file, the inline bytes or the external ranges end to end.
 absl::Status ArrayReader::QueueFlat(const ArrayRef& ref, uint64_t offset, std::span<std::byte> out) {
   if (ref.encoding().storage == Storage::kInline) {
-    std::memcpy(out.data(), ref.file->index.inline_bytes.data() + offset, out.size());
+    std::memcpy(out.data(), ref.shard().index().inline_bytes.data() + offset, out.size());
     return absl::OkStatus();
   }
   return ForEachFilePart(ref, {offset, out.size()}, [&](const ByteSource& source, ByteSpan part) {
@@ -119,7 +105,7 @@ absl::Status ArrayReader::QueueTile(const ArrayRef& ref, uint64_t offset, const 
 absl::Status ArrayReader::ReadChunks(const ArrayRef& ref, TileWalk walk, std::span<std::byte> out) {
   const Encoding& encoding = ref.encoding();
   do {
-    SF_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, ref.file->FindChunk(*ref.array, ChunkNumber(ref, walk)));
+    SF_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, ref.shard().FindChunk(*ref.array, ChunkNumber(ref, walk)));
     if (chunk) {
       SF_RETURN_IF_ERROR(ReadChunk(ref, *chunk, walk, out));
     } else {
@@ -139,13 +125,13 @@ absl::Status ArrayReader::ReadChunk(const ArrayRef& ref, const Chunk& chunk, con
   if (filtered ? chunk.size > 2 * size + 4096 : chunk.size != size) {
     return DamagedChunk(ref, walk, absl::StrCat(CountOf(chunk.size, "byte"), " are stored for ", FormatCount(size)));
   }
-  if (SaturatingAdd(chunk.offset, chunk.size) > ref.file->source->size()) {
+  if (SaturatingAdd(chunk.offset, chunk.size) > ref.file->source()->size()) {
     return DamagedChunk(ref, walk, "it lies past the end of the file");
   }
   if (!filtered) return QueueTile(ref, chunk.offset, walk, out.data());
 
   const std::span<std::byte> stored = stored_.Ensure(chunk.size);
-  SF_RETURN_IF_ERROR(ref.file->source->ReadAt(chunk.offset, stored));
+  SF_RETURN_IF_ERROR(ref.file->source()->ReadAt(chunk.offset, stored));
   ++chunks_decoded_;
   std::optional<absl::Status> decoded;
   walk.ForEachCopy([&](const StridedCopy& copy) {
@@ -187,42 +173,12 @@ absl::Status ArrayReader::ReadByHelper(const ArrayRef& ref, const std::vector<Ru
   }
   const uint64_t element_size = ref.encoding().element_size;
   SF_ASSIGN_OR_RETURN(const std::string elements,
-                      helpers_.ReadElements(ref, stored, SaturatingProduct(shape, element_size)));
+                      ref.shard().ReadByHelper(ref, stored, SaturatingProduct(shape, element_size)));
   TileWalk(within, axis, shape, element_size).ForEachCopy([&](const StridedCopy& copy) {
     RunCopy(copy, reinterpret_cast<const std::byte*>(elements.data()), out);
   });
   ++chunks_decoded_;
   return absl::OkStatus();
-}
-
-uint64_t ArrayReader::ScratchBytes(const Encoding& encoding) {
-  if (!IsDecoded(encoding)) return 0;
-  const uint64_t copies = encoding.filters.size() > 1 ? 3 : 2;
-  return copies * SaturatingProduct(encoding.chunk_shape, encoding.element_size);
-}
-
-bool IsFlat(const Encoding& encoding, const Projection& projection) {
-  const Storage storage = encoding.storage;
-  return storage != Storage::kUnwritten && storage != Storage::kText && storage != Storage::kHelper &&
-         storage != Storage::kChunked && projection.is_plain() && !encoding.column_major;
-}
-
-bool IsDecoded(const Encoding& encoding) {
-  return encoding.storage == Storage::kHelper || (encoding.storage == Storage::kChunked && !encoding.filters.empty());
-}
-
-uint64_t BandHeight(const ArrayRef& ref, size_t axis) {
-  constexpr uint64_t kBandBytes = 256 << 10;
-  constexpr uint64_t kShortestRun = 512;
-  constexpr uint64_t kLargestBand = 64 << 20;
-  const Encoding& encoding = ref.encoding();
-  if (!encoding.chunk_shape.empty()) return encoding.chunk_shape[axis];
-  if (ref.shape().empty() || (axis == 0 && !encoding.column_major && encoding.storage != Storage::kHelper)) return 1;
-  const uint64_t row_bytes = std::max<uint64_t>(1, Projection(axis).RowElements(ref.shape()) * encoding.element_size);
-  // In Fortran's order a row has one element in each column, so a band takes a run that is worth a read from each.
-  const uint64_t least =
-      encoding.column_major ? std::min(kShortestRun / encoding.element_size, kLargestBand / row_bytes) : 1;
-  return std::max({uint64_t{1}, least, kBandBytes / row_bytes});
 }
 
 }  // namespace shardfeed::server

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "common/buffer.h"
-#include "server/format/index.h"
+#include "server/format/array/array_index.h"
 
 namespace shardfeed::server {
 

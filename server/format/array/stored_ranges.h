@@ -6,15 +6,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "server/format/array/array_shard.h"
 #include "server/format/array/tiles.h"
-#include "server/format/indexed_file.h"
 #include "server/format/projection.h"
 #include "server/storage/range_set.h"
 
 namespace shardfeed::server {
-
-// Whether any of its bytes take a round trip to read.
-bool IsRemote(const ArrayRef& ref);
 
 // Over the chunks that the rows touch, or over the whole array as one tile.
 TileWalk WalkRows(const ArrayRef& ref, const Projection& projection, Run rows);
@@ -27,7 +24,7 @@ absl::Status ForEachFilePart(const ArrayRef& ref, ByteSpan bytes,
                              absl::FunctionRef<absl::Status(const ByteSource&, ByteSpan)> visit);
 
 // Adds what reading the rows will read. What only a helper can find is left out, and so is whatever is damaged.
-void WishRows(const ArrayRef& ref, const Projection& projection, Run rows, RangeSet& ranges);
+void AddRowRanges(const ArrayRef& ref, const Projection& projection, Run rows, RangeSet& ranges);
 
 }  // namespace shardfeed::server
 

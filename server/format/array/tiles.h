@@ -8,8 +8,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "server/format/index.h"
 #include "server/format/projection.h"
+#include "server/format/type.h"
 
 namespace shardfeed::server {
 

@@ -64,6 +64,7 @@ struct ArrayIndexer::Draft {
   uint64_t object_address = 0;
   ElementType element = {};
   Array array = {};
+  Placement placement = {};
   Encoding encoding = {};
 
   uint64_t bytes() const { return SaturatingProduct(array.shape, element.size); }
@@ -92,8 +93,9 @@ uint32_t ArrayIndexer::Add(Draft& draft, const absl::Status& status) {
   draft.encoding.members = std::move(draft.element.members);
   const auto [place, added] = encoding_numbers_.try_emplace(ToWire(draft.encoding), index_.encodings.size());
   if (added) index_.encodings.push_back(std::move(draft.encoding));
-  draft.array.encoding = place->second;
+  draft.placement.encoding = place->second;
   index_.arrays.push_back(std::move(draft.array));
+  index_.placements.push_back(draft.placement);
   return index_.arrays.size() - 1;
 }
 
@@ -152,8 +154,8 @@ absl::Status ArrayIndexer::LocateDataset(Draft& draft) {
 
 absl::Status ArrayIndexer::LocateContiguous(Draft& draft) {
   draft.encoding.storage = Storage::kContiguous;
-  draft.array.address = H5Dget_offset(draft.object);
-  if (SaturatingAdd(draft.array.address, draft.bytes()) > file_size_) {
+  draft.placement.address = H5Dget_offset(draft.object);
+  if (SaturatingAdd(draft.placement.address, draft.bytes()) > file_size_) {
     return DataLoss(ExplainDamage("its elements run past the end of the file"));
   }
   if (H5Dget_storage_size(draft.object) < draft.bytes()) return DataLoss(ExplainDamage("too few bytes are stored"));
@@ -229,7 +231,7 @@ absl::Status ArrayIndexer::LocateChunks(Draft& draft, hid_t properties) {
     return absl::OkStatus();
   }
   if (index_.chunks.size() + chunks.size() > UINT32_MAX) return DataLoss("the file has 2^32 chunks or more; split it");
-  draft.array.parts = {static_cast<uint32_t>(index_.chunks.size()), static_cast<uint32_t>(chunks.size())};
+  draft.placement.parts = {static_cast<uint32_t>(index_.chunks.size()), static_cast<uint32_t>(chunks.size())};
   index_.chunks.insert(index_.chunks.end(), chunks.begin(), chunks.end());
   return absl::OkStatus();
 }
@@ -239,9 +241,9 @@ absl::Status ArrayIndexer::LocateExternal(Draft& draft, hid_t properties) {
     return DataLoss("unusual numbers in external storage are not served; rewrite it with `h5repack -l CONTI`");
   }
   draft.encoding.storage = Storage::kExternal;
-  draft.array.parts.first = index_.outside.size();
+  draft.placement.parts.first = index_.outside.size();
   uint64_t rest = draft.bytes();
-  for (int i = 0; i < H5Pget_external_count(properties) && rest > 0; ++i, ++draft.array.parts.count) {
+  for (int i = 0; i < H5Pget_external_count(properties) && rest > 0; ++i, ++draft.placement.parts.count) {
     std::array<char, 4097> name{};
     off_t offset = 0;
     hsize_t size = 0;
@@ -255,12 +257,12 @@ absl::Status ArrayIndexer::LocateExternal(Draft& draft, hid_t properties) {
 absl::Status ArrayIndexer::LocateSources(Draft& draft, hid_t properties) {
   size_t mappings = 0;
   if (H5Pget_virtual_count(properties, &mappings) < 0) return Failed();
-  draft.array.parts = {static_cast<uint32_t>(index_.outside.size()), static_cast<uint32_t>(mappings)};
+  draft.placement.parts = {static_cast<uint32_t>(index_.outside.size()), static_cast<uint32_t>(mappings)};
   for (size_t i = 0; i < mappings; ++i) {
     driver_.NoteProgress();
     const Id here(H5Pget_virtual_vspace(properties, i));
     if (IsUnlimited(here.get())) {
-      draft.array.parts = {};
+      draft.placement.parts = {};
       return DataLoss("it is a virtual dataset that grows with its sources, so a missing one can't be told from the ",
                       "end; serve the source files themselves");
     }
@@ -315,7 +317,7 @@ absl::Status ArrayIndexer::ReadAttribute(Draft& draft) {
 
 void ArrayIndexer::KeepInline(Draft& draft, const std::string& bytes) {
   draft.encoding.storage = Storage::kInline;
-  draft.array.address = index_.inline_bytes.size();
+  draft.placement.address = index_.inline_bytes.size();
   index_.inline_bytes += bytes;
 }
 
@@ -323,7 +325,7 @@ void ArrayIndexer::LeaveToHelper(Draft& draft, std::string reason) {
   if (draft.encoding.storage == Storage::kHelper) return;
   draft.encoding.storage = Storage::kHelper;
   draft.encoding.helper_reason = std::move(reason);
-  draft.array.address = draft.object_address;
+  draft.placement.address = draft.object_address;
   draft.element = DescribeInMemory(MemoryType(draft.type.get()).get());
 }
 

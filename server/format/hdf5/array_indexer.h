@@ -6,9 +6,9 @@
 #include <unordered_map>
 
 #include "absl/status/status.h"
+#include "server/format/array/array_index.h"
 #include "server/format/hdf5/driver.h"
 #include "server/format/hdf5/types.h"
-#include "server/format/index.h"
 
 namespace shardfeed::server::hdf5 {
 
@@ -16,7 +16,7 @@ namespace shardfeed::server::hdf5 {
 class ArrayIndexer {
  public:
   // `index` already has the file's sizes.
-  ArrayIndexer(Driver& driver, uint64_t file_size, FileIndex& index)
+  ArrayIndexer(Driver& driver, uint64_t file_size, ArrayIndex& index)
       : driver_(driver), file_size_(file_size), index_(index) {}
 
   // Each returns the array's number.
@@ -41,7 +41,7 @@ class ArrayIndexer {
 
   Driver& driver_;
   const uint64_t file_size_;
-  FileIndex& index_;
+  ArrayIndex& index_;
   std::unordered_map<std::string, uint32_t> encoding_numbers_;
 };
 

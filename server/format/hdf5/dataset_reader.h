@@ -7,9 +7,9 @@
 #include <tuple>
 
 #include "absl/status/statusor.h"
-#include "server/format/array/helper_protocol.h"
 #include "server/format/hdf5/driver.h"
 #include "server/format/hdf5/types.h"
+#include "server/format/helper_protocol.h"
 
 namespace shardfeed::server::hdf5 {
 

@@ -14,8 +14,8 @@
 #include "common/posix_io.h"
 #include "common/status.h"
 #include "server/base/wire.h"
-#include "server/format/array/helper_protocol.h"
 #include "server/format/hdf5/relayed_file.h"
+#include "server/format/helper_protocol.h"
 
 namespace shardfeed::server::hdf5 {
 namespace {

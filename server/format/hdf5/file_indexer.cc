@@ -34,7 +34,7 @@ void ShrinkMetadataCache(hid_t file) {
 // Objects are opened by address, which is quicker than by name and visits each once, however it is linked.
 class FileIndexer {
  public:
-  FileIndexer(Driver& driver, hid_t file, uint64_t file_size, FileIndex& index)
+  FileIndexer(Driver& driver, hid_t file, uint64_t file_size, ArrayIndex& index)
       : driver_(driver), file_(file), index_(index), arrays_(driver, file_size, index) {}
 
   absl::Status Run() {
@@ -119,8 +119,8 @@ class FileIndexer {
         H5Lget_val(group, link.name.c_str(), value.data(), value.size() - 1, H5P_DEFAULT) >= 0 &&
         (link.type == H5L_TYPE_SOFT || H5Lunpack_elink_val(value.data(), value.size() - 1, nullptr, &file, &path) >= 0);
     if (!readable) return {Entry::Kind::kArray, arrays_.AddProblem("it is a link of an unknown kind; leave it out")};
-    index_.outside.push_back({file, path});
-    return {Entry::Kind::kLink, static_cast<uint32_t>(index_.outside.size() - 1)};
+    index_.links.push_back({file, path});
+    return {Entry::Kind::kLink, static_cast<uint32_t>(index_.links.size() - 1)};
   }
 
   Slice AddAttributes(hid_t object) {
@@ -154,13 +154,13 @@ class FileIndexer {
 
   Driver& driver_;
   const hid_t file_;
-  FileIndex& index_;
+  ArrayIndex& index_;
   ArrayIndexer arrays_;
   std::vector<uint64_t> group_addresses_;
   std::unordered_map<uint64_t, Target> seen_;
 };
 
-absl::StatusOr<FileIndex> OpenAndIndex(Driver& driver, const std::string& name, uint64_t file_size) {
+absl::StatusOr<ArrayIndex> OpenAndIndex(Driver& driver, const std::string& name, uint64_t file_size) {
   SF_ASSIGN_OR_RETURN(const Id file, driver.OpenFile(name));
   ShrinkMetadataCache(file.get());
   const Id properties(H5Fget_create_plist(file.get()));
@@ -171,7 +171,7 @@ absl::StatusOr<FileIndex> OpenAndIndex(Driver& driver, const std::string& name, 
       H5Pget_sizes(properties.get(), &address_size, &length_size) < 0) {
     return DataLoss(ExplainFailure());
   }
-  FileIndex index;
+  ArrayIndex index;
   index.heap_base = user_block;
   index.address_size = address_size;
   index.length_size = length_size;
@@ -181,8 +181,8 @@ absl::StatusOr<FileIndex> OpenAndIndex(Driver& driver, const std::string& name, 
 
 }  // namespace
 
-absl::StatusOr<FileIndex> IndexFile(Driver& driver, const std::string& name, uint64_t file_size) {
-  absl::StatusOr<FileIndex> index = OpenAndIndex(driver, name, file_size);
+absl::StatusOr<ArrayIndex> IndexFile(Driver& driver, const std::string& name, uint64_t file_size) {
+  absl::StatusOr<ArrayIndex> index = OpenAndIndex(driver, name, file_size);
   if (!driver.saw_write_mark()) return index;
   if (!index.ok()) return DataLoss(BlameWriter(std::string(index.status().message())));
   for (Encoding& encoding : index->encodings) encoding.problem = BlameWriter(encoding.problem);

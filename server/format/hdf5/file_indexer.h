@@ -5,13 +5,13 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/format/array/array_index.h"
 #include "server/format/hdf5/driver.h"
-#include "server/format/index.h"
 
 namespace shardfeed::server::hdf5 {
 
 // Every group, dataset, attribute and link of a file. Links are noted, not followed.
-absl::StatusOr<FileIndex> IndexFile(Driver& driver, const std::string& name, uint64_t file_size);
+absl::StatusOr<ArrayIndex> IndexFile(Driver& driver, const std::string& name, uint64_t file_size);
 
 }  // namespace shardfeed::server::hdf5
 

@@ -18,7 +18,7 @@ absl::StatusOr<std::string> Answer(MessageKind kind, const HelperRequest& reques
   if (kind == MessageKind::kReadElements) return reader.ReadElements(request);
   if (kind == MessageKind::kReadHeapValues) return reader.ReadHeapValues(request);
   reader.CloseAll();
-  SF_ASSIGN_OR_RETURN(const FileIndex index, IndexFile(driver, request.file, request.work_bytes));
+  SF_ASSIGN_OR_RETURN(const ArrayIndex index, IndexFile(driver, request.file, request.work_bytes));
   driver.ForgetFiles();
   return ToWire(index);
 }

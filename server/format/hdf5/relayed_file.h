@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "server/format/array/helper_protocol.h"
+#include "server/format/helper_protocol.h"
 
 namespace shardfeed::server::hdf5 {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "server/format/array/array_index.h"
 #include "server/format/hdf5/library.h"
-#include "server/format/index.h"
 
 namespace shardfeed::server::hdf5 {
 

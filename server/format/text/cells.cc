@@ -51,7 +51,7 @@ Classified ClassifyWord(absl::string_view text, const Dialect& dialect) {
   if (text.size() > 9) return {Seen::kText};
   if (IsAmong(text, {"true", "false"})) return {Seen::kBoolean};
   if (IsAmong(text, {"inf", "+inf", "-inf", "infinity", "-infinity"})) return {Seen::kPointDecimal, HUGE_VALL};
-  if (dialect.format == Format::kJsonl && text == "NaN") return {Seen::kPointDecimal, HUGE_VALL};  // As Python writes.
+  if (dialect.syntax == Syntax::kJsonl && text == "NaN") return {Seen::kPointDecimal, HUGE_VALL};  // As Python writes.
   return {IsNotAvailable(text) ? Seen::kNotAvailable : Seen::kText};
 }
 

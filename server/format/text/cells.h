@@ -7,24 +7,10 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "server/format/text/table.h"
+#include "server/format/text/text_index.h"
 #include "shardfeed/dtype.h"
 
 namespace shardfeed::server {
-
-struct Cell {
-  enum class Type : uint8_t {
-    kMissing,
-    kPlain,    // A CSV's cell, or a line.
-    kString,   // JSON's, unescaped.
-    kLiteral,  // JSON's numbers and booleans.
-    kList,     // As JSON writes it, like the next.
-    kObject,
-  };
-
-  Type type = Type::kMissing;
-  absl::string_view text;
-};
 
 struct Classified {
   Seen kind;

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "server/format/numbers.h"
 #include "server/format/text/surveyor.h"
+#include "server/format/text/text_shard.h"
 
 namespace shardfeed::server {
 namespace {
@@ -19,15 +20,18 @@ constexpr Kinds kDecimals = {Seen::kPointDecimal, Seen::kCommaDecimal, Seen::kOt
 struct Part {
   std::string file;  // Empty for the default value.
   const ColumnSurvey* survey;
-  Format format;
+  Syntax syntax;
 };
 
 Member MemberOf(DType dtype, bool is_list) {
   const ValueKind kind = IsBlob(dtype) ? ValueKind::kVariableBytes
                          : is_list     ? ValueKind::kVariableRow
                                        : ValueKind::kNumber;
-  return {.kind = kind, .dtype = dtype, .size = kind == ValueKind::kNumber ? DTypeSize(dtype) : kTextElementSize};
+  return {.kind = kind, .dtype = dtype, .size = kind == ValueKind::kNumber ? DTypeSize(dtype) : kViewSize};
 }
+
+// A number has as much room as a view, since released orders count that.
+Type TypeWith(const Member& member) { return {.element_size = kViewSize, .members = {member}, .holds_views = true}; }
 
 class Chooser {
  public:
@@ -96,7 +100,7 @@ class Chooser {
 
   Found Misfit(DType dtype) const {
     return Extreme([dtype](const std::string& text) {
-      std::array<std::byte, kTextElementSize> ignored{};
+      std::array<std::byte, kViewSize> ignored{};
       return !ToNumber(text, dtype, ignored.data());
     });
   }
@@ -120,17 +124,17 @@ class Chooser {
   absl::StatusOr<DType> Infer() const {
     constexpr uint64_t kNumbersThatOutweighAWord = 10;
     const Kinds numbers = {Seen::kInteger, Seen::kPointDecimal, Seen::kCommaDecimal, Seen::kOtherDecimal};
-    if (parts_[0].format == Format::kLines) return DType::kString;
+    if (parts_[0].syntax == Syntax::kLines) return DType::kString;
     SF_RETURN_IF_ERROR(NotBoth({Seen::kScalar}, {Seen::kNumberList, Seen::kOtherList, Seen::kObject}));
     if (Count({Seen::kOtherList, Seen::kObject}) > 0) return DType::kString;
     // JSON says what each value is. In a CSV, a few words among many numbers are likely to be slips.
     const uint64_t words = Count({Seen::kText, Seen::kBoolean});
     const bool has_text_default = parts_.back().file.empty() && (*parts_.back().survey)[Seen::kText].count > 0;
-    if (parts_[0].format == Format::kJsonl) {
+    if (parts_[0].syntax == Syntax::kJsonl) {
       SF_RETURN_IF_ERROR(NotBoth({Seen::kText}, {Seen::kBoolean, Seen::kDigits}));
       SF_RETURN_IF_ERROR(NotBoth({Seen::kDigits}, kDecimals, "give the field a 'dtype'"));
     }
-    if (parts_[0].format == Format::kJsonl ||
+    if (parts_[0].syntax == Syntax::kJsonl ||
         (Count({Seen::kDigits}) == 0 &&
          (has_text_default ? words == 1 : words * kNumbersThatOutweighAWord <= Count(numbers)))) {
       SF_RETURN_IF_ERROR(NotBoth({Seen::kText, Seen::kBoolean}, numbers));
@@ -181,36 +185,40 @@ class Chooser {
 
 }  // namespace
 
-absl::StatusOr<TextRule> ChooseTextRule(absl::string_view name, std::span<const ArrayRef> columns,
-                                        std::optional<DType> declared, const std::optional<DefaultValue>& fallback) {
+absl::StatusOr<std::optional<ValueRule>> ChooseTextRule(const FieldRequest& request, std::span<const Column> columns) {
+  const std::optional<DefaultValue>& fallback = request.default_value;
   std::vector<Part> parts;
-  for (const ArrayRef& column : columns) {
-    parts.push_back({column.file->source->name(), &SurveyOf(column), column.file->index.format});
+  for (const Column& column : columns) {
+    const TextShard& file = TextShard::Of(column);
+    parts.push_back({file.name(), &file.SurveyOf(*column.array), file.index().dialect.syntax});
   }
-  Surveyor of_default({Format::kJsonl});
+
+  Surveyor of_default({Syntax::kJsonl});
   if (fallback) {
-    of_default.Add({fallback->type, fallback->text}, 0);
+    constexpr std::array kTypes = {Cell::Type::kString, Cell::Type::kLiteral, Cell::Type::kList};  // By kind.
+    of_default.Add({kTypes.at(static_cast<size_t>(fallback->kind)), fallback->text}, 0);
     // It is written with a point, whatever the files have.
     std::swap(of_default.survey()[Seen::kPointDecimal], of_default.survey()[Seen::kOtherDecimal]);
-    parts.push_back({"", &of_default.survey(), Format::kJsonl});
+    parts.push_back({"", &of_default.survey(), Syntax::kJsonl});
   }
-  const Chooser chooser(name, std::move(parts));
-  TextRule rule;
-  SF_ASSIGN_OR_RETURN(rule.member, chooser.Choose(declared));
-  const DType dtype = rule.member.dtype;
+  const Chooser chooser(request.name, std::move(parts));
+  SF_ASSIGN_OR_RETURN(const Member member, chooser.Choose(request.dtype));
+  ValueRule rule{TypeWith(member)};
+  const DType dtype = member.dtype;
   if (!fallback) {
     SF_RETURN_IF_ERROR(chooser.CheckNoneMissing(dtype));
   } else if (IsBlob(dtype)) {
     rule.fallback = fallback->text;
   } else {
-    AppendNumbers(fallback->type == Cell::Type::kList ? fallback->text : absl::StrCat("[", fallback->text, "]"), dtype,
-                  rule.fallback.emplace());
+    AppendNumbers(fallback->kind == DefaultValue::Kind::kList ? fallback->text : absl::StrCat("[", fallback->text, "]"),
+                  dtype, rule.fallback.emplace());
   }
   return rule;
 }
 
-Member TypeInOneFile(const ColumnSurvey& survey, Format format) {
-  return Chooser("", {{"file", &survey, format}}).Choose(std::nullopt).value_or(MemberOf(DType::kString, false));
+Type TypeInOneFile(const ColumnSurvey& survey, Syntax syntax) {
+  return TypeWith(
+      Chooser("", {{"file", &survey, syntax}}).Choose(std::nullopt).value_or(MemberOf(DType::kString, false)));
 }
 
 }  // namespace shardfeed::server

@@ -65,7 +65,7 @@ absl::StatusOr<Dialect> DetectDelimiter(absl::string_view head, bool is_whole, D
     dialect.delimiter = delimiter;
     const Trial trial = Try(head, is_whole, dialect);
     const bool is_in_cells =
-        delimiter == ',' && (!dialect.decimal_point || (dialect.format == Format::kTsv && trial.dialect.skips_spaces));
+        delimiter == ',' && (!dialect.decimal_point || (dialect.syntax == Syntax::kTsv && trial.dialect.skips_spaces));
     if (trial.columns > 1 && !is_in_cells) trials.push_back(trial);
   }
   if (trials.empty()) SF_RETURN_IF_ERROR(CheckNoTitle(head, is_whole, dialect));
@@ -87,10 +87,10 @@ char DetectNewline(absl::string_view head) {
   return absl::StrContains(absl::StripSuffix(head, "\r"), '\r') && !absl::StrContains(head, '\n') ? '\r' : '\n';
 }
 
-absl::StatusOr<Dialect> DetectDialect(absl::string_view& head, bool is_whole, char newline, Format format,
-                                      const FormatOptions& options) {
-  Dialect dialect{.format = format, .newline = newline};
-  if (IsDelimited(format)) {
+absl::StatusOr<Dialect> DetectDialect(absl::string_view& head, bool is_whole, char newline, Syntax syntax,
+                                      const TextOptions& options) {
+  Dialect dialect{.syntax = syntax, .newline = newline};
+  if (IsDelimited(syntax)) {
     std::optional<char> delimiter = options.delimiter;
     const absl::string_view line = head.substr(0, head.find(newline));
     if (absl::StripSuffix(line, "\r").size() == 5 && absl::StartsWith(line, "sep=")) {
@@ -98,12 +98,12 @@ absl::StatusOr<Dialect> DetectDialect(absl::string_view& head, bool is_whole, ch
       head.remove_prefix(std::min(head.size(), line.size() + 1));
     }
     dialect.decimal_point = options.decimal != ',';
-    dialect.delimiter = delimiter.value_or(format == Format::kTsv ? '\t' : dialect.decimal_point ? ',' : ';');
+    dialect.delimiter = delimiter.value_or(syntax == Syntax::kTsv ? '\t' : dialect.decimal_point ? ',' : ';');
     dialect.quotes = options.quotes.value_or(true);
     SF_ASSIGN_OR_RETURN(dialect,
                         delimiter ? Try(head, is_whole, dialect).dialect : DetectDelimiter(head, is_whole, dialect));
   }
-  if (format != Format::kJsonl) {
+  if (syntax != Syntax::kJsonl) {
     dialect.decimal_point = options.decimal != ',';
     dialect.decimal_comma = options.decimal ? options.decimal == ',' : dialect.delimiter == ';';
   }
@@ -111,7 +111,7 @@ absl::StatusOr<Dialect> DetectDialect(absl::string_view& head, bool is_whole, ch
 }
 
 absl::StatusOr<Header> ReadHeader(std::span<const absl::string_view> first_row, const Dialect& dialect,
-                                  const FormatOptions& options) {
+                                  const TextOptions& options) {
   if (first_row.size() > kMostColumns) {
     return InvalidArgument("it has over ", FormatCount(kMostColumns),
                            " columns; save it as .npy, or set format = \"lines\"");

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/format/text/table.h"
+#include "server/format/text/text_index.h"
 
 namespace shardfeed::server {
 
@@ -15,8 +15,8 @@ namespace shardfeed::server {
 char DetectNewline(absl::string_view head);
 
 // Takes Excel's "sep=" line off `head`, if it is there.
-absl::StatusOr<Dialect> DetectDialect(absl::string_view& head, bool is_whole, char newline, Format format,
-                                      const FormatOptions& options);
+absl::StatusOr<Dialect> DetectDialect(absl::string_view& head, bool is_whole, char newline, Syntax syntax,
+                                      const TextOptions& options);
 
 struct Header {
   std::vector<std::string> names;  // Empty for a column with none.
@@ -24,7 +24,7 @@ struct Header {
 };
 
 absl::StatusOr<Header> ReadHeader(std::span<const absl::string_view> first_row, const Dialect& dialect,
-                                  const FormatOptions& options);
+                                  const TextOptions& options);
 
 }  // namespace shardfeed::server
 

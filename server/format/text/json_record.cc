@@ -7,7 +7,6 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/numpy/array_files.h"
 
 namespace shardfeed::server {
 namespace {
@@ -47,7 +46,7 @@ class JsonRecordParser::Walker {
     line = absl::StripLeadingAsciiWhitespace(line);
     padded_.clear();
     absl::StartsWith(line, "{") ? absl::StrAppend(&padded_, line)
-                                : absl::StrAppend(&padded_, "{\"", kSoleArray, "\":", line, "}");
+                                : absl::StrAppend(&padded_, "{\"", kBareValueKey, "\":", line, "}");
     const size_t size = padded_.size();
     padded_.append(simdjson::SIMDJSON_PADDING, ' ');
     SF_RETURN_IF_ERROR(Check(parser_.iterate(padded_.data(), size, padded_.size()).get(document_)));
@@ -102,7 +101,7 @@ class JsonRecordParser::Walker {
     if (first != '[' && first != '{') {
       if (token == "null") return absl::OkStatus();
       cell = {Cell::Type::kLiteral, token};
-      if (!checks_lists_ || token == "true" || token == "false" || Classify(token, {Format::kJsonl}).is_number()) {
+      if (!checks_lists_ || token == "true" || token == "false" || Classify(token, {Syntax::kJsonl}).is_number()) {
         return absl::OkStatus();
       }
       return NotJson(absl::StrCat(Quoted(token.substr(0, 40)), " stands where a value should"));

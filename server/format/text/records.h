@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "server/format/text/table.h"
+#include "server/format/text/text_index.h"
 
 namespace shardfeed::server {
 

@@ -8,39 +8,20 @@
 #include "common/text.h"
 
 namespace shardfeed::server {
-namespace {
-
-static_assert(sizeof(absl::string_view) <= kTextElementSize);
-
-void Keep(absl::string_view value, TextArena& arena, std::byte* element) {
-  constexpr size_t kBlock = 64 << 10;
-  if (arena.empty() || arena.back().size() + value.size() > arena.back().capacity()) {
-    arena.emplace_back().reserve(std::max(kBlock, value.size()));
-  }
-  std::string& block = arena.back();
-  block.append(value.data(), value.size());
-  value = absl::string_view(block).substr(block.size() - value.size());
-  std::memcpy(element, &value, sizeof(value));
-}
-
-}  // namespace
-
-absl::string_view TextValueAt(const std::byte* element) {
-  absl::string_view value;
-  std::memcpy(static_cast<void*>(&value), element, sizeof(value));
-  return value;
-}
-
-ByteSpan TextBytesOf(const IndexedFile& file, Run rows) {
-  const std::vector<uint64_t>& starts = file.index.text.row_starts;
-  return {starts[rows.first], starts[rows.end()] - starts[rows.first]};
-}
-
-void TextRowReader::Queue(const ArrayRef& column, Run rows, std::byte* out) {
+absl::Status TextRowReader::Queue(const Column& column, const Projection& /*projection*/, Run rows, std::byte* out) {
   for (uint64_t i = 0; i < rows.count; ++i) {
-    queued_.push_back(
-        {column.file, rows.first + i, column.array->address, column.text_rule, out + i * kTextElementSize});
+    const Wanted wanted{&TextShard::Of(column), rows.first + i, column.number(), column.rule, out + i * kViewSize};
+    if (!TakeKept(wanted)) queued_.push_back(wanted);
   }
+  return absl::OkStatus();
+}
+
+bool TextRowReader::TakeKept(const Wanted& wanted) {
+  const std::span<const KeptCell> cells = wanted.file->KeptCells(wanted.row);
+  if (cells.empty()) return false;
+  const auto cell =
+      std::find_if(cells.begin(), cells.end(), [&](const KeptCell& each) { return each.column == wanted.column; });
+  return cell == cells.end() ? Write({}, wanted) : cell->is_kept && Write({cell->type, cell->text}, wanted);
 }
 
 absl::Status TextRowReader::Flush() {
@@ -55,7 +36,7 @@ absl::Status TextRowReader::Flush() {
     for (; end < all.size() && all[end].file == all[first].file; ++end) {
       if (end > first && all[end].row == all[end - 1].row) continue;
       if (bytes >= kBytesAtOnce) break;
-      bytes += TextBytesOf(*all[end].file, {all[end].row, 1}).size;
+      bytes += all[end].file->BytesOf({all[end].row, 1}).size;
     }
     SF_RETURN_IF_ERROR(ReadRows(std::span(all).subspan(first, end - first), bytes));
   }
@@ -64,25 +45,25 @@ absl::Status TextRowReader::Flush() {
 
 // `wanted` are of one file, and their rows come to `bytes`.
 absl::Status TextRowReader::ReadRows(std::span<const Wanted> wanted, uint64_t bytes) {
-  const IndexedFile& file = *wanted[0].file;
-  if (bytes > file.text->size()) return file.text->PastTheEnd(0);
+  const TextShard& file = *wanted[0].file;
+  if (bytes > file.text().size()) return file.text().PastTheEnd(0);
   if (stored_.size() < bytes) stored_.resize(bytes);
   std::vector<ByteRange> ranges;
   std::vector<std::span<const Wanted>> rows;
   std::span<std::byte> room = std::as_writable_bytes(std::span(stored_));
   for (size_t first = 0, end = 0; first < wanted.size(); first = end) {
     while (end < wanted.size() && wanted[end].row == wanted[first].row) ++end;
-    const ByteSpan place = TextBytesOf(file, {wanted[first].row, 1});
+    const ByteSpan place = file.BytesOf({wanted[first].row, 1});
     AppendRange({place.offset, room.first(place.size)}, ranges);
     room = room.subspan(place.size);
     rows.push_back(wanted.subspan(first, end - first));
   }
-  SF_RETURN_IF_ERROR(file.text->Read(ranges));
+  SF_RETURN_IF_ERROR(file.text().Read(ranges));
   absl::string_view rest = stored_;
   for (const std::span<const Wanted> row : rows) {
-    const uint64_t size = TextBytesOf(file, {row[0].row, 1}).size;
+    const uint64_t size = file.BytesOf({row[0].row, 1}).size;
     if (!ReadRow(rest.substr(0, size), row)) {
-      return DataLoss(Printable(file.source->name()), ": row ", FormatCount(row[0].row),
+      return DataLoss(Printable(file.name()), ": row ", FormatCount(row[0].row),
                       " lacks a value, or is not as it was when the file ",
                       "was indexed; mend the file, and empty the cache folder");
     }
@@ -92,13 +73,13 @@ absl::Status TextRowReader::ReadRows(std::span<const Wanted> wanted, uint64_t by
 }
 
 bool TextRowReader::ReadRow(absl::string_view bytes, std::span<const Wanted> wanted) {
-  const FileIndex& index = wanted[0].file->index;
-  const Dialect& dialect = index.text.dialect;
+  const TextIndex& index = wanted[0].file->index();
+  const Dialect& dialect = index.dialect;
   const std::optional<Record> record = FirstRecord(bytes, dialect, true).value_or(std::nullopt);
   if (!record) return false;
-  cells_.resize(index.text.columns.size());
+  cells_.resize(index.columns.size());
   for (const Wanted& each : wanted) cells_[each.column] = {};
-  if (dialect.format == Format::kJsonl) {
+  if (dialect.syntax == Syntax::kJsonl) {
     const auto note = [&](absl::string_view path, const Cell& cell) {
       if (const Entry* entry = FindEntry(index.entries, path.empty() ? kUnnamedKey : path);
           entry != nullptr && entry->target < cells_.size()) {
@@ -107,7 +88,7 @@ bool TextRowReader::ReadRow(absl::string_view bytes, std::span<const Wanted> wan
       return absl::OkStatus();
     };
     if (!json_.Parse(record->text, note).ok()) return false;
-  } else if (dialect.format == Format::kLines) {
+  } else if (dialect.syntax == Syntax::kLines) {
     cells_[0] = {Cell::Type::kPlain, record->text};
   } else {
     const std::vector<absl::string_view>& cells = splitter_.Split(record->text, dialect);
@@ -119,9 +100,9 @@ bool TextRowReader::ReadRow(absl::string_view bytes, std::span<const Wanted> wan
 }
 
 bool TextRowReader::Write(const Cell& cell, const Wanted& wanted) {
-  const FileIndex& index = wanted.file->index;
-  const Member& member =
-      wanted.rule != nullptr ? wanted.rule->member : index.encodings[index.arrays[wanted.column].encoding].members[0];
+  const Array& array = wanted.file->tree().arrays[wanted.column];
+  const Member& member = (wanted.rule != nullptr ? wanted.rule->type : wanted.file->TypeOf(array)).members[0];
+
   const bool has_default = wanted.rule != nullptr && wanted.rule->fallback;
   const bool is_missing = member.kind != ValueKind::kVariableBytes
                               ? LacksNumber(cell)
@@ -134,17 +115,17 @@ bool TextRowReader::Write(const Cell& cell, const Wanted& wanted) {
     return is_missing || ToNumber(value, member.dtype, wanted.out);
   }
   // What has been reserved rests on the survey, so a value must keep to that.
-  const ColumnSurvey& survey = index.text.columns[wanted.column];
+  const ColumnSurvey& survey = wanted.file->SurveyOf(array);
   if (!is_missing && value.size() > survey.longest_text) return false;
   if (!is_missing && member.kind == ValueKind::kVariableRow) {
     numbers_.clear();
-    if (!AppendNumbers(value, member.dtype, numbers_) || wanted.row >= survey.list_lengths.size() ||
-        numbers_.size() != survey.list_lengths[wanted.row] * DTypeSize(member.dtype)) {
-      return false;
-    }
+    if (!AppendNumbers(value, member.dtype, numbers_)) return false;
+    const uint64_t length = numbers_.size() / member.item_size();
+    if (length < survey.shortest_list || length > survey.longest_list) return false;
+
     value = numbers_;
   }
-  Keep(value, arena_, wanted.out);
+  PutView(arena_.Copy(value), wanted.out);
   return true;
 }
 

@@ -9,41 +9,37 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/base/hash.h"
-#include "server/format/numpy/array_files.h"
-#include "server/format/text/column_type.h"
 #include "server/format/text/dialect.h"
 #include "server/format/text/json_record.h"
 #include "server/format/text/records.h"
 #include "server/format/text/surveyor.h"
-#include "server/storage/cached_copy.h"
 
 namespace shardfeed::server {
-namespace {
 
 // Takes a file's records in turn, and makes its index. Errors do not give the place.
-class TableBuilder {
+class IndexBuilder {
  public:
-  TableBuilder(const Dialect& dialect, const FormatOptions& options) : options_(options) {
-    table_.dialect = dialect;
-    table_.row_starts.clear();
-    if (dialect.format == Format::kLines) AddColumn(kLineColumn);
+  IndexBuilder(const Dialect& dialect, const TextOptions& options, TableWriter<uint64_t>& row_starts)
+      : options_(options), row_starts_(row_starts) {
+    index_.dialect = dialect;
+
+    if (dialect.syntax == Syntax::kLines) AddColumn(kLineColumn);
   }
 
   absl::Status Add(absl::string_view record, uint64_t offset, uint64_t line) {
-    const Dialect& dialect = table_.dialect;
+    const Dialect& dialect = index_.dialect;
     if (absl::StrContains(record, '\0')) {
       return InvalidArgument("it holds a zero byte, so it is not text; check 'format', or restore the file");
     }
     if (!IsUtf8(record)) {
       return InvalidArgument("it is not UTF-8; save the file as that, or set encoding = \"windows-1252\"");
     }
-    const bool has_begun = dialect.format == Format::kLines || (IsDelimited(dialect.format) && header_);
+    const bool has_begun = dialect.syntax == Syntax::kLines || (IsDelimited(dialect.syntax) && header_);
     if (IsBlank(record) && !(has_begun && options_.keeps_blank_lines.value_or(false))) {
-      if (has_begun || dialect.format == Format::kJsonl) table_.blanks_before.push_back(rows());
+      if (has_begun || dialect.syntax == Syntax::kJsonl) index_.blanks_before.push_back(rows());
       return absl::OkStatus();
     }
-    if (IsDelimited(dialect.format) && !header_) {
+    if (IsDelimited(dialect.syntax) && !header_) {
       SF_ASSIGN_OR_RETURN(header_, ReadHeader(splitter_.Split(record, dialect), dialect, options_));
       for (const std::string& name : header_->names) AddColumn(name);
       if (header_->is_first_row) {
@@ -52,23 +48,22 @@ class TableBuilder {
       }
     }
     if (rows() == 0 || line - rows() != line_offsets_.back().second) line_offsets_.emplace_back(rows(), line - rows());
-    if (dialect.format == Format::kLines) {
+    if (dialect.syntax == Syntax::kLines) {
       columns_[0].Add({Cell::Type::kPlain, record}, line);
     } else {
-      SF_RETURN_IF_ERROR(dialect.format == Format::kJsonl ? AddJson(record, line) : AddCells(record, line));
+      SF_RETURN_IF_ERROR(dialect.syntax == Syntax::kJsonl ? AddJson(record, line) : AddCells(record, line));
     }
-    table_.row_starts.push_back(offset);
+    row_starts_.Add(offset);
     return absl::OkStatus();
   }
 
-  FileIndex Finish(uint64_t size) && {
-    FileIndex index{.format = table_.dialect.format};
+  TextIndex Finish(uint64_t size) && {
     AddColumn("");
     for (size_t number = 0; number < columns_.size(); ++number) {
       SkipToRow(columns_[number]);
-      const ColumnSurvey& survey = table_.columns.emplace_back(std::move(columns_[number].survey()));
-      index.arrays.push_back({.shape = {rows()}, .address = number, .encoding = static_cast<uint32_t>(number)});
-      index.encodings.push_back({Storage::kText, kTextElementSize, {TypeInOneFile(survey, index.format)}});
+      const ColumnSurvey& survey = index_.columns.emplace_back(std::move(columns_[number].survey()));
+      index_.arrays.push_back({{rows()}});
+
       std::string name = names_[number];
       // A delimiter at the end of every line makes no column.
       if (rows() == 0 || number + 1 == columns_.size() || (name.empty() && survey[Seen::kEmpty].count == rows())) {
@@ -76,31 +71,39 @@ class TableBuilder {
       }
       if (name.empty()) name = absl::StrCat("column_", number + 1);
       while (names_[number].empty() && numbers_.contains(name)) name += '_';
-      index.entries.push_back({std::move(name), Entry::Kind::kArray, static_cast<uint32_t>(number)});
+      index_.entries.push_back({std::move(name), Entry::Kind::kArray, static_cast<uint32_t>(number)});
     }
-    std::sort(index.entries.begin(), index.entries.end(),
-              [](const Entry& a, const Entry& b) { return a.name < b.name; });
-    index.groups = {{{0, static_cast<uint32_t>(index.entries.size())}}};
-    table_.row_starts.push_back(size);
-    table_.row_starts.shrink_to_fit();
-    index.text = std::move(table_);
-    return index;
+    index_.FinishTable();
+    row_starts_.Add(size);
+    return std::move(index_);
   }
 
  private:
-  uint64_t rows() const { return table_.row_starts.size(); }
+  uint64_t rows() const { return row_starts_.size(); }
+
+  void AddCell(size_t column, const Cell& cell, absl::string_view record, uint64_t line) {
+    constexpr size_t kVeryLongRow = 4 << 20;
+    constexpr size_t kShareKept = 128;
+    columns_[column].Add(cell, line);
+    if (record.size() < kVeryLongRow) return;
+    if (index_.kept_cells.empty() || index_.kept_cells.back().row != rows()) room_to_keep_ = record.size() / kShareKept;
+    const bool is_kept = cell.text.size() <= room_to_keep_ / 2;
+    room_to_keep_ -= is_kept ? cell.text.size() : 0;
+    index_.kept_cells.push_back(
+        {rows(), static_cast<uint32_t>(column), cell.type, is_kept, std::string(is_kept ? cell.text : "")});
+  }
 
   // A spreadsheet's blank row is all delimiters.
   bool IsBlank(absl::string_view record) const {
     return std::all_of(record.begin(), record.end(), [this](char letter) {
-      return absl::ascii_isspace(letter) || (IsDelimited(table_.dialect.format) && letter == table_.dialect.delimiter);
+      return absl::ascii_isspace(letter) || (IsDelimited(index_.dialect.syntax) && letter == index_.dialect.delimiter);
     });
   }
 
   void AddColumn(const std::string& name) {
     numbers_.emplace(name, columns_.size());
     names_.push_back(name);
-    columns_.emplace_back(table_.dialect);
+    columns_.emplace_back(index_.dialect);
   }
 
   void SkipToRow(Surveyor& column) const {
@@ -112,8 +115,8 @@ class TableBuilder {
 
   // Many a TSV has quotes as plain text.
   bool CouldBeSeveralRows(absl::string_view record) const {
-    if (!absl::StrContains(record, table_.dialect.newline)) return false;
-    const std::vector<absl::string_view> lines = absl::StrSplit(record, table_.dialect.newline);
+    if (!absl::StrContains(record, index_.dialect.newline)) return false;
+    const std::vector<absl::string_view> lines = absl::StrSplit(record, index_.dialect.newline);
     return std::all_of(lines.begin(), lines.end(), [this](absl::string_view each) {
       return IsBlank(each) || std::count(each.begin(), each.end(), '\t') + 1 == std::ssize(columns_);
     });
@@ -136,17 +139,17 @@ class TableBuilder {
       return InvalidArgument(
           "it repeats the header, as files that were joined do; remove the line, or serve the files apart");
     }
-    const std::vector<absl::string_view>& cells = splitter_.Split(record, table_.dialect);
+    const std::vector<absl::string_view>& cells = splitter_.Split(record, index_.dialect);
     if (cells.size() != columns_.size()) {
       return InvalidArgument("it has ", CountOf(cells.size(), "cell"), " but the first row has ", columns_.size(),
                              "; mend the line, or check 'delimiter', 'quotes' and 'skip_lines'");
     }
-    if (!options_.quotes && table_.dialect.delimiter == '\t' && cells.size() > 1 && CouldBeSeveralRows(record)) {
+    if (!options_.quotes && index_.dialect.delimiter == '\t' && cells.size() > 1 && CouldBeSeveralRows(record)) {
       return InvalidArgument(
           "a quoted cell takes in lines that look like rows; set quotes = true if that is meant, or else false");
     }
     if (rows() == 0 && !options_.header && !options_.columns) SF_RETURN_IF_ERROR(CheckAllNamed(cells));
-    for (size_t i = 0; i < cells.size(); ++i) columns_[i].Add({Cell::Type::kPlain, cells[i]}, line);
+    for (size_t i = 0; i < cells.size(); ++i) AddCell(i, {Cell::Type::kPlain, cells[i]}, record, line);
     return absl::OkStatus();
   }
 
@@ -169,16 +172,18 @@ class TableBuilder {
         if (!numbers_.contains(name)) AddColumn(name);
         next = numbers_[name];
       }
-      Surveyor& column = columns_[next++];
+      Surveyor& column = columns_[next];
       if (column.rows() > rows()) return InvalidArgument("it has the key ", Quoted(path), " twice; keep one");
       SkipToRow(column);
-      column.Add(cell, line);
+      AddCell(next++, cell, record, line);
       return absl::OkStatus();
     });
   }
 
-  const FormatOptions& options_;
-  TextTable table_;
+  const TextOptions& options_;
+  TableWriter<uint64_t>& row_starts_;
+  TextIndex index_;
+  uint64_t room_to_keep_ = 0;  // For the cells of this row.
   std::optional<Header> header_;
   std::optional<std::string> header_text_;
   std::vector<std::string> names_;
@@ -189,122 +194,70 @@ class TableBuilder {
   JsonRecordParser json_{true};
 };
 
-// Cuts a file's bytes into records as they come.
-class Scanner {
- public:
-  Scanner(const ByteSource& source, Format format, const FormatOptions& options)
-      : name_(Printable(source.name())),
-        format_(format),
-        options_(options),
-        lines_to_skip_(options.skip_lines.value_or(0)) {}
+Scanner::Scanner(const std::string& name, Syntax syntax, const TextOptions& options, TableWriter<uint64_t>& row_starts)
+    : name_(Printable(name)),
+      syntax_(syntax),
+      options_(options),
+      row_starts_(row_starts),
+      lines_to_skip_(options.skip_lines.value_or(0)) {}
 
-  absl::Status Add(absl::string_view bytes) {
-    held_.append(bytes.data(), bytes.size());
-    return held_.size() < next_try_ ? absl::OkStatus() : Drain(false);
-  }
+Scanner::~Scanner() = default;
 
-  absl::StatusOr<FileIndex> Finish() {
-    SF_RETURN_IF_ERROR(Drain(true));
-    return std::move(*builder_).Finish(offset_);
-  }
-
- private:
-  static constexpr size_t kHead = 1 << 20;
-
-  absl::Status Drain(bool is_end) {
-    absl::string_view rest = held_;
-    absl::Status status = TakeRecords(rest, is_end);
-    if (status.ok() && rest.size() > kLongestRecord) status = TooLong();
-    if (!status.ok()) return About(absl::StrCat(name_, ":", line_), status);
-    offset_ += held_.size() - rest.size();
-    held_.erase(0, held_.size() - rest.size());
-    next_try_ = std::min<uint64_t>(std::max(kHead, 2 * held_.size()),
-                                   kLongestRecord + 1);  // So a long record is not searched often.
-    return absl::OkStatus();
-  }
-
-  absl::Status TooLong() const {
-    return InvalidArgument("it is over ", FormatSize(kLongestRecord), " long; split it",
-                           dialect_.quotes ? ", or if a quote is left open close it" : ", or check 'format'");
-  }
-
-  absl::Status TakeRecords(absl::string_view& rest, bool is_end) {
-    if (!builder_) {
-      if (!is_end && rest.find_first_of("\r\n") >= rest.size() - 1) return absl::OkStatus();
-      if (line_ == 1) dialect_.newline = DetectNewline(rest);
-      if (line_ == 1) absl::ConsumePrefix(&rest, kByteOrderMark);
-      for (; lines_to_skip_ > 0 && !rest.empty(); --lines_to_skip_, ++line_) {
-        const size_t end = rest.find(dialect_.newline);
-        if (end == absl::string_view::npos && !is_end) return absl::OkStatus();
-        rest.remove_prefix(std::min(end, rest.size() - 1) + 1);
-      }
-      if (!is_end && rest.size() < kHead / 2) return absl::OkStatus();
-      const size_t before = rest.size();
-      SF_ASSIGN_OR_RETURN(dialect_, DetectDialect(rest, is_end, dialect_.newline, format_, options_));
-      line_ += rest.size() < before ? 1 : 0;
-      builder_.emplace(dialect_, options_);
-    }
-    while (!rest.empty()) {
-      if (!IsDelimited(format_)) absl::ConsumePrefix(&rest, kByteOrderMark);  // Files that were joined have several.
-      SF_ASSIGN_OR_RETURN(const std::optional<Record> record, FirstRecord(rest, dialect_, is_end));
-      if (!record) break;
-      if (record->text.size() > kLongestRecord) return TooLong();
-      if (dialect_.newline == '\r' && !dialect_.quotes && absl::StrContains(record->text, '\n')) {
-        return InvalidArgument("the file's lines end in several ways; save it with one kind of line end");
-      }
-      SF_RETURN_IF_ERROR(builder_->Add(record->text, offset_ + held_.size() - rest.size(), line_));
-      line_ += 1 + (dialect_.quotes ? std::count(record->text.begin(), record->text.end(), dialect_.newline) : 0);
-      rest.remove_prefix(record->size);
-    }
-    return absl::OkStatus();
-  }
-
-  const std::string name_;
-  const Format format_;
-  const FormatOptions& options_;
-  uint64_t lines_to_skip_;
-  Dialect dialect_;
-  std::optional<TableBuilder> builder_;
-  std::string held_;
-  uint64_t offset_ = 0;  // Of what is held.
-  uint64_t line_ = 1;
-  size_t next_try_ = kHead;
-};
-
-CopySpec CopyOf(const std::shared_ptr<const ByteSource>& source, const FormatOptions& options, std::string reason) {
-  const TextEncoding encoding = options.encoding.value_or(TextEncoding::kUnicode);
-  return {source->name(), absl::StrCat(source->version(), " as text ", static_cast<int>(encoding)), std::move(reason),
-          [source, encoding](ByteSink sink) { return ReadAsUtf8(*source, encoding, sink); }, source};
+absl::Status Scanner::Add(absl::string_view bytes) {
+  held_.append(bytes.data(), bytes.size());
+  return held_.size() < next_try_ ? absl::OkStatus() : Drain(false);
 }
 
-}  // namespace
+absl::StatusOr<TextIndex> Scanner::Finish() {
+  SF_RETURN_IF_ERROR(Drain(true));
+  return std::move(*builder_).Finish(offset_);
+}
 
-absl::Status IndexText(Format format, const FormatOptions& options, DiskCache& cache, IndexedFile& file) {
-  Scanner scanner(*file.source, format, options);
-  StreamHash checksum;
-  const auto add = [&](uint64_t, absl::string_view bytes) {
-    checksum.Add(bytes);
-    return scanner.Add(bytes);
-  };
-  SF_ASSIGN_OR_RETURN(std::string reason, WhyDecoded(*file.source, options.encoding.value_or(TextEncoding::kUnicode)));
-  file.text = file.source;
-  if (reason.empty()) {
-    SF_RETURN_IF_ERROR(ReadThrough(*file.source, add));
-  } else {
-    SF_ASSIGN_OR_RETURN(file.text, MakeCopy(cache, CopyOf(file.source, options, reason), add));
-  }
-  SF_ASSIGN_OR_RETURN(file.index, scanner.Finish());
-  file.index.checksum = checksum.value();
-  file.index.text.copy_reason = std::move(reason);
+absl::Status Scanner::Drain(bool is_end) {
+  absl::string_view rest = held_;
+  absl::Status status = TakeRecords(rest, is_end);
+  if (status.ok() && rest.size() > kLongestRecord) status = TooLong();
+  if (!status.ok()) return About(absl::StrCat(name_, ":", line_), status);
+  offset_ += held_.size() - rest.size();
+  held_.erase(0, held_.size() - rest.size());
+  next_try_ = std::min<uint64_t>(std::max(kHead, 2 * held_.size()),
+                                 kLongestRecord + 1);  // So a long record is not searched often.
   return absl::OkStatus();
 }
 
-absl::Status OpenText(const FormatOptions& options, DiskCache& cache, IndexedFile& file) {
-  const TextTable& table = file.index.text;
-  file.text = file.source;
-  if (table.copy_reason.empty()) return absl::OkStatus();
-  SF_ASSIGN_OR_RETURN(file.text,
-                      OpenCopy(cache, CopyOf(file.source, options, table.copy_reason), table.row_starts.back()));
+absl::Status Scanner::TooLong() const {
+  return InvalidArgument("it is over ", FormatSize(kLongestRecord), " long; split it",
+                         dialect_.quotes ? ", or if a quote is left open close it" : ", or check 'format'");
+}
+
+absl::Status Scanner::TakeRecords(absl::string_view& rest, bool is_end) {
+  if (!builder_) {
+    if (!is_end && rest.find_first_of("\r\n") >= rest.size() - 1) return absl::OkStatus();
+    if (line_ == 1) dialect_.newline = DetectNewline(rest);
+    if (line_ == 1) absl::ConsumePrefix(&rest, kByteOrderMark);
+    for (; lines_to_skip_ > 0 && !rest.empty(); --lines_to_skip_, ++line_) {
+      const size_t end = rest.find(dialect_.newline);
+      if (end == absl::string_view::npos && !is_end) return absl::OkStatus();
+      rest.remove_prefix(std::min(end, rest.size() - 1) + 1);
+    }
+    if (!is_end && rest.size() < kHead / 2) return absl::OkStatus();
+    const size_t before = rest.size();
+    SF_ASSIGN_OR_RETURN(dialect_, DetectDialect(rest, is_end, dialect_.newline, syntax_, options_));
+    line_ += rest.size() < before ? 1 : 0;
+    builder_ = std::make_unique<IndexBuilder>(dialect_, options_, row_starts_);
+  }
+  while (!rest.empty()) {
+    if (!IsDelimited(syntax_)) absl::ConsumePrefix(&rest, kByteOrderMark);  // Files that were joined have several.
+    SF_ASSIGN_OR_RETURN(const std::optional<Record> record, FirstRecord(rest, dialect_, is_end));
+    if (!record) break;
+    if (record->text.size() > kLongestRecord) return TooLong();
+    if (dialect_.newline == '\r' && !dialect_.quotes && absl::StrContains(record->text, '\n')) {
+      return InvalidArgument("the file's lines end in several ways; save it with one kind of line end");
+    }
+    SF_RETURN_IF_ERROR(builder_->Add(record->text, offset_ + held_.size() - rest.size(), line_));
+    line_ += 1 + (dialect_.quotes ? std::count(record->text.begin(), record->text.end(), dialect_.newline) : 0);
+    rest.remove_prefix(record->size);
+  }
   return absl::OkStatus();
 }
 

@@ -2,21 +2,45 @@
 #define SHARDFEED_SERVER_FORMAT_TEXT_SCANNER_H_
 
 #include <memory>
+#include <string>
 
-#include "absl/status/status.h"
-#include "server/format/indexed_file.h"
-#include "server/storage/disk_cache.h"
+#include "absl/status/statusor.h"
+#include "server/base/table.h"
+#include "server/format/text/text_index.h"
 
 namespace shardfeed::server {
 
-// The one column of a file of lines.
-inline constexpr char kLineColumn[] = "text";
+class IndexBuilder;
 
-// Reads all of file.source, and sets file.index and file.text. Errors name the file and the line.
-absl::Status IndexText(Format format, const FormatOptions& options, DiskCache& cache, IndexedFile& file);
+// Cuts a file's bytes into records as they come, and makes its index. Errors name the file and the line.
+class Scanner {
+ public:
+  // `row_starts` gets the offset of each row, and the size last.
+  Scanner(const std::string& name, Syntax syntax, const TextOptions& options, TableWriter<uint64_t>& row_starts);
+  ~Scanner();
 
-// Sets file.text, for an index that was cached.
-absl::Status OpenText(const FormatOptions& options, DiskCache& cache, IndexedFile& file);
+  absl::Status Add(absl::string_view bytes);
+  absl::StatusOr<TextIndex> Finish();
+
+ private:
+  static constexpr size_t kHead = 1 << 20;
+
+  absl::Status Drain(bool is_end);
+  absl::Status TooLong() const;
+  absl::Status TakeRecords(absl::string_view& rest, bool is_end);
+
+  const std::string name_;
+  const Syntax syntax_;
+  const TextOptions& options_;
+  TableWriter<uint64_t>& row_starts_;
+  uint64_t lines_to_skip_;
+  Dialect dialect_;
+  std::unique_ptr<IndexBuilder> builder_;
+  std::string held_;
+  uint64_t offset_ = 0;  // Of what is held.
+  uint64_t line_ = 1;
+  size_t next_try_ = kHead;
+};
 
 }  // namespace shardfeed::server
 

@@ -34,7 +34,7 @@ void Surveyor::NoteValue(absl::string_view text, uint64_t line) {
       Note(Seen::kGrouped, text, line);
     }
   }
-  if (found.kind == Seen::kPointDecimal && IsDelimited(dialect_.format) &&
+  if (found.kind == Seen::kPointDecimal && IsDelimited(dialect_.syntax) &&
       text.find_first_not_of("0123456789eE \t") == absl::string_view::npos) {
     Note(Seen::kIdLike, text, line);
   }
@@ -57,13 +57,14 @@ void Surveyor::NoteValue(absl::string_view text, uint64_t line) {
 void Surveyor::NoteList(absl::string_view list, uint64_t line) {
   if (list.find_first_of("\"[{", 1) != absl::string_view::npos) return Note(Seen::kOtherList, list, line);
   Note(Seen::kNumberList, list, line);
-  survey_.list_lengths.resize(rows_, ColumnSurvey::kNoList);
-  uint32_t length = 0;
+  uint64_t length = 0;
   ForEachItem(list, [&](absl::string_view item) {
     NoteValue(item, line);
     ++length;
   });
-  survey_.list_lengths.push_back(length);
+  survey_.list_items += length;
+  survey_.shortest_list = std::min(survey_.shortest_list, length);
+  survey_.longest_list = std::max(survey_.longest_list, length);
 }
 
 void Surveyor::Add(const Cell& cell, uint64_t line) {

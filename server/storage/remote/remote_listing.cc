@@ -7,6 +7,7 @@
 #include <span>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/status.h"
@@ -102,7 +103,8 @@ absl::StatusOr<Contents> ListIndexPage(RemoteStore& store, const Url& folder) {
 bool Matches(const std::string& part, const std::string& name) { return part == name || MatchesWildcard(part, name); }
 
 bool MatchesPath(Parts pattern, Parts path) {
-  if (pattern.empty() || path.empty()) return pattern.empty() && path.empty();
+  if (pattern.empty()) return path.empty();
+  if (path.empty()) return pattern[0] == "**" && MatchesPath(pattern.subspan(1), path);
   if (pattern[0] != "**") return Matches(pattern[0], path[0]) && MatchesPath(pattern.subspan(1), path.subspan(1));
   return MatchesPath(pattern.subspan(1), path) || (Matches("*", path[0]) && MatchesPath(pattern, path.subspan(1)));
 }
@@ -115,14 +117,13 @@ class Walker {
 
   // `folder` is a path that ends in '/'.
   absl::Status Walk(const std::string& folder, Parts parts, size_t depth = 0) {
-    if (depth > kDeepest) {
-      return FailedPrecondition(Printable(At(folder).name()), ": folders nest too deep; narrow the glob");
-    }
+    if (depth > kDeepest) return TooDeep(folder);
     if (parts.size() > 1 && !HasWildcard(parts[0])) return Walk(folder + parts[0] + "/", parts.subspan(1), depth);
     const bool any_depth = !parts.empty() && parts[0] == "**";
     const std::string start = parts.empty() ? "" : parts[0].substr(0, parts[0].find_first_of("*?[\\"));
     SF_ASSIGN_OR_RETURN(Contents contents, pattern_.is_s3() ? ListBucket(store_, At(folder), start, any_depth)
                                                             : ListIndexPage(store_, At(folder)));
+    if (parts.empty()) SF_RETURN_IF_ERROR(AddParts(folder, "", contents.folders, contents.files, depth));
     SF_RETURN_IF_ERROR(AddFiles(folder, parts, contents.files));
     for (const std::string& name : contents.folders) {
       const std::string inner = absl::StrCat(folder, name, "/");
@@ -138,6 +139,26 @@ class Walker {
  private:
   Url At(const std::string& path) const { return pattern_.WithPath(path); }
 
+  // Adds the files of those of `names`, which are the folders in `folder` + `inner`, that the rule takes for parts.
+  absl::Status AddParts(const std::string& folder, const std::string& inner, const std::set<std::string>& names,
+                        std::map<std::string, std::optional<ObjectInfo>>& files, size_t depth) {
+    for (const std::string& name : names) {
+      if (!rule_.IsPart(name)) continue;
+      const std::string part = absl::StrCat(inner, name, "/");
+      if (depth > kDeepest) return TooDeep(folder + part);
+      const Url url = At(folder + part);
+      SF_ASSIGN_OR_RETURN(const Contents contents,
+                          url.is_s3() ? ListBucket(store_, url, "", true) : ListIndexPage(store_, url));
+      for (const auto& [file, info] : contents.files) files[part + file] = info;
+      SF_RETURN_IF_ERROR(AddParts(folder, part, contents.folders, files, depth + 1));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TooDeep(const std::string& folder) const {
+    return FailedPrecondition(Printable(At(folder).name()), ": folders nest too deep; narrow the glob");
+  }
+
   // A file is taken if it matches, or if its folder does and the rule picks it.
   absl::Status AddFiles(const std::string& folder, Parts parts,
                         std::map<std::string, std::optional<ObjectInfo>>& files) {
@@ -149,11 +170,10 @@ class Walker {
         found.push_back({At(folder + name), info});
         continue;
       }
-      path.back() = "file";
-      std::vector<std::string> in_folder(parts.begin(), parts.end());
-      in_folder.emplace_back("file");
-      const size_t own = name.rfind('/') + 1;
-      if (MatchesPath(in_folder, path)) by_folder[name.substr(0, own)].push_back(name.substr(own));
+      // Its folder is its own, or else one that it is in a part of.
+      for (path.pop_back(); !MatchesPath(parts, path) && !path.empty() && rule_.IsPart(path.back());) path.pop_back();
+      const std::string inner = path.empty() ? "" : absl::StrJoin(path, "/") + "/";
+      if (MatchesPath(parts, path)) by_folder[inner].push_back(name.substr(inner.size()));
     }
     for (auto& [inner, names] : by_folder) {
       SF_RETURN_IF_ERROR(About(Printable(At(folder + inner).name()), rule_.Pick(names)));

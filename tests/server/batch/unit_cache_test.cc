@@ -20,10 +20,10 @@ constexpr uint64_t kCost = kSize + UnitCache::kOverhead;
 // Fills a unit with its number.
 class Loader : public UnitLoader {
  public:
-  absl::Status Load(const Unit& unit, std::span<std::byte> out) const override {
+  absl::Status Load(const Unit& unit, Values& out) const override {
     ++loads;
     open.wait(false);
-    std::fill(out.begin(), out.end(), static_cast<std::byte>(unit.key.number));
+    std::fill_n(out.elements.data(), out.elements.size(), static_cast<std::byte>(unit.key.number));
     return fails ? DataLoss("damaged") : absl::OkStatus();
   }
 
@@ -37,8 +37,8 @@ Unit Numbered(uint64_t number) { return {{0, 0, 0, number}, kSize, 0, 0}; }
 class UnitCacheTest : public ::testing::Test {
  protected:
   absl::Status Use(uint64_t number) {
-    return cache_.Use(Numbered(number), *loader_, [number](const std::byte* bytes) {
-      EXPECT_EQ(bytes[kSize - 1], static_cast<std::byte>(number));
+    return cache_.Use(Numbered(number), *loader_, [number](const Values& values) {
+      EXPECT_EQ(values.elements.data()[kSize - 1], static_cast<std::byte>(number));
     });
   }
 
@@ -52,7 +52,7 @@ class UnitCacheTest : public ::testing::Test {
     std::vector<UnitKey> keys(10);
     for (uint64_t i = 0; i < keys.size(); ++i) keys[i] = Numbered(i).key;
     std::vector<uint64_t> numbers;
-    cache_.UseReady(keys, [&](std::span<const std::byte* const> units) {
+    cache_.UseReady(keys, [&](std::span<const Values* const> units) {
       for (size_t i = 0; i < units.size(); ++i) {
         if (units[i] != nullptr) numbers.push_back(i);
       }
@@ -80,7 +80,7 @@ TEST_F(UnitCacheTest, ThreadsThatWantOneBlockAtOnceLoadItOnce) {
 TEST_F(UnitCacheTest, TheLeastRecentlyUsedGoesFirst) {
   for (const uint64_t number : {1, 2, 3, 4}) ASSERT_TRUE(Use(number).ok());
   const UnitKey first = Numbered(1).key;
-  cache_.UseReady({&first, 1}, [](std::span<const std::byte* const>) {});
+  cache_.UseReady({&first, 1}, [](std::span<const Values* const>) {});
   ASSERT_TRUE(Use(5).ok());
   EXPECT_THAT(Resident(), ElementsAre(1, 3, 4, 5));
 }

@@ -2,9 +2,10 @@
 
 #include "server/format/array/array_reader.h"
 #include "server/format/array/codecs.h"
+#include "server/format/hdf5/hdf5_format.h"
 #include "server/format/numbers.h"
 #include "tests/fuzz/targets.h"
-#include "tests/support/memory_source.h"
+#include "tests/support/shards.h"
 #include "tests/support/testing.h"
 
 namespace shardfeed::server {
@@ -92,23 +93,20 @@ TEST(Pick, FollowsNumpy) {
 // A 3 x 3 array of letters in 2 x 2 chunks, of which the last was never written.
 class LettersTest : public ::testing::Test {
  protected:
-  LettersTest() {
-    file_.index.groups = {{{0, 1}}};
-    file_.index.entries = {{"letters"}};
-    file_.index.arrays = {{{3, 3}, 0, {0, 3}}};
-    file_.index.encodings = {{Storage::kChunked, 1, {{.kind = ValueKind::kNumber, .size = 1}}, {2, 2}, {}, "."}};
-    file_.index.chunks = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}};
-  }
+  LettersTest() { index_.chunks = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}}; }
 
   std::string Read(const Projection& projection, server::Run rows) {
-    std::string out(rows.count * projection.RowElements({3, 3}), '\0');
-    const absl::Status status = ArrayReader(helpers_).Read({&file_, file_.index.arrays.data()}, projection, rows,
-                                                           reinterpret_cast<std::byte*>(out.data()));
-    return status.ok() ? out : ErrorOf(status);
+    const ArrayShard file(Hdf5Format(), shards_.Prepare("abdec?f?gh??"), index_);
+    Values out{Buffer(rows.count * projection.RowElements({3, 3}))};
+    const absl::Status status = file.Read({&file, file.tree().arrays.data()}, projection, rows, out);
+    return status.ok() ? std::string(reinterpret_cast<char*>(out.elements.data()), out.elements.size())
+                       : ErrorOf(status);
   }
 
-  HelperPool helpers_{"", 0};
-  IndexedFile file_{std::make_shared<MemorySource>("abdec?f?gh??")};
+  MemoryShards shards_;
+  ArrayIndex index_ =
+      ArrayIndex::OfOne("letters", {3, 3}, {0, {0, 3}},
+                        {{1, {{.kind = ValueKind::kNumber, .size = 1}}, {2, 2}}, Storage::kChunked, {}, "."});
 };
 
 TEST_F(LettersTest, RowsComeTogetherFromTilesAlongEitherAxis) {
@@ -118,8 +116,8 @@ TEST_F(LettersTest, RowsComeTogetherFromTilesAlongEitherAxis) {
 }
 
 TEST_F(LettersTest, AChunkOfTheWrongSizeOrPastTheEndIsNamed) {
-  file_.index.chunks[1].size = 3;
-  file_.index.chunks[2].offset = 9;
+  index_.chunks[1].size = 3;
+  index_.chunks[2].offset = 9;
   EXPECT_THAT(Read(Projection(0), {0, 1}), HasSubstr("/memory: 'letters': the chunk at [0, 2] is damaged"));
   EXPECT_THAT(Read(Projection(0), {2, 1}), HasSubstr("past the end"));
 }

@@ -1,4 +1,4 @@
-#include "server/format/formats.h"
+#include "server/format/detection.h"
 #include "server/storage/file_system.h"
 #include "server/storage/listing.h"
 #include "server/storage/local_file.h"

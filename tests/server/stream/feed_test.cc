@@ -7,9 +7,9 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
-#include "server/base/cache_file.h"
-#include "server/base/wire.h"
+#include "server/format/array/array_shard.h"
 #include "server/format/array/filters.h"
+#include "server/format/hdf5/hdf5_format.h"
 #include "server/storage/local_file.h"
 #include "tests/support/testing.h"
 
@@ -52,21 +52,21 @@ class FeedTest : public ::testing::Test {
     std::string bytes;
     for (uint64_t row = 0; row < kRows; ++row) bytes.append(kRowBytes, static_cast<char>(row));
     const std::string path = folder_.Write("data.h5", bytes);
-    FileIndex index{.groups = {{{0, 1}}},
-                    .arrays = {{{kRows, kRowBytes}, 0, {0, kRows / kRowsInChunk}}},
-                    .entries = {{"x"}},
-                    .encodings = {{Storage::kChunked,
-                                   1,
-                                   {{.kind = ValueKind::kNumber, .size = 1}},
-                                   {kRowsInChunk, kRowBytes},
-                                   {{kShuffleFilter, {1}}}}},
-                    .chunk_count = kRows / kRowsInChunk};
+    ArrayIndex index = ArrayIndex::OfOne("x", {kRows, kRowBytes}, {0, {0, kRows / kRowsInChunk}},
+                                         {{1, {{.kind = ValueKind::kNumber, .size = 1}}, {kRowsInChunk, kRowBytes}},
+                                          Storage::kChunked,
+                                          {{kShuffleFilter, {1}}}});
+    index.chunk_count = kRows / kRowsInChunk;
+
     for (uint64_t i = 0; i < index.chunk_count; ++i) {
       index.chunks.push_back({i, i * kRowsInChunk * kRowBytes, kRowsInChunk * kRowBytes});
     }
     const auto source = OpenLocalFile(path, files_.descriptors).value();
     index.checksum = EndsChecksum(*source).value();
-    EXPECT_TRUE(WriteCacheFile(store_.CachePath(path, "index"), IndexStore::CacheKey(*source, {}), ToWire(index)).ok());
+    const FormatOptions options;
+    const Opening opening = store_.Prepare(source, options);
+    store_.Store(opening, ArrayShard(Hdf5Format(), opening, std::move(index)));
+
     return {.name = "d",
             .folder = folder_.path(),
             .patterns = {{path}},

@@ -1,0 +1,28 @@
+#ifndef SHARDFEED_TESTS_SUPPORT_SHARDS_H_
+#define SHARDFEED_TESTS_SUPPORT_SHARDS_H_
+
+#include <memory>
+#include <string>
+
+#include "server/format/index_store.h"
+#include "tests/support/memory_source.h"
+
+namespace shardfeed::server {
+
+// Opens files that are in memory, with no cache folder and no helpers.
+class MemoryShards {
+ public:
+  Opening Prepare(std::string bytes) {
+    return store_.Prepare(std::make_shared<MemorySource>(std::move(bytes)), options_);
+  }
+
+ private:
+  const FormatOptions options_;
+  FileResources files_{8, "", 0, 0};
+  HelperPool helpers_{"", 0};
+  IndexStore store_{"", helpers_, files_};
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_TESTS_SUPPORT_SHARDS_H_
