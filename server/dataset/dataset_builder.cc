@@ -110,7 +110,8 @@ class DatasetBuilder {
       const Shard& file = *object.file;
       if (!file.format().traits().is_table || object.node.children().empty()) continue;
       const std::optional<Found> found = file.FindColumn(name);
-      is_optional |= found ? file.IsOptional(*found->node.array) : file.AbsentColumn().has_value();
+      const std::optional<Node> column = found ? found->node : file.AbsentColumn();
+      is_optional |= column && file.IsOptional(*column->array);
       is_further |= !found && file.format().traits().may_have_further_columns;
     }
     if (!is_optional) return fault;

@@ -125,8 +125,9 @@ class HelperPool::Process {
     pollfd reply{socket_.get(), POLLIN};
     for (time_t seconds = 1; poll(&reply, 1, 1000) == 0; ++seconds) {
       was_stopped_ = IsIn(WSTOPPED);
+      if (!was_stopped_ && seconds < kLongestSilence.tv_sec) continue;
       errno = EAGAIN;
-      if (was_stopped_ || seconds == kLongestSilence.tv_sec) return std::nullopt;
+      return std::nullopt;
     }
     return ReceiveMessage<MessageKind>(socket_.get(), kLargestReply);
   }

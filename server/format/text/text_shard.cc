@@ -43,6 +43,11 @@ std::optional<Node> TextShard::SoleColumn() const {
   return is_sole ? std::optional(NodeOf(index_.entries[0].target)) : std::nullopt;
 }
 
+// Keys come and go in JSON, but CSV files with other headers are likely to be other data.
+bool TextShard::IsOptional(const Array& array) const {
+  return index_.dialect.syntax == Syntax::kJsonl && SurveyOf(array)[Seen::kMissing].count > 0;
+}
+
 std::optional<std::span<const uint64_t>> TextShard::SkippedBlanks() const {
   if (index_.dialect.syntax == Syntax::kJsonl) return std::nullopt;  // No blank line can be a sample.
   return index_.blanks_before;

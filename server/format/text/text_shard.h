@@ -38,7 +38,7 @@ class TextShard : public Shard {
   std::vector<std::string> ColumnNames() const override;
   std::optional<Node> SoleColumn() const override;
   std::optional<Node> AbsentColumn() const override { return NodeOf(index_.arrays.size() - 1); }
-  bool IsOptional(const Array& array) const override { return SurveyOf(array)[Seen::kMissing].count > 0; }
+  bool IsOptional(const Array& array) const override;
   std::optional<std::span<const uint64_t>> SkippedBlanks() const override;
 
   Units UnitsOf(const Column& /*column*/, const Projection& /*projection*/) const override {
