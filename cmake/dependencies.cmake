@@ -1,4 +1,4 @@
-# Everything comes from the system. Nothing is vendored or downloaded.
+# Everything but Arrow comes from the system. Nothing is vendored or downloaded.
 if(SKBUILD)  # pip shows this only if the build fails.
   file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/debian-packages.txt packages)
   list(JOIN packages " " packages)
@@ -30,6 +30,7 @@ pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcrypto libcurl pugixml)
 pkg_check_modules(tls REQUIRED IMPORTED_TARGET openssl)
 pkg_check_modules(metrics REQUIRED IMPORTED_TARGET libevent_extra libevent_openssl libevent_core prometheus-cpp-core)
 find_library(SZIP_LIBRARY sz REQUIRED)  # From libaec, which has no package file.
+include(${CMAKE_CURRENT_LIST_DIR}/arrow.cmake)
 
 if(NOT SKBUILD)  # The wheel has no C++ libraries.
   find_package(Gloo CONFIG REQUIRED)

@@ -4,9 +4,10 @@ shardfeed_library(shardfeed_plan plan shardfeed_base)
 shardfeed_library(shardfeed_storage "storage;storage/remote" shardfeed_base absl::time PkgConfig::remote PkgConfig::streams
                   simdjson::simdjson)
 
-shardfeed_library(shardfeed_format "format;format/array;format/hdf5;format/numpy;format/text" shardfeed_storage
-                  absl::inlined_vector)
-target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate PkgConfig::hdf5 ${SZIP_LIBRARY})
+shardfeed_library(shardfeed_format "format;format/array;format/arrow;format/hdf5;format/numpy;format/parquet;format/text"
+                  shardfeed_storage absl::inlined_vector)
+target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate PkgConfig::hdf5 ${SZIP_LIBRARY}
+                      shardfeed_arrow)
 target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF5_VERSION="${hdf5_VERSION}"
                            SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
 
@@ -17,3 +18,4 @@ shardfeed_library(shardfeed_stream stream shardfeed_batch)
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto shardfeed_standard_services PkgConfig::tls)
 shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_standard_services CLI11::CLI11
                   tomlplusplus::tomlplusplus PkgConfig::metrics)
+set_target_properties(shardfeed-server PROPERTIES INSTALL_RPATH "${SHARDFEED_ARROW_RPATH}")

@@ -60,6 +60,10 @@ def copy_licences(files: dict[str, Path], folder: Path) -> None:
     for name, file in sorted(files.items()):
         if file in packages:
             rows.append(f"{name}\t{packages[file]}\t{origins[packages[file]]}")
+        elif terms := sorted(file.parent.glob("arrow-*.txt")):
+            for each in terms:
+                shutil.copy(each, folder)
+            rows.append(f"{name}\t{terms[0].name}\tpyarrow's wheel, with the symbols of other libraries hidden")
         else:
             rows.append(f"{name}\tunknown")
             print(

@@ -11,6 +11,10 @@ umask 022
 cd "$work"
 
 install -Ds -t root/usr/bin "$programs"/shardfeed{,-server}
+if [[ -d $programs/../lib/shardfeed ]]; then # Arrow, unless the system has it.
+  install -Dm644 -t root/usr/lib/shardfeed "$programs"/../lib/shardfeed/lib*
+  install -Dm644 -t root/usr/share/doc/shardfeed "$programs"/../lib/shardfeed/*.txt
+fi
 install -Dm644 -t root/lib/systemd/system "$here/../systemd/shardfeed.service"
 install -Dm644 -t root/etc/shardfeed "$here/shardfeed.toml"
 install -Dm644 -t root/usr/share/doc/shardfeed "$here"/../../docs/*.md "$here/../prometheus/alerts.yml"
@@ -19,7 +23,7 @@ echo /etc/shardfeed/shardfeed.toml >root/DEBIAN/conffiles
 
 # dpkg-shlibdeps runs only in what looks like a source package.
 install -D /dev/null debian/control
-libraries=$(dpkg-shlibdeps --warnings=0 -O root/usr/bin/*)
+libraries=$(dpkg-shlibdeps --warnings=0 -Sroot -O root/usr/bin/*)
 version=$("$programs/shardfeed" --version)
 version=${version#* }
 architecture=$(dpkg --print-architecture)

@@ -7,8 +7,10 @@
 #include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/format/arrow/arrow_format.h"
 #include "server/format/hdf5/hdf5_format.h"
 #include "server/format/numpy/numpy_formats.h"
+#include "server/format/parquet/parquet_format.h"
 #include "server/format/text/text_formats.h"
 
 namespace shardfeed::server {
@@ -23,6 +25,8 @@ std::span<const Format* const> AllFormats() {
       &CsvFormat(),
       &TsvFormat(),
       &LinesFormat(),
+      &ParquetFormat(),
+      &ArrowFormat(),
   });
   return formats;
 }
