@@ -44,10 +44,11 @@ int AwaitSignal(milliseconds patience) {
   return sigtimedwait(&signals, nullptr, &timeout);
 }
 
-void TuneProcess() {
+void TuneProcess(size_t threads) {
   WakeWithoutPreempting();
   TuneForGrpc(16 << 20);
-  mallopt(M_ARENA_MAX, 1);  // One thread frees what another allocates.
+  // One thread frees what another allocates, so each further arena costs memory; but all who share one share its lock.
+  mallopt(M_ARENA_MAX, static_cast<int>(std::max<size_t>(1, threads / 4)));
 }
 
 class Every {
@@ -275,7 +276,7 @@ void BlockSignals() {
 
 void Serve(const Flags& flags, Setup setup, FileWatch watch, Indexing& indexing,
            const std::function<void(const absl::Status&)>& on_failure) {
-  TuneProcess();
+  TuneProcess(setup.config.server.Threads());
   Daemon daemon(flags, std::move(setup), std::move(watch), indexing);
   const int code = daemon.Run(on_failure);
   std::cout.flush();

@@ -17,6 +17,8 @@ class CacheFolder {
   // An empty `path` keeps nothing.
   explicit CacheFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
+  bool is_set() const { return !path_.empty(); }
+
   // Name a thing and not its version, so that a new version takes the old one's place. Empty if nothing is kept.
   std::filesystem::path PathOf(absl::string_view name, absl::string_view extension) const;
 

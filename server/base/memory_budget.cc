@@ -30,14 +30,4 @@ std::optional<MemoryBudget::Reservation> MemoryBudget::Reserve(Use use, uint64_t
   return reservation;
 }
 
-uint64_t MemoryBudget::reserved() const {
-  std::lock_guard lock(mutex_);
-  return private_ + cached_;
-}
-
-uint64_t MemoryBudget::cache_room() const {
-  std::lock_guard lock(mutex_);
-  return total_ - private_;
-}
-
 }  // namespace shardfeed::server

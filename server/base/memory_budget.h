@@ -1,6 +1,8 @@
 #ifndef SHARDFEED_SERVER_BASE_MEMORY_BUDGET_H_
 #define SHARDFEED_SERVER_BASE_MEMORY_BUDGET_H_
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -42,19 +44,19 @@ class MemoryBudget {
   std::optional<Reservation> Reserve(Use use, uint64_t bytes, std::chrono::milliseconds patience = {});
 
   uint64_t total() const { return total_; }
-  uint64_t reserved() const;
+  uint64_t reserved() const { return std::min(total_, private_ + cached_); }
 
   // The most that the cache may hold now.
-  uint64_t cache_room() const;
+  uint64_t cache_room() const { return total_ - private_; }
 
  private:
-  uint64_t& Account(Use use) { return use == Use::kPrivate ? private_ : cached_; }
+  std::atomic<uint64_t>& Account(Use use) { return use == Use::kPrivate ? private_ : cached_; }
 
   const uint64_t total_;
   mutable std::mutex mutex_;
   std::condition_variable released_;
-  uint64_t private_ = 0;
-  uint64_t cached_ = 0;
+  std::atomic<uint64_t> private_ = 0;  // Both change only under the mutex.
+  std::atomic<uint64_t> cached_ = 0;
 };
 
 }  // namespace shardfeed::server

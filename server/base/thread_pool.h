@@ -19,6 +19,8 @@ class ThreadPool {
   explicit ThreadPool(size_t threads);
   ~ThreadPool();
 
+  size_t size() const { return threads_.size(); }
+
   // Runs task(0) to task(count - 1) on the calling thread and on whichever of the pool's are free, so it gets on even
   // when none is. After a failure no further task starts, and the error of the lowest index is returned.
   absl::Status ForEach(size_t count, absl::FunctionRef<absl::Status(size_t)> task);

@@ -11,8 +11,8 @@ absl::Status BatchRoom::Grow() {
   std::lock_guard lock(mutex_);
   const uint64_t used = used_;
   if (used <= allowed_) return absl::OkStatus();
-  std::optional<MemoryBudget::Reservation> more =
-      resources_.budget.Reserve(MemoryBudget::Use::kPrivate, used - allowed_);
+  std::optional<MemoryBudget::Reservation> more;
+  if (may_borrow_) more = resources_.budget.Reserve(MemoryBudget::Use::kPrivate, used - allowed_);
   is_short_ |= !more;
   if (!more) return ResourceExhausted("there is no room for a batch");
   extra_.push_back(*std::move(more));

@@ -18,8 +18,8 @@ namespace shardfeed::server {
 class BatchRoom {
  public:
   // Nothing is counted without `reserved`, which is for batches whose worst case has been reserved.
-  BatchRoom(const Resources& resources, std::optional<uint64_t> reserved)
-      : resources_(resources), reserved_(reserved), allowed_(reserved.value_or(UINT64_MAX)) {}
+  BatchRoom(const Resources& resources, std::optional<uint64_t> reserved, bool may_borrow = true)
+      : resources_(resources), reserved_(reserved), may_borrow_(may_borrow), allowed_(reserved.value_or(UINT64_MAX)) {}
 
   // Call before allocating. It never waits, since batches that wait while they hold memory could block each other.
   // Thread-safe.
@@ -37,6 +37,7 @@ class BatchRoom {
 
   const Resources& resources_;
   const std::optional<uint64_t> reserved_;
+  const bool may_borrow_;
   std::atomic<uint64_t> used_ = 0;
   std::atomic<uint64_t> allowed_;
   std::mutex mutex_;

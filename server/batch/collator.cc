@@ -54,7 +54,7 @@ class Collator {
   void ForEachSample(Visit visit) const {
     std::vector<size_t> next(batch_.parts.size());
     for (size_t i = 0; i < batch_.samples(); ++i) {
-      const size_t part = batch_.parts.size() == 1 ? 0 : batch_.part_of[i];
+      const size_t part = batch_.PartOf(i);
       visit(batch_.parts[part], next[part]++);
     }
   }
@@ -190,6 +190,11 @@ class Collator {
 BatchParts BatchParts::Sort(const Selection& selection, std::span<const uint64_t> ids,
                             absl::FunctionRef<Gatherer&(size_t source)> gatherer_of) {
   BatchParts batch;
+  if (selection.sources.size() == 1) {
+    Gatherer& gatherer = gatherer_of(0);
+    batch.parts.push_back({&gatherer, BatchPlan(gatherer.view(), {ids.begin(), ids.end()})});
+    return batch;
+  }
   std::map<size_t, uint32_t> numbers;
   std::vector<std::pair<size_t, std::vector<uint64_t>>> own;
   for (const uint64_t id : ids) {

@@ -37,6 +37,7 @@ struct BatchParts {
   static BatchParts Sort(const Selection& selection, std::span<const uint64_t> ids,
                          absl::FunctionRef<Gatherer&(size_t source)> gatherer_of);
 
+  size_t PartOf(size_t sample) const { return parts.size() == 1 ? 0 : part_of[sample]; }
   size_t samples() const { return parts.size() == 1 ? parts[0].plan.ids.size() : part_of.size(); }
 
   std::vector<Part> parts;        // None is empty.

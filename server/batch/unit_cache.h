@@ -2,6 +2,7 @@
 #define SHARDFEED_SERVER_BATCH_UNIT_CACHE_H_
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +16,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "server/base/event_count.h"
 #include "server/base/memory_budget.h"
 #include "server/format/values.h"
 
@@ -50,8 +52,12 @@ class UnitLoader {
 //
 // Units that are claimed are loaded ahead of their use, into room that holds no claimed unit. A unit that is needed
 // now takes its room from unclaimed units first, then from those claimed as kSoon, and last from kNow ones.
+//
+// The units are spread over partitions, each with its own lock and queues, and one for every four threads. Only the
+// room is common to them.
 class UnitCache {
   struct Entry;
+  struct Partition;
 
  public:
   enum class Need : uint8_t { kSoon = 1, kNow = 2 };
@@ -89,7 +95,7 @@ class UnitCache {
   // Call when the budget's cache room has changed.
   void FitToBudget();
 
-  uint64_t used_bytes() const;
+  uint64_t used_bytes() const { return used_; }
 
   // How many uses have found their unit in memory or on its way, and how many have had to load it.
   std::pair<uint64_t, uint64_t> hits_and_misses() const;
@@ -103,6 +109,7 @@ class UnitCache {
  private:
   using Queue = std::list<Entry*>;
   struct Entry {
+    Partition* partition = nullptr;
     Unit unit;
     Values values;
     bool ready = false;
@@ -118,29 +125,46 @@ class UnitCache {
   struct KeyHash {
     size_t operator()(const UnitKey& key) const { return key.Hash(); }
   };
+  struct Partition {
+    mutable std::mutex mutex;
+    std::condition_variable loaded;
+    std::unordered_map<UnitKey, Entry, KeyHash> entries;
+    std::array<Queue, 3> resident;  // By rank, the oldest first.
+    std::array<Queue, 3> to_load;   // Likewise.
+    uint64_t hits = 0;
+    uint64_t misses = 0;
+  };
   class Discards;
 
-  Entry& Find(const Unit& unit);
+  size_t PlaceOf(const UnitKey& key) const { return (key.Hash() >> 40) % partitions_.size(); }
+
+  // Calls visit(partition, i) for each i below `count`, under the lock of the partition at place_of(i).
+  template <typename PlaceOfItem, typename Visit>
+  void ForEachLocked(size_t count, PlaceOfItem place_of, Visit visit) const;
+
+  // These need the entry's partition locked.
+  Entry& Find(Partition& partition, const Unit& unit);
   void File(Entry& entry, Discards& discards);
-  bool MakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards);
-  absl::Status Load(Entry& entry, const UnitLoader& loader, std::unique_lock<std::mutex>& lock, Discards& discards);
-  Entry* NextToLoad() const;
+  bool EvictOne(Partition& partition, size_t rank, Discards& discards);
+
+  // These need none locked.
+  bool TakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards);
+  absl::Status Load(Entry& entry, const Unit& unit, const UnitLoader& loader, Discards& discards);
+  Entry* TakeNextToLoad(Unit& unit, std::shared_ptr<const UnitLoader>& loader, Discards& discards);
+  void NoteRoom();
   void ReadAhead();
 
   MemoryBudget& budget_;
-  mutable std::mutex mutex_;
-  std::condition_variable loaded_or_freed_;
-  std::condition_variable work_;
-  std::unordered_map<UnitKey, Entry, KeyHash> entries_;
-  std::array<Queue, 3> resident_;  // By rank, the oldest first.
-  std::array<Queue, 3> to_load_;   // Likewise.
-  uint64_t hits_ = 0;
-  uint64_t misses_ = 0;
-  uint64_t used_ = 0;
-  uint64_t needed_now_ = 0;
-  uint64_t freed_since_trim_ = 0;
-  size_t loads_ = 0;  // Under way.
-  bool stopping_ = false;
+  mutable std::vector<Partition> partitions_;
+  std::atomic<size_t> turn_ = 0;  // Where the next search of them starts.
+  std::atomic<uint64_t> used_ = 0;
+  std::atomic<uint64_t> needed_now_ = 0;
+  std::atomic<uint64_t> holders_of_room_ = 0;  // Units that are resident or being loaded.
+  std::atomic<uint64_t> queued_ = 0;           // To be loaded ahead.
+  std::atomic<int64_t> freed_since_trim_ = 0;
+  std::atomic<bool> stopping_ = false;
+  EventCount room_;
+  EventCount work_;
   std::vector<std::thread> threads_;
 };
 

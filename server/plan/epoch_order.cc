@@ -6,78 +6,116 @@
 #include "absl/strings/str_cat.h"
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "server/base/weak_map.h"
+#include "server/plan/block_line.h"
 #include "server/plan/permutation.h"
 
 namespace shardfeed::server {
 
-EpochOrder::EpochOrder(const OrderSpec& spec, const Blocks& blocks, uint64_t epoch)
-    : spec_(spec), key_(DeriveKey({spec.seed, epoch})) {
+namespace {
+
+// One lane of the line. A run is a block, or the part of one that lies in the lane.
+class LaneRuns {
+ public:
+  LaneRuns(const Blocks& blocks, const Permutation& permutation, BlockLine& line, IdRange offsets)
+      : line_(line),
+        offsets_(offsets),
+        first_(line.PlaceOf(offsets.first)),
+        count_(line.PlaceOf(offsets.end() - 1) + 1 - first_) {
+    const auto bytes_of = [&](uint64_t run) {
+      return blocks.Bytes({blocks.Block(permutation(first_ + run)).first, OffsetOf(run + 1) - OffsetOf(run)});
+    };
+    shift_ = bytes_of(0) - line.Before(first_ + 1).bytes;
+    total_ = BytesBefore(count_ - 1) + bytes_of(count_ - 1);
+  }
+
+  uint64_t first_place() const { return first_; }
+
+  uint64_t OffsetOf(uint64_t run) const {
+    return std::clamp(line_.Before(first_ + run).samples, offsets_.first, offsets_.end());
+  }
+
+  // Calls visit(first run) for each of the fewest pools of at most `limit` bytes, as even as can be.
+  template <typename Visit>
+  void CutPools(uint64_t limit, Visit visit) const {
+    // Filling pools from the lane's end gives the fewest that will do, and the earliest run at which each may start.
+    std::vector<uint32_t> earliest_starts;
+    uint64_t length = 1;  // Of the last pool, which the next is likely to have too.
+    for (uint64_t end = count_; end > 0; end -= length) {
+      const uint64_t before_end = BytesBefore(end);
+      length = end - FirstWhere(0, end - 1, end - length,
+                                [&](uint64_t run) { return before_end - BytesBefore(run) <= limit; });
+      earliest_starts.push_back(end - length);
+    }
+
+    // Each pool then takes the runs that it must, and more while they bring it nearer an equal share of what is left.
+    uint64_t start = 0;
+    for (size_t pools_left = earliest_starts.size(); pools_left > 1; --pools_left, start += length) {
+      visit(start);
+      const uint64_t before = BytesBefore(start);
+      const uint64_t share = (total_ - before) / pools_left;
+      const auto is_left_over = [&](uint64_t run) {
+        const uint64_t filled = BytesBefore(run) - before;
+        const uint64_t bytes = BytesBefore(run + 1) - before - filled;
+        return filled + bytes > limit || filled + bytes / 2 > share;
+      };
+      const uint64_t latest = count_ - pools_left + 1;
+      const uint64_t least = std::clamp<uint64_t>(earliest_starts[pools_left - 2], start + 1, latest);
+      length = FirstWhere(least, latest, std::max(least, start + length), is_left_over) - start;
+    }
+    visit(start);
+  }
+
+ private:
+  uint64_t BytesBefore(uint64_t run) const {
+    return run == 0 ? 0 : run == count_ ? total_ : line_.Before(first_ + run).bytes + shift_;
+  }
+
+  BlockLine& line_;
+  const IdRange offsets_;
+  const uint64_t first_;
+  const uint64_t count_;
+  uint64_t shift_ = 0;  // From the line's sums to the lane's. It wraps round.
+  uint64_t total_ = 0;
+};
+
+}  // namespace
+
+struct EpochOrder::PoolRuns {
+  std::vector<uint64_t> starts;  // Offsets in the line, and the pool's end last.
+  std::vector<uint64_t> ids;     // Each run's first.
+  Permutation mix;
+};
+
+EpochOrder::EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, CacheFolder& folder)
+    : spec_(spec),
+      key_(DeriveKey({spec.seed, epoch})),
+      blocks_(std::move(blocks)),
+      permutation_(blocks_.count(), DeriveKey({key_, kBlockKey})) {
   if (spec.settings.shuffle != Shuffle::kBlock) return;
-  LayOutRuns(blocks);
-  size_t first_run = 0;
+  BlockLine line(blocks_, permutation_);
+  TableWriter<Bound> bounds(folder);
   for (uint64_t lane = 0; lane < std::min(spec.settings.lanes, spec.range.count); ++lane) {
-    const size_t end_run =
-        std::lower_bound(run_starts_.begin(), run_starts_.end(), LaneStart(lane + 1)) - run_starts_.begin();
-    CutPools(blocks, first_run, end_run);
-    first_run = end_run;
+    const LaneRuns runs(blocks_, permutation_, line, {LaneStart(lane), LaneStart(lane + 1) - LaneStart(lane)});
+    lane_skips_.push_back(LaneStart(lane) - line.Before(runs.first_place()).samples);
+    runs.CutPools(spec.settings.shuffle_bytes / spec.settings.lanes, [&](uint64_t run) {
+      bounds.Add({runs.OffsetOf(run), runs.first_place() + run});
+    });
   }
-  pool_runs_.push_back(run_ids_.size());
+  bounds.Add({spec.range.count, blocks_.count()});
+  bounds_ = bounds.Finish();
 }
 
-uint64_t EpochOrder::TableBytes(const OrderSpec& spec, const Blocks& blocks) {
+uint64_t EpochOrder::TableBytes(const OrderSpec& spec, const Blocks& blocks, const CacheFolder& folder) {
+  constexpr uint64_t kBlocksInPool = 1024;  // And one more for each short segment.
+  constexpr uint64_t kBoundsInMemory = 1024;
   if (spec.settings.shuffle != Shuffle::kBlock) return 0;
-  return (blocks.count() + spec.settings.lanes) * (2 * sizeof(uint64_t) + 2 * sizeof(uint32_t));
-}
-
-void EpochOrder::LayOutRuns(const Blocks& blocks) {
-  run_starts_.reserve(blocks.count() + spec_.settings.lanes);
-  run_ids_.reserve(blocks.count() + spec_.settings.lanes);
-  const Permutation permutation(blocks.count(), DeriveKey({key_, kBlockKey}));
-  uint64_t offset = 0;
-  uint64_t next_lane = 1;
-  for (uint64_t i = 0; i < blocks.count(); ++i) {
-    for (IdRange rest = blocks.Block(permutation(i)); rest.count > 0;) {
-      const uint64_t lane_end = LaneStart(next_lane);
-      const uint64_t taken = std::min(rest.count, lane_end - offset);
-      run_starts_.push_back(offset);
-      run_ids_.push_back(rest.first);
-      rest = {rest.first + taken, rest.count - taken};
-      offset += taken;
-      if (offset == lane_end) ++next_lane;
-    }
-  }
-  run_starts_.push_back(offset);
-}
-
-void EpochOrder::CutPools(const Blocks& blocks, size_t first_run, size_t end_run) {
-  const uint64_t limit = spec_.settings.shuffle_bytes / spec_.settings.lanes;
-
-  // Filling pools from the lane's end gives the fewest that will do, and the earliest run at which each may start.
-  std::vector<uint32_t> earliest_starts;
-  uint64_t bytes_left = 0;
-  for (size_t run = end_run; run > first_run;) {
-    uint64_t filled = blocks.Bytes(Run(--run));
-    while (run > first_run && SaturatingAdd(filled, blocks.Bytes(Run(run - 1))) <= limit) {
-      filled += blocks.Bytes(Run(--run));
-    }
-    earliest_starts.push_back(run);
-    bytes_left += filled;
-  }
-
-  // Each pool then takes the runs that it must, and more while they bring it nearer an equal share of what is left.
-  size_t run = first_run;
-  for (size_t pools_left = earliest_starts.size(); pools_left > 0; --pools_left) {
-    pool_runs_.push_back(run);
-    const size_t least_end = pools_left == 1 ? end_run : earliest_starts[pools_left - 2];
-    const uint64_t share = bytes_left / pools_left;
-    uint64_t filled = blocks.Bytes(Run(run++));
-    for (; run + pools_left <= end_run; ++run) {
-      const uint64_t bytes = blocks.Bytes(Run(run));
-      if (run >= least_end && (SaturatingAdd(filled, bytes) > limit || filled + bytes / 2 > share)) break;
-      filled += bytes;
-    }
-    bytes_left -= filled;
-  }
+  const uint64_t runs = blocks.count() + spec.settings.lanes;
+  const uint64_t fillings = DivideRoundingUp(blocks.total_bytes(), spec.settings.shuffle_bytes);
+  const uint64_t pools = std::min(runs, SaturatingMultiply(2 * spec.settings.lanes, fillings));
+  const uint64_t in_pool =
+      std::min(runs, kBlocksInPool + spec.settings.lanes + blocks.segment_count() / std::max<uint64_t>(1, fillings));
+  return (in_pool + (folder.is_set() ? std::min(pools, kBoundsInMemory) : pools)) * sizeof(Bound);
 }
 
 uint64_t EpochOrder::LaneStart(uint64_t lane) const {
@@ -89,43 +127,68 @@ uint64_t EpochOrder::LineOffset(uint64_t position) const {
   return LaneStart(position % spec_.settings.lanes) + position / spec_.settings.lanes;
 }
 
-size_t EpochOrder::PoolAtOffset(uint64_t offset) const {
-  const auto after = std::partition_point(pool_runs_.begin(), pool_runs_.end(),
-                                          [&](uint32_t run) { return run_starts_[run] <= offset; });
-  return after - pool_runs_.begin() - 1;
+uint64_t EpochOrder::LaneAt(uint64_t offset) const {
+  const uint64_t short_length = spec_.range.count / spec_.settings.lanes;
+  const uint64_t long_lanes = spec_.range.count % spec_.settings.lanes;
+  return offset < LaneStart(long_lanes) ? offset / (short_length + 1) : (offset - long_lanes) / short_length;
 }
 
-uint64_t EpochOrder::IdAt(uint64_t position) const {
-  if (spec_.settings.shuffle == Shuffle::kNone) return spec_.range.first + position;
-  if (spec_.settings.shuffle == Shuffle::kGlobal) {
-    return spec_.range.first + Permutation(spec_.range.count, DeriveKey({key_, kSampleKey}))(position);
+size_t EpochOrder::PoolAtOffset(uint64_t offset) const {
+  return std::partition_point(bounds_.begin(), bounds_.end(),
+                              [offset](const Bound& bound) { return bound.offset <= offset; }) -
+         bounds_.begin() - 1;
+}
+
+std::shared_ptr<const EpochOrder::PoolRuns> EpochOrder::RunsOf(size_t pool) const {
+  std::lock_guard lock(mutex_);
+  return FindOrMake(runs_, pool, [&] {
+    const uint64_t first = bounds_[pool].offset;
+    const uint64_t end = bounds_[pool + 1].offset;
+    PoolRuns runs{{first}, {}, Permutation(end - first, DeriveKey({key_, kPoolKey, pool}))};
+    uint64_t skipped = first == LaneStart(LaneAt(first)) ? lane_skips_[LaneAt(first)] : 0;
+    for (uint64_t place = bounds_[pool].place; runs.starts.back() < end; ++place, skipped = 0) {
+      const IdRange block = blocks_.Block(permutation_(place));
+      runs.ids.push_back(block.first + skipped);
+      runs.starts.push_back(std::min(end, runs.starts.back() + block.count - skipped));
+    }
+    runs.starts.shrink_to_fit();
+    runs.ids.shrink_to_fit();
+    return std::make_shared<const PoolRuns>(std::move(runs));
+  });
+}
+
+uint64_t EpochOrder::Reader::IdAt(uint64_t position) {
+  const OrderSpec& spec = order_->spec_;
+  if (spec.settings.shuffle == Shuffle::kNone) return spec.range.first + position;
+  if (spec.settings.shuffle == Shuffle::kGlobal) {
+    return spec.range.first + Permutation(spec.range.count, DeriveKey({order_->key_, kSampleKey}))(position);
   }
-  const uint64_t unmixed = LineOffset(position);
-  const size_t number = PoolAtOffset(unmixed);
-  const auto first = run_starts_.begin() + pool_runs_[number];
-  const auto end = run_starts_.begin() + pool_runs_[number + 1];
-  const uint64_t offset = *first + Permutation(*end - *first, DeriveKey({key_, kPoolKey, number}))(unmixed - *first);
-  const size_t run = std::upper_bound(first, end, offset) - run_starts_.begin() - 1;
-  return run_ids_[run] + (offset - run_starts_[run]);
+  const uint64_t unmixed = order_->LineOffset(position);
+  std::shared_ptr<const PoolRuns>& pool = by_lane_[position % spec.settings.lanes];
+  if (pool == nullptr || unmixed < pool->starts.front() || unmixed >= pool->starts.back())
+    pool = order_->RunsOf(order_->PoolAtOffset(unmixed));
+  const std::vector<uint64_t>& starts = pool->starts;
+  const uint64_t offset = starts.front() + pool->mix(unmixed - starts.front());
+  const size_t run = std::upper_bound(starts.begin(), starts.end(), offset) - starts.begin() - 1;
+  return pool->ids[run] + (offset - starts[run]);
 }
 
 size_t EpochOrder::PoolAt(uint64_t position) const { return PoolAtOffset(LineOffset(position)); }
 
 EpochOrder::Pool EpochOrder::pool(size_t number) const {
   const uint64_t lanes = spec_.settings.lanes;
-  const uint64_t first = run_starts_[pool_runs_[number]];
-  const uint64_t last = run_starts_[pool_runs_[number + 1]] - 1;
-  const uint64_t short_length = spec_.range.count / lanes;
-  const uint64_t long_lanes = spec_.range.count % lanes;
-  const uint64_t lane =
-      first < LaneStart(long_lanes) ? first / (short_length + 1) : (first - long_lanes) / short_length;
+  const uint64_t first = bounds_[number].offset;
+  const uint64_t last = bounds_[number + 1].offset - 1;
+  const uint64_t lane = LaneAt(first);
+
   return {(first - LaneStart(lane)) * lanes + lane, (last - LaneStart(lane)) * lanes + lane};
 }
 
 std::vector<IdRange> EpochOrder::PoolIds(size_t number) const {
-  std::vector<IdRange> ids;
-  ids.reserve(pool_runs_[number + 1] - pool_runs_[number]);
-  for (size_t run = pool_runs_[number]; run < pool_runs_[number + 1]; ++run) ids.push_back(Run(run));
+  const std::shared_ptr<const PoolRuns> runs = RunsOf(number);
+  std::vector<IdRange> ids(runs->ids.size());
+  for (size_t run = 0; run < ids.size(); ++run) ids[run] = {runs->ids[run], runs->starts[run + 1] - runs->starts[run]};
+
   return ids;
 }
 

@@ -3,18 +3,25 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "server/base/table.h"
 #include "server/plan/blocks.h"
 #include "server/plan/order_spec.h"
+#include "server/plan/permutation.h"
 
 namespace shardfeed::server {
 
 // One epoch's permutation of a range of ids, as docs/order.md defines it. Stored states depend on every detail.
-// Immutable.
+// It keeps only its pools' bounds, and works out a pool's blocks when they are needed. Thread-safe.
 class EpochOrder {
+  struct PoolRuns;
+
  public:
   // Samples of one lane that are mixed among themselves.
   struct Pool {
@@ -22,36 +29,53 @@ class EpochOrder {
     uint64_t last_position;
   };
 
-  // `spec` has normalized settings, and `blocks` was cut for it.
-  EpochOrder(const OrderSpec& spec, const Blocks& blocks, uint64_t epoch);
+  // Finds ids, and holds the blocks of the pool that it was last in, in each lane. One thread at a time.
+  class Reader {
+   public:
+    explicit Reader(const EpochOrder& order) : order_(&order) {}
 
-  // The most memory that an order of this kind takes.
-  static uint64_t TableBytes(const OrderSpec& spec, const Blocks& blocks);
+    // `position` is below the range's count.
+    uint64_t IdAt(uint64_t position);
 
-  // `position` is below the range's count.
-  uint64_t IdAt(uint64_t position) const;
+   private:
+    const EpochOrder* order_;
+    std::map<uint64_t, std::shared_ptr<const PoolRuns>> by_lane_;
+  };
+
+  // `spec` has normalized settings, and `blocks` was cut for it. The bounds of many pools are kept in `folder`.
+  EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, CacheFolder& folder);
+
+  // About the most memory that an order of this kind takes.
+  static uint64_t TableBytes(const OrderSpec& spec, const Blocks& blocks, const CacheFolder& folder);
 
   // Only the block shuffle has pools. They are numbered lane by lane, and in order within a lane.
-  size_t pool_count() const { return pool_runs_.empty() ? 0 : pool_runs_.size() - 1; }
+  size_t pool_count() const { return bounds_.empty() ? 0 : bounds_.size() - 1; }
   size_t PoolAt(uint64_t position) const;
   Pool pool(size_t number) const;
   std::vector<IdRange> PoolIds(size_t number) const;
 
  private:
-  // The line is the permuted blocks end to end. A run is a block, or the part of it that lies in one lane.
-  void LayOutRuns(const Blocks& blocks);
-  void CutPools(const Blocks& blocks, size_t first_run, size_t end_run);
-  IdRange Run(size_t run) const { return {run_ids_[run], run_starts_[run + 1] - run_starts_[run]}; }
+  // Where a pool starts in the line of permuted blocks.
+  struct Bound {
+    uint64_t offset;
+    uint64_t place;  // Of its first block.
+  };
 
   uint64_t LaneStart(uint64_t lane) const;
+  uint64_t LaneAt(uint64_t offset) const;
   uint64_t LineOffset(uint64_t position) const;
   size_t PoolAtOffset(uint64_t offset) const;
+  std::shared_ptr<const PoolRuns> RunsOf(size_t pool) const;
 
-  OrderSpec spec_;
-  uint64_t key_;
-  std::vector<uint64_t> run_starts_;  // Offsets in the line, and its length last.
-  std::vector<uint64_t> run_ids_;     // Each run's first id.
-  std::vector<uint32_t> pool_runs_;   // Each pool's first run, and the number of runs last.
+  const OrderSpec spec_;
+  const uint64_t key_;
+  const Blocks blocks_;
+  const Permutation permutation_;     // Of the blocks.
+  Table<Bound> bounds_;               // By pool, and the line's end last.
+  std::vector<uint64_t> lane_skips_;  // By lane, the samples of its first block that the lanes before it have.
+
+  mutable std::mutex mutex_;
+  mutable std::map<size_t, std::weak_ptr<const PoolRuns>> runs_;
 };
 
 // A warning, with the shuffle_bytes that would mend it, if lanes have several pools of too few blocks to mix well.

@@ -47,4 +47,18 @@ uint64_t Permutation::operator()(uint64_t index) const {
   return index;
 }
 
+uint64_t Permutation::Inverse(uint64_t value) const {
+  if (size_ <= 1) return 0;
+  uint64_t low = value & ((uint64_t{1} << low_bits_) - 1);
+  uint64_t high = value >> low_bits_;
+  do {
+    for (uint64_t round = kRounds; round > 0; round -= 2) {
+      low ^= Mix(key_ + (round - 1) * kGoldenRatio + high) >> (64 - low_bits_);
+      high ^= Mix(key_ + (round - 2) * kGoldenRatio + low) >> (64 - high_bits_);
+    }
+    value = high << low_bits_ | low;
+  } while (value >= size_);
+  return value;
+}
+
 }  // namespace shardfeed::server

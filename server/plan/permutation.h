@@ -20,6 +20,7 @@ class Permutation {
   Permutation(uint64_t size, uint64_t key);
 
   uint64_t operator()(uint64_t index) const;
+  uint64_t Inverse(uint64_t value) const;
 
  private:
   uint64_t size_;

@@ -30,13 +30,19 @@ uint64_t Checksum(uint64_t file, uint64_t offset, const std::byte* page) {
   return XXH3_64bits_withSeed(page, kPage, file + offset * 0x9e3779b97f4a7c15) | 1;
 }
 
-uint64_t BytesOnDisk(int descriptor) {
-  struct stat info {};
-  return fstat(descriptor, &info) == 0 ? info.st_blocks * 512 : 0;
-}
-
 bool WriteAllAt(int descriptor, uint64_t offset, std::span<const std::byte> bytes) {
   return lseek(descriptor, static_cast<off_t>(offset), SEEK_SET) >= 0 && WriteAll(descriptor, bytes);
+}
+
+// Returns 0, or errno.
+int WriteCell(const std::filesystem::path& path, uint64_t offset, std::span<const std::byte> bytes,
+              std::span<const uint64_t> checksums) {
+  const Descriptor cell(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  const std::array<std::byte, kPage> zeros{};
+  const bool written = cell.valid() && WriteAllAt(cell.get(), kPage + offset, bytes) &&
+                       WriteAll(cell.get(), std::span(zeros).first(checksums.size() * kPage - bytes.size())) &&
+                       WriteAllAt(cell.get(), offset / kPage * sizeof(uint64_t), std::as_bytes(checksums));
+  return written ? 0 : errno;
 }
 
 // It gives up on a daemon that has been stopped while it held the lock. Where there are no locks it goes without,
@@ -157,7 +163,44 @@ absl::Status DiskCache::Write(uint64_t file, uint64_t offset, std::span<const st
       checksums.push_back(Checksum(file, offset + at, padded.data()));
     }
   }
-  std::lock_guard lock(write_mutex_);
+  const std::filesystem::path path = CellPath(file, offset / kCell);
+  // Counted first, so that a crash or a page that is written twice leaves the count too high, which an eviction mends.
+  const uint64_t size = (checksums.size() + (access(path.c_str(), F_OK) == 0 ? 0 : 1)) * kPage;
+  absl::Status status = TakeRoom(size);
+  if (status.ok()) {
+    int error = WriteCell(path, offset % kCell, bytes, checksums);
+    if (error == ENOENT || error == ENOSPC ||
+        error == EDQUOT) {  // The folder has gone, or the disk's limit is the lower one.
+      if (std::unique_lock lock(usage_mutex_); AddCredit(size, error != ENOENT).ok()) {
+        lock.unlock();
+        error = WriteCell(path, offset % kCell, bytes, checksums);
+      }
+    }
+    being_written_ -= size;
+    if (error != 0) status = ResourceExhausted(ErrnoText(error));
+  }
+  failing_ = !status.ok();
+  return status;
+}
+
+// Moves the bytes from the credit to what is being written.
+absl::Status DiskCache::TakeRoom(uint64_t bytes) {
+  for (uint64_t credit = credit_;; credit = credit_) {
+    if (credit < bytes) {
+      std::lock_guard lock(usage_mutex_);
+      if (credit_ < bytes) SF_RETURN_IF_ERROR(AddCredit(bytes, false));
+      continue;
+    }
+    being_written_ += bytes;
+    if (credit_.compare_exchange_strong(credit, credit - bytes)) return absl::OkStatus();
+    being_written_ -= bytes;
+  }
+}
+
+// Makes the credit at least `bytes`. Another daemon's eviction forgets it, so it is a small part of the limit.
+absl::Status DiskCache::AddCredit(uint64_t bytes, bool disk_is_full) {
+  constexpr uint64_t kCreditsInLimit = 512;
+  if (bytes > limit_) return Full();
   const auto open_usage = [&] { return open((folder_ / "usage").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); };
   Descriptor usage(open_usage());
   if (!usage.valid() && errno == ENOENT) {
@@ -166,49 +209,28 @@ absl::Status DiskCache::Write(uint64_t file, uint64_t offset, std::span<const st
     mkdir(folder_.c_str(), 0700);  // What it holds took credentials to fetch.
     usage = Descriptor(open_usage());
   }
-  absl::Status status = !usage.valid() ? ResourceExhausted(ErrnoText(errno))
-                        : !Lock(usage.get(), std::chrono::milliseconds(failing_ ? 10 : 10'000))
-                            ? ResourceExhausted("another process holds the cache's lock")
-                            : WriteLocked(usage.get(), file, offset, bytes, checksums);
-  failing_ = !status.ok();
-  return status;
-}
-
-absl::Status DiskCache::WriteLocked(int usage_file, uint64_t file, uint64_t offset, std::span<const std::byte> bytes,
-                                    std::span<const uint64_t> checksums) {
-  const uint64_t most = (checksums.size() + 1) * kPage;
-  if (most > limit_) return Full();
+  if (!usage.valid()) return ResourceExhausted(ErrnoText(errno));
+  if (!Lock(usage.get(), std::chrono::milliseconds(failing_ ? 10 : 10'000)))
+    return ResourceExhausted("another process holds the cache's lock");
   uint64_t used = 0;
   const std::span<std::byte> counter = std::as_writable_bytes(std::span(&used, 1));
-  if (!ReadAllAt(usage_file, 0, counter)) used = EvictDownTo(kSaturated);
-  if (SaturatingAdd(used, most) > limit_) used = EvictDownTo(std::min(limit_ - most, limit_ / 10 * 9));
-  if (used + most > limit_) {
-    WriteAllAt(usage_file, 0, counter);
-    return Full();
-  }
-  const auto write = [&] {
-    // Counted first, so that a crash leaves the count too high, which the next eviction mends.
-    used += most;
-    WriteAllAt(usage_file, 0, counter);
-    const Descriptor cell(open(CellPath(file, offset / kCell).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-    if (!cell.valid()) return errno;
-    const uint64_t before = BytesOnDisk(cell.get());
-    const std::array<std::byte, kPage> zeros{};
-    const bool written = WriteAllAt(cell.get(), kPage + offset % kCell, bytes) &&
-                         WriteAll(cell.get(), std::span(zeros).first(checksums.size() * kPage - bytes.size())) &&
-                         WriteAllAt(cell.get(), offset % kCell / kPage * sizeof(uint64_t), std::as_bytes(checksums));
-    const int error = written ? 0 : errno;
-    used = used - most + std::max(before, BytesOnDisk(cell.get())) - before;
-    return error;
+  const auto evict_down_to = [this](uint64_t target) {
+    const uint64_t pending = being_written_;
+    return EvictDownTo(target - std::min(target, pending)) + pending;
   };
-  int error = write();
-  if (error == ENOSPC || error == EDQUOT) {  // The disk's limit is the lower one.
-    used = EvictDownTo(std::min(used / 10 * 9, used - std::min(used, 2 * most)));
-    error = write();
+  const uint64_t unspent = credit_.exchange(0);
+  used = ReadAllAt(usage.get(), 0, counter) ? used - std::min(used, unspent) : evict_down_to(kSaturated);
+  if (disk_is_full) {
+    used = evict_down_to(kSaturated);
+    used = evict_down_to(std::min(used / 10 * 9, used - std::min(used, 2 * bytes)));
   }
-  WriteAllAt(usage_file, 0, counter);
+  if (SaturatingAdd(used, bytes) > limit_) used = evict_down_to(std::min(limit_ - bytes, limit_ / 10 * 9));
+  const uint64_t credit = used + bytes > limit_ ? 0 : std::clamp(limit_ / kCreditsInLimit, bytes, limit_ - used);
+  used += credit;
+  WriteAllAt(usage.get(), 0, counter);
   used_ = used;
-  return error == 0 ? absl::OkStatus() : ResourceExhausted(ErrnoText(error));
+  credit_ = credit;
+  return credit == 0 ? Full() : absl::OkStatus();
 }
 
 // Returns what is left.

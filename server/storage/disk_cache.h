@@ -21,8 +21,9 @@ namespace shardfeed::server {
 // Pages of files that lie elsewhere, in a folder that daemons may share and anybody may empty. Thread-safe.
 //
 // A cell is a sparse file: a page of checksums, and then the pages that they cover. A checksum also covers the file's
-// identity and the page's place, so whatever a crash or another writer tears reads as missing. Writers take turns by a
-// lock on the file `usage`, which counts the cells' bytes. The cells that were used longest ago make room.
+// identity and the page's place, so whatever a crash or another writer tears reads as missing. The file `usage` counts
+// the cells' bytes. A process takes room from that count under a lock, a little ahead, and writes with none. The cells
+// that were used longest ago make room.
 class DiskCache {
   // With its checksums as they were when it was opened: all 0 if it is not there.
   struct OpenCell {
@@ -79,7 +80,7 @@ class DiskCache {
   uint64_t limit() const { return limit_; }
 
   // As of this process's last write.
-  uint64_t used_bytes() const { return used_; }
+  uint64_t used_bytes() const { return used_ - std::min<uint64_t>(used_, credit_); }
 
  private:
   struct Pinned {
@@ -88,8 +89,9 @@ class DiskCache {
   };
 
   std::filesystem::path CellPath(uint64_t file, uint64_t cell) const;
-  absl::Status WriteLocked(int usage_file, uint64_t file, uint64_t offset, std::span<const std::byte> bytes,
-                           std::span<const uint64_t> checksums);
+  absl::Status TakeRoom(uint64_t bytes);
+  absl::Status AddCredit(uint64_t bytes, bool disk_is_full);
+
   uint64_t EvictDownTo(uint64_t target);
   absl::Status Full() const;
 
@@ -98,7 +100,9 @@ class DiskCache {
   const size_t most_open_;
   mutable std::mutex open_mutex_;
   mutable std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<const OpenCell>> open_;  // By file and number.
-  std::mutex write_mutex_;
+  std::mutex usage_mutex_;
+  std::atomic<uint64_t> credit_ = 0;  // Counted in `usage`, and not yet written or being written.
+  std::atomic<uint64_t> being_written_ = 0;
   std::atomic<uint64_t> used_ = 0;
   std::atomic<bool> failing_ = false;
   std::mutex pins_mutex_;

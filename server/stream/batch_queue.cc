@@ -44,6 +44,11 @@ bool BatchQueue::WaitForSlot(std::chrono::milliseconds timeout) {
       lock, [this] { return FreeSlots(); }, room_.slots / kGroups, timeout);
 }
 
+size_t BatchQueue::free_slots() const {
+  std::lock_guard lock(mutex_);
+  return free_slots_.size();
+}
+
 std::byte* BatchQueue::Allocate(uint64_t size, BatchRoom& room, ReadyBatch& batch) {
   std::unique_lock lock(mutex_);
   const uint64_t slot = free_slots_.back();
@@ -71,11 +76,12 @@ void BatchQueue::Free(uint64_t slot) {
   for_slots_.Notify(lock, FreeSlots());
 }
 
-absl::StatusOr<ReadyBatch> BatchQueue::Fill(const BatchParts& parts, const Step& step) {
+absl::StatusOr<ReadyBatch> BatchQueue::Fill(const BatchParts& parts, const Step& step, bool may_borrow) {
   ReadyBatch batch{step};
-  BatchRoom room(parts.parts[0].gatherer->resources(), room_.for_one_batch);
+  BatchRoom room(parts.parts[0].gatherer->resources(), room_.for_one_batch, may_borrow);
   const auto allocate = [&](uint64_t size) { return Allocate(size, room, batch); };
   absl::StatusOr<std::vector<TensorPlace>> tensors = Collate(parts, room, allocate);
+  if (room.is_short() && !may_borrow) return absl::AbortedError("");
   while (room.is_short()) {
     SF_RETURN_IF_ERROR(room.WaitForRoom([this] { return !closed(); }));
     tensors = Collate(parts, room, allocate);

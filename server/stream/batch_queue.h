@@ -44,6 +44,7 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
     size_t slots;
     MemoryBudget::Reservation reservation;
     MemoryBudget::Reservation spare;
+    MemoryBudget::Reservation for_workers;  // Beyond the first.
     // Has as many slots, or is null. A client can write to it at any time, so nothing that is read back from a batch
     // may bear on anything but that batch's values.
     std::shared_ptr<const SharedSlots> shared;
@@ -57,9 +58,12 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
 
   // Whether a slot is free or the queue is closed, after waiting at most `timeout` for that.
   bool WaitForSlot(std::chrono::milliseconds timeout);
+  size_t free_slots() const;
 
-  // Collates a batch in a free slot, waiting for room if it is unusually large. It leaves the ids to the caller.
-  absl::StatusOr<ReadyBatch> Fill(const BatchParts& parts, const Step& step);
+  // Collates a batch in a free slot, and leaves the ids to the caller. An unusually large one waits for room, or
+  // without
+  // `may_borrow` is Aborted: a later batch must not hold room that an earlier one is waiting for.
+  absl::StatusOr<ReadyBatch> Fill(const BatchParts& parts, const Step& step, bool may_borrow = true);
 
   void Push(absl::StatusOr<ReadyBatch> batch);
 

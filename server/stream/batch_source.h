@@ -1,45 +1,95 @@
 #ifndef SHARDFEED_SERVER_STREAM_BATCH_SOURCE_H_
 #define SHARDFEED_SERVER_STREAM_BATCH_SOURCE_H_
 
+#include <deque>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
+#include "server/batch/packed_tensors.h"
+#include "server/plan/span_walk.h"
 #include "server/stream/batch_queue.h"
-#include "server/stream/shared_order.h"
-#include "server/stream/shares.h"
+#include "server/stream/mixture_plan.h"
+#include "server/stream/source_reader.h"
 
 namespace shardfeed::server {
 
-// What one stream reads, batch after batch. It has at least one. One thread at a time.
-class BatchSource {
- public:
-  virtual ~BatchSource() = default;
-
-  virtual BatchBounds bounds() const = 0;
-
-  // What must be reserved before anything is planned.
-  virtual std::vector<SharedRoom*> Rooms() const = 0;
-
-  // Whether it claims units batch by batch, so that it pays to plan several.
-  virtual bool works_by_batch() const = 0;
-
-  // Plans the next batch, and as many after it, and has their data fetched and decoded.
-  virtual void PlanAhead(uint64_t batches) = 0;
-
-  // Gives up its read-ahead, and takes it up again.
-  virtual void Pause() = 0;
-  virtual void Resume() = 0;
-
-  // The next batch, without its state. `can_wait` is as for ReadAhead::ClaimPools.
-  virtual absl::StatusOr<ReadyBatch> Read(BatchQueue& queue, Shares::Seat& seat,
-                                          absl::FunctionRef<bool()> can_wait) = 0;
+// A batch from when it is planned until it has been collated.
+struct PlannedBatch {
+  Deal deal;
+  std::vector<uint64_t> ids;
+  BatchParts parts;
+  std::vector<size_t> sources;  // Of the parts.
+  Claims claims;
+  bool is_last = false;
 };
 
-// A stream's place among its job's.
-struct Company {
-  std::optional<uint64_t> team;  // As for SharedOrder::RoomOf.
-  uint64_t streams = 1;
+// What one stream reads, batch after batch: of one size, or dealt from spans. One thread at a time, but for Collate.
+class BatchSource {
+ public:
+  // Takes the stream's first deal. `schedule` is set unless it goes by spans. It gives up planning, now and later, once
+  // `is_wanted` returns false. Null if there is no batch.
+  static absl::StatusOr<std::unique_ptr<BatchSource>> Start(const Resources& resources, Selection selection,
+                                                            LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
+                                                            const std::optional<Schedule>& schedule,
+                                                            const Sharding& sharding, const Extent& extent,
+                                                            const Company& company,
+                                                            const std::function<bool()>& is_wanted);
+
+  // Until the first batch is planned.
+  const Step& first_step() const { return (*next_)->step; }
+
+  BatchBounds bounds() const;
+
+  // What must be reserved before anything is planned.
+  std::vector<SharedRoom*> Rooms() const;
+
+  // Whether it claims units batch by batch, so that it pays to plan several.
+  bool works_by_batch() const;
+
+  // Plans the next batch, and as many after it, and has their data fetched and decoded.
+  void PlanAhead(uint64_t batches);
+
+  // Gives up its read-ahead, and takes it up again.
+  void Pause();
+  void Resume();
+
+  // The next batch that has been planned, for one of those who collate at the same time. `can_wait` is as for
+  // ReadAhead::ClaimPools.
+  absl::StatusOr<PlannedBatch> Take(size_t worker, absl::FunctionRef<bool()> can_wait);
+
+  // As BatchQueue::Fill, and leaves the state to the caller. Batches of different workers may be collated at once,
+  // while nothing else is called.
+  absl::StatusOr<ReadyBatch> Collate(PlannedBatch& planned, BatchQueue& queue, bool may_borrow) const;
+
+ private:
+  BatchSource(Selection selection, LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
+              const std::optional<Schedule>& schedule, const Sharding& sharding);
+
+  // Whether it knows ahead which of its source's samples it takes. In a mixture or a span any rank may take any.
+  bool reads_own_share() const { return schedule_ && !selection_.is_mixture(); }
+
+  absl::Status AddSources(const Resources& resources, const Extent& extent, const Company& company,
+                          const std::function<bool()>& is_wanted);
+  absl::StatusOr<std::optional<Deal>> NextDeal();
+  std::vector<MixtureOrder::Reach> ReachOf(const Deal& deal) const;
+  PlannedBatch Plan(Deal deal);
+  void Cut(PlannedBatch& planned) const;
+  void Claim(PlannedBatch& planned);
+
+  const Selection selection_;
+  const LengthPolicy policy_;
+  const std::shared_ptr<MixturePlan> plan_;
+  const std::optional<Schedule> schedule_;
+  const Sharding sharding_;
+  MixturePlan::Reader reader_;
+  std::optional<SpanWalk> walk_;
+  uint64_t dealt_ = 0;
+  uint64_t taken_ = 0;
+  std::deque<SourceReader> sources_;
+  absl::StatusOr<std::optional<Deal>> next_;
+  std::deque<PlannedBatch> planned_;
 };
 
 }  // namespace shardfeed::server

@@ -162,7 +162,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                         session.seat.get(),
                         shares_.limits().batch_bytes};
   SF_ASSIGN_OR_RETURN(session.producer,
-                      Producer::Start(resources_.budget, admission_, std::move(plan.source), std::move(context)));
+                      Producer::Start(resources_, admission_, std::move(plan.source), std::move(context)));
   session.start.slots = session.producer->shared_slots();
   if (session.start.slots != nullptr) record->NoteSharedMemory();
   return absl::OkStatus();

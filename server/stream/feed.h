@@ -6,6 +6,7 @@
 
 #include "server/stream/planner.h"
 #include "server/stream/registry.h"
+#include "server/stream/shares.h"
 #include "server/view/catalog.h"
 
 namespace shardfeed::server {

@@ -26,14 +26,12 @@ MixturePlan::MixturePlan(Selection selection, std::vector<std::shared_ptr<Shared
 }
 
 uint64_t MixturePlan::Reader::IdAt(uint64_t epoch, uint64_t position) {
+  if (!plan_.selection_.is_mixture()) return sources_[0].IdAt({epoch, position});
   const std::pair stretch(epoch, position / MixtureOrder::kStretch);
-  if (draws_.empty() || stretch != stretch_) draws_ = mixture_plan_.mixture_.Stretch(epoch, stretch.second);
+  if (draws_.empty() || stretch != stretch_) draws_ = plan_.mixture_.Stretch(epoch, stretch.second);
   stretch_ = stretch;
-  const auto [number, at] = draws_[position % MixtureOrder::kStretch];
-  std::shared_ptr<const Epoch>& pass = passes_[number];
-  if (pass == nullptr || pass->number != at.epoch) pass = mixture_plan_.orders_[number]->GetEpoch(at.epoch);
-  const Selection::Source& source = mixture_plan_.selection_.sources[number];
-  return source.first_id + source.view->samples().IdAt(pass->order.IdAt(at.position));
+  const auto [source, at] = draws_[position % MixtureOrder::kStretch];
+  return plan_.selection_.sources[source].first_id + sources_[source].IdAt(at);
 }
 
 IdRange MixturePlan::PositionsOf(IdRange spans) const {

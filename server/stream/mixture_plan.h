@@ -14,7 +14,8 @@
 
 namespace shardfeed::server {
 
-// The order of a mixture, or one that is cut into spans, or both. Its streams share it. Thread-safe.
+// An order over all of a request's sources, and its spans if it has any. A dataset is a mixture of one source.
+// Its streams share it. Thread-safe.
 class MixturePlan {
  public:
   // There is an order for each source. It keeps as many of the latest spans as fit in `spare_bytes`, or two.
@@ -28,15 +29,15 @@ class MixturePlan {
   // Finds ids by position, and is quickest if those rise. One thread at a time.
   class Reader {
    public:
-    explicit Reader(MixturePlan& mixture_plan) : mixture_plan_(mixture_plan), passes_(mixture_plan.orders_.size()) {}
+    explicit Reader(MixturePlan& plan) : plan_(plan), sources_(plan.orders_.begin(), plan.orders_.end()) {}
 
     uint64_t IdAt(uint64_t epoch, uint64_t position);
 
    private:
-    MixturePlan& mixture_plan_;
+    MixturePlan& plan_;
     std::pair<uint64_t, uint64_t> stretch_;
     std::vector<MixtureOrder::Draw> draws_;
-    std::vector<std::shared_ptr<const Epoch>> passes_;
+    std::vector<OrderReader> sources_;
   };
 
   uint64_t spans() const { return DivideRoundingUp(mixture_.epoch_samples(), policy_.span_samples()); }

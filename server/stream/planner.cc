@@ -8,8 +8,6 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/base/weak_map.h"
-#include "server/stream/mixture_source.h"
-#include "server/stream/plain_source.h"
 
 namespace shardfeed::server {
 namespace {
@@ -76,12 +74,8 @@ class Planner::Setup {
       company.team =
           StableHash().AddText(request_.asker.caller.token).AddText(request_.job).AddText(request_.run).value();
     }
-    if (by_spans || selection_.is_mixture()) {
-      SF_RETURN_IF_ERROR(StartMixture(company, is_wanted));
-    } else {
-      plan_.source = std::make_unique<PlainSource>(planner_.resources_, selection_.sources[0].view, orders_[0],
-                                                   *schedule_, company);
-    }
+    SF_RETURN_IF_ERROR(StartSource(company, is_wanted));
+
     return std::move(plan_);
   }
 
@@ -175,17 +169,16 @@ class Planner::Setup {
   absl::Status ShareOrders() {
     for (size_t s = 0; s < specs_.size(); ++s) {
       SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(selection_.sources[s].view, specs_[s]));
-      // A source builds the tables before its memory is reserved.
-      if (order.table_room().bytes > planner_.resources_.budget.total()) {
-        return planner_.admission_.Admit({.rooms = {&order.table_room()}}).status();
-      }
       if (plan_.warning) continue;
       plan_.warning = PoorMixingWarning(specs_[s], order.blocks());
       if (plan_.warning && selection_.is_mixture()) {
         absl::StrAppend(&*plan_.warning, " for ", Quoted(selection_.sources[s].name), ", and add what the others need");
       }
     }
-    return absl::OkStatus();
+    // The tables are built before the rest of the stream's memory is known, so they are admitted first.
+    MemoryNeed need;
+    for (const std::shared_ptr<SharedOrder>& order : orders_) need.rooms.push_back(&order->table_room());
+    return planner_.admission_.Admit(need).status();
   }
 
   std::shared_ptr<MixturePlan> ShareMixturePlan() {
@@ -200,7 +193,7 @@ class Planner::Setup {
     });
   }
 
-  absl::Status StartMixture(const Company& company, const std::function<bool()>& is_wanted) {
+  absl::Status StartSource(const Company& company, const std::function<bool()>& is_wanted) {
     const std::shared_ptr<MixturePlan> mixture_plan = ShareMixturePlan();
     if (!schedule_ && request_.count_steps) {
       SF_ASSIGN_OR_RETURN(const uint64_t units,
@@ -208,9 +201,9 @@ class Planner::Setup {
       outline().steps_per_epoch = StepsIn(units, sharding_);
       outline().steps_in_first_epoch = StepsIn(units - std::min(units, extent_.origin.position), sharding_);
     }
-    SF_ASSIGN_OR_RETURN(std::unique_ptr<MixtureSource> source,
-                        MixtureSource::Start(planner_.resources_, selection_, policy_, mixture_plan, schedule_,
-                                             sharding_, extent_, company, is_wanted));
+    SF_ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> source,
+                        BatchSource::Start(planner_.resources_, selection_, policy_, mixture_plan, schedule_, sharding_,
+                                           extent_, company, is_wanted));
     if (source != nullptr && !schedule_) {
       plan_.first = source->first_step();
       outline().batches = kUncounted;

@@ -16,8 +16,6 @@
 
 namespace shardfeed::server {
 
-class MixturePlan;
-
 // What a stream will send. A count that would take planning is kUncounted.
 struct Outline {
   Origin origin;

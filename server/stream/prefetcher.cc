@@ -53,46 +53,57 @@ Prefetcher::Prefetcher(std::shared_ptr<const ResolvedView> view, std::shared_ptr
       schedule_(schedule),
       streams_in_job_(streams_in_job),
       tracks_(TracksOf(*view_)),
-      thread_(&Prefetcher::Run, this) {}
-
-Prefetcher::~Prefetcher() {
-  {
-    std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  moved_.notify_one();
-  thread_.join();
+      reader_(order_) {
+  ChooseMethod();
 }
 
 void Prefetcher::Advance(uint64_t batch) {
-  std::unique_lock lock(mutex_);
-  batches_read_ = batch;
-  if (batch >= wake_at_) moved_.notify_one();
-  asked_.wait(lock, [&] { return batch < batches_asked_for_; });
-}
-
-void Prefetcher::NoteAsked(uint64_t batches) {
-  std::lock_guard lock(mutex_);
-  batches_asked_for_ = batches;
-  asked_.notify_one();
-}
-
-void Prefetcher::Run() {
-  ChooseMethod();
-  Due due;
-  while (!tracks_.empty() && WaitForRoom() && next_batch_ < schedule_.batches()) {
-    Window& window = windows_.emplace_back(Window{next_batch_});
-    const Pieces pieces = by_pools_ ? NextPools() : NextBatches();
-    const auto send = [&](RangeSet ranges) {
-      window.bytes += ranges.Bytes();
-      due = std::max(due, std::chrono::steady_clock::now());
-      ranges.Send(due, window.tickets);
-    };
-    send(RangesFor(pieces));
-    send(ValueRangesFor(pieces));
-    NoteAsked(next_batch_);
+  constexpr int kWindowsAtOnce = 4;
+  constexpr std::chrono::milliseconds kRoundTrip(100);
+  if (tracks_.empty()) return;
+  next_batch_ = std::max(next_batch_, batch);
+  while (!windows_.empty() && (windows_.size() > 1 ? windows_[1].first_batch : next_batch_) <= batch) {
+    bytes_ahead_ -= windows_.front().bytes;
+    windows_.pop_front();
   }
-  NoteAsked(kSaturated);
+  for (int added = 0; added < kWindowsAtOnce && HasRoom(); ++added) AddWindow();
+  const auto window =
+      std::find_if(windows_.begin(), windows_.end(), [](const Window& each) { return !each.references.empty(); });
+  if (window != windows_.end() &&
+      (window == windows_.begin() || std::chrono::steady_clock::now() - window->asked > kRoundTrip)) {
+    Send(ValueRangesFor(std::exchange(window->references, {})), *window);
+  }
+}
+
+bool Prefetcher::HasRoom() const {
+  return next_batch_ < schedule_.batches() &&
+         (windows_.empty() || (bytes_ahead_ < most_ahead_ && windows_.size() < kMostWindows));
+}
+
+void Prefetcher::AddWindow() {
+  Window& window = windows_.emplace_back(Window{.first_batch = next_batch_, .asked = std::chrono::steady_clock::now()});
+  Pieces pieces = by_pools_ ? NextPools() : NextBatches();
+  RangeSet ranges = RangesFor(pieces);
+  const uint64_t referred = ReferredBytes(pieces);
+  window.bytes = ranges.Bytes() + referred;
+  bytes_ahead_ += window.bytes;
+  Send(std::move(ranges), window);
+  if (referred > 0) window.references = std::move(pieces);
+}
+
+void Prefetcher::Send(RangeSet ranges, Window& window) {
+  due_ = std::max(due_, std::chrono::steady_clock::now());
+  ranges.Send(due_, window.tickets);
+}
+
+uint64_t Prefetcher::ReferredBytes(const Pieces& pieces) const {
+  uint64_t bytes = 0;
+  for (size_t t = 0; t < tracks_.size(); ++t) {
+    for (const Piece& piece : pieces[t]) {
+      if (RefersIntoFile(tracks_[t].field->columns[piece.column])) bytes += tracks_[t].field->StoredBytes(piece);
+    }
+  }
+  return bytes;
 }
 
 void Prefetcher::ChooseMethod() {
@@ -107,13 +118,9 @@ void Prefetcher::ChooseMethod() {
     const Step first = schedule_[0];
     Pieces pieces(tracks_.size());
     AddPool(EpochOf(first).order.PoolAt(schedule_.Position(first, 0)), pieces);
-    uint64_t pool_bytes = RangesFor(pieces).Bytes();
-    for (size_t t = 0; t < tracks_.size(); ++t) {
-      for (const Piece& piece : pieces[t]) {
-        if (RefersIntoFile(tracks_[t].field->columns[piece.column])) pool_bytes += tracks_[t].field->StoredBytes(piece);
-      }
-    }
-    pool_bytes = SaturatingMultiply(pool_bytes, schedule_.Lanes().size());
+    const uint64_t pool_bytes =
+        SaturatingMultiply(RangesFor(pieces).Bytes() + ReferredBytes(pieces), schedule_.Lanes().size());
+
     by_pools_ = pool_bytes <= room;
     // The last window begins below this.
     most_ahead_ = std::min(std::max(kBytesAhead, (kPoolsAhead - 1) * pool_bytes), room - std::min(room, pool_bytes));
@@ -124,27 +131,9 @@ void Prefetcher::ChooseMethod() {
   most_ahead_ = std::min(kBytesAhead, room / streams_in_job_);
 }
 
-// False if it is stopping.
-bool Prefetcher::WaitForRoom() {
-  std::unique_lock lock(mutex_);
-  for (; !stopping_; moved_.wait(lock)) {
-    next_batch_ = std::max(next_batch_, batches_read_);
-    const auto end_of_first = [this] { return windows_.size() > 1 ? windows_[1].first_batch : next_batch_; };
-    while (!windows_.empty() && end_of_first() <= batches_read_) windows_.pop_front();
-    uint64_t bytes = 0;
-    for (const Window& window : windows_) bytes += window.bytes;
-    if (windows_.empty() ||
-        (bytes < most_ahead_ && windows_.size() < kMostWindows && next_batch_ < schedule_.batches())) {
-      return true;
-    }
-    wake_at_ = end_of_first();
-  }
-  return false;
-}
-
 const Epoch& Prefetcher::EpochOf(const Step& step) {
   if (epoch_ == nullptr || epoch_->number != step.epoch) {
-    epoch_ = order_->GetEpoch(step.epoch);
+    epoch_ = reader_.EpochOf(step.epoch);
     lane_ends_.clear();
   }
   return *epoch_;
@@ -185,9 +174,8 @@ Prefetcher::Pieces Prefetcher::NextBatches() {
   const uint64_t wanted = std::clamp<uint64_t>(most_ahead_ / kWindowsAhead / sample_bytes, 1, kMostSamplesInWindow);
   for (uint64_t samples = 0; samples < wanted && next_batch_ < schedule_.batches(); ++next_batch_) {
     const Step step = schedule_[next_batch_];
-    const EpochOrder& order = EpochOf(step).order;
     for (uint64_t i = 0; i < step.samples; ++i, ++samples) {
-      const uint64_t id = view_->samples().IdAt(order.IdAt(schedule_.Position(step, i)));
+      const uint64_t id = reader_.IdAt({step.epoch, schedule_.Position(step, i)});
       for (size_t t = 0; t < tracks_.size(); ++t) {
         LocateRows(view_->samples().layout(), *tracks_[t].view, id, pieces[t]);
       }

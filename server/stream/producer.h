@@ -8,6 +8,7 @@
 #include "server/plan/state.h"
 #include "server/stream/admission.h"
 #include "server/stream/batch_source.h"
+#include "server/stream/shares.h"
 #include "server/stream/stream_record.h"
 
 namespace shardfeed::server {
@@ -23,14 +24,15 @@ struct StreamContext {
   uint64_t largest_batch = UINT64_MAX;
 };
 
-// Makes a source's batches, in order, on a thread of its own. It stops at the first error.
+// Makes a source's batches, and queues them in order. It plans on a thread of its own, and collates several at once on
+// that and the shared ones if its job leaves cores free. It stops at the first error.
 class Producer {
  public:
   // Reserves the stream's memory.
-  static absl::StatusOr<std::unique_ptr<Producer>> Start(const MemoryBudget& budget, Admission& admission,
+  static absl::StatusOr<std::unique_ptr<Producer>> Start(const Resources& resources, Admission& admission,
                                                          std::unique_ptr<BatchSource> source, StreamContext context);
 
-  // Waits for the batch that is being read.
+  // Waits for the batches that are being read.
   ~Producer();
 
   // Nothing if the next is not ready within `timeout`.
@@ -42,14 +44,18 @@ class Producer {
   const std::shared_ptr<const SharedSlots>& shared_slots() const { return queue_->shared_slots(); }
 
  private:
-  Producer(std::unique_ptr<BatchSource> source, StreamContext context, BatchQueue::Room room);
+  Producer(std::unique_ptr<BatchSource> source, StreamContext context, BatchQueue::Room room, ThreadPool& threads,
+           size_t workers);
 
   void Run();
   bool WaitForSlot();
+  bool CollateAll(std::vector<absl::StatusOr<PlannedBatch>> planned);
 
   const std::unique_ptr<BatchSource> source_;
   StreamContext context_;
   const std::shared_ptr<BatchQueue> queue_;
+  ThreadPool& threads_;
+  const size_t workers_;
   std::thread thread_;
 };
 

@@ -47,14 +47,12 @@ SharedOrder::SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSp
       spec_(spec),
       blocks_(spec.range.count == 0 ? std::vector<Segment>() : view_->samples().Segments(spec.settings.shuffle_bytes),
               spec.range, spec.settings.shuffle_bytes),
-      table_room_{SharedRoom::Purpose::kTables, 2 * EpochOrder::TableBytes(spec, blocks_)} {}
+      table_room_{SharedRoom::Purpose::kTables, 2 * EpochOrder::TableBytes(spec, blocks_, view_->dataset().cache())} {}
 
 std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {
   std::lock_guard lock(epochs_mutex_);
-  return FindOrMake(epochs_, number, [&] {
-    return std::make_shared<const Epoch>(
-        Epoch{number, EpochOrder(spec_, blocks_, number), std::make_shared<DecodeMeter>()});
-  });
+  return FindOrMake(epochs_, number,
+                    [&] { return std::make_shared<const Epoch>(spec_, blocks_, number, view_->dataset().cache()); });
 }
 
 void SharedOrder::AddPoolPieces(const Epoch& epoch, size_t pool, const Track& track, std::vector<Piece>& pieces) const {

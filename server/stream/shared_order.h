@@ -25,9 +25,12 @@ struct SharedRoom {
 };
 
 struct Epoch {
-  uint64_t number;
-  EpochOrder order;
-  std::shared_ptr<DecodeMeter> meter;
+  Epoch(const OrderSpec& spec, const Blocks& blocks, uint64_t number, CacheFolder& folder)
+      : number(number), order(spec, blocks, number, folder) {}
+
+  const uint64_t number;
+  const EpochOrder order;
+  const std::shared_ptr<DecodeMeter> meter = std::make_shared<DecodeMeter>();
 };
 
 // One track's units, for the pools of one lane.
@@ -93,6 +96,30 @@ class SharedOrder {
   std::map<uint64_t, std::weak_ptr<const Epoch>> epochs_;
   std::mutex tracks_mutex_;
   std::map<uint64_t, std::weak_ptr<TrackRoom>> tracks_;
+};
+
+// Finds the samples of an order, and is quickest if their positions rise. One thread at a time.
+class OrderReader {
+ public:
+  explicit OrderReader(std::shared_ptr<SharedOrder> order) : order_(std::move(order)) {}
+
+  const std::shared_ptr<const Epoch>& EpochOf(uint64_t number) {
+    if (epoch_ == nullptr || epoch_->number != number) {
+      epoch_ = order_->GetEpoch(number);
+      reader_.emplace(epoch_->order);
+    }
+    return epoch_;
+  }
+
+  uint64_t IdAt(Cursor at) {
+    EpochOf(at.epoch);
+    return order_->samples().IdAt(reader_->IdAt(at.position));
+  }
+
+ private:
+  std::shared_ptr<SharedOrder> order_;
+  std::shared_ptr<const Epoch> epoch_;
+  std::optional<EpochOrder::Reader> reader_;
 };
 
 }  // namespace shardfeed::server

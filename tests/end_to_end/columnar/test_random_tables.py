@@ -1,5 +1,6 @@
 """Seeded random tables, written by pyarrow in every way that it can, against the values that were written."""
 
+import itertools
 from decimal import Decimal
 
 import numpy as np
@@ -91,7 +92,7 @@ def write_arrow(rng, table, path):
 
 def uneven_batches(rng, table):
     bounds = [0, *sorted(rng.integers(0, len(table) + 1, 3)), len(table)]
-    return [batch for first, end in zip(bounds, bounds[1:], strict=False) for batch in table[first:end].to_batches()]
+    return [batch for first, end in itertools.pairwise(bounds) for batch in table[first:end].to_batches()]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -107,7 +108,7 @@ def test_a_shuffled_epoch_has_pyarrows_values(lab, seed):
         columns["coded"] = columns[f"c{len(kinds) - 1}"].dictionary_encode()
         table = pa.table({name: columns[name] for name in rng.permutation(list(columns))})
         ending, write = [("parquet", write_parquet), ("arrow", write_arrow)][seed % 2]
-        write(rng, table, path := lab.folder / f"part-{number}.{ending}")
+        write(rng, table, lab.folder / f"part-{number}.{ending}")
         tables.append(pa.table(columns))
     columns = columns_of(pa.concat_tables(tables))
     fields = "".join(field_table(f"f{i}", name, values.type) for i, (name, values) in enumerate(columns))

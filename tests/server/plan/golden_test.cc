@@ -15,9 +15,11 @@ using ::testing::HasSubstr;
 
 std::string Ids(const std::vector<Segment>& files, const OrderSpec& spec, uint64_t epoch, uint64_t first,
                 uint64_t count) {
-  const EpochOrder order(spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), epoch);
+  CacheFolder no_folder("");
+  const EpochOrder order(spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), epoch, no_folder);
+  EpochOrder::Reader reader(order);
   std::vector<uint64_t> ids(count);
-  for (uint64_t i = 0; i < count; ++i) ids[i] = order.IdAt(first + i);
+  for (uint64_t i = 0; i < count; ++i) ids[i] = reader.IdAt(first + i);
   return absl::StrJoin(ids, " ");
 }
 
@@ -81,9 +83,11 @@ TEST(BlockShuffle, MixesClassSortedRows) {
   constexpr uint64_t kSamples = 3'000'000;
   const OrderSpec spec{{0, kSamples}, 0, {Shuffle::kBlock, kSamples * 100 / 9}};
   const std::vector<Segment> files = {{kSamples, kSamples * 100, 1024}};
-  const EpochOrder order(spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), 0);
+  CacheFolder no_folder("");
+  const EpochOrder order(spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), 0, no_folder);
+  EpochOrder::Reader reader(order);
   std::set<uint64_t> classes;
-  for (uint64_t position = 0; position < 512; ++position) classes.insert(order.IdAt(position) / (kSamples / 100));
+  for (uint64_t position = 0; position < 512; ++position) classes.insert(reader.IdAt(position) / (kSamples / 100));
   EXPECT_GE(classes.size(), 85U);
 }
 

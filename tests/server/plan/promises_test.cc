@@ -43,9 +43,11 @@ struct Data {
 
   std::vector<uint64_t> Order(uint64_t epoch) const {
     const OrderSpec spec = origin().spec;
-    const EpochOrder order(spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), epoch);
+    CacheFolder no_folder("");
+    const EpochOrder order(spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), epoch, no_folder);
+    EpochOrder::Reader reader(order);
     std::vector<uint64_t> ids(spec.range.count);
-    for (uint64_t position = 0; position < ids.size(); ++position) ids[position] = order.IdAt(position);
+    for (uint64_t position = 0; position < ids.size(); ++position) ids[position] = reader.IdAt(position);
     return ids;
   }
 };
@@ -191,7 +193,9 @@ TEST(Promises, PoolsKeepToTheirSizeAndHoldTheirPositions) {
     data.request.shuffle = Shuffle::kBlock;
     const OrderSpec spec = data.origin().spec;
     const Blocks blocks(data.files, spec.range, spec.settings.shuffle_bytes);
-    const EpochOrder order(spec, blocks, 0);
+    CacheFolder no_folder("");
+    const EpochOrder order(spec, blocks, 0, no_folder);
+    EpochOrder::Reader reader(order);
     for (size_t pool = 0; pool < order.pool_count(); ++pool) {
       std::set<uint64_t> ids;
       uint64_t bytes = 0;
@@ -202,7 +206,7 @@ TEST(Promises, PoolsKeepToTheirSizeAndHoldTheirPositions) {
       RC_ASSERT(bytes <= spec.settings.shuffle_bytes / spec.settings.lanes || order.PoolIds(pool).size() == 1U);
       for (uint64_t p = order.pool(pool).first_position; p <= order.pool(pool).last_position;
            p += spec.settings.lanes) {
-        RC_ASSERT(order.PoolAt(p) == pool && ids.erase(order.IdAt(p)) == 1U);
+        RC_ASSERT(order.PoolAt(p) == pool && ids.erase(reader.IdAt(p)) == 1U);
       }
       RC_ASSERT(ids.empty());
     }

@@ -1,0 +1,227 @@
+#include "server/stream/batch_source.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/arithmetic.h"
+#include "common/status.h"
+#include "server/base/hash.h"
+#include "server/stream/request.h"
+
+namespace shardfeed::server {
+
+BatchSource::BatchSource(Selection selection, LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
+                         const std::optional<Schedule>& schedule, const Sharding& sharding)
+    : selection_(std::move(selection)),
+      policy_(std::move(policy)),
+      plan_(std::move(plan)),
+      schedule_(schedule),
+      sharding_(sharding),
+      reader_(*plan_) {}
+
+absl::StatusOr<std::unique_ptr<BatchSource>> BatchSource::Start(const Resources& resources, Selection selection,
+                                                                LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
+                                                                const std::optional<Schedule>& schedule,
+                                                                const Sharding& sharding, const Extent& extent,
+                                                                const Company& company,
+                                                                const std::function<bool()>& is_wanted) {
+  std::unique_ptr<BatchSource> made(
+      new BatchSource(std::move(selection), std::move(policy), std::move(plan), schedule, sharding));
+  BatchSource& self = *made;
+  if (!schedule) {
+    const auto get_span = [&self, is_wanted](uint64_t epoch,
+                                             uint64_t span) -> absl::StatusOr<std::shared_ptr<const Span>> {
+      if (!is_wanted()) return ClientLeft();
+      return self.plan_->GetSpan(epoch, span, self.reader_);
+    };
+    self.walk_.emplace(self.plan_->spans(), get_span, sharding, extent);
+  }
+  self.next_ = self.NextDeal();
+  SF_RETURN_IF_ERROR(self.next_.status());
+  if (!*self.next_) return nullptr;
+
+  SF_RETURN_IF_ERROR(self.AddSources(resources, extent, company, is_wanted));
+  return made;
+}
+
+absl::Status BatchSource::AddSources(const Resources& resources, const Extent& extent, const Company& company,
+                                     const std::function<bool()>& is_wanted) {
+  constexpr uint64_t kPrefetchStep = 256;
+  if (reads_own_share()) {
+    sources_.emplace_back(resources, selection_.sources[0].view, plan_->order(0), *schedule_, company);
+    return absl::OkStatus();
+  }
+  const std::vector<MixtureOrder::Reach> first = ReachOf(**next_);
+  const std::vector<MixtureOrder::Reach> end = plan_->mixture().ReachOf(extent.origin.epoch + extent.epochs, {});
+  std::vector<std::shared_ptr<const Epoch>> passes(first.size());
+  std::mutex asking;
+  SF_RETURN_IF_ERROR(resources.threads.ForEach(first.size(), [&](size_t s) {
+    if (std::lock_guard one(asking); !is_wanted()) return ClientLeft();
+    passes[s] = plan_->order(s)->GetEpoch(first[s].first.epoch);
+    return absl::OkStatus();
+  }));
+  for (size_t s = 0; s < first.size(); ++s) {
+    const uint64_t count = end[s].first.epoch + (end[s].first.position > 0 ? 1 : 0) - first[s].first.epoch;
+    const Extent own{first[s].first, std::clamp<uint64_t>(count, 1, uint64_t{1} << 32)};
+    const OrderSpec& spec = plan_->order(s)->spec();
+    SF_ASSIGN_OR_RETURN(const Schedule lone_rank, Schedule::Create(spec.range.count, spec.settings.lanes,
+                                                                   {0, 1, kPrefetchStep, Tail::kUneven}, own));
+    SourceReader& source =
+        sources_.emplace_back(resources, selection_.sources[s].view, plan_->order(s), lone_rank, Company{company.team});
+    if (!schedule_) source.read_ahead().ExpectReaches(first[s].count);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<Deal>> BatchSource::NextDeal() {
+  if (walk_) return walk_->Next();
+  if (dealt_ == schedule_->batches()) return std::nullopt;
+  return Deal{.step = (*schedule_)[dealt_++]};  // Its ids are found once the stream's memory has been reserved.
+}
+
+std::vector<MixtureOrder::Reach> BatchSource::ReachOf(const Deal& deal) const {
+  if (walk_) return plan_->mixture().ReachOf(deal.step.epoch, plan_->PositionsOf(deal.spans));
+  const uint64_t first = std::min(deal.step.first_position, plan_->mixture().epoch_samples() - 1);
+  return plan_->mixture().ReachOf(deal.step.epoch, {first, (deal.step.samples - 1) * sharding_.world_size + 1});
+}
+
+BatchBounds BatchSource::bounds() const {
+  const Batching& batching = policy_.batching();
+  BatchBounds all;
+  for (const Selection::Source& source : selection_.sources) {
+    uint64_t shortest = std::max<uint64_t>(1, batching.min_length.value_or(0));
+    uint64_t most_cut = 0;
+    for (size_t f = 0; f < policy_.fields().size(); ++f) {
+      const ViewField& field = source.view->fields()[policy_.fields()[f]];
+      shortest = std::min(std::max(shortest, field.shortest()), policy_.Room(f));
+      if (policy_.cuts() && field.shape[0].most > policy_.Room(f)) most_cut = 2 * sharding_.batch_size;
+    }
+    BatchBounds own;
+    if (batching.pack) {
+      // The ends of samples that are split can be any number.
+      const bool has_short = shortest == 1 || batching.overlong == Overlong::kSplit;
+      const uint64_t in_row = has_short ? kMostSegmentsInRow : std::min(kMostSegmentsInRow, *batching.pack / shortest);
+      const uint64_t in_epoch = plan_->mixture().epoch_samples() + sharding_.batch_size;
+      own = BoundBatch(*source.view, std::min(SaturatingMultiply(sharding_.batch_size, in_row), in_epoch),
+                       sharding_.batch_size * *batching.pack, most_cut);
+    } else if (batching.max_tokens) {
+      const uint64_t samples =
+          std::min({policy_.budget().most_samples, *batching.max_tokens / shortest, plan_->PositionsOf({0, 1}).count});
+      own = BoundBatch(*source.view, samples, batching.max_tokens, most_cut);
+    } else {
+      own = BoundBatch(*source.view, schedule_->largest_batch());
+    }
+    all.Widen(own);
+  }
+  return all;
+}
+
+std::vector<SharedRoom*> BatchSource::Rooms() const {
+  std::vector<SharedRoom*> rooms = {&plan_->span_room()};
+  for (const SourceReader& source : sources_) {
+    const std::vector<SharedRoom*> own = source.read_ahead().Rooms();
+    rooms.insert(rooms.end(), own.begin(), own.end());
+  }
+  return rooms;
+}
+
+bool BatchSource::works_by_batch() const {
+  return std::any_of(sources_.begin(), sources_.end(),
+                     [](const SourceReader& source) { return source.read_ahead().works_by_batch(); });
+}
+
+void BatchSource::PlanAhead(uint64_t batches) {
+  if (reads_own_share()) sources_[0].Prefetch(taken_);
+  for (; planned_.size() <= batches && next_.ok() && *next_; next_ = NextDeal())
+    planned_.push_back(Plan(**std::move(next_)));
+}
+
+PlannedBatch BatchSource::Plan(Deal deal) {
+  std::vector<uint64_t> ids(schedule_ ? deal.step.samples : deal.items.size());
+  for (size_t i = 0; i < ids.size(); ++i)
+    ids[i] = schedule_ ? reader_.IdAt(deal.step.epoch, schedule_->Position(deal.step, i)) : deal.items[i].id;
+  PlannedBatch planned{std::move(deal)};
+  planned.parts = BatchParts::Sort(selection_, ids, [&](size_t source) -> Gatherer& {
+    return sources_[planned.sources.emplace_back(source)].gatherer(0);
+  });
+  planned.ids = std::move(ids);
+  if (policy_.cuts()) Cut(planned);
+  Claim(planned);
+  return planned;
+}
+
+void BatchSource::Cut(PlannedBatch& planned) const {
+  const std::vector<Item>& items = planned.deal.items;
+  const bool is_split = policy_.batching().overlong == Overlong::kSplit;
+  for (size_t f = 0; f < policy_.fields().size(); ++f) {
+    std::vector<std::vector<Run>> cuts(planned.sources.size());
+    for (size_t i = 0; i < items.size(); ++i) {
+      cuts[planned.parts.PartOf(i)].push_back(is_split ? Run{items[i].offset, items[i].length}
+                                                       : Run{0, policy_.Room(f)});
+    }
+    for (size_t p = 0; p < cuts.size(); ++p) {
+      auto& [gatherer, plan] = planned.parts.parts[p];
+      const std::array inputs = {sources_[planned.sources[p]].identity(), *policy_.batching_hash(), f};
+      plan.Cut(gatherer->view(), policy_.fields()[f], std::move(cuts[p]), StableHash().AddNumbers(inputs).value());
+    }
+  }
+}
+
+void BatchSource::Claim(PlannedBatch& planned) {
+  const std::optional<uint64_t> epoch = reads_own_share() ? std::optional(planned.deal.step.epoch) : std::nullopt;
+  for (size_t p = 0; p < planned.sources.size(); ++p) {
+    const Claims claims = sources_[planned.sources[p]].ClaimBatch(planned.parts.parts[p].plan, epoch);
+    planned.claims.insert(planned.claims.end(), claims.begin(), claims.end());
+  }
+}
+
+void BatchSource::Pause() {
+  for (SourceReader& source : sources_) source.Pause();
+  for (PlannedBatch& later : planned_) later.claims.clear();
+}
+
+void BatchSource::Resume() {
+  for (PlannedBatch& later : planned_) Claim(later);
+}
+
+absl::StatusOr<PlannedBatch> BatchSource::Take(size_t worker, absl::FunctionRef<bool()> can_wait) {
+  if (planned_.empty()) return next_.status();
+  PlannedBatch planned = std::move(planned_.front());
+  planned_.pop_front();
+  ++taken_;
+  planned.is_last = planned_.empty() && next_.ok() && !*next_;
+  if (reads_own_share()) {
+    const Claims earlier_pools = sources_[0].Enter(planned.deal.step, can_wait);
+    planned.claims.insert(planned.claims.end(), earlier_pools.begin(), earlier_pools.end());
+  } else {
+    const std::vector<MixtureOrder::Reach> reach = ReachOf(planned.deal);
+    for (size_t s = 0; s < reach.size(); ++s) sources_[s].MoveTo(reach[s]);
+  }
+  for (size_t p = 0; p < planned.sources.size(); ++p)
+    planned.parts.parts[p].gatherer = &sources_[planned.sources[p]].gatherer(worker);
+  return planned;
+}
+
+absl::StatusOr<ReadyBatch> BatchSource::Collate(PlannedBatch& planned, BatchQueue& queue, bool may_borrow) const {
+  const Deal& deal = planned.deal;
+  const Batching& batching = policy_.batching();
+  const PackedRows rows{deal, batching.pack.value_or(0), batching.end_token};
+  if (batching.pack) planned.parts.packed = &rows;
+  SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue.Fill(planned.parts, deal.step, may_borrow));
+  batch.ids = std::move(planned.ids);
+  batch.first_ids = selection_.FirstIds();
+  for (size_t f = 0; f < policy_.fields().size() && walk_; ++f) {
+    for (TensorPlace& tensor : batch.tensors) {
+      if (tensor.name == selection_.lead().fields()[policy_.fields()[f]].name) {
+        tensor.step_tokens = deal.tokens[batching.pack ? 0 : f];
+      }
+    }
+  }
+
+  for (const size_t source : planned.sources)
+    batch.decodes_per_chunk = std::max(batch.decodes_per_chunk, sources_[source].DecodesPerUnit());
+  batch.is_last = planned.is_last;
+  return batch;
+}
+
+}  // namespace shardfeed::server
