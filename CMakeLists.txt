@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(shardfeed VERSION 0.1.0 DESCRIPTION "Streams training batches from HDF5 files" LANGUAGES C CXX)
+project(shardfeed VERSION 0.1.0 DESCRIPTION "Streams training batches from data files" LANGUAGES C CXX)
 
 option(SHARDFEED_DEVELOPER "Build the tests and the target tidy" OFF)
 option(SHARDFEED_UNITS "Compile a folder's sources several at a time. Editors' indexers want it off" ON)

@@ -21,7 +21,8 @@ list(POP_FRONT arrow_paths arrow_headers)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/take_arrow.py
              ${arrow_headers}/arrow/util/config.h)
 target_include_directories(shardfeed_arrow SYSTEM INTERFACE ${arrow_headers})
-target_link_libraries(shardfeed_arrow INTERFACE ${arrow_paths})
+# The system's come first, since a linker may take even a hidden symbol for the one that is meant.
+target_link_libraries(shardfeed_arrow INTERFACE $<TARGET_FILE:simdjson::simdjson> ${tls_LINK_LIBRARIES} ${arrow_paths})
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(SHARDFEED_ARROW_RPATH $ORIGIN/../lib/shardfeed)
 if(NOT SKBUILD)

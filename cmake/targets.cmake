@@ -20,7 +20,7 @@ set(units_in_dataset 2)
 set(units_in_format 2)
 set(units_in_receiving 2)
 set(units_in_rpc 2)
-set(units_in_storage_remote 2)
+set(units_in_format_arrow 2)
 set(units_in_stream 2)
 
 # shardfeed_units(OUT NAME SOURCE...)

@@ -1,8 +1,8 @@
 # Each library may use only those above it.
 shardfeed_library(shardfeed_base base shardfeed_common PkgConfig::xxhash spdlog::spdlog)
 shardfeed_library(shardfeed_plan plan shardfeed_base)
-shardfeed_library(shardfeed_storage "storage;storage/remote" shardfeed_base absl::time PkgConfig::remote PkgConfig::streams
-                  simdjson::simdjson)
+shardfeed_library(shardfeed_storage "storage;storage/http;storage/remote;storage/s3" shardfeed_base absl::time
+                  PkgConfig::remote PkgConfig::streams simdjson::simdjson)
 
 shardfeed_library(shardfeed_format "format;format/array;format/arrow;format/hdf5;format/numpy;format/parquet;format/text"
                   shardfeed_storage absl::inlined_vector)
@@ -11,7 +11,8 @@ target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::defl
 target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF5_VERSION="${hdf5_VERSION}"
                            SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
 
-shardfeed_library(shardfeed_dataset "convention;dataset" shardfeed_format shardfeed_plan)
+shardfeed_library(shardfeed_convention convention shardfeed_format)
+shardfeed_library(shardfeed_dataset dataset shardfeed_convention shardfeed_plan)
 shardfeed_library(shardfeed_view view shardfeed_dataset)
 shardfeed_library(shardfeed_batch batch shardfeed_view)
 shardfeed_library(shardfeed_stream stream shardfeed_batch)

@@ -22,7 +22,9 @@ shardfeed_test(common_test unit common)
 shardfeed_test(base_test unit server/base)
 shardfeed_test(plan_test unit server/plan shardfeed_plan)
 shardfeed_test(storage_test unit server/storage)
-shardfeed_test(format_test unit server/format shardfeed_fuzz_targets)
+shardfeed_test(format_test unit server/format shardfeed_fuzz_targets shardfeed_arrow)
+shardfeed_test(dataset_test unit server/dataset shardfeed_dataset)
+shardfeed_test(view_test unit server/view shardfeed_view)
 shardfeed_test(batch_test unit server/batch shardfeed_batch)
 shardfeed_test(stream_test unit server/stream shardfeed_stream)
 
@@ -30,6 +32,7 @@ shardfeed_library(shardfeed_test_processes client/support shardfeed_test_support
 target_compile_definitions(shardfeed_test_processes PRIVATE SHARDFEED_SERVER_PROGRAM="$<TARGET_FILE:shardfeed-server>")
 shardfeed_test(client_test processes client shardfeed shardfeed_test_processes)
 shardfeed_test(parts_test processes client/collective shardfeed_group)
+shardfeed_test(rpc_test processes server/rpc shardfeed_rpc)
 shardfeed_test(proto_test processes proto shardfeed_proto)
 
 # shardfeed_objects(NAME SOURCES DEPENDENCY...), for what several programs share.

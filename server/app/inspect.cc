@@ -128,14 +128,14 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
   PrintArrays(set, TypicalFile(files), files.size(), list_all, out);
 
   std::vector<LayoutGuess> guesses = config.fields.empty() ? GuessLayouts(set, files) : std::vector<LayoutGuess>();
-  guesses.push_back({"", config});
+  guesses.push_back({"", {.fields = config.fields}});
   absl::Status first_failure;
   for (const LayoutGuess& guess : guesses) {
-    DatasetConfig candidate = guess.config;
-    candidate.name = config.name;
-    candidate.folder = config.folder;
-    candidate.options = config.options;
-    candidate.patterns = config.patterns;
+    DatasetConfig candidate = config;
+    const auto& [layout, objects, fields, window, subsets] = guess.config;
+    std::tie(candidate.layout, candidate.objects, candidate.fields, candidate.window, candidate.subsets) =
+        std::tie(layout, objects, fields, window, subsets);
+
     for (std::string& pattern : candidate.patterns.files) {
       pattern = IsUrl(pattern) ? pattern : (config.folder / pattern).string();
     }

@@ -89,7 +89,7 @@ int Main(int argc, char** argv) {
   Flags flags;
   bool is_shared = false;
   bool list_all = false;
-  CLI::App app("Streams batches from HDF5, numpy and text files to the ranks of training jobs.", "shardfeed-server");
+  CLI::App app("Streams batches from data files to the ranks of training jobs.", "shardfeed-server");
   AddDatasetFlags(app, flags);
   AddServerFlags(app, flags);
   // Hidden, being for shardfeed.serve() alone.

@@ -226,7 +226,7 @@ class Suggester {
 
     const uint64_t in_a_file = DivideRoundingUp(objects->size(), files_.size());
     const auto add = [&](Scored scored, absl::string_view summary) {
-      DatasetConfig& config = scored.guess.config;
+      Arrangement& config = scored.guess.config;
       config.objects = pattern;
       if (first.group == nullptr) config.fields[0].path = ".";
       DeclareRagged(*objects, config);
@@ -263,7 +263,7 @@ class Suggester {
   }
 
   // Declares the dimensions that differ among the objects.
-  void DeclareRagged(std::span<const Object> objects, DatasetConfig& config) {
+  void DeclareRagged(std::span<const Object> objects, Arrangement& config) {
     for (FieldConfig& field : config.fields) {
       std::optional<Shape> first;
       std::set<int64_t> differing;
@@ -281,7 +281,7 @@ class Suggester {
   }
 
   // robomimic keeps the names of each split's episodes in an array under "mask".
-  void AddSplits(DatasetConfig& config) {
+  void AddSplits(Arrangement& config) {
     const std::optional<Found> masks = set_.Find(root_, "mask").value_or(std::nullopt);
     for (const Entry& mask : masks ? masks->node.children() : std::span<const Entry>()) {
       const absl::StatusOr<Column> list = FindColumn(set_, masks->node, "", mask.name);

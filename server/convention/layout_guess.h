@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/dataset/dataset_config.h"
+#include "server/convention/arrangement.h"
 #include "server/format/file_set.h"
 
 namespace shardfeed::server {
@@ -16,8 +16,8 @@ namespace shardfeed::server {
 inline constexpr size_t kManyArrays = 64;
 
 struct LayoutGuess {
-  std::string summary;   // Such as "rows of 'x' and 'y'".
-  DatasetConfig config;  // Only the layout, objects, window, fields and subsets.
+  std::string summary;  // Such as "rows of 'x' and 'y'".
+  Arrangement config;
 };
 
 // The ways in which files could be served, the likeliest first. None is certain to open.

@@ -1,7 +1,7 @@
 #include "server/convention/single_cell.h"
 
 #include "absl/strings/match.h"
-#include "server/dataset/sparse.h"
+#include "server/convention/sparse_matrix.h"
 #include "server/format/column_reads.h"
 #include "server/format/objects.h"
 

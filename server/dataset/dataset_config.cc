@@ -1,20 +1,15 @@
 #include "server/dataset/dataset_config.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <set>
 
-#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/plan/mixture_order.h"
 
 namespace shardfeed::server {
 namespace {
-
-// In the order of the enumeration.
-constexpr auto kLayouts = std::to_array<absl::string_view>({"rows", "objects", "records", "windows", "offsets"});
 
 absl::Status ValidateField(const FieldConfig& field, const DatasetConfig& dataset, LayoutKind layout) {
   const auto only_for = [layout](absl::string_view keys, LayoutKind needed) {
@@ -56,18 +51,6 @@ absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dat
 }
 
 }  // namespace
-
-absl::string_view LayoutName(LayoutKind layout) { return kLayouts.at(static_cast<size_t>(layout)); }
-
-absl::StatusOr<LayoutKind> ParseLayout(absl::string_view name) {
-  const auto found = std::find(kLayouts.begin(), kLayouts.end(), name);
-  if (found != kLayouts.end()) return static_cast<LayoutKind>(found - kLayouts.begin());
-  return InvalidArgument(Quoted(name), " is not a layout; choose rows, objects, records, windows or offsets");
-}
-
-FieldConfig FieldAt(absl::string_view path) {
-  return {.name = std::string(absl::StripPrefix(path, "/")), .path = std::string(path)};
-}
 
 std::optional<LayoutKind> DatasetConfig::ImpliedLayout() const {
   const auto any_field = [this](auto test) { return std::any_of(fields.begin(), fields.end(), test); };

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/base/table.h"
+#include "server/convention/netcdf.h"
 #include "server/format/column_reads.h"
 #include "server/format/projection.h"
 
@@ -24,14 +25,6 @@ struct Dimension {
   bool ragged = false;
 
   static Dimension Fixed(uint64_t size) { return {size, size, false}; }
-};
-
-// How an array's stored numbers stand for its values, by netCDF's conventions.
-struct Scaling {
-  double scale = 1;
-  double offset = 0;
-  double wrap = 0;  // Added to negative numbers, if they are marked _Unsigned.
-  std::vector<double> fills;
 };
 
 // A field's part of each window, in the window's rows.

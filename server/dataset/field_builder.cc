@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
+#include "server/convention/sparse_matrix.h"
 #include "server/dataset/field_tables.h"
 #include "server/dataset/labels.h"
 #include "server/dataset/scaling.h"

@@ -33,14 +33,6 @@ absl::StatusOr<uint64_t> ReadWidth(FileSet& set, const Object& object, const std
 
 }  // namespace
 
-bool IsSparseMatrix(FileSet& set, Node from, absl::string_view path) {
-  for (const absl::string_view part : {"data", "indices", "indptr"}) {
-    const std::optional<Found> found = set.Find(from, JoinPath(path, part)).value_or(std::nullopt);
-    if (!found || found->node.array == nullptr || !found->rest.empty()) return false;
-  }
-  return true;
-}
-
 absl::Status CompleteSparseField(FileSet& set, const FieldConfig& config, const std::vector<Object>& objects,
                                  Field indices, Field& field) {
   const std::string path = config.Path();

@@ -11,8 +11,6 @@
 
 namespace shardfeed::server {
 
-bool IsSparseMatrix(FileSet& set, Node from, absl::string_view path);
-
 // Makes `field`, which has the slices of `data`, stand for the matrix's dense rows.
 absl::Status CompleteSparseField(FileSet& set, const FieldConfig& config, const std::vector<Object>& objects,
                                  Field indices, Field& field);

@@ -14,6 +14,7 @@
 #include "server/storage/decoding.h"
 #include "server/storage/local_file.h"
 #include "server/storage/remote/remote_file.h"
+#include "server/storage/remote/store.h"
 
 namespace shardfeed::server {
 namespace {
@@ -40,11 +41,11 @@ absl::StatusOr<std::string> ReadManifest(const ByteSource& source) {
 }  // namespace
 
 FileSystem::FileSystem(FileResources& resources, const RemoteSettings& settings)
-    : resources_(resources), store_(std::make_shared<RemoteStore>(settings, resources.network)) {}
+    : resources_(resources), store_(std::make_shared<StoreClient>(settings, resources.network)) {}
 
 absl::StatusOr<Url> FileSystem::Trusted(const std::string& text) {
   SF_ASSIGN_OR_RETURN(Url url, ParseUrl(text));
-  store_->Trust(url);
+  store_->StoreOf(url).Trust(url);
   std::lock_guard lock(mutex_);
   if (!url.login.empty()) logins_[url.origin()] = url.login;
   return url;
@@ -137,12 +138,12 @@ absl::Status FileSystem::AddManifest(const std::string& manifest, std::vector<st
     // But for a query, a relative line is a plain name, so that one manifest serves a copy on a disk too.
     const size_t query = std::min(line.size(), line.find('?'));
     SF_ASSIGN_OR_RETURN(Url url,
-                        ResolveLink(own.url, IsUrl(line) || own.url.is_s3()
+                        ResolveLink(own.url, IsUrl(line) || own.url.is_bucket()
                                                  ? line
                                                  : PercentEncode(line.substr(0, query), "/") + line.substr(query)));
-    if (url.is_s3() && !own.url.is_s3()) {
-      return absl::PermissionDeniedError(
-          "a manifest from HTTP can't name s3:// files; keep the manifest in S3 or on a disk");
+    if (url.is_bucket() && !own.url.is_bucket()) {
+      return absl::PermissionDeniedError(absl::StrCat("a manifest from HTTP can't name ", url.scheme,
+                                                      ":// files; keep the manifest in a bucket or on a disk"));
     }
     names.push_back(Remember({std::move(url)}));
     return absl::OkStatus();

@@ -66,7 +66,7 @@ class FileSystem {
   absl::Status AddManifest(const std::string& manifest, std::vector<std::string>& names);
 
   FileResources& resources_;
-  const std::shared_ptr<RemoteStore> store_;
+  const std::shared_ptr<StoreClient> store_;
   std::mutex mutex_;
   std::map<std::string, RemoteEntry> entries_;
   std::map<std::string, std::string> names_;   // By the whole URL.

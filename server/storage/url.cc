@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/storage/stores.h"
 
 namespace shardfeed::server {
 namespace {
@@ -42,6 +43,16 @@ bool IsAuthority(absl::string_view text, bool is_bucket) {
   });
 }
 
+bool IsServed(absl::string_view scheme) {
+  return std::any_of(AllStores().begin(), AllStores().end(),
+                     [scheme](const StoreKind& kind) { return kind.scheme == scheme; });
+}
+
+bool IsInBucket(absl::string_view text) {
+  const Url url{.scheme = absl::AsciiStrToLower(text.substr(0, text.find(':')))};
+  return url.is_bucket() && IsServed(url.scheme);
+}
+
 }  // namespace
 
 bool IsUrl(absl::string_view text) {
@@ -50,7 +61,7 @@ bool IsUrl(absl::string_view text) {
 }
 
 std::string WithoutSecrets(absl::string_view text) {
-  if (!IsUrl(text) || absl::StartsWithIgnoreCase(text, "s3:")) return std::string(text);
+  if (!IsUrl(text) || IsInBucket(text)) return std::string(text);
   text = text.substr(0, text.find('?'));
   const size_t host = text.find("://") + 3;
   const size_t at = text.substr(0, text.find('/', host)).rfind('@');
@@ -64,23 +75,24 @@ Url Url::WithPath(const std::string& other) const {
 absl::StatusOr<Url> ParseUrl(absl::string_view text) {
   if (!IsUrl(text)) return InvalidArgument("a URL has no scheme; start it with https://, http:// or s3://");
   Url url{.scheme = absl::AsciiStrToLower(text.substr(0, text.find(':')))};
-  if (!url.is_s3() && url.scheme != "http" && url.scheme != "https") {
+  if (!IsServed(url.scheme)) {
     return Unimplemented(url.scheme, ":// is not served; use s3:// with the store's endpoint, https://, or a path");
   }
   text.remove_prefix(url.scheme.size() + 3);
-  absl::string_view authority = text.substr(0, text.find_first_of(url.is_s3() ? "/" : "/?#"));
+  absl::string_view authority = text.substr(0, text.find_first_of(url.is_bucket() ? "/" : "/?#"));
   text.remove_prefix(authority.size());
-  if (const size_t at = authority.rfind('@'); at != kNone && !url.is_s3()) {
+  if (const size_t at = authority.rfind('@'); at != kNone && !url.is_bucket()) {
     url.login = PercentDecode(authority.substr(0, at));
     authority.remove_prefix(at + 1);
   }
   // It is not shown, since a password with a '/' in it would be.
-  if (!IsAuthority(authority, url.is_s3())) {
-    return InvalidArgument(url.is_s3() ? "an s3:// URL has no valid bucket; write s3://BUCKET/KEY, with no credentials"
-                                       : "a URL has no valid host; write https://HOST[:PORT]/PATH");
+  if (!IsAuthority(authority, url.is_bucket())) {
+    return InvalidArgument(url.is_bucket() ? absl::StrCat("an ", url.scheme, ":// URL has no valid bucket; write ",
+                                                          url.scheme, "://BUCKET/KEY, with no credentials")
+                                           : "a URL has no valid host; write https://HOST[:PORT]/PATH");
   }
-  url.authority = url.is_s3() ? std::string(authority) : absl::AsciiStrToLower(authority);
-  if (url.is_s3()) return url.WithPath(text.empty() ? "/" : std::string(text));
+  url.authority = url.is_bucket() ? std::string(authority) : absl::AsciiStrToLower(authority);
+  if (url.is_bucket()) return url.WithPath(text.empty() ? "/" : std::string(text));
 
   text = text.substr(0, text.find('#'));
   const absl::string_view path = text.substr(0, text.find('?'));
@@ -96,8 +108,8 @@ absl::StatusOr<Url> ResolveLink(const Url& base, absl::string_view link) {
   if (absl::StartsWith(link, "//")) {
     whole = absl::StrCat(base.scheme, ":", link);
   } else if (!IsUrl(link)) {
-    const absl::string_view own = link.substr(0, base.is_s3() ? kNone : link.find_first_of("?#"));
-    const std::filesystem::path from = base.is_s3() ? base.path : base.sent_path;
+    const absl::string_view own = link.substr(0, base.is_bucket() ? kNone : link.find_first_of("?#"));
+    const std::filesystem::path from = base.is_bucket() ? base.path : base.sent_path;
     const std::string path = own.empty() ? from : (from.parent_path() / std::string(own)).lexically_normal();
     whole = absl::StrCat(base.origin(), path, link.substr(own.size()));
   }

@@ -11,7 +11,7 @@ namespace shardfeed::server {
 // Whether the text starts with a scheme and "://".
 bool IsUrl(absl::string_view text);
 
-// An s3://, http:// or https:// address. Only name() and origin() may be shown to anybody.
+// An address in one of the stores. Only name() and origin() may be shown to anybody.
 struct Url {
   std::string scheme;     // In lower case.
   std::string login;      // "USER:PASSWORD", decoded.
@@ -20,7 +20,8 @@ struct Url {
   std::string sent_path;  // Encoded.
   std::string query;      // Encoded.
 
-  bool is_s3() const { return scheme == "s3"; }
+  // Whether it names a key in a bucket, and not something on the web.
+  bool is_bucket() const { return scheme != "http" && scheme != "https"; }
   std::string origin() const { return scheme + "://" + authority; }
   std::string name() const { return origin() + path; }
 
@@ -34,7 +35,7 @@ struct Url {
 // The text as it was typed, but for an HTTP URL's login and query.
 std::string WithoutSecrets(absl::string_view text);
 
-// A key in S3 is taken letter by letter, and an HTTP path may be percent-encoded or not. Errors show no secret.
+// A key in a bucket is taken letter by letter, and an HTTP path may be percent-encoded or not. Errors show no secret.
 absl::StatusOr<Url> ParseUrl(absl::string_view text);
 
 // Where a link or a redirect leads from `base`. The login stays only within one origin.

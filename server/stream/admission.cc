@@ -64,11 +64,14 @@ std::optional<MemoryBudget::Reservation> Admission::TryAdmit(const MemoryNeed& n
 
 absl::Status Admission::Refusal(const MemoryNeed& need) {
   std::array<uint64_t, 3> bytes{};  // By purpose.
+  uint64_t own_tables = 0;          // They are admitted first.
   {
     std::lock_guard lock(mutex_);
     for (const SharedRoom* room : need.rooms) {
       uint64_t& sum = bytes[static_cast<size_t>(room->purpose)];
-      if (!room->reservation) sum = SaturatingAdd(sum, room->bytes);
+      const bool is_own = room->reservation && room->purpose == SharedRoom::Purpose::kTables;
+      if (!room->reservation || is_own) sum = SaturatingAdd(sum, room->bytes);
+      own_tables += is_own ? room->bytes : 0;
     }
   }
   const auto [tables, decoding, pools] = bytes;
@@ -87,7 +90,7 @@ absl::Status Admission::Refusal(const MemoryNeed& need) {
                    SizeSetting(need.shuffle_bytes)));
   add(decoding, " for decoding a row of chunks", "ask for fewer fields");
   add(tables, " for the order's tables", "raise --shuffle-bytes");
-  const uint64_t taken = resources_.budget.reserved();
+  const uint64_t taken = std::max(own_tables, resources_.budget.reserved()) - own_tables;
   return ResourceExhausted("it needs ", FormatSize(total), " (", absl::StrJoin(parts, ", "),
                            ") but the daemon's --memory is ", FormatSize(resources_.budget.total()),
                            taken == 0 ? "" : absl::StrCat(", of which other streams have reserved ", FormatSize(taken)),

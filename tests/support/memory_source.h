@@ -21,7 +21,7 @@ class MemorySource : public ByteSource {
 
   absl::Status Read(std::span<const ByteRange> ranges) const override {
     for (const ByteRange& range : ranges) {
-      if (range.offset > size() || range.out.size() > size() - range.offset) return DataLoss("past the end");
+      if (range.offset > size() || range.out.size() > size() - range.offset) return PastTheEnd(range.offset);
       std::copy_n(reinterpret_cast<const std::byte*>(bytes_.data()) + range.offset, range.out.size(),
                   range.out.begin());
     }

@@ -12,6 +12,8 @@ namespace shardfeed::server {
 // Opens files that are in memory, with no cache folder and no helpers.
 class MemoryShards {
  public:
+  explicit MemoryShards(FormatOptions options = {}) : options_(std::move(options)) {}
+
   Opening Prepare(std::string bytes) {
     return store_.Prepare(std::make_shared<MemorySource>(std::move(bytes)), options_);
   }

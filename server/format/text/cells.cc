@@ -56,7 +56,7 @@ Classified ClassifyWord(absl::string_view text, const Dialect& dialect) {
 }
 
 template <typename T>
-bool Store(T value, DType dtype, std::byte* out) {
+bool PutAs(T value, DType dtype, std::byte* out) {
   if (dtype == DType::kBool && value != 0 && value != 1) return false;
   if (dtype != kDTypeOf<T>) {
     return CastNumbers(*kDTypeOf<T>, reinterpret_cast<const std::byte*>(&value), 1, dtype, out).ok();
@@ -124,12 +124,12 @@ bool ToNumber(absl::string_view text, DType dtype, std::byte* out) {
   text = Trim(text);
   if (!text.empty() && text[0] == '+') text.remove_prefix(1);
   const bool is_whole = IsWhole(dtype);
-  if (int64_t number = 0; is_whole && ParseWhole(text, number)) return Store(number, dtype, out);
-  if (uint64_t number = 0; is_whole && ParseWhole(text, number)) return Store(number, dtype, out);
+  if (int64_t number = 0; is_whole && ParseWhole(text, number)) return PutAs(number, dtype, out);
+  if (uint64_t number = 0; is_whole && ParseWhole(text, number)) return PutAs(number, dtype, out);
   if (double number = 0; ParseDecimal(text, number)) {
-    return (!is_whole || (number == std::trunc(number) && std::abs(number) <= 0x1p53)) && Store(number, dtype, out);
+    return (!is_whole || (number == std::trunc(number) && std::abs(number) <= 0x1p53)) && PutAs(number, dtype, out);
   }
-  return IsAmong(text, {"true", "false"}) && Store(int64_t{text.size() == 4}, dtype, out);
+  return IsAmong(text, {"true", "false"}) && PutAs(int64_t{text.size() == 4}, dtype, out);
 }
 
 bool AppendNumbers(absl::string_view list, DType dtype, std::string& out) {

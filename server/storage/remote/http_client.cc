@@ -155,7 +155,7 @@ absl::StatusOr<HttpResponse> HttpClient::Follow(const HttpCall& call, HttpReques
     const std::string location = response.Header("location");
     if (response.status / 100 != 3 || location.empty() || request.method == "POST") return response;
     absl::StatusOr<Url> next = ResolveLink(request.url, location);
-    if (!next.ok() || next->is_s3() || (request.url.scheme == "https" && next->scheme != "https")) {
+    if (!next.ok() || next->is_bucket() || (request.url.scheme == "https" && next->scheme != "https")) {
       return FailedPrecondition(call.subject, ": it is redirected ",
                                 next.ok() ? "to " + next->origin() + ", which is not secure" : "to no valid URL",
                                 "; name the file by its final URL");

@@ -12,6 +12,7 @@
 #include "server/base/hash.h"
 #include "server/base/log.h"
 #include "server/storage/range_set.h"
+#include "server/storage/remote/store.h"
 
 namespace shardfeed::server {
 namespace {
@@ -286,7 +287,7 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> CopyOnce(DiskCache& disk, cons
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<RemoteStore>& store,
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<StoreClient>& store,
                                                                  std::string name, const Url& url,
                                                                  std::optional<ObjectInfo> listed) {
   if (!listed || !listed->size || !listed->tells_versions_apart()) {
@@ -295,7 +296,7 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shar
   Network& network = store->network();
   const RemoteObject object(store, url, *listed);
   if (!listed->tells_versions_apart()) return CopyOnce(network.disk, name, object);
-  SF_ASSIGN_OR_RETURN(const std::string realm, store->Realm(url));
+  SF_ASSIGN_OR_RETURN(const std::string realm, store->StoreOf(url).Realm(url));
   std::string version =
       absl::StrCat(realm, " ", listed->size.value_or(0), " ", listed->etag.empty() ? listed->modified : listed->etag);
   if (listed->size) return std::make_shared<const RemoteFile>(network, std::move(name), std::move(version), object);

@@ -13,7 +13,7 @@ namespace shardfeed::server {
 
 // The version that an object has now, or that a listing gave. It is read through the disk cache, and no byte is fetched
 // while it is there or on its way.
-absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<RemoteStore>& store,
+absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<StoreClient>& store,
                                                                  std::string name, const Url& url,
                                                                  std::optional<ObjectInfo> listed);
 

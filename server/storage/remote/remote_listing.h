@@ -16,9 +16,9 @@ struct RemoteEntry {
 };
 
 // The objects that a URL names: itself, those in it as a folder, or those that match it as a glob. There is at least
-// one. S3 is asked for its listings, and any other server for its folders' index pages. A name that has a data file's
+// one.  A name that has a data file's
 // extension is taken for a file without asking.
-absl::StatusOr<std::vector<RemoteEntry>> ListRemote(RemoteStore& store, const Url& pattern, const FolderRule& rule);
+absl::StatusOr<std::vector<RemoteEntry>> ListRemote(StoreClient& store, const Url& pattern, const FolderRule& rule);
 
 }  // namespace shardfeed::server
 

@@ -39,13 +39,13 @@ void ObjectInfo::SetEtag(absl::string_view text) {
   etag = std::string(absl::StripSuffix(absl::StripPrefix(text, "\""), "\""));
 }
 
-absl::StatusOr<ObjectInfo> RemoteObject::Stat(RemoteStore& store, const Url& url,
+absl::StatusOr<ObjectInfo> RemoteObject::Stat(StoreClient& store, const Url& url,
                                               const std::function<bool()>& is_wanted) {
   // A signed URL is good for one method, and some servers know no HEAD. A GET's refusal also says more.
   if (url.query.empty()) {
     const absl::StatusOr<HttpResponse> head = store.Send(url, {.method = "HEAD", .url = url}, Accept, is_wanted);
     if (head.ok() && InfoOf(*head).size) return InfoOf(*head);
-    if (!head.ok() && !RemoteStore::IsRefusal(head.status())) return head.status();
+    if (!head.ok() && !StoreClient::IsRefusal(head.status())) return head.status();
   }
   const HttpRequest first_byte{.url = url, .headers = {{"range", "bytes=0-0"}}, .body_limit = 1};
   SF_ASSIGN_OR_RETURN(const HttpResponse response, store.Send(url, first_byte, Accept, is_wanted));
@@ -77,7 +77,7 @@ absl::Status RemoteObject::CheckVersion(const ObjectInfo& now) const {
       "first had, so it may be of another version; check what stands between here and the server");
 }
 
-absl::StatusOr<HttpResponse> RemoteObject::Send(HttpRequest request, RemoteStore::Check check,
+absl::StatusOr<HttpResponse> RemoteObject::Send(HttpRequest request, StoreClient::Check check,
                                                 const std::function<bool()>& is_wanted) const {
   request.url = url_;
   if (!info_.etag.empty() && !info_.etag_is_weak) request.headers["if-match"] = absl::StrCat("\"", info_.etag, "\"");
@@ -86,7 +86,7 @@ absl::StatusOr<HttpResponse> RemoteObject::Send(HttpRequest request, RemoteStore
     return check(response);
   };
   absl::StatusOr<HttpResponse> response = store_->Send(url_, request, check_version, is_wanted);
-  if (absl::IsNotFound(response.status()) && RemoteStore::IsRefusal(response.status())) {
+  if (absl::IsNotFound(response.status()) && StoreClient::IsRefusal(response.status())) {
     return Changed("was removed (HTTP 404)");
   }
   return response;

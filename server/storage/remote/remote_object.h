@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/storage/cached_copy.h"
-#include "server/storage/remote/remote_store.h"
+#include "server/storage/remote/store_client.h"
 
 namespace shardfeed::server {
 
@@ -30,10 +30,10 @@ struct ObjectInfo {
 // Immutable.
 class RemoteObject {
  public:
-  static absl::StatusOr<ObjectInfo> Stat(RemoteStore& store, const Url& url,
+  static absl::StatusOr<ObjectInfo> Stat(StoreClient& store, const Url& url,
                                          const std::function<bool()>& is_wanted = nullptr);
 
-  RemoteObject(std::shared_ptr<RemoteStore> store, Url url, ObjectInfo info)
+  RemoteObject(std::shared_ptr<StoreClient> store, Url url, ObjectInfo info)
       : store_(std::move(store)), url_(std::move(url)), info_(std::move(info)) {}
 
   const Url& url() const { return url_; }
@@ -49,10 +49,10 @@ class RemoteObject {
  private:
   absl::Status Changed(absl::string_view how = "was replaced") const;
   absl::Status CheckVersion(const ObjectInfo& now) const;
-  absl::StatusOr<HttpResponse> Send(HttpRequest request, RemoteStore::Check check,
+  absl::StatusOr<HttpResponse> Send(HttpRequest request, StoreClient::Check check,
                                     const std::function<bool()>& is_wanted) const;
 
-  const std::shared_ptr<RemoteStore> store_;
+  const std::shared_ptr<StoreClient> store_;
   const Url url_;
   const ObjectInfo info_;
 };

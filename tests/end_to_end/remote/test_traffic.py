@@ -4,6 +4,7 @@ import itertools
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -132,3 +133,16 @@ def test_a_remote_file_leads_to_no_local_file_or_other_folder(lab, nginx, tmp_pa
 
 def test_inspect_writes_a_configuration_for_urls(lab, proxy, expected):
     assert lab.serve(config=lab.inspect(proxy.folder)).pull(**EPOCH) == expected
+
+
+def test_a_streams_sources_take_no_threads(lab, nginx):
+    write(lab.folder / "one" / "a.h5", x=np.zeros((20_000, 100), "uint8"))
+    config = f"[dataset.default]\nmix = {[f'd{i}' for i in range(40)]}\n"
+    config += "".join(
+        f'[dataset.d{i}]\nfiles = "{url}/a.h5"\n' for url in [nginx.publish(lab.folder / "one").url] for i in range(40)
+    )
+    daemon = lab.serve(config=config, threads=2)
+    clients = [daemon.start_pull(rank=rank, world_size=8, values=True) for rank in range(8)]
+    assert all(client.stdout.readline() for client in clients)
+    most_fetches, most_for_streams, others = 64, 2 * 8, 40
+    assert len(list(Path(f"/proc/{daemon.process.pid}/task").iterdir())) <= most_fetches + most_for_streams + others

@@ -8,6 +8,7 @@
 #include "server/base/machine.h"
 #include "server/base/memory_budget.h"
 #include "server/base/names.h"
+#include "server/base/table.h"
 #include "server/base/thread_pool.h"
 #include "tests/support/testing.h"
 
@@ -104,6 +105,30 @@ TEST(ThreadPool, ReturnsTheFirstErrorAndStartsNoMore) {
       pool.ForEach(1000, [&](size_t i) { return ++started, i < 5 ? absl::OkStatus() : DataLoss(i); });
   EXPECT_EQ(ErrorOf(status), "5");
   EXPECT_LE(started, 8);
+}
+
+TEST(Table, ComesBackOnlyWholeAndUnderItsKey) {
+  const TemporaryFolder folder;
+  CacheFolder cache(folder.path());
+  for (const uint64_t count : {3, 100'000}) {
+    TableWriter<uint64_t> writer(cache, {"name", "key"}, TableWriter<uint64_t>::Keep::kAlways);
+    for (uint64_t i = 0; i < count; ++i) writer.Add(i * i);
+    EXPECT_EQ(writer.Finish().back(), (count - 1) * (count - 1));
+    EXPECT_EQ(Table<uint64_t>::Open(cache, {"name", "key"}).value().size(), count);
+    EXPECT_FALSE(Table<uint64_t>::Open(cache, {"name", "other"}));
+    std::filesystem::resize_file(cache.PathOf("name", "table"), 8 * count);
+    EXPECT_FALSE(Table<uint64_t>::Open(cache, {"name", "key"}));
+  }
+}
+
+TEST(Table, StaysInMemoryIfItsFolderCannotBeWritten) {
+  const TemporaryFolder folder;
+  CacheFolder cache(folder.Write("file", ""));
+  TableWriter<uint32_t> writer(cache, {"name", "key"}, TableWriter<uint32_t>::Keep::kIfLarge);
+  for (uint32_t i = 0; i < 200'000; ++i) writer.Add(i);
+  const Table<uint32_t> table = Table<uint32_t>::Load(writer.Finish().Save(), cache, {"name", "key"}).value();
+  EXPECT_EQ(table.size(), 200'000U);
+  EXPECT_EQ(table[199'999], 199'999U);
 }
 
 }  // namespace

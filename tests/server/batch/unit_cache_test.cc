@@ -102,6 +102,35 @@ TEST_F(UnitCacheTest, ClaimsAreLoadedAheadAndReservedOnesKeptLongest) {
   EXPECT_THAT(Resident(), ElementsAre(1, 2));
 }
 
+TEST_F(UnitCacheTest, PartitionsShareOneRoomAndKeepWhatIsNeededNow) {
+  MemoryBudget budget(24 * kCost);
+  UnitCache cache(budget, 16);
+  const auto pinned_loader = std::make_shared<Loader>();
+  std::vector<Unit> pool(8);
+  for (uint64_t i = 0; i < pool.size(); ++i) pool[i] = Numbered(100 + i);
+  const auto pinned = cache.Want(pool, pinned_loader, Need::kNow);
+  ASSERT_TRUE(Eventually([&] { return pinned_loader->loads == 8; }));
+  std::vector<std::jthread> threads(4);
+  for (uint32_t seed = 0; seed < threads.size(); ++seed) {
+    threads[seed] = std::jthread([&, seed] {
+      std::mt19937 random(seed);
+      for (int round = 0; round < 300; ++round) {
+        const Unit unit = Numbered(random() % 60);
+        const auto claim = cache.Want(std::vector{Numbered(random() % 60)}, loader_, Need::kSoon);
+        const auto check = [&](const Values& values) {
+          EXPECT_EQ(*values.elements.data(), static_cast<std::byte>(unit.key.number));
+        };
+        EXPECT_TRUE(cache.Use(unit, *loader_, check).ok());
+      }
+    });
+  }
+  threads.clear();
+  for (const Unit& unit : pool) EXPECT_TRUE(cache.Use(unit, *pinned_loader, [](const Values&) {}).ok());
+  EXPECT_EQ(pinned_loader->loads, 8);
+  cache.FitToBudget();
+  EXPECT_LE(cache.used_bytes(), budget.total());
+}
+
 TEST_F(UnitCacheTest, AFailedLoadIsNotKept) {
   loader_->fails = true;
   auto claim = Want({1}, Need::kSoon);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <random>
 #include <set>
 
 #include "server/plan/epoch_order.h"
@@ -185,6 +186,68 @@ TEST(Promises, AWorkerThatReconnectsGoesOnWithItsOwnSteps) {
     };
     for (uint64_t i = 0; i < rest.batches(); ++i) RC_ASSERT(describe(rest[i]) == describe((*whole)[received + i]));
   });
+}
+
+// The pools of one lane as docs/order.md defines them, with every run written out.
+void CutPoolsPlainly(const Blocks& blocks, const std::vector<IdRange>& runs, uint64_t limit,
+                     std::vector<std::vector<IdRange>>& pools) {
+  std::vector<size_t> earliest_starts;
+  uint64_t left = 0;
+  for (size_t run = runs.size(); run > 0;) {
+    uint64_t filled = blocks.Bytes(runs[--run]);
+    while (run > 0 && filled + blocks.Bytes(runs[run - 1]) <= limit) filled += blocks.Bytes(runs[--run]);
+    earliest_starts.push_back(run);
+    left += filled;
+  }
+  for (size_t pools_left = earliest_starts.size(), run = 0; pools_left > 0; --pools_left) {
+    std::vector<IdRange>& pool = pools.emplace_back(1, runs[run]);
+    const size_t least_end = pools_left == 1 ? runs.size() : earliest_starts[pools_left - 2];
+    uint64_t filled = blocks.Bytes(runs[run++]);
+    for (; run + pools_left <= runs.size(); ++run) {
+      const uint64_t bytes = blocks.Bytes(runs[run]);
+      if (run >= least_end && (filled + bytes > limit || filled + bytes / 2 > left / pools_left)) break;
+      filled += bytes;
+      pool.push_back(runs[run]);
+    }
+    left -= filled;
+  }
+}
+
+TEST(Promises, PoolsAreThoseOfTheDefinition) {
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 600; ++round) {
+    const bool is_large = round % 150 < 2;  // Past the number of marks that a line keeps.
+    const uint64_t row_bytes = 1 + random() % 9;
+    std::vector<Segment> files(1 + random() % 6);
+    uint64_t samples = 0;
+    for (Segment& file : files) {
+      samples += file.samples = 1 + random() % (is_large ? 300'000 : 900) + (is_large ? 200'000 : 0);
+      file.bytes = file.samples * row_bytes + (round % 2 == 0 ? 0 : random() % (9 * file.samples));
+      file.block_multiple = round % 2 == 0 ? 2 : 1 + random() % 4;
+    }
+    const uint64_t skipped = random() % 2 * (random() % samples) / 2;
+    const OrderSpec spec{{skipped, samples - skipped},
+                         random(),
+                         {Shuffle::kBlock, 8 + random() % 4000, 1 + random() % 2 * (random() % 7)}};
+    const Blocks blocks(files, spec.range, spec.settings.shuffle_bytes);
+    const Permutation permutation(blocks.count(), DeriveKey({DeriveKey({spec.seed, 3}), kBlockKey}));
+    const uint64_t lanes = spec.settings.lanes;
+    std::vector<std::vector<IdRange>> expected;
+    IdRange rest;
+    for (uint64_t lane = 0, place = 0; lane < lanes; ++lane) {
+      std::vector<IdRange> runs;
+      for (uint64_t room = (spec.range.count + lanes - 1 - lane) / lanes; room > 0; room -= runs.back().count) {
+        if (rest.count == 0) rest = blocks.Block(permutation(place++));
+        runs.push_back({rest.first, std::min(room, rest.count)});
+        rest = {runs.back().end(), rest.count - runs.back().count};
+      }
+      CutPoolsPlainly(blocks, runs, spec.settings.shuffle_bytes / lanes, expected);
+    }
+    CacheFolder no_folder("");
+    const EpochOrder order(spec, blocks, 3, no_folder);
+    ASSERT_EQ(order.pool_count(), expected.size()) << round;
+    for (size_t pool = 0; pool < expected.size(); ++pool) ASSERT_TRUE(order.PoolIds(pool) == expected[pool]) << round;
+  }
 }
 
 TEST(Promises, PoolsKeepToTheirSizeAndHoldTheirPositions) {

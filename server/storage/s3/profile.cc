@@ -1,4 +1,4 @@
-#include "server/storage/remote/profile.h"
+#include "server/storage/s3/profile.h"
 
 #include <vector>
 

@@ -1,4 +1,4 @@
-#include "server/storage/remote/s3_account.h"
+#include "server/storage/s3/s3_account.h"
 
 #include <algorithm>
 #include <initializer_list>
@@ -11,7 +11,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/log.h"
-#include "server/storage/remote/temporary_keys.h"
+#include "server/storage/s3/temporary_keys.h"
 
 namespace shardfeed::server {
 namespace {
@@ -36,7 +36,7 @@ std::string AwsUrl(absl::string_view service, const std::string& region) {
 
 absl::StatusOr<Url> ParseEndpoint(const std::string& text) {
   absl::StatusOr<Url> url = ParseUrl(text);
-  if (url.ok() && !url->is_s3() && url->login.empty() && url->query.empty()) return url;
+  if (url.ok() && !url->is_bucket() && url->login.empty() && url->query.empty()) return url;
   return InvalidArgument("the store's endpoint is not valid; write remote.endpoint or AWS_ENDPOINT_URL as ",
                          "https://HOST[:PORT]");
 }

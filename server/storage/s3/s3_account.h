@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_S3_ACCOUNT_H_
-#define SHARDFEED_SERVER_STORAGE_REMOTE_S3_ACCOUNT_H_
+#ifndef SHARDFEED_SERVER_STORAGE_S3_S3_ACCOUNT_H_
+#define SHARDFEED_SERVER_STORAGE_S3_S3_ACCOUNT_H_
 
 #include <chrono>
 #include <map>
@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "server/storage/remote/http_client.h"
-#include "server/storage/remote/profile.h"
 #include "server/storage/remote/settings.h"
-#include "server/storage/remote/signature.h"
+#include "server/storage/s3/profile.h"
+#include "server/storage/s3/signature.h"
 
 namespace shardfeed::server {
 
@@ -64,4 +64,4 @@ class S3Account {
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_S3_ACCOUNT_H_
+#endif  // SHARDFEED_SERVER_STORAGE_S3_S3_ACCOUNT_H_

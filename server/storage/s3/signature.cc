@@ -1,4 +1,4 @@
-#include "server/storage/remote/signature.h"
+#include "server/storage/s3/signature.h"
 
 #include <openssl/evp.h>
 #include <openssl/hmac.h>

@@ -1,4 +1,4 @@
-#include "server/storage/remote/temporary_keys.h"
+#include "server/storage/s3/temporary_keys.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,6 +1,6 @@
 // AWS Signature Version 4. libcurl's own leaves out a header that S3 demands, and has encoded paths wrongly.
-#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_SIGNATURE_H_
-#define SHARDFEED_SERVER_STORAGE_REMOTE_SIGNATURE_H_
+#ifndef SHARDFEED_SERVER_STORAGE_S3_SIGNATURE_H_
+#define SHARDFEED_SERVER_STORAGE_S3_SIGNATURE_H_
 
 #include <optional>
 #include <string>
@@ -25,4 +25,4 @@ void SignForS3(const AwsKeys& keys, const std::string& region, absl::Time now, H
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_SIGNATURE_H_
+#endif  // SHARDFEED_SERVER_STORAGE_S3_SIGNATURE_H_

@@ -1,6 +1,6 @@
 // AWS's shared credentials and config files.
-#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_PROFILE_H_
-#define SHARDFEED_SERVER_STORAGE_REMOTE_PROFILE_H_
+#ifndef SHARDFEED_SERVER_STORAGE_S3_PROFILE_H_
+#define SHARDFEED_SERVER_STORAGE_S3_PROFILE_H_
 
 #include <map>
 #include <optional>
@@ -23,4 +23,4 @@ absl::StatusOr<AwsProfile> ReadAwsProfile(const std::optional<std::string>& name
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_PROFILE_H_
+#endif  // SHARDFEED_SERVER_STORAGE_S3_PROFILE_H_

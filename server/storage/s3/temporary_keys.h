@@ -1,13 +1,13 @@
 // Keys that expire, from where a profile or the environment says to get them. Errors show no secret.
-#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_TEMPORARY_KEYS_H_
-#define SHARDFEED_SERVER_STORAGE_REMOTE_TEMPORARY_KEYS_H_
+#ifndef SHARDFEED_SERVER_STORAGE_S3_TEMPORARY_KEYS_H_
+#define SHARDFEED_SERVER_STORAGE_S3_TEMPORARY_KEYS_H_
 
 #include <chrono>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "server/storage/remote/http_client.h"
-#include "server/storage/remote/signature.h"
+#include "server/storage/s3/signature.h"
 
 namespace shardfeed::server {
 
@@ -29,4 +29,4 @@ std::string AwsErrorCode(const HttpResponse& response);
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_TEMPORARY_KEYS_H_
+#endif  // SHARDFEED_SERVER_STORAGE_S3_TEMPORARY_KEYS_H_

@@ -1,0 +1,130 @@
+// What every format must do. A new one gets its sample file here.
+#include <arrow/api.h>
+#include <arrow/io/memory.h>
+#include <arrow/ipc/writer.h>
+#include <parquet/arrow/writer.h>
+
+#include <numeric>
+
+#include "absl/strings/match.h"
+#include "common/status.h"
+#include "server/format/array/array_shard.h"
+#include "server/format/column_reads.h"
+#include "server/format/formats.h"
+#include "server/format/numbers.h"
+#include "tests/support/shards.h"
+#include "tests/support/testing.h"
+
+namespace shardfeed::server {
+namespace {
+
+constexpr int64_t kSampleRows = 50;
+
+std::vector<int64_t> SampleNumbers() {
+  std::vector<int64_t> numbers(kSampleRows);
+  std::iota(numbers.begin(), numbers.end(), 1000);
+  return numbers;
+}
+
+std::string SampleTable(bool is_parquet) {
+  const std::vector<int64_t> numbers = SampleNumbers();
+  const auto column = std::make_shared<arrow::Int64Array>(kSampleRows, arrow::Buffer::Wrap(numbers));
+  const auto table = arrow::Table::Make(arrow::schema({arrow::field("data", arrow::int64())}), {column});
+  const auto out = *arrow::io::BufferOutputStream::Create();
+  if (is_parquet) {
+    EXPECT_TRUE(parquet::arrow::WriteTable(*table, arrow::system_memory_pool(), out, 16).ok());
+  } else {
+    const auto writer = *arrow::ipc::MakeFileWriter(out, table->schema());
+    EXPECT_TRUE(writer->WriteTable(*table, 16).ok() && writer->Close().ok());
+  }
+  return (*out->Finish())->ToString();
+}
+
+// A file whose first column has SampleNumbers().
+std::string SampleFile(absl::string_view format) {
+  if (format == "parquet" || format == "arrow") return SampleTable(format == "parquet");
+  const std::vector<int64_t> numbers = SampleNumbers();
+  std::string bytes(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t));
+  if (format == "raw" || format == "hdf5") return bytes;
+  const std::string header = "{'descr': '<i8', 'fortran_order': False, 'shape': (50,)}";
+  if (format == "npy")
+    return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header + bytes;
+  std::string text = format == "csv" || format == "tsv" ? "data\n" : "";
+  for (const int64_t number : numbers) absl::StrAppend(&text, number, "\n");
+  return text;
+}
+
+class Conformance : public ::testing::TestWithParam<const Format*> {
+ protected:
+  static const Format& format() { return *GetParam(); }
+
+  // libhdf5 runs only in helpers, so that index is made here. The end-to-end tests index its files.
+  absl::StatusOr<std::unique_ptr<const Shard>> Index(const std::string& bytes) {
+    if (format().name() != "hdf5") return format().Index(shards_.Prepare(bytes));
+    const Member member{.kind = ValueKind::kNumber, .dtype = DType::kInt64, .size = 8};
+    return format().Load(shards_.Prepare(bytes),
+                         ToWire(ArrayIndex::OfOne("data", {kSampleRows}, {}, {{8, {member}}, Storage::kContiguous})));
+  }
+
+  // Its first column.
+  absl::StatusOr<Column> ColumnIn(const Shard& shard) {
+    if (shard.tree().entries.empty()) return absl::NotFoundError("/memory: no column");
+    const Node node = shard.NodeOf(shard.tree().entries[0].target);
+    if (!node.type().problem.empty()) return absl::DataLossError("/memory: a problem");
+    Column column{&shard, node.array, node.type().members.data()};
+    SF_ASSIGN_OR_RETURN(rule_, format().traits().choose_rule({"data", DType::kInt64}, {&column, 1}));
+    if (rule_) column = {&shard, node.array, rule_->type.members.data(), nullptr, &*rule_};
+    return column;
+  }
+
+  const std::string file_ = SampleFile(format().name());
+  MemoryShards shards_{{.dtype = StoredType{DType::kInt64}}};
+  std::optional<ValueRule> rule_;
+};
+
+TEST_P(Conformance, AnIndexThatWasSavedGivesTheSameValues) {
+  const std::unique_ptr<const Shard> indexed = Index(file_).value();
+  const std::unique_ptr<const Shard> loaded = format().Load(shards_.Prepare(file_), indexed->Save()).value();
+  ASSERT_NE(loaded, nullptr);
+  EXPECT_EQ(loaded->Save(), indexed->Save());
+  EXPECT_THAT(ReadCounts(ColumnIn(*loaded).value()).value(), ::testing::ElementsAreArray(SampleNumbers()));
+  EXPECT_EQ(format().Load(shards_.Prepare(file_), "").value(), nullptr);
+}
+
+TEST_P(Conformance, UnitsCoverTheRowsAndAnyRunReadsAlone) {
+  const std::unique_ptr<const Shard> shard = Index(file_).value();
+  const Column column = ColumnIn(*shard).value();
+  const Units units = shard->UnitsOf(column, Projection());
+  ASSERT_EQ(units.Rows(units.count() - 1).end(), uint64_t{kSampleRows});
+  for (uint64_t first = 0; first < kSampleRows; ++first) {
+    const server::Run unit = units.Rows(units.NumberOf(first));
+    ASSERT_TRUE(unit.first <= first && first < unit.end() && unit.count <= units.height);
+    const server::Run rows{first, std::min<uint64_t>(20, kSampleRows - first)};
+    Values values{Buffer(rows.count * column.type().element_size)};
+    ASSERT_EQ(ErrorOf(shard->Read(column, Projection(), rows, values)), "");
+    std::vector<int64_t> numbers(rows.count);
+    ExtractNumbers(*column.member, ValueOffsets(*column.member), values.elements.span(), column.type().element_size,
+                   reinterpret_cast<std::byte*>(numbers.data()));
+    for (uint64_t i = 0; i < rows.count; ++i) ASSERT_EQ(numbers[i], SampleNumbers()[first + i]);
+  }
+}
+
+TEST_P(Conformance, DamageAtAnyPlaceIsSurvivedAndAnErrorNamesTheFile) {
+  for (size_t place = 0; place < file_.size(); ++place) {
+    std::string changed = file_;
+    changed[place] = static_cast<char>(changed[place] ^ (place % 2 == 0 ? 0x81 : 0x10));
+    for (const std::string& bytes : {changed, file_.substr(0, place)}) {
+      const absl::StatusOr<std::unique_ptr<const Shard>> shard = Index(bytes);
+      const absl::StatusOr<Column> column = shard.ok() ? ColumnIn(**shard) : shard.status();
+      const absl::Status status =
+          column.ok() && column->shape()[0] < 1000 ? ReadCounts(*column).status() : column.status();
+      ASSERT_TRUE(status.ok() || absl::StrContains(status.message(), "/memory")) << status;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Conformance, ::testing::ValuesIn(AllFormats().begin(), AllFormats().end()),
+                         [](const auto& each) { return std::string(each.param->name()); });
+
+}  // namespace
+}  // namespace shardfeed::server
