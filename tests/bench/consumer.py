@@ -37,6 +37,8 @@ def touch(batch: Batch) -> tuple[int, int]:
             values = tensor.numpy()
             values.reshape(-1)[:: 4096 // values.itemsize].tobytes()
             samples, size = len(values), size + values.nbytes
+        elif not samples and isinstance(tensor, list) and tensor and isinstance(tensor[0], str):
+            samples, size = len(tensor), size + sum(map(len, tensor))
     return samples, size
 
 

@@ -8,6 +8,7 @@ import batching
 import chart
 import collectives
 import machine
+import parquet
 import remote
 import scaling
 import scenarios
@@ -16,7 +17,7 @@ from results import Report
 from workloads import WORKLOADS, Data
 
 PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling"]
-PARTS += ["remote", "json_lines", "batching", "all_reduce"]
+PARTS += ["remote", "json_lines", "web", "parquet_starts", "batching", "all_reduce"]
 
 
 def parse() -> argparse.Namespace:
@@ -50,6 +51,8 @@ def main() -> None:
         "scaling": lambda: scaling.report(args, out),
         "remote": lambda: remote.report_hdf5(args, out),
         "json_lines": lambda: remote.report_json_lines(args, out),
+        "web": lambda: parquet.report_web(args, out),
+        "parquet_starts": lambda: parquet.report_starts(args, out),
         "batching": lambda: batching.report(args, out),
         "all_reduce": lambda: collectives.report(args.programs, args.folder, args.rounds, out),
     }
