@@ -24,7 +24,7 @@ pkg_search_module(hdf5 REQUIRED IMPORTED_TARGET hdf5-serial>=1.10.5 hdf5>=1.10.5
 pkg_get_variable(HDF5_PLUGIN_FOLDER ${hdf5_MODULE_NAME} PluginDir)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd snappy)
 pkg_check_modules(streams REQUIRED IMPORTED_TARGET libzstd zlib)
 pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcrypto libcurl pugixml)
 pkg_check_modules(tls REQUIRED IMPORTED_TARGET openssl)

@@ -57,7 +57,7 @@ def report_web(args: argparse.Namespace, out: Report) -> None:
     def ours(memory: int) -> Run:
         with daemon.serving(args.programs, data, "--cache-dir", args.folder / "cache", "--memory", memory) as running:
             options = {"server": running.address, "fields": ["text"], "batch_size": BATCH_SIZE}
-            return run_script("trainer.py", json.dumps({**options, "shuffle_bytes": memory // 2}), *timing)
+            return run_script("trainer.py", json.dumps({**options, "shuffle_bytes": memory // 3}), *timing)
 
     def peer(workers: int) -> Run:
         return run_script("parquet_peer.py", data, "--workers", workers, "--batch-size", BATCH_SIZE, *timing)

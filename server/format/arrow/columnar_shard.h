@@ -82,8 +82,8 @@ class ColumnarShard : public Shard {
   virtual void AddUnitRanges(const ColumnInfo& column, uint64_t unit, RangeSet& ranges) const = 0;
   virtual std::string CodecName(const ColumnInfo& column) const = 0;
 
-  // Gives `take` the unit's rows in order, within a struct of one member for each further step of the column's path.
-  // Throws.
+  // Gives `take` the unit's rows in order: bare, or within a struct of one member for each further step of the column's
+  // path. Throws.
   virtual void Decode(const ColumnInfo& column, uint64_t unit, uint64_t rows, Take take) const = 0;
 
  private:

@@ -15,8 +15,7 @@ namespace {
 
 std::optional<Cell> MemberAt(const arrow::Array& array, int64_t row, size_t depth) {
   std::optional<Cell> cell = Resolve({&array, row});
-  for (; cell && depth > 0; --depth) {
-    if (cell->id() != arrow::Type::STRUCT) Damaged("a value is not the struct that the schema says");
+  for (; cell && depth > 0 && cell->id() == arrow::Type::STRUCT; --depth) {
     cell = Resolve({cell->As<arrow::StructArray>().field(0).get(), cell->index});
   }
   return cell;

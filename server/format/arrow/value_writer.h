@@ -16,7 +16,7 @@ class ValueWriter {
  public:
   ValueWriter(const Column& column, Values& out);
 
-  // `array` has the column within `depth` structs of one member each.
+  // `array` has the column within `depth` structs of one member each, or bare.
   void Add(const std::shared_ptr<arrow::Array>& array, size_t depth);
 
   // Rows that all have one value, given as text.

@@ -1,26 +1,21 @@
 #include "server/format/parquet/parquet_format.h"
 
 #include <arrow/chunked_array.h>
-#include <arrow/io/buffered.h>
-#include <arrow/io/memory.h>
 #include <arrow/util/compression.h>
 #include <parquet/arrow/reader.h>
-#include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
 
 #include <cstring>
 
 #include "absl/strings/match.h"
 #include "common/arithmetic.h"
-#include "server/format/parquet/parquet_index.h"
+#include "server/format/parquet/pages.h"
+#include "server/format/parquet/strings_in_place.h"
 
 namespace shardfeed::server {
 
 namespace columnar {
 namespace {
-
-// Longer runs of pages are read and decoded in pieces, so that a row group of any size takes little beside its values.
-constexpr uint64_t kPieceBytes = 8 << 20;
 
 // Shows the library one unit of one column as a file with one row group.
 class UnitFile : public parquet::ParquetFileReader::Contents {
@@ -30,9 +25,7 @@ class UnitFile : public parquet::ParquetFileReader::Contents {
         leaves_(std::move(leaves)),
         always_compressed_(always_compressed),
         properties_(Pool()),
-        metadata_(parquet::FileMetaData::Make(footer.data(), static_cast<int64_t>(footer.size()))) {
-    properties_.set_page_checksum_verification(true);
-  }
+        metadata_(parquet::FileMetaData::Make(footer.data(), static_cast<int64_t>(footer.size()))) {}
 
   void Close() override {}
   std::shared_ptr<parquet::FileMetaData> metadata() const override { return metadata_; }
@@ -48,7 +41,10 @@ class UnitFile : public parquet::ParquetFileReader::Contents {
    public:
     explicit Group(const UnitFile& file) : file_(file), metadata_(file.metadata_->RowGroup(0)) {}
 
-    std::unique_ptr<parquet::PageReader> GetColumnPageReader(int leaf) override { return file_.OpenPages(leaf); }
+    std::unique_ptr<parquet::PageReader> GetColumnPageReader(int leaf) override {
+      return OpenPages(file_.source_, file_.leaves_.at(leaf), *file_.metadata_->schema()->Column(leaf),
+                       file_.always_compressed_);
+    }
     const parquet::RowGroupMetaData* metadata() const override { return metadata_.get(); }
     const parquet::ReaderProperties* properties() const override { return &file_.properties_; }
 
@@ -57,29 +53,10 @@ class UnitFile : public parquet::ParquetFileReader::Contents {
     const std::unique_ptr<parquet::RowGroupMetaData> metadata_;
   };
 
-  std::unique_ptr<parquet::PageReader> OpenPages(int leaf) const {
-    const PageRun& run = leaves_.at(leaf);
-    std::shared_ptr<arrow::io::InputStream> bytes;
-    if (run.dictionary.size > 0 || run.pages.size <= kPieceBytes) {
-      bytes = std::make_shared<arrow::io::BufferReader>(ReadBytes(source_, {run.dictionary, run.pages}));
-    } else {
-      const auto size = static_cast<int64_t>(run.pages.size);
-      const std::shared_ptr<arrow::io::RandomAccessFile> file = AsArrowFile(source_);
-      Check(file->Seek(static_cast<int64_t>(run.pages.offset)));
-      bytes = ValueOf(arrow::io::BufferedInputStream::Create(kPieceBytes / 8, Pool(), file, size));
-    }
-    auto pages = parquet::PageReader::Open(bytes, static_cast<int64_t>(run.chunk_values),
-                                           static_cast<arrow::Compression::type>(run.codec), properties_,
-                                           *metadata_->schema()->Column(leaf), always_compressed_);
-    // The library takes a page of no values for the end, though its own writer makes them.
-    pages->set_data_page_filter([](const parquet::DataPageStats& page) { return page.num_values == 0; });
-    return pages;
-  }
-
   const ByteSource& source_;
   const std::vector<PageRun> leaves_;
   const bool always_compressed_;
-  parquet::ReaderProperties properties_;
+  const parquet::ReaderProperties properties_;
   const std::shared_ptr<parquet::FileMetaData> metadata_;
 };
 
@@ -101,8 +78,9 @@ class ParquetShard : public ColumnarShard {
     for (uint64_t leaf = 0; leaf < column.parts_in_unit; ++leaf) {
       const PageRun run = RunOf(column, unit, leaf);
       cost.viewed_bytes += column.type.members[0].is_variable() ? run.decoded_bytes : 0;
-      cost.scratch +=
-          run.dictionary.size + std::min(run.pages.size, kPieceBytes) + 2 * std::min(run.decoded_bytes, kPieceBytes);
+      const uint64_t copies = run.has_plain_strings == 0 ? 2 : HasLastingPages(run) ? 0 : 1;
+      cost.scratch += run.dictionary.size + std::min(run.pages.size, kPieceBytes) +
+                      copies * std::min(run.decoded_bytes, kPieceBytes);
     }
     return cost;
   }
@@ -125,15 +103,20 @@ class ParquetShard : public ColumnarShard {
     uint64_t bytes = 0;
     for (uint64_t leaf = 0; leaf < column.parts_in_unit; ++leaf)
       bytes += leaves.emplace_back(RunOf(column, unit, leaf)).decoded_bytes;
-    // Rows that repeat a dictionary's strings then share them.
-    const bool keeps_dictionary = leaves[0].is_all_in_dictionary != 0;
-    const bool is_part_of_chunk = leaves[0].is_part_of_chunk != 0;
+    const PageRun first = leaves[0];
+    auto contents = std::make_unique<UnitFile>(*source(), column.schema, std::move(leaves),
+                                               (tables().index.flags & kAlwaysCompressed) != 0);
+    if (first.has_plain_strings != 0) {
+      const std::shared_ptr<arrow::Array> strings =
+          ReadStringsInPlace(*contents->GetRowGroup(0)->GetColumnPageReader(0), HasLastingPages(first),
+                             *contents->metadata()->schema()->Column(0), rows);
+      if (strings != nullptr) return take(strings);
+    }
     parquet::ArrowReaderProperties properties(false);
     properties.set_pre_buffer(false);
-    properties.set_read_dictionary(0, keeps_dictionary);
     auto file = std::make_unique<parquet::ParquetFileReader>();
-    file->Open(std::make_unique<UnitFile>(*source(), column.schema, std::move(leaves),
-                                          (tables().index.flags & kAlwaysCompressed) != 0));
+    file->Open(std::move(contents));
+
     const auto reader = ValueOf(parquet::arrow::FileReader::Make(Pool(), std::move(file), properties));
     std::unique_ptr<parquet::arrow::ColumnReader> values;
     Check(reader->GetColumn(0, &values));
@@ -143,9 +126,9 @@ class ParquetShard : public ColumnarShard {
       Check(values->NextBatch(static_cast<int64_t>(count), &piece));
       for (int i = 0; piece != nullptr && i < piece->num_chunks(); ++i) take(piece->chunk(i));
     };
-    const uint64_t at_once = keeps_dictionary ? rows : DivideRoundingUp(rows, 1 + bytes / kPieceBytes);
+    const uint64_t at_once = DivideRoundingUp(rows, 1 + bytes / kPieceBytes);
     for (uint64_t done = 0; done < rows; done += at_once) read(std::min(at_once, rows - done));
-    if (is_part_of_chunk) read(1);  // A further row would show that the page index is wrong.
+    if (first.is_part_of_chunk != 0) read(1);  // A further row would show that the page index is wrong.
   }
 };
 

@@ -62,12 +62,12 @@ std::string FooterOf(const parquet::schema::NodePtr& root) {
   return builder->Finish()->SerializeToString();
 }
 
-bool IsAllInDictionary(const parquet::ColumnChunkMetaData& chunk) {
-  const auto& kinds = chunk.encoding_stats();
-  return !kinds.empty() && std::all_of(kinds.begin(), kinds.end(), [](const parquet::PageEncodingStats& pages) {
-    return pages.page_type == parquet::PageType::DICTIONARY_PAGE ||
-           pages.encoding == parquet::Encoding::RLE_DICTIONARY || pages.encoding == parquet::Encoding::PLAIN_DICTIONARY;
-  });
+bool HasPlainStrings(const parquet::ColumnChunkMetaData& chunk) {
+  const auto is_delta = [](parquet::Encoding::type each) {
+    return each == parquet::Encoding::DELTA_BYTE_ARRAY || each == parquet::Encoding::DELTA_LENGTH_BYTE_ARRAY;
+  };
+  return chunk.type() == parquet::Type::BYTE_ARRAY &&
+         std::none_of(chunk.encodings().begin(), chunk.encodings().end(), is_delta);
 }
 
 std::optional<uint64_t> StatedTextBytes(const parquet::ColumnChunkMetaData& chunk) {
@@ -158,10 +158,9 @@ class ParquetIndexer {
     if (values < group.rows || std::max({values, encoded, chunk.value_bytes}) > kMostChunkBytes)
       Damaged("a row group's sizes are out of range");
     chunk.value_bytes += is_json ? values * kJsonBytesOfValue : 0;
-    chunk.whole.is_all_in_dictionary =
-        IsBlob(member.dtype) && !is_json && stored->type() == parquet::Type::BYTE_ARRAY && IsAllInDictionary(*stored);
-    chunk.whole.decoded_bytes =
-        chunk.whole.is_all_in_dictionary != 0 ? encoded + values * sizeof(int32_t) : chunk.value_bytes;
+    chunk.whole.has_plain_strings = IsBlob(member.dtype) && !is_json && HasPlainStrings(*stored);
+    chunk.whole.decoded_bytes = chunk.whole.has_plain_strings != 0 ? encoded + values * kViewSize : chunk.value_bytes;
+
     if (const std::optional<ByteSpan> span = PageIndexOf(group, *stored))
       chunk.pages = ReadPageIndex(*span, pages, group.rows);
     return chunk;
@@ -214,7 +213,7 @@ class ParquetIndexer {
     PageRun run = chunk.whole;
     run.dictionary = {chunk.whole.pages.offset, offset_of(0) - chunk.whole.pages.offset};
     run.pages = {offset_of(first_row), offset_of(end_row) - offset_of(first_row)};
-    const uint64_t held = run.pages.size + (run.is_all_in_dictionary != 0 ? run.dictionary.size : 0);
+    const uint64_t held = run.pages.size + (run.has_plain_strings != 0 ? run.dictionary.size : 0);
     run.decoded_bytes = MultiplyDivide(run.decoded_bytes, held, chunk.whole.pages.size);
     run.is_part_of_chunk = 1;
     return run;

@@ -16,7 +16,7 @@ struct PageRun {
   uint64_t decoded_bytes = 0;  // An estimate.
   uint32_t codec = 0;
   uint16_t is_part_of_chunk = 0;
-  uint16_t is_all_in_dictionary = 0;
+  uint16_t has_plain_strings = 0;
 
   static constexpr size_t kWords = 7;
 };
