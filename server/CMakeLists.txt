@@ -13,7 +13,8 @@ target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF
 
 shardfeed_library(shardfeed_convention convention shardfeed_format)
 shardfeed_library(shardfeed_dataset dataset shardfeed_convention shardfeed_plan)
-shardfeed_library(shardfeed_view view shardfeed_dataset)
+shardfeed_library(shardfeed_transform "transform;transform/numeric" shardfeed_dataset)
+shardfeed_library(shardfeed_view view shardfeed_transform)
 shardfeed_library(shardfeed_batch batch shardfeed_view)
 shardfeed_library(shardfeed_stream stream shardfeed_batch)
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto shardfeed_standard_services PkgConfig::tls)

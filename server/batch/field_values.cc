@@ -1,7 +1,6 @@
 #include "server/batch/field_values.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <map>
 #include <numeric>
@@ -36,23 +35,6 @@ std::byte* CopyPicked(const Pick& pick, const std::byte* in, uint64_t size, size
   return out;
 }
 
-absl::Status Unpack(const Scaling& scaling, DType from, const std::byte* in, size_t count, DType to, std::byte* out) {
-  std::array<double, 512> values{};
-  auto* const bytes = reinterpret_cast<std::byte*>(values.data());
-  for (size_t first = 0; first < count; first += values.size()) {
-    const size_t part = std::min(values.size(), count - first);
-    SF_RETURN_IF_ERROR(CastNumbers(from, in + first * DTypeSize(from), part, DType::kFloat64, bytes));
-    for (size_t i = 0; i < part && scaling.wrap != 0; ++i) values[i] += values[i] < 0 ? scaling.wrap : 0;
-    for (const double fill : scaling.fills) {
-      const double stored = from == DType::kFloat32 ? static_cast<float>(fill) : fill;
-      std::replace(values.begin(), values.begin() + part, stored, std::nan(""));
-    }
-    for (size_t i = 0; i < part; ++i) values[i] = values[i] * scaling.scale + scaling.offset;
-    SF_RETURN_IF_ERROR(CastNumbers(DType::kFloat64, bytes, part, to, out + first * DTypeSize(to)));
-  }
-  return absl::OkStatus();
-}
-
 class Extractor {
  public:
   Extractor(const Resources& resources, BatchRoom& room, const ViewField& view, const FieldPlan& plan,
@@ -75,7 +57,7 @@ class Extractor {
       if (field_.is_variable_row) JoinVariableRows();
     } else {
       values_.numbers = TakeNumbers(field_, std::move(stored));
-      if (view_.unpack) SF_RETURN_IF_ERROR(UnpackNumbers());
+      for (const auto& step : view_.transforms.of_stored_rows) SF_RETURN_IF_ERROR(TransformStoredRows(*step));
       if (field_.sparse_indices != nullptr) SF_RETURN_IF_ERROR(MakeDense(std::move(sparse_indices)));
     }
     if (view_.rows_to_blobs) {
@@ -83,7 +65,7 @@ class Extractor {
       return std::move(values_);
     }
     if (field_.is_variable_row && !view_.has_many_variable_rows()) AppendRowLengths();
-    if (view_.dtype != view_.uncast_dtype()) SF_RETURN_IF_ERROR(Cast());
+    for (const auto& step : view_.transforms.of_samples) SF_RETURN_IF_ERROR(TransformSamples(*step));
     return std::move(values_);
   }
 
@@ -234,29 +216,48 @@ class Extractor {
     }
   }
 
-  absl::Status UnpackNumbers() {
-    const DType to = field_.unpacked_dtype;
-    Buffer unpacked(ValueCount() * DTypeSize(to));
+  absl::Status TransformStoredRows(const Transform& step) {
+    Buffer output(ValueCount() * DTypeSize(step.output()));
     uint64_t done = 0;
     for (const Piece& piece : plan_.pieces) {
-      const absl::Status status = Unpack(field_.scalings.empty() ? Scaling() : field_.scalings[piece.column],
-                                         field_.dtype, values_.numbers.data() + done * DTypeSize(field_.dtype),
-                                         ValuesIn(piece), to, unpacked.data() + done * DTypeSize(to));
-      if (!status.ok()) {
-        return absl::OutOfRangeError(absl::StrCat(Describe(field_.columns[piece.column]), ": unpacked, ",
-                                                  status.message(), "; check its scale_factor, or do not unpack it"));
-      }
-      done += ValuesIn(piece);
+      SF_RETURN_IF_ERROR(ApplyNext(step, ValuesIn(piece), {.column = piece.column}, output, done));
     }
-    values_.numbers = std::move(unpacked);
+    values_.numbers = std::move(output);
     return absl::OkStatus();
+  }
+
+  absl::Status TransformSamples(const Transform& step) {
+    const uint64_t size = values_.numbers.size() / DTypeSize(step.input()) * DTypeSize(step.output());
+    SF_RETURN_IF_ERROR(room_.Charge(size));
+    Buffer output(size);
+    uint64_t done = 0;
+    auto row_length = values_.row_lengths.begin();
+    for (size_t i = 0; i < values_.samples; ++i) {
+      uint64_t count = SaturatingProduct(values_.ShapeOf(i));
+      if (view_.has_many_variable_rows()) {
+        const auto end = row_length + static_cast<ptrdiff_t>(count);
+        count = std::reduce(std::exchange(row_length, end), end);
+      }
+      SF_RETURN_IF_ERROR(ApplyNext(step, count, {.id = ids_[i]}, output, done));
+    }
+    values_.numbers = std::move(output);
+    return absl::OkStatus();
+  }
+
+  // To the `count` numbers after the first `done`.
+  absl::Status ApplyNext(const Transform& step, uint64_t count, ValueOrigin origin, Buffer& output,
+                         uint64_t& done) const {
+    const size_t width = DTypeSize(step.input());
+    const uint64_t first = std::exchange(done, done + count);
+    return step.Apply({values_.numbers.data() + first * width, count * width}, origin,
+                      output.data() + first * DTypeSize(step.output()));
   }
 
   // Only the picked columns are ever made dense: a row can be far wider than memory.
   absl::Status MakeDense(Buffer stored_indices) {
     const Field& index_field = *field_.sparse_indices;
     const Buffer indices = TakeNumbers(index_field, std::move(stored_indices));
-    const size_t width = DTypeSize(view_.uncast_dtype());
+    const size_t width = DTypeSize(view_.transforms.sample_dtype);
     const uint64_t row_size = view_.shape[0].most;
     const PickInverse inverse(view_.last_pick, field_.sparse_width);
     Buffer dense(values_.samples * row_size * width);
@@ -280,35 +281,10 @@ class Extractor {
           inverse.ForEachPlace(column, [&](uint64_t place) { moves.emplace_back(done, i * row_size + place); });
           ++done;
         }
-        AddAt(view_.uncast_dtype(), values_.numbers.data(), moves, dense.data());
+        AddAt(view_.transforms.sample_dtype, values_.numbers.data(), moves, dense.data());
       }
     }
     values_.numbers = std::move(dense);
-    return absl::OkStatus();
-  }
-
-  absl::Status Cast() {
-    const DType from = view_.uncast_dtype();
-    const uint64_t size = values_.numbers.size() / DTypeSize(from) * DTypeSize(view_.dtype);
-    SF_RETURN_IF_ERROR(room_.Charge(size));
-    Buffer cast(size);
-    uint64_t done = 0;
-    auto row_length = values_.row_lengths.begin();
-    for (size_t i = 0; i < values_.samples; ++i) {
-      uint64_t count = SaturatingProduct(values_.ShapeOf(i));
-      if (view_.has_many_variable_rows()) {
-        const auto end = row_length + static_cast<ptrdiff_t>(count);
-        count = std::reduce(std::exchange(row_length, end), end);
-      }
-      const absl::Status status = CastNumbers(from, values_.numbers.data() + done * DTypeSize(from), count, view_.dtype,
-                                              cast.data() + done * DTypeSize(view_.dtype));
-      if (!status.ok()) {
-        return absl::OutOfRangeError(absl::StrCat("field ", Quoted(field_.name), " of sample ", ids_[i], ": ",
-                                                  status.message(), "; cast it to a wider type"));
-      }
-      done += count;
-    }
-    values_.numbers = std::move(cast);
     return absl::OkStatus();
   }
 

@@ -34,8 +34,8 @@ struct FieldValues {
   std::span<const uint64_t> ShapeOf(size_t sample) const { return std::span(shapes).subspan(sample * rank, rank); }
 };
 
-// Turns the stored elements that a plan names into values: members, byte order, references, sparse rows, unpacking and
-// the cast. `sparse_indices` are the stored elements of the field's second track, if it has one.
+// Turns the stored elements that a plan names into values: members, byte order, references, sparse rows and
+// transforms. `sparse_indices` are the stored elements of the field's second track, if it has one.
 absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, BatchRoom& room, const ViewField& field,
                                           const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored,
                                           Buffer sparse_indices);

@@ -180,8 +180,9 @@ absl::Status Gatherer::RunTasks(BatchRoom& room) {
   const auto unit_of = [](const Read& read) { return std::tuple(read.piece.column, read.track, read.unit); };
   const auto place = [this](const Read& read) {
     const Shard* const file = ColumnOf(read).file;
-    if (!read.plan.place)
+    if (!read.plan.place) {
       return std::tuple(file, uint64_t{0}, size_t{0}, size_t{0}, read.piece.rows.first, uint64_t{0});
+    }
     return std::tuple(file, *read.plan.place, read.track, read.piece.column, read.piece.rows.first, read.offset);
   };
   std::sort(cached_.begin(), cached_.end(), [&](const Read& a, const Read& b) {

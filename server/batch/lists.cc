@@ -17,8 +17,9 @@ std::vector<Run> PickedInItem(const Shape& shape, std::span<const Pick> picks) {
     std::vector<Run> finer;
     for (const Run outer : runs) {
       for (uint64_t start = outer.first; start < outer.end(); start += shape[d] * stride) {
-        for (const Run run : picks[d].Resolve(shape[d]))
+        for (const Run run : picks[d].Resolve(shape[d])) {
           finer.push_back({start + run.first * stride, run.count * stride});
+        }
       }
     }
     runs = std::move(finer);
@@ -40,8 +41,9 @@ void UnpackArrays(const ViewField& field, std::span<const absl::string_view> lis
   for (const absl::string_view list : lists) {
     for (const Run items : field.list_picks[0].Resolve(list.size() / item_size)) {
       for (uint64_t item = items.first; item < items.end(); ++item) {
-        for (const Run run : in_item)
+        for (const Run run : in_item) {
           out = std::copy_n(list.data() + item * item_size + run.first * width, run.count * width, out);
+        }
       }
     }
   }
@@ -61,8 +63,9 @@ void UnpackRows(const ViewField& field, std::span<const absl::string_view> lists
       rows[row] = lists[i].substr(at, header(1 + row) * width);
     }
     values.shapes[i] = field.list_picks[0].Count(rows.size());
-    for (const Run run : field.list_picks[0].Resolve(rows.size()))
+    for (const Run run : field.list_picks[0].Resolve(rows.size())) {
       std::copy_n(rows.data() + run.first, run.count, std::back_inserter(values.blobs));
+    }
   }
 }
 

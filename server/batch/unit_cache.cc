@@ -60,8 +60,9 @@ UnitCache::Claim::~Claim() {
       entries_.size(), [this](size_t i) { return entries_[i]->partition - cache_.partitions_.data(); },
       [&](Partition&, size_t i) {
         Entry& entry = *entries_[i];
-        if (--entry.claims[static_cast<size_t>(need_)] == 0 && need_ == Need::kNow)
+        if (--entry.claims[static_cast<size_t>(need_)] == 0 && need_ == Need::kNow) {
           cache_.needed_now_ -= entry.unit.size + kOverhead;
+        }
         cache_.File(entry, discards);
       });
   cache_.NoteRoom();
@@ -195,8 +196,9 @@ void UnitCache::UseReady(std::span<const UnitKey> keys, absl::FunctionRef<void(s
         ++entry.users;
         ++partition.hits;
         values[i] = &entry.values;
-        if (entry.rank() == 0)
+        if (entry.rank() == 0) {
           partition.resident[0].splice(partition.resident[0].end(), partition.resident[0], entry.place);
+        }
       });
   use(values);
   bool frees_room = false;
@@ -247,15 +249,17 @@ std::unique_ptr<UnitCache::Claim> UnitCache::Want(std::span<const Unit> units,
                                                   const std::shared_ptr<const UnitLoader>& loader, Need need) {
   auto claim = std::make_unique<Claim>(*this, need);
   // The records of tiny units take as much room as their bytes, and that room must not be another's.
-  if (need == Need::kSoon)
+  if (need == Need::kSoon) {
     units = units.first(std::min<uint64_t>(units.size(), (budget_.total() - budget_.reserved()) / (4 * kOverhead)));
+  }
   Discards discards;
   ForEachLocked(
       units.size(), [&](size_t i) { return PlaceOf(units[i].key); },
       [&](Partition& partition, size_t i) {
         Entry& entry = Find(partition, units[i]);
-        if (entry.claims[static_cast<size_t>(need)]++ == 0 && need == Need::kNow)
+        if (entry.claims[static_cast<size_t>(need)]++ == 0 && need == Need::kNow) {
           needed_now_ += entry.unit.size + kOverhead;
+        }
         claim->entries_.push_back(&entry);
         if (!entry.ready && !entry.loading && entry.loader == nullptr) {
           entry.loader = loader;
@@ -280,8 +284,9 @@ uint64_t UnitCache::RoomFor(std::span<const Unit> units) const {
       units.size(), [&](size_t i) { return PlaceOf(units[i].key); },
       [&](const Partition& partition, size_t i) {
         const auto found = partition.entries.find(units[i].key);
-        if (found == partition.entries.end() || found->second.claims[static_cast<size_t>(Need::kNow)] == 0)
+        if (found == partition.entries.end() || found->second.claims[static_cast<size_t>(Need::kNow)] == 0) {
           bytes += units[i].size + kOverhead;
+        }
       });
   return bytes;
 }

@@ -23,7 +23,10 @@ Catalog::Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, T
 }
 
 Catalog::~Catalog() {
-  Apply({}, Reopen::kFailed);
+  std::vector<std::shared_ptr<Slot>> slots;
+  std::unique_lock lock(mutex_);
+  slots.swap(slots_);  // So no opening counts, or starts another.
+  lock.unlock();
   for (Opener& opener : openers_) opener.thread.join();
 }
 

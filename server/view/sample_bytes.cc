@@ -25,13 +25,14 @@ SampleBytes BytesOf(const ViewField& view, const Shape& shape, uint64_t value_le
   const uint64_t value_size = IsBlob(field.dtype) ? value_length + 8 : std::max<uint64_t>(1, DTypeSize(view.dtype));
   const uint64_t extras = (view.mask ? 1 : 0) + (view.positions ? 8 : 0);
   bytes.batch = SaturatingAdd(SaturatingMultiply(padded, value_size + extras), 8 * ragged.size());
-  if (field.is_variable_row || view.rows_to_blobs)
+  if (field.is_variable_row || view.rows_to_blobs) {
     bytes.batch = SaturatingAdd(bytes.batch, SaturatingMultiply(rows_of_values, 8));
+  }
   if (IsReadInPlace(view)) return bytes;
 
   const uint64_t elements = SaturatingProduct(std::span(shape).first((view.has_rows ? 1 : 0) + field.row_shape.size()),
                                               field.sparse_indices != nullptr ? slice_rows : 1);
-  const uint64_t widest = std::max({DTypeSize(field.dtype), DTypeSize(view.uncast_dtype()), DTypeSize(view.dtype)});
+  const uint64_t widest = view.transforms.widest;
   const uint64_t per_element = field.largest_element + (field.sparse_indices != nullptr ? 24 + widest : 0) +
                                (field.member_shape.empty() ? 0 : SaturatingProduct(field.member_shape, 16));
   const uint64_t in_value = view.is_one_variable_row() && view.last_pick.IsAll()

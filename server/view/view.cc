@@ -130,7 +130,7 @@ uint64_t ResolvedView::Identity() const {
   std::map<std::string, const FieldConfig*> configs;
   for (const FieldConfig& config : dataset.fields) configs[config.name] = &config;
   for (const ViewField& field : fields_) {
-    hash.AddText(field.name).AddText(DTypeName(field.dtype)).AddNumber(field.unpack ? 1 : 0);
+    hash.AddText(field.name).AddText(DTypeName(field.dtype)).AddNumber(field.transforms.of_stored_rows.size());
     const auto found = configs.find(field.field->name);
     if (found == configs.end()) continue;
     const FieldConfig& config = *found->second;

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "common/arithmetic.h"
 #include "server/dataset/dataset.h"
+#include "server/transform/transforms.h"
 #include "shardfeed/schema.h"
 #include "shardfeed/view.h"
 
@@ -62,7 +63,7 @@ struct ViewField {
   std::vector<Dimension> shape;  // After the picks and truncation, before padding.
   std::vector<bool> dropped;     // By a single index. Such a dimension has size 1 in `shape`.
 
-  bool unpack = false;
+  Transforms transforms;
   DType dtype = DType::kUint8;
   bool rows_to_blobs = false;  // The last dimension's bytes become one blob.
   Padding padding;
@@ -75,9 +76,6 @@ struct ViewField {
 
   SampleBytes worst;
   SampleBytes usual;  // The same, unless some samples are far above the mean, or may be.
-
-  // The type after unpacking and before the cast.
-  DType uncast_dtype() const { return unpack ? field->unpacked_dtype : field->dtype; }
 
   // The dimensions that are padded or flattened, which a blob's is not.
   size_t padded_rank() const { return shape.size() - (rows_to_blobs ? 1 : 0); }

@@ -101,19 +101,10 @@ absl::Status ResolvePicks(const FieldView& request, const std::set<size_t>& more
 }
 
 absl::Status ResolveType(const FieldView& request, ViewField& view) {
-  const Field& field = *view.field;
-  view.unpack = request.unpack || field.unpack;
-  if (const std::string& problem = view.unpack ? field.unpack_problem : field.scaling_conflict; !problem.empty()) {
-    return FailedPrecondition(problem);
-  }
-  const DType from = view.uncast_dtype();
-  view.dtype = request.cast.value_or(from);
-  view.rows_to_blobs = IsBlob(view.dtype) && !IsBlob(from);
-  const bool possible = view.rows_to_blobs
-                            ? from == DType::kUint8 || from == DType::kInt8
-                            : IsBlob(from) == IsBlob(view.dtype) && (!IsComplex(from) || IsComplex(view.dtype));
-  if (possible) return absl::OkStatus();
-  return InvalidArgument(DTypeName(from), " can't be cast to ", DTypeName(view.dtype), "; remove the cast");
+  SF_ASSIGN_OR_RETURN(view.transforms, Transforms::Bind(*view.field, request));
+  view.dtype = request.cast && IsBlob(*request.cast) ? *request.cast : view.transforms.dtype;
+  view.rows_to_blobs = IsBlob(view.dtype) && !IsBlob(view.transforms.dtype);
+  return absl::OkStatus();
 }
 
 absl::Status CheckPadding(const FieldView& request, const ViewField& view) {
@@ -228,8 +219,9 @@ uint64_t ViewField::shortest() const {
 bool IsReadInPlace(const ViewField& view) {
   const Field& field = *view.field;
   const auto takes_all = [](const Pick& pick) { return pick.IsAll(); };
-  return field.elements_are_values && field.sparse_indices == nullptr && !view.unpack && view.dtype == field.dtype &&
-         view.RaggedDimensions().empty() && std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
+  return field.elements_are_values && field.sparse_indices == nullptr && view.transforms.empty() &&
+         view.dtype == field.dtype && view.RaggedDimensions().empty() &&
+         std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
 }
 
 absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& field, const FieldView& request,

@@ -1,0 +1,35 @@
+#include "server/transform/transforms.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/status.h"
+#include "server/transform/numeric/cast.h"
+#include "server/transform/numeric/unpack.h"
+
+namespace shardfeed::server {
+
+std::span<const TransformKind> AllTransforms() {
+  // Those that take stored rows come first.
+  static constexpr auto kKinds = std::to_array<TransformKind>({
+      {"unpack", BindUnpack},
+      {"cast", BindCast},
+  });
+  return kKinds;
+}
+
+absl::StatusOr<Transforms> Transforms::Bind(const Field& field, const FieldView& request) {
+  Transforms bound{.sample_dtype = field.dtype, .dtype = field.dtype, .widest = DTypeSize(field.dtype)};
+  for (const TransformKind& kind : AllTransforms()) {
+    SF_ASSIGN_OR_RETURN(std::unique_ptr<const Transform> step, kind.bind(field, request, bound.dtype));
+    if (step == nullptr) continue;
+    const bool takes_rows = step->takes() == Transform::Takes::kStoredRows;
+    bound.dtype = step->output();
+    bound.widest = std::max(bound.widest, DTypeSize(bound.dtype));
+    if (takes_rows) bound.sample_dtype = bound.dtype;
+    (takes_rows ? bound.of_stored_rows : bound.of_samples).push_back(std::move(step));
+  }
+  return bound;
+}
+
+}  // namespace shardfeed::server

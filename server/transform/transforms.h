@@ -1,0 +1,33 @@
+#ifndef SHARDFEED_SERVER_TRANSFORM_TRANSFORMS_H_
+#define SHARDFEED_SERVER_TRANSFORM_TRANSFORMS_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "server/transform/transform.h"
+
+namespace shardfeed::server {
+
+// In the order in which they run.
+std::span<const TransformKind> AllTransforms();
+
+// Those that one field goes through. Cheap to copy.
+struct Transforms {
+  using Steps = std::vector<std::shared_ptr<const Transform>>;
+
+  // Errors do not name the field.
+  static absl::StatusOr<Transforms> Bind(const Field& field, const FieldView& request);
+
+  bool empty() const { return of_stored_rows.empty() && of_samples.empty(); }
+
+  Steps of_stored_rows;
+  Steps of_samples;
+  DType sample_dtype = DType::kUint8;  // Between the two.
+  DType dtype = DType::kUint8;         // After all.
+  size_t widest = 0;                   // The size of the largest type on the way.
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_TRANSFORM_TRANSFORMS_H_
