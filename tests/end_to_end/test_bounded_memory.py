@@ -93,10 +93,10 @@ def test_a_length_filter_on_many_rows(lab):
 def test_a_small_field_beside_a_very_long_line_is_read_without_it(lab):
     with (lab.folder / "a.jsonl").open("w") as file:
         for i in range(64):
-            print(json.dumps({"blob": "x" * (120 * MIB if i == 9 else 5), "n": i, "tag": f"é{i}"}), file=file)
-    lab.serve(lab.folder / "a.jsonl").stop()
-    with within(lab.serve(lab.folder / "a.jsonl", memory="64M"), 0) as daemon:
-        pull_at_once(daemon, 8, fields="n,tag", batch_size=8, epochs=8)
+            print(json.dumps({"blob": "xé\n😀.." * (5 * MIB if i == 9 else 5), "n": i, "tag": f"é{i}"}), file=file)
+    assert (lab.folder / "a.jsonl").stat().st_size > 115 * MIB
+    with within(lab.launch(lab.folder / "a.jsonl", memory="64M"), 64) as daemon:
+        pull_at_once(daemon.wait_until_ready(), 8, fields="n,tag", batch_size=8, epochs=8)
         batch = daemon.everything(fields="n,tag")
     assert (batch["n"].tolist(), batch["tag"][9].decode()) == (list(range(64)), "é9")
 

@@ -292,3 +292,12 @@ def test_inspect_leaves_out_what_it_can_not_serve(lab, tmp_path):
     config = lab.inspect(tmp_path / "a.jsonl")
     assert "a.jsonl:2: 'rare' has no value" in config
     assert plain(lab.serve(config=config).everything()) == {"x": [[1], [2]], "x_lengths": [1, 1], "m/k": ["v", "w"]}
+
+
+def test_a_very_long_string_is_measured_and_checked_like_a_short_one(lab):
+    texts = ["a" * shift + '😀é\n\\"' * 600_000 for shift in range(3)]
+    lines = [json.dumps({"text": text, "n": i}, ensure_ascii=i > 0) for i, text in enumerate(texts)]
+    (lab.folder / "a.jsonl").write_text("\n".join(lines))
+    assert [text.decode() for text in lab.serve(lab.folder / "a.jsonl").everything()["text"]] == texts
+    (lab.folder / "b.jsonl").write_text(lines[1].replace('", "n"', '\\ud83d", "n"'))
+    assert "b.jsonl:1: it is not one whole JSON value (a string has a bad escape" in lab.refusal(lab.folder / "b.jsonl")

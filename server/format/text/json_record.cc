@@ -35,21 +35,48 @@ absl::Status Check(simdjson::error_code error) {
 
 absl::string_view ViewOf(std::string_view text) { return {text.data(), text.size()}; }
 
+// Of what lies between a string's quotes. It is checked a piece at a time, and no piece ends within an escape.
+absl::StatusOr<size_t> UnescapedSize(absl::string_view escaped) {
+  constexpr size_t kPiece = 64 << 10;
+  json::parser parser;
+  size_t size = 0;
+  for (size_t end = 0; !escaped.empty(); escaped.remove_prefix(std::exchange(end, 0))) {
+    while (end < std::min(kPiece, escaped.size())) {
+      const absl::string_view next = escaped.substr(end, 4);
+      const bool is_pair =
+          next.size() == 4 && absl::ascii_tolower(next[2]) == 'd' && absl::StrContains("89abAB", next[3]);
+      end = std::min(escaped.size(), end + (next[0] != '\\'                  ? 1
+                                            : !absl::StartsWith(next, "\\u") ? 2
+                                            : is_pair                        ? 12
+                                                                             : 6));
+    }
+    while (end < escaped.size() && (escaped[end] & 0xC0) == 0x80) ++end;  // The rest of a character.
+    const simdjson::padded_string piece(absl::StrCat("\"", escaped.substr(0, end), "\""));
+    std::string_view text;
+    SF_RETURN_IF_ERROR(Check(parser.iterate(piece).get_string().get(text)));
+    size += text.size();
+  }
+  return size;
+}
+
 }  // namespace
 
 // Numbers are taken as they are written, so that none is rounded or refused before its column's type is known.
 class JsonRecordParser::Walker {
  public:
-  explicit Walker(bool checks_lists) : checks_lists_(checks_lists) {}
+  explicit Walker(bool is_indexing) : is_indexing_(is_indexing) {}
 
   absl::Status Parse(absl::string_view line, Visit visit) {
     line = absl::StripLeadingAsciiWhitespace(line);
-    padded_.clear();
-    absl::StartsWith(line, "{") ? absl::StrAppend(&padded_, line)
-                                : absl::StrAppend(&padded_, "{\"", kBareValueKey, "\":", line, "}");
-    const size_t size = padded_.size();
-    padded_.append(simdjson::SIMDJSON_PADDING, ' ');
-    SF_RETURN_IF_ERROR(Check(parser_.iterate(padded_.data(), size, padded_.size()).get(document_)));
+    static_assert(kPadding >= simdjson::SIMDJSON_PADDING);
+    const bool is_object = absl::StartsWith(line, "{");
+    if (!is_indexing_ || !is_object || line.size() < kVeryLongRow) {
+      padded_.clear();
+      is_object ? absl::StrAppend(&padded_, line) : absl::StrAppend(&padded_, "{\"", kBareValueKey, "\":", line, "}");
+      padded_.append(kPadding, ' ');
+      line = absl::string_view(padded_).substr(0, padded_.size() - kPadding);
+    }
+    SF_RETURN_IF_ERROR(Check(parser_.iterate(line.data(), line.size(), line.size() + kPadding).get(document_)));
     json::object root;
     SF_RETURN_IF_ERROR(Check(document_.get_object().get(root)));
     path_.clear();
@@ -79,7 +106,7 @@ class JsonRecordParser::Walker {
   absl::Status WalkList(json::value& value, size_t depth) {
     json::array list;
     SF_RETURN_IF_ERROR(Check(value.get_array().get(list)));
-    if (!checks_lists_) return Check(list.raw_json().error());
+    if (!is_indexing_) return Check(list.raw_json().error());
     for (auto each : list) {
       json::value item;
       Cell ignored;
@@ -92,6 +119,11 @@ class JsonRecordParser::Walker {
   absl::Status WalkValue(json::value& value, size_t depth, const Visit* visit, Cell& cell) {
     const absl::string_view token = absl::StripTrailingAsciiWhitespace(ViewOf(value.raw_json_token()));
     const char first = token.empty() ? ' ' : token[0];
+    if (first == '"' && is_indexing_ && token.size() > kVeryLongRow / 4) {
+      SF_ASSIGN_OR_RETURN(const size_t size, UnescapedSize(token.substr(1, token.size() - 2)));
+      cell = {Cell::Type::kString, token.substr(1, size)};
+      if (size > kVeryLongRow / 4) return absl::OkStatus();
+    }
     if (first == '"') {
       std::string_view text;
       SF_RETURN_IF_ERROR(Check(value.get_string().get(text)));
@@ -101,7 +133,7 @@ class JsonRecordParser::Walker {
     if (first != '[' && first != '{') {
       if (token == "null") return absl::OkStatus();
       cell = {Cell::Type::kLiteral, token};
-      if (!checks_lists_ || token == "true" || token == "false" || Classify(token, {Syntax::kJsonl}).is_number()) {
+      if (!is_indexing_ || token == "true" || token == "false" || Classify(token, {Syntax::kJsonl}).is_number()) {
         return absl::OkStatus();
       }
       return NotJson(absl::StrCat(Quoted(token.substr(0, 40)), " stands where a value should"));
@@ -122,14 +154,14 @@ class JsonRecordParser::Walker {
     return absl::OkStatus();
   }
 
-  const bool checks_lists_;
+  const bool is_indexing_;
   json::parser parser_;
   json::document document_;
   std::string padded_;
   std::string path_;
 };
 
-JsonRecordParser::JsonRecordParser(bool checks_lists) : walker_(std::make_unique<Walker>(checks_lists)) {}
+JsonRecordParser::JsonRecordParser(bool is_indexing) : walker_(std::make_unique<Walker>(is_indexing)) {}
 JsonRecordParser::~JsonRecordParser() = default;
 
 absl::Status JsonRecordParser::Parse(absl::string_view line, Visit visit) { return walker_->Parse(line, visit); }

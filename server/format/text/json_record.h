@@ -14,8 +14,11 @@ class JsonRecordParser {
  public:
   using Visit = absl::FunctionRef<absl::Status(absl::string_view path, const Cell& cell)>;
 
-  // With `checks_lists` it also makes sure that what lists hold is sound, which need be done only once for a file.
-  explicit JsonRecordParser(bool checks_lists);
+  static constexpr size_t kPadding = 64;
+
+  // For indexing it also makes sure that what lists hold is sound, and makes no copies of a very long line. kPadding
+  // bytes after each line must then be readable, and the cell of a string of over 1 MiB has only the right size.
+  explicit JsonRecordParser(bool is_indexing);
   ~JsonRecordParser();
 
   // Visits each key, nested ones as "a/b". A line that is no object has the one key "data". The cells last until the

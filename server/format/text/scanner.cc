@@ -82,7 +82,6 @@ class IndexBuilder {
   uint64_t rows() const { return row_starts_.size(); }
 
   void AddCell(size_t column, const Cell& cell, absl::string_view record, uint64_t line) {
-    constexpr size_t kVeryLongRow = 4 << 20;
     constexpr size_t kShareKept = 128;
     columns_[column].Add(cell, line);
     if (record.size() < kVeryLongRow) return;
@@ -204,6 +203,9 @@ Scanner::Scanner(const std::string& name, Syntax syntax, const TextOptions& opti
 Scanner::~Scanner() = default;
 
 absl::Status Scanner::Add(absl::string_view bytes) {
+  // A string that grew by steps would hold a very long record twice. Pages that it does not reach cost nothing.
+  const size_t needed = held_.size() + bytes.size() + JsonRecordParser::kPadding;
+  if (needed > held_.capacity()) held_.reserve(needed + (held_.size() > kVeryLongRow ? kLongestRecord : 0));
   held_.append(bytes.data(), bytes.size());
   return held_.size() < next_try_ ? absl::OkStatus() : Drain(false);
 }

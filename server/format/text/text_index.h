@@ -14,6 +14,7 @@
 namespace shardfeed::server {
 
 inline constexpr uint64_t kLongestRecord = 128 << 20;
+inline constexpr size_t kVeryLongRow = 4 << 20;  // Its short cells are kept in the index.
 inline constexpr size_t kDeepestJson = 128;
 inline constexpr size_t kMostColumns = 65'536;
 
