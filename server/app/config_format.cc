@@ -35,8 +35,9 @@ std::string FormatDatasetConfig(const DatasetConfig& config) {
   };
   std::string out = absl::StrCat("[dataset.", Key(config.name), "]\nfiles = [",
                                  absl::StrJoin(config.patterns.files, ", ", append_string), "]\n");
-  if (config.options.format)
+  if (config.options.format) {
     absl::StrAppend(&out, "format = ", DoubleQuoted(FormatOf(*config.options.format).name()), "\n");
+  }
   if (config.options.dtype) absl::StrAppend(&out, "dtype = ", DoubleQuoted(config.options.dtype->ToString()), "\n");
   if (config.layout) absl::StrAppend(&out, "layout = ", DoubleQuoted(LayoutName(*config.layout)), "\n");
   if (config.objects) absl::StrAppend(&out, "objects = ", DoubleQuoted(*config.objects), "\n");

@@ -37,8 +37,9 @@ std::vector<std::string> DescribeArray(FileSet& set, Node root, const ArrayPath&
     const StorageSummary storage = array.node->file->SummarizeStorage(*array.node->array);
     cells[3] = storage.units;
     cells[4] = storage.codecs;
-    if (column.ok() && !storage.slow_because.empty())
+    if (column.ok() && !storage.slow_because.empty()) {
       cells.push_back("read by a helper, which is slower: " + Printable(storage.slow_because));
+    }
   }
   if (!column.ok()) cells.push_back(absl::StrCat("refused: ", Printable(column.status().message())));
 

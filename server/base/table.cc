@@ -63,7 +63,7 @@ std::optional<TableBytes> OpenTableBytes(const CacheFolder& folder, const TableN
   return table;
 }
 
-TableBytesWriter::TableBytesWriter(CacheFolder& folder, TableName name, Keep keep)
+TableBytesWriter::TableBytesWriter(CacheFolder& folder, const TableName& name, Keep keep)
     : folder_(folder), path_(folder.PathOf(name.name, "table")), keep_(keep), is_in_memory_(path_.empty()) {
   checksum_.Add(name.key);
 }

@@ -42,7 +42,7 @@ class TableBytesWriter {
  public:
   enum class Keep : uint8_t { kNever, kIfLarge, kAlways };
 
-  TableBytesWriter(CacheFolder& folder, TableName name, Keep keep);
+  TableBytesWriter(CacheFolder& folder, const TableName& name, Keep keep);
   TableBytesWriter(const TableBytesWriter&) = delete;
   ~TableBytesWriter();
 
@@ -112,7 +112,7 @@ class TableWriter {
 
   // Without a name it lasts only as long as its copies.
   explicit TableWriter(CacheFolder& folder) : writer_(folder, {}, Keep::kNever) {}
-  TableWriter(CacheFolder& folder, TableName name, Keep keep) : writer_(folder, std::move(name), keep) {}
+  TableWriter(CacheFolder& folder, const TableName& name, Keep keep) : writer_(folder, name, keep) {}
 
   uint64_t size() const { return size_; }
 

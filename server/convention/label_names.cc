@@ -37,8 +37,9 @@ std::optional<Column> FindLabels(FileSet& set, Node object, absl::string_view pa
   for (const std::string& candidate : LabelPaths(set, object, path)) {
     const std::optional<Found> found = set.Find(object, candidate).value_or(std::nullopt);
     const absl::StatusOr<Column> column = found ? ColumnOf(set, *found) : absl::NotFoundError("");
-    if (column.ok() && column->member->kind != ValueKind::kVariableRow && !IsComplex(column->member->dtype))
+    if (column.ok() && column->member->kind != ValueKind::kVariableRow && !IsComplex(column->member->dtype)) {
       return *column;
+    }
   }
   return std::nullopt;
 }

@@ -47,8 +47,9 @@ class FieldBuilder {
       for (size_t i = 0; i < objects_.size(); ++i) SF_RETURN_IF_ERROR(Merge(i, *model));
       const Column& column = field_.columns[*model];
       field_.attributes = ReadAttributes({column.file, nullptr, column.array}, "", attribute_room);
-      for (const Note& note : column.member->notes)
+      for (const Note& note : column.member->notes) {
         field_.attributes.push_back({.name = note.name, .strings = {note.text}});
+      }
     }
     SF_RETURN_IF_ERROR(CountSamples());
     SF_RETURN_IF_ERROR(MeasureVariableValues(set_.store(), field_));
@@ -90,8 +91,9 @@ class FieldBuilder {
         StableHash().AddText(ToWire(chosen->type)).AddText(chosen->fallback ? "+" + *chosen->fallback : "").value();
     const ValueRule* rule = set_.Keep(*std::move(chosen));
     for (Column& column : field_.columns) {
-      if (column.member != nullptr)
+      if (column.member != nullptr) {
         column = {column.file, column.array, rule->type.members.data(), column.others, rule};
+      }
     }
     return absl::OkStatus();
   }

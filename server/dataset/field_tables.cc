@@ -67,8 +67,9 @@ absl::StatusOr<Table<T>> DeriveTable(IndexStore& store, std::span<const Column> 
   return store.Derive<T>(*file, absl::StrCat(derivation.name, which.value()), inputs.AddNumber(total).value(),
                          [&](TableWriter<T>& table) {
                            for (const Column& column : columns) {
-                             if (column.member != nullptr)
+                             if (column.member != nullptr) {
                                SF_RETURN_IF_ERROR(derivation.read(column, [&](uint64_t each) { table.Add(each); }));
+                             }
                            }
                            return absl::OkStatus();
                          });

@@ -36,8 +36,9 @@ std::vector<const Field*> DistinctFields(std::span<const Field> fields) {
   for (const Field* field : StoredFields(fields)) {
     const auto first = std::find_if(field->columns.begin(), field->columns.end(), std::mem_fn(&Column::array));
     std::vector<const Field*>& alike = by_first_array[first == field->columns.end() ? nullptr : first->array];
-    if (std::any_of(alike.begin(), alike.end(), [&](const Field* other) { return SameArrays(*field, *other); }))
+    if (std::any_of(alike.begin(), alike.end(), [&](const Field* other) { return SameArrays(*field, *other); })) {
       continue;
+    }
     alike.push_back(field);
     distinct.push_back(field);
   }

@@ -91,8 +91,9 @@ absl::Status ForEachNumber(const Column& column, Use use) {
     ExtractNumbers(member, offsets, elements, element_size, stored.Ensure(numbers.size() * member.size).data());
     absl::Status status = CastNumbers(member.dtype, stored.data(), numbers.size(), *kDTypeOf<T>,
                                       reinterpret_cast<std::byte*>(numbers.data()));
-    if (!status.ok())
+    if (!status.ok()) {
       return FailedPrecondition(Describe(column), ": ", status.message(), "; name another array, or mend this one");
+    }
     std::for_each(numbers.begin(), numbers.end(), use);
     return status;
   });

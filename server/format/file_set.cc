@@ -145,8 +145,9 @@ absl::StatusOr<Column> FileSet::Readable(Node node) {
     SF_ASSIGN_OR_RETURN(std::unique_ptr<OtherFiles> others, node.file->FindOtherFiles(*node.array, *this));
     if (others == nullptr) return Column{node.file, node.array};
     StableHash hash;
-    for (const auto& [name, other] : others->by_name)
+    for (const auto& [name, other] : others->by_name) {
       hash.AddText(other.source->name()).AddText(other.source->version());
+    }
     others->identity = hash.value();
     known = others_.emplace(node.array, std::move(others)).first;
   }

@@ -186,8 +186,9 @@ void ExtractNumbers(const Member& member, std::span<const uint64_t> offsets, std
 }
 
 absl::string_view TrimBlob(ValueKind kind, absl::string_view stored) {
-  if (kind == ValueKind::kStringToNull || kind == ValueKind::kVariableString)
+  if (kind == ValueKind::kStringToNull || kind == ValueKind::kVariableString) {
     return stored.substr(0, stored.find('\0'));
+  }
   if (kind == ValueKind::kStringSpacePadded) stored = stored.substr(0, stored.find_last_not_of(' ') + 1);
   if (kind == ValueKind::kStringSpacePadded || kind == ValueKind::kStringNullPadded) {
     stored = stored.substr(0, stored.find_last_not_of('\0') + 1);

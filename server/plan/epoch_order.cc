@@ -165,8 +165,9 @@ uint64_t EpochOrder::Reader::IdAt(uint64_t position) {
   }
   const uint64_t unmixed = order_->LineOffset(position);
   std::shared_ptr<const PoolRuns>& pool = by_lane_[position % spec.settings.lanes];
-  if (pool == nullptr || unmixed < pool->starts.front() || unmixed >= pool->starts.back())
+  if (pool == nullptr || unmixed < pool->starts.front() || unmixed >= pool->starts.back()) {
     pool = order_->RunsOf(order_->PoolAtOffset(unmixed));
+  }
   const std::vector<uint64_t>& starts = pool->starts;
   const uint64_t offset = starts.front() + pool->mix(unmixed - starts.front());
   const size_t run = std::upper_bound(starts.begin(), starts.end(), offset) - starts.begin() - 1;

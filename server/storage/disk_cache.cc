@@ -210,8 +210,9 @@ absl::Status DiskCache::AddCredit(uint64_t bytes, bool disk_is_full) {
     usage = Descriptor(open_usage());
   }
   if (!usage.valid()) return ResourceExhausted(ErrnoText(errno));
-  if (!Lock(usage.get(), std::chrono::milliseconds(failing_ ? 10 : 10'000)))
+  if (!Lock(usage.get(), std::chrono::milliseconds(failing_ ? 10 : 10'000))) {
     return ResourceExhausted("another process holds the cache's lock");
+  }
   uint64_t used = 0;
   const std::span<std::byte> counter = std::as_writable_bytes(std::span(&used, 1));
   const auto evict_down_to = [this](uint64_t target) {

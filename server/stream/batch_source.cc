@@ -132,14 +132,16 @@ bool BatchSource::works_by_batch() const {
 
 void BatchSource::PlanAhead(uint64_t batches) {
   if (reads_own_share()) sources_[0].Prefetch(taken_);
-  for (; planned_.size() <= batches && next_.ok() && *next_; next_ = NextDeal())
+  for (; planned_.size() <= batches && next_.ok() && *next_; next_ = NextDeal()) {
     planned_.push_back(Plan(**std::move(next_)));
+  }
 }
 
 PlannedBatch BatchSource::Plan(Deal deal) {
   std::vector<uint64_t> ids(schedule_ ? deal.step.samples : deal.items.size());
-  for (size_t i = 0; i < ids.size(); ++i)
+  for (size_t i = 0; i < ids.size(); ++i) {
     ids[i] = schedule_ ? reader_.IdAt(deal.step.epoch, schedule_->Position(deal.step, i)) : deal.items[i].id;
+  }
   PlannedBatch planned{std::move(deal)};
   planned.parts = BatchParts::Sort(selection_, ids, [&](size_t source) -> Gatherer& {
     return sources_[planned.sources.emplace_back(source)].gatherer(0);
@@ -197,8 +199,9 @@ absl::StatusOr<PlannedBatch> BatchSource::Take(size_t worker, absl::FunctionRef<
     const std::vector<MixtureOrder::Reach> reach = ReachOf(planned.deal);
     for (size_t s = 0; s < reach.size(); ++s) sources_[s].MoveTo(reach[s]);
   }
-  for (size_t p = 0; p < planned.sources.size(); ++p)
+  for (size_t p = 0; p < planned.sources.size(); ++p) {
     planned.parts.parts[p].gatherer = &sources_[planned.sources[p]].gatherer(worker);
+  }
   return planned;
 }
 
@@ -218,8 +221,9 @@ absl::StatusOr<ReadyBatch> BatchSource::Collate(PlannedBatch& planned, BatchQueu
     }
   }
 
-  for (const size_t source : planned.sources)
+  for (const size_t source : planned.sources) {
     batch.decodes_per_chunk = std::max(batch.decodes_per_chunk, sources_[source].DecodesPerUnit());
+  }
   batch.is_last = planned.is_last;
   return batch;
 }

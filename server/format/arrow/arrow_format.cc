@@ -31,8 +31,9 @@ class ArrayLoader {
  private:
   std::shared_ptr<arrow::ArrayData> LoadData(const ArrayRecord& record, const std::shared_ptr<arrow::DataType>& type,
                                              std::span<const uint32_t> path) const {
-    if (record[ArrayRecord::kLength] > INT64_MAX / 64 || record[ArrayRecord::kNulls] > record[ArrayRecord::kLength])
+    if (record[ArrayRecord::kLength] > INT64_MAX / 64 || record[ArrayRecord::kNulls] > record[ArrayRecord::kLength]) {
       Damaged("an array's length is out of range");
+    }
     auto data = std::make_shared<arrow::ArrayData>(type, record[ArrayRecord::kLength], record[ArrayRecord::kNulls]);
     for (size_t i = 0; i < record[ArrayRecord::kBuffers]; ++i) {
       const bool is_absent = i == 0 && record.Buffer(0).size == 0;
@@ -72,14 +73,15 @@ class ArrayLoader {
     constexpr int64_t kBestCompression = 40'000;
     std::shared_ptr<arrow::Buffer> stored = ReadBytes(source_, {span});
     if (codec == arrow::Compression::UNCOMPRESSED || span.size == 0) return stored;
-    const std::shared_ptr<arrow::Buffer> rest = ValueOf(arrow::SliceBufferSafe(stored, sizeof(int64_t)));
+    std::shared_ptr<arrow::Buffer> rest = ValueOf(arrow::SliceBufferSafe(stored, sizeof(int64_t)));
     const int64_t size = *stored->data_as<int64_t>();
     if (size == -1) return rest;
     if (size < 0 || size / kBestCompression > rest->size()) Damaged("a buffer's size is out of range");
     std::shared_ptr<arrow::Buffer> full = ValueOf(arrow::AllocateBuffer(size, Pool()));
     const auto decoder = ValueOf(arrow::util::Codec::Create(codec));
-    if (size > 0 && ValueOf(decoder->Decompress(rest->size(), rest->data(), size, full->mutable_data())) != size)
+    if (size > 0 && ValueOf(decoder->Decompress(rest->size(), rest->data(), size, full->mutable_data())) != size) {
       Damaged("a buffer is cut short");
+    }
     return full;
   }
 

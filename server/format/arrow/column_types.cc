@@ -134,8 +134,9 @@ std::optional<Type> TensorType(DType dtype, const Dimensions& dimensions) {
   } else {
     return std::nullopt;
   }
-  for (size_t d = 0; d < member.shape.size(); ++d)
+  for (size_t d = 0; d < member.shape.size(); ++d) {
     member.strides.push_back(SaturatingProduct(std::span(member.shape).subspan(d + 1), member.size));
+  }
   const Type type{
       .element_size = SaturatingProduct(member.shape, member.size), .members = {member}, .holds_views = true};
   return type.IsValid() && member.item_size() <= kMaxChunkBytes ? std::optional(type) : std::nullopt;
@@ -210,8 +211,10 @@ void FinishColumns(const std::string& file, uint64_t rows, Run starts, ColumnarI
        ++folder) {
     const std::string key = PercentDecode(folder->substr(0, folder->find('=')));
     const std::string value = PercentDecode(folder->substr(folder->find('=') + 1));
-    if (std::any_of(index.entries.begin(), index.entries.end(), [&](const Entry& entry) { return entry.name == key; }))
+    if (std::any_of(index.entries.begin(), index.entries.end(),
+                    [&](const Entry& entry) { return entry.name == key; })) {
       continue;
+    }
     AddColumn(key,
               {.type = NumberOrBlobType(DType::kString),
                .origin = ColumnInfo::Origin::kFolder,

@@ -113,8 +113,9 @@ void ColumnarShard::AddRanges(const Column& column, const Projection& /*projecti
   const ColumnInfo& info = InfoOf(*column.array);
   if (!is_remote() || !IsStored(info) || rows.count == 0) return;
   const Units units = UnitsOf(info);
-  for (uint64_t unit = units.NumberOf(rows.first); unit <= units.NumberOf(rows.end() - 1); ++unit)
+  for (uint64_t unit = units.NumberOf(rows.first); unit <= units.NumberOf(rows.end() - 1); ++unit) {
     AddUnitRanges(info, unit, ranges);
+  }
 }
 
 absl::Status ColumnarShard::Read(const Column& column, const Projection& projection, Run rows, Values& out) const {
@@ -144,9 +145,10 @@ absl::Status ColumnarShard::Read(const Column& column, const Projection& project
         if (row > unit_rows.end()) Damaged("it has more rows than the metadata says");
         const uint64_t first = std::max(start, rows.first);
         const uint64_t end = std::min(row, rows.end());
-        if (first < end)
+        if (first < end) {
           writer.Add(array->Slice(static_cast<int64_t>(first - start), static_cast<int64_t>(end - first)),
                      info.path.size() - 1);
+        }
       });
       if (row < unit_rows.end()) Damaged("it has fewer rows than the metadata says");
     }

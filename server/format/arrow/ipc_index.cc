@@ -164,8 +164,9 @@ class IpcIndexer {
     record[ArrayRecord::kNulls] = body.NextOfNode();
     record[ArrayRecord::kCodec] = body.codec;
     record[ArrayRecord::kPrevious] = previous;
-    if (type.id() == arrow::Type::DICTIONARY)
+    if (type.id() == arrow::Type::DICTIONARY) {
       record[ArrayRecord::kDictionary] = dictionaries_[ValueOf(memo_.fields().GetFieldId(path))].record;
+    }
     const arrow::DataTypeLayout layout = type.layout();
     record[ArrayRecord::kBuffers] =
         SaturatingAdd(layout.buffers.size(), layout.variadic_spec ? body.NextVariadicCount() : 0);

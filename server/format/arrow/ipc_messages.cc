@@ -64,9 +64,10 @@ void ForEachInFile(const ByteSource& source, absl::FunctionRef<void(const IpcMes
     const std::vector<uint64_t> blocks = FlatTable::Root(footer).Words(field, 3);
     RangeSet ranges;
     for (size_t i = 0; i < blocks.size(); i += 3) {
-      if (blocks[i] < source.size())
+      if (blocks[i] < source.size()) {
         ranges.Add(source,
                    {blocks[i], std::min<uint64_t>(static_cast<uint32_t>(blocks[i + 1]), source.size() - blocks[i])});
+      }
     }
     const Tickets tickets = ranges.SendNow();
     for (size_t i = 0; i < blocks.size(); i += 3) {

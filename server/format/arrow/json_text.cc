@@ -44,13 +44,15 @@ T NumberAs(Cell cell, DType dtype) {
 }
 
 void AppendNumber(Cell cell, DType dtype, std::string& out) {
-  if (dtype == DType::kBool)
+  if (dtype == DType::kBool) {
     return absl::StrAppend(&out, cell.As<arrow::BooleanArray>().Value(cell.index) ? "true" : "false");
+  }
   if (dtype == DType::kUint64) return absl::StrAppend(&out, NumberAs<uint64_t>(cell, dtype));
   if (IsInteger(dtype)) return absl::StrAppend(&out, NumberAs<int64_t>(cell, dtype));
   const auto value = NumberAs<double>(cell, dtype);
-  if (!std::isfinite(value))
+  if (!std::isfinite(value)) {
     return absl::StrAppend(&out, std::isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");
+  }
   std::array<char, 32> digits{};
   const absl::string_view text(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr - digits.data());
   absl::StrAppend(&out, text, text.find_first_of(".e") == absl::string_view::npos ? ".0" : "");

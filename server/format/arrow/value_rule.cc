@@ -20,8 +20,9 @@ const ColumnInfo& InfoOf(const Column& column) {
 
 std::string FullTypeName(const Member& member) {
   std::string name = TypeName(member) + (member.shape.empty() ? "" : " " + FormatShape(member.shape));
-  for (const Note& note : member.notes)
+  for (const Note& note : member.notes) {
     absl::StrAppend(&name, &note == member.notes.data() ? " (" : ", ", Printable(note.text));
+  }
   return member.notes.empty() ? name : name + ")";
 }
 

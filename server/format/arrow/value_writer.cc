@@ -97,8 +97,9 @@ bool ValueWriter::Write(std::optional<Cell> cell, std::byte* out) {
 bool ValueWriter::WriteRows(std::optional<Cell> cell, uint64_t dimension, std::byte* out) {
   if (dimension == member_.shape.size()) return WriteRow(cell, out);
   const std::optional<Items> items = cell ? std::optional(ItemsOf(*cell)) : std::nullopt;
-  if (items && static_cast<uint64_t>(items->count) != member_.shape[dimension])
+  if (items && static_cast<uint64_t>(items->count) != member_.shape[dimension]) {
     Damaged("a list is not of its fixed size");
+  }
   for (uint64_t i = 0; i < member_.shape[dimension]; ++i) {
     const std::optional<Cell> item = items ? Resolve((*items)[static_cast<int64_t>(i)]) : std::nullopt;
     if (!WriteRows(item, dimension + 1, out + i * member_.strides[dimension])) return false;
@@ -136,8 +137,9 @@ bool ValueWriter::WriteListOfRows(Cell cell, std::byte* out) {
     const Items items = ItemsOf(*row);
     const size_t before = scratch_.size();
     if (!AppendNumbers(items)) return false;
-    if (scratch_.size() - before != items.count * DTypeSize(member_.dtype))
+    if (scratch_.size() - before != items.count * DTypeSize(member_.dtype)) {
       Damaged("its lists nest deeper than the schema says");
+    }
     std::memcpy(&scratch_[(1 + i) * sizeof(int64_t)], &items.count, sizeof(int64_t));
   }
   PutView(out_.arena.Copy(scratch_), out);
@@ -152,8 +154,9 @@ bool ValueWriter::AppendArray(std::optional<Cell> cell, uint64_t count) {
     return for_number_.has_value();
   }
   if (!IsList(*cell->array->type())) {
-    if (count != 1 || NumberType(*cell->array->type()) != member_.dtype)
+    if (count != 1 || NumberType(*cell->array->type()) != member_.dtype) {
       Damaged("a value is not the number that the schema says");
+    }
     scratch_.resize(scratch_.size() + width);
     PutNumber(*cell, reinterpret_cast<std::byte*>(&scratch_[scratch_.size() - width]));
     return true;

@@ -24,8 +24,9 @@ absl::StatusOr<std::string> Hdf5Shard::ReadByHelper(const Column& column, const 
 absl::StatusOr<std::vector<std::string>> Hdf5Shard::Follow(const Column& column, References references) const {
   if (!NeedsHelper(column)) return ReadHeapValues(column, references);
   HelperRequest request{.work_bytes = source()->size(), .unit_size = DTypeSize(column.member->dtype)};
-  for (const std::byte* reference : references)
+  for (const std::byte* reference : references) {
     std::memcpy(&request.places.emplace_back(), reference, sizeof(uint64_t));
+  }
   SF_ASSIGN_OR_RETURN(const std::string reply, Ask(column, MessageKind::kReadHeapValues, std::move(request)));
   std::vector<std::string> values;
   if (FromWire(reply, values) && values.size() == references.size()) return values;

@@ -145,8 +145,9 @@ absl::StatusOr<std::vector<uint64_t>> HeapLengths(const ArrayRef& ref, Shard::Re
   std::vector<uint64_t> lengths;
   for (const std::byte* reference : references) {
     lengths.push_back(ParseReference(reference, ref.shard().index(), 0).length);
-    if (lengths.back() * ref.member->item_size() > ref.file->source()->size())
+    if (lengths.back() * ref.member->item_size() > ref.file->source()->size()) {
       return DamagedValue(ref, "it is larger than the file");
+    }
   }
   return lengths;
 }

@@ -56,8 +56,9 @@ class SnappyPages : public parquet::PageReader {
     }
     std::shared_ptr<arrow::Buffer> out = ValueOf(arrow::AllocateBuffer(plain + static_cast<int64_t>(size), Pool()));
     std::memcpy(out->mutable_data(), page.data(), plain);
-    if (snappy_uncompress(in, in_size, out->mutable_data_as<char>() + plain, &size) != SNAPPY_OK)
+    if (snappy_uncompress(in, in_size, out->mutable_data_as<char>() + plain, &size) != SNAPPY_OK) {
       Damaged("a page is not valid snappy");
+    }
     return out;
   }
 

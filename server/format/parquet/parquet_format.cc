@@ -101,8 +101,9 @@ class ParquetShard : public ColumnarShard {
   void Decode(const ColumnInfo& column, uint64_t unit, uint64_t rows, Take take) const override {
     std::vector<PageRun> leaves;
     uint64_t bytes = 0;
-    for (uint64_t leaf = 0; leaf < column.parts_in_unit; ++leaf)
+    for (uint64_t leaf = 0; leaf < column.parts_in_unit; ++leaf) {
       bytes += leaves.emplace_back(RunOf(column, unit, leaf)).decoded_bytes;
+    }
     const PageRun first = leaves[0];
     auto contents = std::make_unique<UnitFile>(*source(), column.schema, std::move(leaves),
                                                (tables().index.flags & kAlwaysCompressed) != 0);

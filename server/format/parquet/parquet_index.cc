@@ -55,8 +55,9 @@ std::string FooterOf(const parquet::schema::NodePtr& root) {
   schema.Init(root);
   const auto builder = parquet::FileMetaDataBuilder::Make(&schema, parquet::default_writer_properties());
   parquet::RowGroupMetaDataBuilder& group = *builder->AppendRowGroup();
-  for (int i = 0; i < schema.num_columns(); ++i)
+  for (int i = 0; i < schema.num_columns(); ++i) {
     group.NextColumnChunk()->Finish(1, 0, 0, 4, 1, 1, false, false, {}, {});
+  }
   group.set_num_rows(1);
   group.Finish(1);
   return builder->Finish()->SerializeToString();
@@ -110,8 +111,9 @@ class ParquetIndexer {
     }
     // This gives the schema's nodes other parents, so it comes last, and they are kept.
     std::vector<parquet::schema::NodePtr> roots;
-    for (ColumnInfo& column : index.columns)
+    for (ColumnInfo& column : index.columns) {
       column.schema = FooterOf(roots.emplace_back(PrunedNode(*file_->schema()->group_node(), column.path)));
+    }
     return tables_.Finish(std::move(index), starts_);
   }
 
@@ -127,8 +129,9 @@ class ParquetIndexer {
     RangeSet ranges;
     for (const RowGroup& group : groups_) {
       for (int leaf = 0; leaf < file_->num_columns() && group.bytes > kLargeGroupBytes; ++leaf) {
-        if (const std::optional<ByteSpan> span = PageIndexOf(group, *group.metadata->ColumnChunk(leaf)))
+        if (const std::optional<ByteSpan> span = PageIndexOf(group, *group.metadata->ColumnChunk(leaf))) {
           ranges.Add(source_, *span);
+        }
       }
     }
     return ranges.SendNow();
@@ -155,14 +158,16 @@ class ParquetIndexer {
     const bool is_json = IsBlob(member.dtype) && !member.notes.empty();
     chunk.value_bytes = IsBlob(member.dtype) ? StatedTextBytes(*stored).value_or(encoded)
                                              : SaturatingMultiply(values, DTypeSize(member.dtype));
-    if (values < group.rows || std::max({values, encoded, chunk.value_bytes}) > kMostChunkBytes)
+    if (values < group.rows || std::max({values, encoded, chunk.value_bytes}) > kMostChunkBytes) {
       Damaged("a row group's sizes are out of range");
+    }
     chunk.value_bytes += is_json ? values * kJsonBytesOfValue : 0;
     chunk.whole.has_plain_strings = IsBlob(member.dtype) && !is_json && HasPlainStrings(*stored);
     chunk.whole.decoded_bytes = chunk.whole.has_plain_strings != 0 ? encoded + values * kViewSize : chunk.value_bytes;
 
-    if (const std::optional<ByteSpan> span = PageIndexOf(group, *stored))
+    if (const std::optional<ByteSpan> span = PageIndexOf(group, *stored)) {
       chunk.pages = ReadPageIndex(*span, pages, group.rows);
+    }
     return chunk;
   }
 
@@ -175,8 +180,9 @@ class ParquetIndexer {
       const bool follows =
           i == 0 ? pages[0].first_row_index == 0 && offset >= chunk.offset
                  : pages[i].first_row_index >= pages[i - 1].first_row_index && pages[i].offset > pages[i - 1].offset;
-      if (!follows || offset >= chunk.end() || static_cast<uint64_t>(pages[i].first_row_index) >= rows)
+      if (!follows || offset >= chunk.end() || static_cast<uint64_t>(pages[i].first_row_index) >= rows) {
         Damaged("its page index contradicts its footer");
+      }
     }
     return pages;
   }
@@ -198,8 +204,9 @@ class ParquetIndexer {
         return PageAt(chunk, row) != chunk.pages.end() &&
                static_cast<uint64_t>(PageAt(chunk, row)->first_row_index) == row;
       };
-      if (row - bounds.back() >= least_rows && std::all_of(chunks.begin(), chunks.end(), starts_page))
+      if (row - bounds.back() >= least_rows && std::all_of(chunks.begin(), chunks.end(), starts_page)) {
         bounds.push_back(row);
+      }
     }
     bounds.push_back(group.rows);
     return bounds;

@@ -31,8 +31,9 @@ class StringReader {
     const auto& data = dynamic_cast<const parquet::DataPage&>(page);
     const bool is_plain = data.encoding() == parquet::Encoding::PLAIN;
     if (!is_plain && data.encoding() != parquet::Encoding::RLE_DICTIONARY &&
-        data.encoding() != parquet::Encoding::PLAIN_DICTIONARY)
+        data.encoding() != parquet::Encoding::PLAIN_DICTIONARY) {
       return false;
+    }
     if (data.num_values() < 0 || data.num_values() > rows_ - row_) Damaged("it has more rows than the metadata says");
     std::vector<int16_t> levels(data.num_values(), defined_level_);
     const int32_t start = ReadLevels(data, levels);
@@ -58,8 +59,9 @@ class StringReader {
     if (const auto* second = dynamic_cast<const parquet::DataPageV2*>(&page)) {
       const int32_t skipped = second->repetition_levels_byte_length();
       const int32_t size = second->definition_levels_byte_length();
-      if (skipped < 0 || size < 0 || int64_t{skipped} + size > page.size())
+      if (skipped < 0 || size < 0 || int64_t{skipped} + size > page.size()) {
         Damaged("a page's levels are longer than it is");
+      }
       if (defined_level_ > 0) decoder.SetDataV2(size, defined_level_, page.num_values(), page.data() + skipped);
       start = skipped + size;
     } else if (defined_level_ > 0) {
@@ -67,8 +69,9 @@ class StringReader {
           dynamic_cast<const parquet::DataPageV1&>(page).definition_level_encoding();
       start = decoder.SetData(encoding, defined_level_, page.num_values(), page.data(), page.size());
     }
-    if (defined_level_ > 0 && decoder.Decode(page.num_values(), levels.data()) != page.num_values())
+    if (defined_level_ > 0 && decoder.Decode(page.num_values(), levels.data()) != page.num_values()) {
       Damaged("a page has too few levels");
+    }
     return start;
   }
 
@@ -93,8 +96,9 @@ class StringReader {
   // The library decodes the indexes as the values of a dictionary that holds 0, 1, 2 and so on.
   bool AddDictionary(const parquet::DictionaryPage& page) {
     if (indexes_ != nullptr) Damaged("it has two dictionaries");
-    if (page.encoding() != parquet::Encoding::PLAIN && page.encoding() != parquet::Encoding::PLAIN_DICTIONARY)
+    if (page.encoding() != parquet::Encoding::PLAIN && page.encoding() != parquet::Encoding::PLAIN_DICTIONARY) {
       return false;
+    }
     dictionary_ = PlainViews(page, 0, page.num_values());
     std::vector<int32_t> places(dictionary_.size());
     std::iota(places.begin(), places.end(), 0);

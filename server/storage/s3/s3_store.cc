@@ -89,8 +89,9 @@ class S3Store : public Store {
 
     bool Reconsider(const HttpRequest& request, const HttpResponse& refusal) override {
       constexpr int kMostSecondThoughts = 2;  // One for the region, and one for the keys.
-      if (second_thoughts_ == kMostSecondThoughts || !account_.Reconsider(request.url.authority, signer_, refusal))
+      if (second_thoughts_ == kMostSecondThoughts || !account_.Reconsider(request.url.authority, signer_, refusal)) {
         return false;
+      }
       ++second_thoughts_;
       return true;
     }

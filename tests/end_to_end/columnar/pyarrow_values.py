@@ -82,7 +82,7 @@ def columns_of(table):
 
 def default_for(kind):
     form = tensor_form(kind)
-    return TEXT_DEFAULT if form is None else True if form[0] == bool else NUMBER_DEFAULT
+    return TEXT_DEFAULT if form is None else True if form[0].kind == "b" else NUMBER_DEFAULT
 
 
 def filled(value, sizes):
@@ -148,4 +148,5 @@ def assert_equals_pyarrow(batch, name, values, kind):
 
 
 def field_table(name, path, kind):
-    return f"fields.{name} = {{ path = {json.dumps(path, ensure_ascii=False)}, default = {json.dumps(default_for(kind))} }}\n"
+    quoted, default = json.dumps(path, ensure_ascii=False), json.dumps(default_for(kind))
+    return f"fields.{name} = {{ path = {quoted}, default = {default} }}\n"

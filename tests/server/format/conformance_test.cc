@@ -2,6 +2,7 @@
 #include <arrow/api.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/writer.h>
+#include <arrow/util/thread_pool.h>  // Or clang-tidy takes its declaration for ours.
 #include <parquet/arrow/writer.h>
 
 #include <numeric>

@@ -55,8 +55,9 @@ TEST(FetchQueue, RunsTheEarliestFirstAndDropsWhatNobodyHolds) {
 TEST(FetchQueue, AJobThatManyThreadsAddRunsOnce) {
   Tally tally;
   std::vector<std::shared_ptr<NumberedJob>> jobs(300);
-  for (int number = 0; number < std::ssize(jobs); ++number)
+  for (int number = 0; number < std::ssize(jobs); ++number) {
     jobs[number] = std::make_shared<NumberedJob>(tally, number, 1);
+  }
   {
     FetchQueue queue(8);
     std::vector<std::jthread> threads(4);

@@ -13,9 +13,10 @@ class ViewTest : public DatasetTest {
  protected:
   absl::StatusOr<std::shared_ptr<const ResolvedView>> Resolve(const View& view, const Shaping& shaping = {}) {
     std::string text = R"({"n": 1, "ids": [1, 2, 3], "s": ")" + std::string(100'000, 'x') + "\"}\n";
-    for (int i = 0; i < 999; ++i)
+    for (int i = 0; i < 999; ++i) {
       text += R"({"n": 2, "ids": [4], "s": "short"})"
               "\n";
+    }
     folder_.Write("a.jsonl", text);
     return ResolvedView::Resolve(Open("a.jsonl").value(), view, shaping);
   }
