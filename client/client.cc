@@ -15,7 +15,7 @@ Stream::~Stream() = default;
 absl::StatusOr<std::optional<Batch>> Stream::Next() { return receiver_->Next(); }
 void Stream::Cancel() { receiver_->Cancel(); }
 uint64_t Stream::batches() const { return receiver_->start().batches(); }
-uint64_t Stream::steps_per_epoch() const { return receiver_->start().steps_per_epoch(); }
+uint64_t Stream::steps_per_epoch() const { return receiver_->steps_per_epoch(); }
 
 uint64_t Stream::left_out() const { return receiver_->start().left_out(); }
 

@@ -4,6 +4,7 @@
 
 #include "client/replicas/failback.h"
 #include "client/replicas/route.h"
+#include "client/replicas/run_version.h"
 #include "client/transport/batch_assembler.h"
 #include "common/status.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
@@ -17,6 +18,26 @@ constexpr std::chrono::milliseconds kReportInterval(500);
 constexpr uint64_t kBatchOverhead = 1024;
 
 absl::Status WasCancelled() { return absl::CancelledError("the stream was cancelled"); }
+
+// Than the first release, which ignores what it does not know.
+bool NeedsLaterDaemon(const v1::StreamRequest& request) { return request.new_files() != v1::NEW_FILES_UNSPECIFIED; }
+
+// Workers go on taking turns, unless the epoch's steps have not been counted.
+void MoveToNextEpoch(const v1::StreamStart& start, v1::StreamRequest& request) {
+  const uint64_t steps = start.steps_in_first_epoch();
+  const uint64_t skipped = request.skip_steps();
+  const uint64_t workers = request.num_workers();
+  request.set_skip_steps(steps == kUncounted ? request.worker_id()
+                         : skipped >= steps  ? skipped - steps
+                                             : (workers - (steps - skipped) % workers) % workers);
+  request.clear_state();
+  request.mutable_view()->clear_versions();
+  request.set_epoch(start.epoch() + 1);
+  request.set_seed(start.seed());
+  request.set_shuffle(start.shuffle());
+  request.set_shuffle_bytes(start.shuffle_bytes());
+  request.set_lanes(start.lanes());
+}
 
 v1::StreamRequest WithTicket(v1::StreamRequest request, const SlotBorrower* borrower) {
   if (borrower != nullptr) request.set_shared_memory_ticket(borrower->ticket());
@@ -107,12 +128,14 @@ class Receiver::Attempt {
     request.set_state(batch->header.state());
     request.set_skip_steps(request.num_workers() - 1);
     request.set_max_batches(batch->header.is_last() ? 0 : request.max_batches() - 1);
+    --receiver_.steps_left_;
+    batch->header.set_is_last(has_all() && receiver_.IsInLastRequest());
     route_.NoteProgress();
 
     std::unique_lock lock(receiver_.mutex_);
     receiver_.consumption_.NoteArrival(batch->ids.size(), batch->header.size_bytes());
+    receiver_.has_last_ = batch->header.is_last();
     receiver_.queue_.push_back(*std::move(batch));
-    receiver_.has_last_ = has_all();
     lock.unlock();
     receiver_.for_trainer_.notify_one();
     return absl::OkStatus();
@@ -127,14 +150,26 @@ class Receiver::Attempt {
       receiver_.shares_memory_ = mapped.ok();  // Or the next attempt goes by gRPC.
       if (!mapped.ok()) return mapped;
     }
+    if (start.versions().empty() && NeedsLaterDaemon(request)) {
+      return Unimplemented("the daemon is too old for some of these settings, and would ignore them; upgrade it");
+    }
+    if (!start.change().empty()) receiver_.connection_->Warn(start.change());
+    receiver_.connection_->KeepVersions(SourcesOf(request), {start.versions().begin(), start.versions().end()});
     has_started_ = true;
     std::lock_guard lock(receiver_.mutex_);
     const bool is_counted = start.batches() != kUncounted;
-    if (receiver_.start_ && is_counted && start.batches() != request.max_batches()) {
+    if (receiver_.request_start_ && is_counted && start.batches() != request.max_batches()) {
       return absl::InternalError(
           "after reconnecting, the server offers another number of batches; run one version on all daemons");
     }
-    if (!receiver_.start_) receiver_.start_ = start;
+    if (!receiver_.request_start_) {
+      receiver_.request_start_ = start;
+      receiver_.steps_per_epoch_ = start.steps_per_epoch();
+    }
+    if (!receiver_.start_) {
+      receiver_.start_ = start;
+      if (!receiver_.IsInLastRequest()) receiver_.start_->set_batches(kUncounted);
+    }
     receiver_.accepted_ = {channel_, start.stream_id(), receiver_.consumption_.Arrived()};
     PinTo(start, request);
     if (receiver_.connection_->may_have_replicas()) {
@@ -143,7 +178,7 @@ class Receiver::Attempt {
     if (is_counted || !request.has_max_batches()) request.set_max_batches(start.batches());
     request.set_end_epoch(start.end_epoch());
     request.set_count_steps(false);
-    receiver_.has_last_ = has_all();
+    receiver_.has_last_ = has_all() && receiver_.IsInLastRequest();
     receiver_.for_trainer_.notify_all();
     return absl::OkStatus();
   }
@@ -179,14 +214,31 @@ Receiver::~Receiver() {
 }
 
 void Receiver::Run() {
-  absl::Status status = Receive();
+  absl::Status status = ReceiveEpochs();
   std::lock_guard lock(mutex_);
   end_ = std::move(status);
   for_trainer_.notify_all();
 }
 
+absl::Status Receiver::ReceiveEpochs() {
+  UseKeptVersions(*connection_, request_);
+  if (request_.new_files() != v1::NEW_FILES_UNSPECIFIED && request_.epochs() > 1) {
+    requests_left_ = request_.epochs();
+    request_.set_epochs(1);
+  }
+  if (request_.has_max_batches()) steps_left_ = request_.max_batches();
+  for (v1::StreamRequest asked = request_;; --requests_left_) {
+    SF_RETURN_IF_ERROR(Receive());
+    if (IsInLastRequest()) return absl::OkStatus();
+    MoveToNextEpoch(*request_start_, asked);
+    if (asked.has_max_batches()) asked.set_max_batches(steps_left_);
+    request_ = asked;
+    request_start_.reset();
+  }
+}
+
 absl::Status Receiver::Receive() {
-  Route route(*connection_, false);
+  Route route(*connection_, start_.has_value());
   while (true) {
     Channel channel;
     Outcome outcome = route.Connect(

@@ -31,6 +31,7 @@ class Receiver {
 
   // After WaitForStart.
   const v1::StreamStart& start() const { return *start_; }
+  uint64_t steps_per_epoch() const { return steps_per_epoch_; }
 
   // For a trainer in this process: Ask and Take, with a copy where keeping the batch would stall the stream.
   absl::StatusOr<std::optional<Batch>> Next();
@@ -59,7 +60,9 @@ class Receiver {
   class Attempt;
 
   void Run();
+  absl::Status ReceiveEpochs();
   absl::Status Receive();
+  bool IsInLastRequest() const { return requests_left_ == 1 || steps_left_ == 0; }
   bool IsCancelled();
   bool HasRoom() const;
 
@@ -68,6 +71,11 @@ class Receiver {
   const Allocator allocate_;
   const uint64_t most_ahead_;
   bool shares_memory_;
+  // With new_files there is a request for each epoch.
+  uint64_t requests_left_ = 1;
+  uint64_t steps_left_ = UINT64_MAX;
+  std::optional<v1::StreamStart> request_start_;
+  std::atomic<uint64_t> steps_per_epoch_ = 0;
   const std::shared_ptr<std::atomic<uint64_t>> slots_held_ = std::make_shared<std::atomic<uint64_t>>(0);
 
   std::mutex mutex_;

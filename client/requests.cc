@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <thread>
 
 #include "client/launch/launcher.h"
 #include "client/replicas/route.h"
+#include "client/replicas/run_version.h"
 #include "client/transport/batch_assembler.h"
 #include "client/transport/frame_call.h"
 #include "common/arithmetic.h"
@@ -44,6 +46,14 @@ absl::Status CallAbout(Request& request, Connection& connection, Connection::Cal
   probe.set_dataset(request.dataset());
   probe.set_job(absl::StrCat(getpid()));  // So that processes spread over the replicas.
   *probe.mutable_view() = request.view();
+  if (connection.VersionsOf(SourcesOf(probe)).empty()) {
+    v1::StreamRequest own = ToStreamRequest({}).value_or(v1::StreamRequest());
+    own.set_dataset(request.dataset());
+    *own.mutable_view() = request.view();
+    SF_RETURN_IF_ERROR(SettleVersions(connection, std::move(own)));
+  }
+  UseKeptVersions(connection, probe);
+  *request.mutable_view() = probe.view();
   std::optional<Connection::Subject> subject;
   const auto connect = [&](Route& route, Channel& channel) {
     if (subject->identity) probe.mutable_view()->set_identity(*subject->identity);
@@ -86,8 +96,25 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) 
   if (options.lanes) request.set_lanes(*options.lanes);
   request.set_skip_samples(options.skip_samples);
   if (options.max_samples) request.set_max_samples(*options.max_samples);
+  request.set_new_files(static_cast<v1::NewFiles>(options.new_files));
+  request.set_on_change(static_cast<v1::OnChange>(options.on_change));
   request.set_reports_progress(true);
   return request;
+}
+
+absl::Status SettleVersions(Connection& connection, v1::StreamRequest request) {
+  request.set_max_batches(0);
+  request.set_shuffle(v1::SHUFFLE_NONE);  // Its order costs nothing.
+  for (Route route(connection, connection.has_connected());;) {
+    Channel channel;
+    Outcome outcome = route.Connect(
+        request, [] { return false; }, channel, true);
+    if (outcome.status.ok()) break;
+    SF_ASSIGN_OR_RETURN(const Route::Clock::duration pause, route.AfterFailure(outcome));
+    std::this_thread::sleep_for(pause);
+  }
+  connection.KeepVersions(SourcesOf(request), {request.view().versions().begin(), request.view().versions().end()});
+  return absl::OkStatus();
 }
 
 v1::FetchRequest ToFetchRequest(const std::string& dataset, const View& view, std::span<const uint64_t> ids) {

@@ -15,6 +15,10 @@ namespace shardfeed {
 // What the options leave out comes from the launcher's variables.
 absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options);
 
+// Has the connection keep the versions that the request's run reads. The calls below do that for the launcher's rank,
+// unless it has been done.
+absl::Status SettleVersions(Connection& connection, v1::StreamRequest request);
+
 v1::FetchRequest ToFetchRequest(const std::string& dataset, const View& view, std::span<const uint64_t> ids);
 
 absl::StatusOr<RawBatch> Fetch(Connection& connection, v1::FetchRequest request, const Allocator& allocate);

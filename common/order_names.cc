@@ -40,4 +40,14 @@ absl::StatusOr<Overlong> ParseOverlong(absl::string_view name) {
 absl::string_view TailName(Tail tail) { return kTails.at(static_cast<size_t>(tail)); }
 absl::StatusOr<Tail> ParseTail(absl::string_view name) { return Parse<Tail>("tail", kTails, name); }
 
+absl::StatusOr<NewFiles> ParseNewFiles(absl::string_view name) {
+  if (name == "never" || name == "next-epoch") return name == "never" ? NewFiles::kNever : NewFiles::kNextEpoch;
+  return InvalidArgument(Quoted(name), " is no choice; write never or next-epoch");
+}
+
+absl::StatusOr<OnChange> ParseOnChange(absl::string_view name) {
+  if (name == "refuse" || name == "next-epoch") return name == "refuse" ? OnChange::kRefuse : OnChange::kNextEpoch;
+  return InvalidArgument(Quoted(name), " is no choice; write refuse or next-epoch");
+}
+
 }  // namespace shardfeed

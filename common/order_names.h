@@ -21,6 +21,9 @@ absl::StatusOr<Overlong> ParseOverlong(absl::string_view name);
 absl::string_view TailName(Tail tail);
 absl::StatusOr<Tail> ParseTail(absl::string_view name);
 
+absl::StatusOr<NewFiles> ParseNewFiles(absl::string_view name);
+absl::StatusOr<OnChange> ParseOnChange(absl::string_view name);
+
 }  // namespace shardfeed
 
 #endif  // SHARDFEED_COMMON_ORDER_NAMES_H_

@@ -43,6 +43,7 @@ std::string FormatDataset(const v1::Dataset& dataset) {
   if (!dataset.reload_error().empty()) {
     absl::StrAppend(&out, "  not reloaded: ", Printable(dataset.reload_error()), "\n");
   }
+  for (const std::string& text : dataset.warnings()) absl::StrAppend(&out, "  warning: ", Printable(text), "\n");
   if (!schema.subsets().empty()) {
     absl::StrAppend(&out, "  subsets: ", Printable(absl::StrJoin(schema.subsets(), ", ")), "\n");
   }

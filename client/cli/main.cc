@@ -118,6 +118,10 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client
       count("--steps", stream.steps, "Stop after N batches"),
       count("--skip-steps", stream.skip_steps, "Leave out the rank's first N steps"),
       command.add_option("--resume", stream.resume, "Go on after the batch that had this state")->type_name("STATE"),
+      AddParsed(command, "--new-files", "WHEN", stream.new_files, ParseNewFiles,
+                "When to take up new files: never or next-epoch [never]"),
+      AddParsed(command, "--on-change", "WHAT", stream.on_change, ParseOnChange,
+                "If a state's data or settings have changed: refuse or next-epoch [refuse]"),
   };
   for (CLI::Option* flag : flags) flag->group("Order");
   return flags;
@@ -233,6 +237,8 @@ int Main(int argc, char** argv) {
   CLI::App& relay = *AddCommand(app, "relay", "Serves the Python package", client).group("");
   relay.add_option("--task", task)->transform(CLI::CheckedTransformer(tasks));
   relay.add_option("--field", field);
+  std::vector<uint64_t> versions;
+  AddParsed(relay, "--versions", "I,J", versions, ParseIds, "");
   AddOrderFlags(relay, client, stream);
   AddBatchingFlags(relay, stream);
   AddViewFlags(relay, stream);
@@ -257,7 +263,7 @@ int Main(int argc, char** argv) {
   }
 
   TuneForGrpc(32 << 20);
-  if (relay.parsed()) Relay(task, client, stream, field);
+  if (relay.parsed()) Relay({task, client, stream, field, versions});
   const Output output = values ? Output::kValues : json ? Output::kJson : Output::kSummary;
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)
                               : status.parsed()  ? PrintStatus(client, watch)

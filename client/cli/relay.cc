@@ -9,6 +9,7 @@
 #include "client/cli/relay_link.h"
 #include "client/cli/slot_pool.h"
 #include "client/receiver.h"
+#include "client/replicas/run_version.h"
 #include "client/requests.h"
 #include "common/status.h"
 #include "common/tuning.h"
@@ -47,10 +48,7 @@ absl::Status ForwardBatches(RelayLink& link, Receiver& receiver) {
 }
 
 // Returns only if it can't begin.
-absl::Status RelayStream(RelayLink& link, const std::shared_ptr<Connection>& connection, const StreamOptions& stream,
-                         bool open_ended) {
-  SF_ASSIGN_OR_RETURN(v1::StreamRequest request, ToStreamRequest(stream));
-  request.set_open_ended(open_ended);
+absl::Status RelayStream(RelayLink& link, const std::shared_ptr<Connection>& connection, v1::StreamRequest request) {
   Receiver receiver(connection, std::move(request), SharedAllocator(kMostHeld), kMostAhead);
   std::thread([&] {
     if (const absl::Status status = ForwardBatches(link, receiver); !status.ok()) link.SendError(status);
@@ -69,14 +67,19 @@ void RelayFetches(RelayLink& link, Connection& connection, const StreamOptions& 
   }
 }
 
-absl::Status Run(RelayTask task, RelayLink& link, ClientOptions client, const StreamOptions& stream,
-                 const std::string& field) {
+absl::Status Run(RelayLink& link, RelayOptions options) {
+  auto& [task, client, stream, field, versions] = options;
   client.on_warning = [&link](absl::string_view text) { link.Send(RelayMessage::kWarning, text); };
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(std::move(client)));
+  SF_ASSIGN_OR_RETURN(v1::StreamRequest request, ToStreamRequest(stream));
+  request.mutable_view()->mutable_versions()->Add(versions.begin(), versions.end());
+  request.set_open_ended(task == RelayTask::kOpenEndedStream);
   if (task == RelayTask::kStream || task == RelayTask::kOpenEndedStream) {
-    return RelayStream(link, connection, stream, task == RelayTask::kOpenEndedStream);
+    return RelayStream(link, connection, std::move(request));
   }
   std::thread(ExitWithPython).detach();
+  connection->KeepVersions(SourcesOf(request), versions);
+  if (versions.empty()) SF_RETURN_IF_ERROR(SettleVersions(*connection, std::move(request)));
   if (task == RelayTask::kFetch) {
     RelayFetches(link, *connection, stream);
   } else if (task == RelayTask::kDescribe) {
@@ -92,11 +95,11 @@ absl::Status Run(RelayTask task, RelayLink& link, ClientOptions client, const St
 
 }  // namespace
 
-void Relay(RelayTask task, ClientOptions client, const StreamOptions& stream, const std::string& field) {
+void Relay(RelayOptions options) {
   signal(SIGXFSZ, SIG_IGN);  // Shared memory past the limit on file sizes is then an error with a name.
   WakeWithoutPreempting();
   RelayLink link(STDIN_FILENO);
-  if (const absl::Status status = Run(task, link, std::move(client), stream, field); !status.ok()) {
+  if (const absl::Status status = Run(link, std::move(options)); !status.ok()) {
     link.SendError(status);
   }
   _exit(0);

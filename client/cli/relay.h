@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "shardfeed/client.h"
 
@@ -17,9 +18,17 @@ enum class RelayTask : uint8_t {
   kLengths,
 };
 
+struct RelayOptions {
+  RelayTask task;
+  ClientOptions client;
+  StreamOptions stream;
+  std::string field;               // For kLengths.
+  std::vector<uint64_t> versions;  // That an earlier relay has got.
+};
+
 // Its standard input is a socket to Python, and it ends the process when that closes. It unwinds nothing: a slot that
 // it gave back then would be overwritten while Python still reads it.
-[[noreturn]] void Relay(RelayTask task, ClientOptions client, const StreamOptions& stream, const std::string& field);
+[[noreturn]] void Relay(RelayOptions options);
 
 // Tells Python of a mistake in the flags.
 void RelayMistake(const std::string& message);

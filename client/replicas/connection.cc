@@ -40,6 +40,21 @@ void Connection::Warn(absl::string_view text) const {
   std::cerr << absl::StrCat("shardfeed: warning: ", Printable(text), "\n");
 }
 
+bool Connection::has_connected() const {
+  std::lock_guard lock(mutex_);
+  return !kept_.empty();
+}
+
+std::vector<uint64_t> Connection::VersionsOf(const std::string& sources) const {
+  std::lock_guard lock(mutex_);
+  return versions_.contains(sources) ? versions_.at(sources) : std::vector<uint64_t>();
+}
+
+void Connection::KeepVersions(const std::string& sources, std::vector<uint64_t> versions) const {
+  std::lock_guard lock(mutex_);
+  versions_[sources] = std::move(versions);
+}
+
 absl::Status Connection::Call(Caller call) {
   const auto connect = [this](Route& route, Channel& channel) {
     return route.ConnectToAny(

@@ -28,9 +28,13 @@ class Connection {
 
   // As the names resolve now. There is at least one.
   std::vector<Replica> Replicas() const;
+  bool has_connected() const;
   bool may_have_replicas() const { return MayBeSeveral(addresses_); }
 
   void Warn(absl::string_view text) const;
+  // The versions that this client reads of a dataset or a mixture. Empty until it has any.
+  std::vector<uint64_t> VersionsOf(const std::string& sources) const;
+  void KeepVersions(const std::string& sources, std::vector<uint64_t> versions) const;
 
   // Makes a call, again and again while the transport fails and there is time.
   absl::Status Call(Caller call);
@@ -53,7 +57,8 @@ class Connection {
   ClientOptions options_;
   std::vector<Address> addresses_;
   bool first_only_ = false;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::vector<uint64_t>> versions_;
   std::map<std::string, Kept> kept_;  // The last that worked: by subject if it is pinned, and else under "".
 };
 

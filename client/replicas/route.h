@@ -40,6 +40,8 @@ class Route {
 
  private:
   Outcome Pin(const std::vector<Replica>& replicas, v1::StreamRequest& request, Cancelled cancelled);
+  Outcome Survey(const std::vector<Replica>& replicas, const v1::StreamRequest& request, Cancelled cancelled,
+                 v1::StreamStart& start);
   Outcome WhyNone(const std::vector<Replica>& replicas, const Answers& answers);
   void WarnOnce(const Replica& replica, absl::string_view cause);
   absl::Status GiveUp(const Outcome& last) const;

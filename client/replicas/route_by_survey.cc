@@ -1,6 +1,7 @@
 // The part of a Route that uses Feed's messages. The collectives' library takes only the rest, since two libraries with
 // the same messages can't both be loaded.
 #include "client/replicas/route.h"
+#include "client/replicas/run_version.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -10,18 +11,27 @@ void PinTo(const v1::StreamStart& start, v1::StreamRequest& request) {
   request.set_state(start.state());
   request.clear_epoch();
   request.set_lanes(start.lanes());
+  request.clear_on_change();
   request.mutable_view()->set_identity(start.identity());
+  *request.mutable_view()->mutable_versions() = start.versions();
 }
 
 Outcome Route::Connect(v1::StreamRequest& request, Cancelled cancelled, Channel& channel, bool always_pins) {
   std::vector<Replica> replicas = connection_.Replicas();
+  const bool meets_elsewhere =
+      replicas.size() == 1 && request.view().versions().empty() && MeetingPlaces(replicas).size() > 1;
+  request.set_pins_version(replicas.size() == 1 && !meets_elsewhere);
+  if (meets_elsewhere) {
+    if (Outcome outcome = Pin(replicas, request, cancelled); !outcome.status.ok()) return outcome;
+  }
   if (replicas.size() == 1) {
     Outcome outcome = ConnectToAny(replicas, cancelled, channel);
     if (!outcome.status.ok() || !always_pins || request.view().has_identity()) return outcome;
     // If it is refused, the call itself will say why.
     const Answer answer = Probe(replicas[0], connection_.options(), request, cancelled);
     if (answer.outcome.status.ok()) PinTo(answer.start, request);
-    return outcome;
+    if (!answer.notice.empty()) return WhyNone(replicas, {{0, answer}});
+    return answer.outcome.was_refused ? outcome : answer.outcome;
   }
   choices_ = replicas.size();
   tried_.clear();
@@ -41,12 +51,48 @@ Outcome Route::Connect(v1::StreamRequest& request, Cancelled cancelled, Channel&
   return {};
 }
 
-// Each rank decides alone, so the rule must not depend on which replica it prefers.
 Outcome Route::Pin(const std::vector<Replica>& replicas, v1::StreamRequest& request, Cancelled cancelled) {
-  const Answers answers = AskAll(replicas, connection_.options(), request, cancelled);
-  const auto camps = Camps(answers);
+  v1::StreamStart start;
+  if (Outcome outcome = Survey(replicas, request, cancelled, start); !outcome.status.ok()) return outcome;
+  v1::StreamRequest pinned = request;
+  PinTo(start, pinned);
+  const bool may_change =
+      request.on_change() != v1::ON_CHANGE_UNSPECIFIED || request.new_files() != v1::NEW_FILES_UNSPECIFIED;
+  const bool firm = request.has_state() && (start.position() > 0 || !may_change);
+  const bool is_open = request.view().versions().empty() || !start.change().empty();
+  if (is_open && !(firm && request.has_max_batches() && request.max_batches() == 0)) {
+    Outcome outcome = AgreeOnVersions(connection_, MeetingPlaces(replicas), firm, cancelled, pinned);
+    if (outcome.status.ok() && !std::ranges::equal(pinned.view().versions(), start.versions())) {
+      v1::StreamRequest again = request;
+      *again.mutable_view()->mutable_versions() = pinned.view().versions();
+      outcome = Survey(replicas, again, cancelled, start);
+    }
+    if (!outcome.status.ok()) return outcome;
+  }
+  if (!start.change().empty()) connection_.Warn(start.change());
+  PinTo(start, request);
+  return {};
+}
+
+// Each rank decides alone, so the rule must not depend on which replica it prefers.
+Outcome Route::Survey(const std::vector<Replica>& replicas, const v1::StreamRequest& request, Cancelled cancelled,
+                      v1::StreamStart& start) {
+  Answers answers = AskAll(replicas, connection_.options(), request, cancelled);
+  auto camps = Camps(answers);
   if (camps.empty()) return WhyNone(replicas, answers);
-  if (camps.size() > 1 && camps[0].size() == camps[1].size()) {
+  const auto is_tied = [&] { return camps.size() > 1 && camps[0].size() == camps[1].size(); };
+  // They may only have reloaded at different moments, and then each can serve what the others do.
+  for (size_t i = 0; i < 2 && is_tied() && request.view().versions().empty(); ++i) {
+    v1::StreamRequest again = request;
+    again.clear_on_change();
+    *again.mutable_view()->mutable_versions() = answers.at(camps[i][0]).start.versions();
+    Answers others = AskAll(replicas, connection_.options(), again, cancelled);
+    if (auto larger = Camps(others); !larger.empty() && larger[0].size() > camps[0].size()) {
+      answers = std::move(others);
+      camps = std::move(larger);
+    }
+  }
+  if (is_tied()) {
     return {
         FailedPrecondition(
             "dataset ", Quoted(request.dataset()), ": ", replicas[camps[0][0]].target, " and ",
@@ -60,7 +106,7 @@ Outcome Route::Pin(const std::vector<Replica>& replicas, v1::StreamRequest& requ
                                   replicas.size(), " replicas vouch for the data at ", replicas[camps[0][0]].target,
                                   "; if the others may have other files, start again once they serve it"));
   }
-  PinTo(answers.at(camps[0][0]).start, request);
+  start = answers.at(camps[0][0]).start;
   return {};
 }
 

@@ -29,6 +29,7 @@ void LogOutcome(const Catalog::Listing& listing) {
   if (!summary.ok()) return LogWarning(absl::StrCat(subject, summary.status().message()));
   LogInfo(subject + summary->line);
   if (summary->warning) LogWarning(subject + *summary->warning);
+  for (const std::string& text : listing.warnings) LogWarning(subject + text);
 }
 
 }  // namespace
@@ -67,6 +68,7 @@ bool PrintCheck(const Catalog& catalog) {
     }
     std::cout << subject << ": " << summary->line << "\n";
     if (summary->warning) std::cout << subject << ": warning: " << *summary->warning << "\n";
+    for (const std::string& text : listing.warnings) std::cout << subject << ": warning: " << Printable(text) << "\n";
   }
   for (const std::string& name : catalog.MixtureNames()) {
     const absl::StatusOr<Selection> mixture =

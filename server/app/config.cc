@@ -103,6 +103,7 @@ absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
                  {"fields", [&](const toml::node& value) { return ReadFields(value, dataset.fields); }},
                  {"window", read_window},
                  {"subsets", read_subsets},
+                 {"rescan_seconds", Into(dataset.rescan_seconds)},
                  {"allow_folders", Paths(dataset.allow_folders)},
                  {"shuffle", Parsed(dataset.shuffle.shuffle, ParseShuffle)},
                  {"shuffle_bytes", Size(dataset.shuffle.shuffle_bytes)},

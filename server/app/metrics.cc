@@ -68,6 +68,8 @@ void AddDatasets(const Feed& feed, Page& page) {
     if (is_served) {
       page.Add("shardfeed_chunks_decoded_total", "Chunks decoded.", (**listing.result)->chunks_decoded(), labels);
     }
+    page.Add("shardfeed_files_left_out", "Files that are still being written, or can't be read.",
+             listing.files_left_out, labels);
     page.Add("shardfeed_dataset_ready", "Whether the dataset is served.", is_served, labels);
     page.Add("shardfeed_dataset_failed", "Whether the last try to open it failed.",
              (listing.result && !is_served) || !listing.reopening.ok(), labels);

@@ -109,6 +109,7 @@ class Daemon {
       }
       log_.Update(listings);
       if (is_settled || Clock::now() - start >= kLongestFirstIndexing) has_settled_ = true;
+      if (is_settled && std::exchange(owes_answer_, false)) AnswerReload(listings);
       ReloadIfDue(signal == SIGHUP);
       if (was_ready) {
         Maintain();
@@ -169,13 +170,27 @@ class Daemon {
   }
 
   void ReloadIfDue(bool was_told) {
-    if (!flags_.lease && (was_told || (watching_.IsDue() && watch_.HasSettledAfterChange()))) {
+    if (was_told && flags_.lease) std::cout << "reload began" << std::endl;
+    owes_answer_ |= was_told && flags_.lease;
+    if (was_told || (!flags_.lease && watching_.IsDue() && watch_.HasSettledAfterChange())) {
       Reload(was_told ? Catalog::Reopen::kAll : Catalog::Reopen::kFailed);
     }
   }
 
+  // Python's Server.reload() waits for this line.
+  void AnswerReload(const std::vector<Catalog::Listing>& listings) {
+    absl::Status status = reload_refusal_;
+    for (const Catalog::Listing& listing : listings) {
+      status.Update(listing.reopening);
+      status.Update(listing.result->status());
+    }
+    std::cout << absl::StrCat("reload ended with code ", status.raw_code(), ": ", Printable(status.message()), "\n")
+              << std::flush;
+  }
+
   void Maintain() {
     load_.Sample();
+    if (scanning_.IsDue()) catalog_.Maintain();
     if (!flags_.lease && retrying_.IsDue()) catalog_.Apply(setup_.config.datasets, Catalog::Reopen::kFailed);
     if (closing_.IsDue()) files_.disk.CloseCells();
     TouchLocks();
@@ -189,6 +204,7 @@ class Daemon {
     absl::StatusOr<Setup> next = LoadSetup(flags_, &settings(), watch_);
     std::string status = "listening on " + server_->address();
     const bool is_good = next.ok();
+    reload_refusal_ = next.status();
     if (is_good) {
       setup_ = *std::move(next);
     } else {
@@ -258,8 +274,11 @@ class Daemon {
   HttpPort http_;
   Systemd systemd_;
   CatalogLog log_;
+  absl::Status reload_refusal_;
+  bool owes_answer_ = false;
   std::unique_ptr<Server> server_;
   Every watching_{milliseconds(500)};
+  Every scanning_{milliseconds(500)};
   Every closing_{seconds(2)};
   Every retrying_{seconds(60)};
   mutable std::mutex mutex_;

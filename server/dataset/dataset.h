@@ -15,6 +15,7 @@
 #include "server/base/thread_pool.h"
 #include "server/dataset/dataset_config.h"
 #include "server/dataset/field_tables.h"
+#include "server/dataset/file_choice.h"
 #include "server/dataset/sample_set.h"
 
 namespace shardfeed::server {
@@ -29,9 +30,10 @@ struct Sieved {
 class Dataset {
  public:
   // Indexes the files, in parallel. `config` is valid. Where it names no fields, they are the obvious ones. `store` and
-  // `threads` outlive it.
+  // `threads` outlive it. Null if a scan takes just what the earlier one did.
   static absl::StatusOr<std::shared_ptr<const Dataset>> Open(DatasetConfig config, IndexStore& store,
-                                                             ThreadPool& threads, IndexProgress& progress);
+                                                             ThreadPool& threads, IndexProgress& progress,
+                                                             const FileChoice& choice = {});
 
   // With its layout and fields filled in.
   const DatasetConfig& config() const { return config_; }
@@ -55,6 +57,10 @@ class Dataset {
   const std::vector<Attribute>& attributes() const { return attributes_; }
   uint64_t fingerprint() const { return fingerprint_; }
   uint64_t files_version() const { return files_.Version(); }
+  bool IsUnchanged() const { return files_.IsUnchanged(); }
+  // The files of each set of patterns, in natural order.
+  const std::vector<std::vector<const Shard*>>& listings() const { return listings_; }
+  uint64_t object_count() const { return objects_.size(); }
   uint64_t file_count() const { return file_count_; }
   uint64_t decoded_bytes() const;
 
@@ -102,6 +108,7 @@ class Dataset {
   FileSet files_;
   ThreadPool& threads_;
   std::string common_folder_;
+  std::vector<std::vector<const Shard*>> listings_;
   std::vector<Object> objects_;
   std::vector<Field> fields_;
   std::unordered_map<std::string, size_t> field_places_;

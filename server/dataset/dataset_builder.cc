@@ -1,5 +1,6 @@
 // Dataset::Open: from a configuration and files to fields, a layout and subsets.
 #include <algorithm>
+#include <mutex>
 #include <set>
 #include <unordered_map>
 
@@ -23,8 +24,9 @@ class DatasetBuilder {
   DatasetBuilder(DatasetConfig config, IndexStore& store, ThreadPool& threads)
       : dataset_(new Dataset(std::move(config), store, threads)), config_(dataset_->config_), set_(dataset_->files_) {}
 
-  absl::StatusOr<std::shared_ptr<const Dataset>> Build(IndexProgress& progress) && {
-    SF_RETURN_IF_ERROR(OpenFiles(progress));
+  absl::StatusOr<std::shared_ptr<const Dataset>> Build(IndexProgress& progress, const FileChoice& choice) && {
+    SF_RETURN_IF_ERROR(OpenFiles(progress, choice));
+    if (choice.earlier != nullptr && choice.earlier->taken == choice.scan->taken) return nullptr;
     SF_RETURN_IF_ERROR(
         CompleteConfig(set_, FilesOf(config_.fields.empty() ? FieldConfig() : config_.fields[0]), config_));
     SF_RETURN_IF_ERROR(*config_.layout == LayoutKind::kRecords ? BuildRecordFields() : BuildFields());
@@ -46,7 +48,7 @@ class DatasetBuilder {
 
   const std::vector<const Shard*>& FilesOf(const FieldConfig& field) const { return files_.at(PatternsOf(field)); }
 
-  absl::Status OpenFiles(IndexProgress& progress) {
+  absl::Status OpenFiles(IndexProgress& progress, const FileChoice& choice) {
     if (config_.fields.empty()) files_[PatternsOf({})];
     for (const FieldConfig& field : config_.fields) files_[PatternsOf(field)];
 
@@ -61,6 +63,10 @@ class DatasetBuilder {
       std::vector<std::string>& names = listing_of(patterns);
       if (names.empty()) {
         SF_ASSIGN_OR_RETURN(names, set_.system().List(patterns.first, config_.folder, DataFolderRule(patterns.second)));
+        std::erase_if(names, [&](const std::string& name) {
+          return choice.only != nullptr && !std::ranges::binary_search(*choice.only, HashOfName(name));
+        });
+        if (names.empty()) return NotFound("none of its files is here");
       }
       for (const std::string& name : names) {
         if (by_index_name.emplace(IndexStore::IndexName(name, patterns.second), nullptr).second) {
@@ -69,7 +75,8 @@ class DatasetBuilder {
       }
     }
     SortNaturally(requests, &FileRequest::name);
-    SF_ASSIGN_OR_RETURN(data_files_, set_.AddAll(requests, dataset_->threads_, progress));
+    SF_ASSIGN_OR_RETURN(data_files_, choice.scan == nullptr ? set_.AddAll(requests, dataset_->threads_, progress)
+                                                            : AddWholeFiles(requests, progress, choice));
 
     std::vector<std::string> all_names;
     for (size_t i = 0; i < requests.size(); ++i) {
@@ -80,13 +87,43 @@ class DatasetBuilder {
     dataset_->file_count_ = all_names.size();
     for (auto& [patterns, files] : files_) {
       for (const std::string& name : listing_of(patterns)) {
-        files.push_back(by_index_name[IndexStore::IndexName(name, patterns.second)]);
+        if (const Shard* file = by_index_name[IndexStore::IndexName(name, patterns.second)]) files.push_back(file);
       }
+      if (files.empty()) return FailedPrecondition(choice.scan->first_cause);
+      dataset_->listings_.push_back(files);
     }
     for (const std::string& folder : config_.allow_folders) {
       SF_RETURN_IF_ERROR(set_.AllowFolder(folder, config_.folder));
     }
     return absl::OkStatus();
+  }
+
+  // Drops the requests for the others.
+  absl::StatusOr<std::vector<const Shard*>> AddWholeFiles(std::vector<FileRequest>& requests, IndexProgress& progress,
+                                                          const FileChoice& choice) {
+    Scan& scan = *choice.scan;
+    std::mutex mutex;
+    Screening screening{[&](const ByteSource& file) {
+      const uint64_t version = StableHash().AddText(file.name()).AddText(file.version()).value();
+      const bool is_new = choice.earlier != nullptr && !std::ranges::binary_search(choice.earlier->seen, version);
+      const bool is_unfinished = is_new || file.IsOpenForWriting();
+      std::lock_guard lock(mutex);
+      scan.seen.push_back(version);
+      if (!is_unfinished) return absl::OkStatus();
+      return FailedPrecondition(Printable(file.name()), ": it may still be being written; wait until it is at rest");
+    }};
+    SF_ASSIGN_OR_RETURN(std::vector<const Shard*> files,
+                        set_.AddAll(requests, dataset_->threads_, progress, &screening));
+    std::sort(scan.seen.begin(), scan.seen.end());
+    std::vector<FileRequest> whole;
+    for (size_t i = 0; i < files.size(); ++i) {
+      if (files[i] != nullptr) whole.push_back(std::move(requests[i]));
+      if (files[i] == nullptr && scan.left_out++ == 0) scan.first_cause = std::string(screening.faults[i].message());
+    }
+    requests = std::move(whole);
+    std::erase(files, nullptr);
+    scan.taken = set_.Version();
+    return files;
   }
 
   absl::Status AddField(FieldConfig config, const std::vector<Object>& objects) {
@@ -252,8 +289,9 @@ class DatasetBuilder {
 };
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(DatasetConfig config, IndexStore& store,
-                                                             ThreadPool& threads, IndexProgress& progress) {
-  return DatasetBuilder(std::move(config), store, threads).Build(progress);
+                                                             ThreadPool& threads, IndexProgress& progress,
+                                                             const FileChoice& choice) {
+  return DatasetBuilder(std::move(config), store, threads).Build(progress, choice);
 }
 
 }  // namespace shardfeed::server

@@ -105,6 +105,9 @@ absl::Status DatasetConfig::Validate() const {
         "its sources");
   }
   if (patterns.empty() && fields.empty()) return InvalidArgument("it has no files; set 'files'");
+  if (constexpr uint64_t kYear = 365ULL * 86'400; rescan_seconds == 0 || rescan_seconds > kYear) {
+    return InvalidArgument("its rescan_seconds is ", *rescan_seconds, "; give from 1 to ", kYear, ", or leave it out");
+  }
   if ((window != Window() || across_files) && kind != LayoutKind::kWindows) {
     return InvalidArgument("the layout '", LayoutName(kind),
                            "' has no windows; set layout = \"windows\", or remove 'window'");

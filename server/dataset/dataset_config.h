@@ -36,6 +36,7 @@ struct DatasetConfig {
   std::map<std::string, SubsetConfig> subsets;
   std::vector<std::string> allow_folders;
   ShuffleSettings shuffle;
+  std::optional<uint64_t> rescan_seconds;
   Mixture mixture;  // With sources, in place of all else but the name and the shuffle.
 
   bool is_mixture() const { return !mixture.sources.empty(); }

@@ -14,6 +14,11 @@ namespace {
 
 constexpr int kMostLinks = 16;
 
+bool MayPass(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsResourceExhausted(status) || absl::IsPermissionDenied(status) ||
+         absl::IsDeadlineExceeded(status);
+}
+
 }  // namespace
 
 std::string IndexProgress::ToString() const {
@@ -21,8 +26,10 @@ std::string IndexProgress::ToString() const {
                       " objects and chunks");
 }
 
-absl::StatusOr<std::shared_ptr<const Shard>> FileSet::Open(const FileRequest& request, std::atomic<uint64_t>* items) {
+absl::StatusOr<std::shared_ptr<const Shard>> FileSet::Open(const FileRequest& request, std::atomic<uint64_t>* items,
+                                                           const Screening* screening) {
   SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source, system_.Open(request.name));
+  if (screening != nullptr) SF_RETURN_IF_ERROR(screening->check(*source));
   return store_.Open(std::move(source), *request.options, items);
 }
 
@@ -40,22 +47,32 @@ absl::StatusOr<const Shard*> FileSet::Add(const FileRequest& request) {
 }
 
 absl::StatusOr<std::vector<const Shard*>> FileSet::AddAll(const std::vector<FileRequest>& requests, ThreadPool& threads,
-                                                          IndexProgress& progress) {
+                                                          IndexProgress& progress, Screening* screening) {
   constexpr size_t kRemoteFilesAtOnce = 32;
   progress.files = requests.size();
   const auto remote = static_cast<size_t>(
       std::count_if(requests.begin(), requests.end(), [](const FileRequest& request) { return IsUrl(request.name); }));
   ThreadPool waiters(std::min(remote, kRemoteFilesAtOnce - 1));
   std::vector<std::shared_ptr<const Shard>> opened(requests.size());
+  if (screening != nullptr) screening->faults.assign(requests.size(), absl::OkStatus());
   SF_RETURN_IF_ERROR((remote > 0 ? waiters : threads).ForEach(requests.size(), [&](size_t i) {
-    SF_ASSIGN_OR_RETURN(opened[i], Open(requests[i], &progress.items));
+    const absl::StatusOr<std::shared_ptr<const Shard>> file = Open(requests[i], &progress.items, screening);
+    if (!file.ok() && (screening == nullptr || MayPass(file.status()))) return file.status();
+    file.ok() ? void(opened[i] = *file) : void(screening->faults[i] = file.status());
     ++progress.files_done;
     return absl::OkStatus();
   }));
   std::vector<const Shard*> files;
   files.reserve(opened.size());
-  for (const std::shared_ptr<const Shard>& file : opened) files.push_back(Adopt(file));
+  for (const std::shared_ptr<const Shard>& file : opened) files.push_back(file == nullptr ? nullptr : Adopt(file));
   return files;
+}
+
+bool FileSet::IsUnchanged() const {
+  const auto now = std::chrono::steady_clock::now();
+  return std::ranges::all_of(files_,
+                             [now](const auto& each) { return each.second->source()->CheckUnchanged(now).ok(); }) &&
+         std::ranges::all_of(raw_files_, [now](const auto& each) { return each.second->CheckUnchanged(now).ok(); });
 }
 
 uint64_t FileSet::Version() const {

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -35,6 +36,12 @@ struct FileRequest {
   const FormatOptions* options;
 };
 
+// For files that may not be whole yet.
+struct Screening {
+  std::function<absl::Status(const ByteSource&)> check;  // Before a file is indexed. Thread-safe.
+  std::vector<absl::Status> faults;                      // By request.
+};
+
 // The files of one dataset, and those that they point to. It follows links, and keeps alive what it hands out.
 // Errors give the cause and the way out; callers add what they were looking for. One thread at a time.
 class FileSet {
@@ -45,8 +52,9 @@ class FileSet {
 
   // Each also allows whatever lies in or below a file's folder. Errors name the file.
   absl::StatusOr<const Shard*> Add(const FileRequest& request);
+  // With `screening`, a file that fails it or can't be indexed is null, unless the fault may lie with its store.
   absl::StatusOr<std::vector<const Shard*>> AddAll(const std::vector<FileRequest>& requests, ThreadPool& threads,
-                                                   IndexProgress& progress);
+                                                   IndexProgress& progress, Screening* screening = nullptr);
 
   // A path, which is relative to `base`, or a URL.
   absl::Status AllowFolder(const std::string& folder, const std::filesystem::path& base);
@@ -60,6 +68,8 @@ class FileSet {
   // Checks that an array can be read, as far as can be known without reading it. The column has no member yet.
   absl::StatusOr<Column> Readable(Node node);
 
+  // Whether all its files are as they were indexed, as far as can be told without asking a store.
+  bool IsUnchanged() const;
   // Differs if any of its files might.
   uint64_t Version() const;
 
@@ -81,7 +91,8 @@ class FileSet {
 
  private:
   absl::StatusOr<Node> Follow(Node group, const Entry& child, Trail& trail);
-  absl::StatusOr<std::shared_ptr<const Shard>> Open(const FileRequest& request, std::atomic<uint64_t>* items = nullptr);
+  absl::StatusOr<std::shared_ptr<const Shard>> Open(const FileRequest& request, std::atomic<uint64_t>* items = nullptr,
+                                                    const Screening* screening = nullptr);
   const Shard* Adopt(const std::shared_ptr<const Shard>& file);
 
   IndexStore& store_;

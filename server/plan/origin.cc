@@ -10,7 +10,7 @@
 namespace shardfeed::server {
 namespace {
 
-constexpr absl::string_view kWayOut = "start an epoch afresh with --epoch in place of the state";
+constexpr absl::string_view kWayOut = "go on with the next epoch by --on-change next-epoch";
 
 absl::StatusOr<IdRange> ResolveRange(const OrderRequest& request, uint64_t samples) {
   if (samples == 0) {
@@ -32,8 +32,9 @@ std::optional<uint64_t> Find(const OrderHashes& hashes, OrderInput input) {
 absl::Status CheckAgreement(const Origin& ours, const State& stored) {
   const auto differs = [&](OrderInput input) { return Find(ours.state.hashes, input) != Find(stored.hashes, input); };
   if (differs(OrderInput::kFingerprint)) {
-    return FailedPrecondition("the state is from other data: the fingerprint of the files differs; serve the files ",
-                              "that it was saved with, or ", kWayOut);
+    return FailedPrecondition(
+        "the state is from other data: no set of these files has its fingerprint; serve the files ",
+        "that it was saved with, or ", kWayOut);
   }
   if (differs(OrderInput::kWindow)) {
     return FailedPrecondition("the state was saved with another window; repeat its --window, or ", kWayOut);
@@ -77,6 +78,15 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
                                                                                        : PastTheEnd();
 }
 
+// On new files the same settings give other hashes.
+void AdoptData(const State& ours, State& stored) {
+  if (Find(ours.hashes, OrderInput::kFingerprint) == Find(stored.hashes, OrderInput::kFingerprint)) return;
+  for (const OrderInput input : {OrderInput::kFingerprint, OrderInput::kSampleRange, OrderInput::kSubset}) {
+    stored.hashes.erase(input);
+    if (const std::optional<uint64_t> hash = Find(ours.hashes, input)) stored.hashes[input] = *hash;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDefaults& dataset) {
@@ -99,7 +109,17 @@ absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDef
   if (range.count != dataset.samples) {
     origin.state.hashes[OrderInput::kSampleRange] = StableHash().AddNumber(range.first).AddNumber(range.count).value();
   }
-  if (request.state) SF_RETURN_IF_ERROR(CheckAgreement(origin, base));
+  if (!request.state) return origin;
+
+  const bool has_begun = base.cursor.position > 0;
+  if (request.new_files == NewFiles::kNextEpoch && !has_begun) AdoptData(origin.state, base);
+  const absl::Status agreement = CheckAgreement(origin, base);
+  if (agreement.ok()) return origin;
+  if (request.on_change == OnChange::kRefuse || !absl::IsFailedPrecondition(agreement)) return agreement;
+  origin.state.cursor = {request.epoch.value_or(base.cursor.epoch + (has_begun ? 1 : 0))};
+  origin.change = absl::StrCat(agreement.message().substr(0, agreement.message().find("; ")), ", so epoch ",
+                               origin.state.cursor.epoch, " starts afresh",
+                               has_begun ? ", and the rest of the last is left out" : "");
   return origin;
 }
 

@@ -21,6 +21,8 @@ struct OrderRequest {
   std::optional<uint64_t> lanes;
   uint64_t skip_samples = 0;
   std::optional<uint64_t> max_samples;
+  NewFiles new_files = NewFiles::kNever;
+  OnChange on_change = OnChange::kRefuse;
 };
 
 // What a dataset says of it.
@@ -34,9 +36,10 @@ struct OrderDefaults {
 struct Origin {
   OrderSpec spec;
   State state;
+  std::string change;  // If not empty, why it is not where the request's state is.
 };
 
-// Refuses a request that disagrees with its state, naming the setting.
+// Refuses a request that disagrees with its state, naming the setting, unless on_change lets it start the next epoch.
 absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDefaults& dataset);
 
 // The first of the seed and shuffle settings in which two orders differ, as in {"seed", "1", "2"}.

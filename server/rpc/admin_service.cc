@@ -130,6 +130,8 @@ grpc::Status AdminService::ListDatasets(grpc::ServerContext* context, const v1::
       message.set_name(ValidUtf8(listing.name));
       message.set_files(listing.files);
       message.set_files_indexed(listing.files_done);
+      message.set_files_left_out(listing.files_left_out);
+      for (const std::string& text : listing.warnings) message.add_warnings(Printable(text));
       message.set_reload_error(Printable(listing.reopening.message()));
       message.set_state(listing.result ? v1::Dataset::STATE_FAILED : v1::Dataset::STATE_INDEXING);
       if (listing.result) message.set_error(Printable(listing.result->status().message()));

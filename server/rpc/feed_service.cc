@@ -18,7 +18,57 @@ absl::StatusOr<Batching> BatchingOf(const v1::Batching& message) {
                   static_cast<Overlong>(message.overlong())};
 }
 
-Asker AskerOf(const Caller& caller, const v1::View& view) { return {caller, SF_OPTIONAL(view, identity)}; }
+Asker AskerOf(const Caller& caller, const v1::View& view) {
+  return {caller, SF_OPTIONAL(view, identity), {view.versions().begin(), view.versions().end()}};
+}
+
+absl::StatusOr<StreamRequest> RequestOf(const v1::StreamRequest& message, const Caller& caller) {
+  constexpr size_t kLongestName = 256;
+  if (std::max(message.job().size(), message.run().size()) > kLongestName) {
+    return InvalidArgument("the job's name or run id is over ", kLongestName, " bytes long; shorten it");
+  }
+  StreamRequest request{
+      .dataset = message.dataset(),
+      .job = message.job(),
+      .run = message.run(),
+      .order = {.state = SF_OPTIONAL(message, state),
+                .epoch = SF_OPTIONAL(message, epoch),
+                .seed = SF_OPTIONAL(message, seed),
+                .shuffle_bytes = SF_OPTIONAL(message, shuffle_bytes),
+                .lanes = SF_OPTIONAL(message, lanes),
+                .skip_samples = message.skip_samples(),
+                .max_samples = SF_OPTIONAL(message, max_samples),
+                .new_files = static_cast<NewFiles>(message.new_files()),
+                .on_change = static_cast<OnChange>(message.on_change())},
+      .sharding = {message.rank(), SF_OPTIONAL(message, world_size).value_or(1),
+                   SF_OPTIONAL(message, batch_size).value_or(message.batching().has_max_tokens() ? 1 : 32)},
+      .worker_id = message.worker_id(),
+      .num_workers = SF_OPTIONAL(message, num_workers).value_or(1),
+      .epochs = SF_OPTIONAL(message, epochs).value_or(1),
+      .skip_steps = SF_OPTIONAL(message, skip_steps),
+      .max_batches = SF_OPTIONAL(message, max_batches).value_or(kSaturated),
+      .client_reports = message.reports_progress(),
+      .open_ended = message.open_ended(),
+      .asker = AskerOf(caller, message.view()),
+      .count_steps = message.count_steps(),
+      .end_epoch = SF_OPTIONAL(message, end_epoch),
+      .pins_version = message.pins_version(),
+  };
+  if (!v1::NewFiles_IsValid(message.new_files()) || !v1::OnChange_IsValid(message.on_change())) {
+    return InvalidArgument("this daemon does not know that --new-files or --on-change; upgrade it");
+  }
+  if (request.asker.versions.size() > kMostSources) {
+    return InvalidArgument("it has too many versions; give one for each source");
+  }
+  if (message.has_batch_size() && message.batching().has_max_tokens()) {
+    return InvalidArgument("the request has both a batch size and --max-tokens; keep one, or use --max-batch-size");
+  }
+  SF_ASSIGN_OR_RETURN(request.batching, BatchingOf(message.batching()));
+  SF_ASSIGN_OR_RETURN(request.view, FromProto(message.view()));
+  SF_ASSIGN_OR_RETURN(request.order.shuffle, FromProto(message.shuffle()));
+  SF_ASSIGN_OR_RETURN(request.sharding.tail, FromProto(message.tail()));
+  return request;
+}
 
 }  // namespace
 
@@ -52,42 +102,8 @@ void FeedService::ServeFrames(const char* method,
 }
 
 absl::Status FeedService::AnswerStream(const v1::StreamRequest& message, const Caller& caller, FrameSink& sink) {
-  constexpr size_t kLongestName = 256;
-  if (std::max(message.job().size(), message.run().size()) > kLongestName) {
-    return InvalidArgument("the job's name or run id is over ", kLongestName, " bytes long; shorten it");
-  }
-  StreamRequest request{
-      .dataset = message.dataset(),
-      .job = message.job(),
-      .run = message.run(),
-      .peer = sink.Peer(),
-      .order = {.state = SF_OPTIONAL(message, state),
-                .epoch = SF_OPTIONAL(message, epoch),
-                .seed = SF_OPTIONAL(message, seed),
-                .shuffle_bytes = SF_OPTIONAL(message, shuffle_bytes),
-                .lanes = SF_OPTIONAL(message, lanes),
-                .skip_samples = message.skip_samples(),
-                .max_samples = SF_OPTIONAL(message, max_samples)},
-      .sharding = {message.rank(), SF_OPTIONAL(message, world_size).value_or(1),
-                   SF_OPTIONAL(message, batch_size).value_or(message.batching().has_max_tokens() ? 1 : 32)},
-      .worker_id = message.worker_id(),
-      .num_workers = SF_OPTIONAL(message, num_workers).value_or(1),
-      .epochs = SF_OPTIONAL(message, epochs).value_or(1),
-      .skip_steps = SF_OPTIONAL(message, skip_steps),
-      .max_batches = SF_OPTIONAL(message, max_batches).value_or(kSaturated),
-      .client_reports = message.reports_progress(),
-      .open_ended = message.open_ended(),
-      .asker = AskerOf(caller, message.view()),
-      .count_steps = message.count_steps(),
-      .end_epoch = SF_OPTIONAL(message, end_epoch),
-  };
-  if (message.has_batch_size() && message.batching().has_max_tokens()) {
-    return InvalidArgument("the request has both a batch size and --max-tokens; keep one, or use --max-batch-size");
-  }
-  SF_ASSIGN_OR_RETURN(request.batching, BatchingOf(message.batching()));
-  SF_ASSIGN_OR_RETURN(request.view, FromProto(message.view()));
-  SF_ASSIGN_OR_RETURN(request.order.shuffle, FromProto(message.shuffle()));
-  SF_ASSIGN_OR_RETURN(request.sharding.tail, FromProto(message.tail()));
+  SF_ASSIGN_OR_RETURN(StreamRequest request, RequestOf(message, caller));
+  request.peer = sink.Peer();
   sink.LendThrough(slot_socket_.Claim(message.shared_memory_ticket()));
   return feed_.Stream(request, sink);
 }
@@ -124,6 +140,22 @@ grpc::Status FeedService::GetSharedMemorySocket(grpc::ServerContext* context, co
   });
 }
 
+grpc::Status FeedService::PinVersion(grpc::ServerContext* context, const v1::PinVersionRequest* message,
+                                     v1::PinVersionResponse* response) {
+  return gate_.Serve(*context, [&](const Caller& caller) {
+    SF_ASSIGN_OR_RETURN(const StreamRequest request, RequestOf(message->stream(), caller));
+    SF_RETURN_IF_ERROR(request.sharding.Validate());
+    const Pins::Arrival arrival = Pins::Arrival::Of(request);
+    const Pins::Clock::time_point now = Pins::Clock::now();
+    SF_ASSIGN_OR_RETURN(const Pins::Hold hold,
+                        request.asker.versions.empty()
+                            ? Pins::Hold{feed_.pins().Find(arrival, now)}
+                            : feed_.pins().Enter(arrival, request.asker.versions, message->is_firm(), now));
+    response->mutable_versions()->Add(hold.versions.begin(), hold.versions.end());
+    return absl::OkStatus();
+  });
+}
+
 template <typename Request>
 grpc::Status FeedService::WithView(grpc::ServerContext& context, const Request& request,
                                    absl::FunctionRef<absl::Status(const Selection&)> answer) {
@@ -141,6 +173,7 @@ grpc::Status FeedService::Describe(grpc::ServerContext* context, const v1::Descr
                                    v1::Schema* response) {
   return WithView(*context, *request, [&](const Selection& selection) {
     *response = ToProto(selection.Describe());
+    for (const uint64_t version : selection.Versions()) response->add_versions(version);
     return absl::OkStatus();
   });
 }

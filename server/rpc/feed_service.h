@@ -18,6 +18,8 @@ class FeedService final : public v1::Feed::Service {
 
   grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
                       v1::ReportResponse* response) override;
+  grpc::Status PinVersion(grpc::ServerContext* context, const v1::PinVersionRequest* message,
+                          v1::PinVersionResponse* response) override;
   grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* request,
                         v1::Schema* response) override;
   grpc::Status GetLengths(grpc::ServerContext* context, const v1::GetLengthsRequest* request,

@@ -55,6 +55,8 @@ bool FrameSink::Start(const StreamStart& start) {
   message.set_identity(start.identity);
   message.set_end_epoch(start.end_epoch);
   message.set_left_out(start.left_out);
+  message.mutable_versions()->Add(start.versions.begin(), start.versions.end());
+  message.set_change(Printable(start.origin.change));
   is_lending_ = start.slots != nullptr;
   if (is_lending_) {
     message.set_slots(start.slots->count());

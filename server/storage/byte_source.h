@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -55,6 +56,10 @@ class ByteSource {
   // Fails if the name now stands for another version. A check made after `since` is not repeated. A remote file is
   // checked in the background, so it tells only what is known by now.
   virtual absl::Status CheckUnchanged(std::chrono::steady_clock::time_point since) const = 0;
+
+  // Of a local file: when it was last written, in nanoseconds, and whether some process is known to be writing it.
+  virtual std::optional<int64_t> modified() const { return std::nullopt; }
+  virtual bool IsOpenForWriting() const { return false; }
 
   // A descriptor to lend to a helper. Null if the bytes can only be had through Read.
   virtual absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const { return nullptr; }

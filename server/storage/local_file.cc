@@ -1,12 +1,16 @@
 #include "server/storage/local_file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 
 #include "common/posix_io.h"
 #include "common/status.h"
@@ -48,6 +52,14 @@ size_t ReadNeighbours(int descriptor, std::span<const ByteRange> ranges) {
     return taken;
   }
   return ReadAllAt(descriptor, ranges[0].offset, ranges[0].out) ? 1 : 0;
+}
+
+// Network file systems refuse a lease in the same way when they have none from their server.
+bool HasLocalLeases(int descriptor) {
+  struct statfs info {};
+  const std::array<uint64_t, 5> local = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC,
+                                         OVERLAYFS_SUPER_MAGIC};
+  return fstatfs(descriptor, &info) == 0 && std::find(local.begin(), local.end(), info.f_type) != local.end();
 }
 
 class LocalFile : public ByteSource {
@@ -93,6 +105,16 @@ class LocalFile : public ByteSource {
     if (!IsThisVersion(info)) return Changed("changed");
     checked_.store(now, std::memory_order_relaxed);
     return absl::OkStatus();
+  }
+
+  std::optional<int64_t> modified() const override { return modified_.tv_sec * 1'000'000'000 + modified_.tv_nsec; }
+
+  // The kernel grants no lease on such a file. It tells only the file's owner, and knows only of this host's writers.
+  bool IsOpenForWriting() const override {
+    const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    // A writer that comes before the descriptor is closed raises a signal, and this one does nothing.
+    return fcntl(file.get(), F_SETSIG, SIGURG) == 0 && fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN &&
+           HasLocalLeases(file.get());
   }
 
   absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const override {

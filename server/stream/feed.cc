@@ -60,6 +60,18 @@ std::string ThrashingWarning(double decodes_per_chunk, Shuffle shuffle) {
       shuffle == Shuffle::kBlock ? "keep the ranks in step, lower --shuffle-bytes" : "use --shuffle block");
 }
 
+// The streams that a request differs from may be those of an earlier loader, whose end is on its way here.
+template <typename Attempt>
+auto WhileOthersLeave(Attempt attempt) {
+  constexpr int kAttempts = 40;
+  auto result = attempt();
+  for (int number = 1; number < kAttempts && !result.ok(); ++number) {
+    std::this_thread::sleep_for(kPoll);
+    result = attempt();
+  }
+  return result;
+}
+
 bool SendWarnings(StreamRecord& record, Sink& sink) {
   const std::vector<std::string> warnings = record.TakeWarnings();
   return std::all_of(warnings.begin(), warnings.end(), [&](const std::string& text) { return sink.Warn(text); });
@@ -69,6 +81,8 @@ bool SendWarnings(StreamRecord& record, Sink& sink) {
 
 struct Feed::Session {
   std::unique_ptr<Shares::Seat> seat;
+  std::shared_ptr<void> pin;
+  bool has_lost_version = false;
   JobKey key;
   JobSettings settings;
   StreamStart start;
@@ -77,7 +91,7 @@ struct Feed::Session {
 };
 
 absl::StatusOr<Selection> Feed::Resolve(const std::string& dataset, const View& view, const Asker& asker, Sink& sink,
-                                        const Batching& batching) {
+                                        const Batching& batching, VersionQuery* query) {
   Clock::time_point next_notice = Clock::now() + std::chrono::seconds(2);
   const auto is_abandoned = [&](const std::string& name) {
     if (Clock::now() < next_notice) return !sink.IsOpen();
@@ -88,10 +102,49 @@ absl::StatusOr<Selection> Feed::Resolve(const std::string& dataset, const View& 
     return listing != all.end() &&
            !sink.Warn(absl::StrCat("waiting for dataset ", Quoted(name), " to be indexed: ", listing->progress));
   };
-  SF_ASSIGN_OR_RETURN(Selection selection, catalog_.Select(dataset, view, batching, asker.caller, is_abandoned));
+  VersionQuery own{asker.versions};
+  SF_ASSIGN_OR_RETURN(Selection selection, catalog_.Select(dataset, view, batching, asker.caller, is_abandoned,
+                                                           query == nullptr ? &own : query));
   if (!asker.identity || asker.identity == selection.Identity()) return selection;
   return In(selection, FailedPrecondition("it has other data or fields here than the client began with; give all "
                                           "replicas the same files and configuration, or start the client again"));
+}
+
+// The version is the one that the request names, or else its state's, its run's or the newest.
+absl::StatusOr<Selection> Feed::ResolveForRun(const StreamRequest& request, Sink& sink, Session& session) {
+  const auto resolve = [&](VersionQuery& query) {
+    return Resolve(request.dataset, request.view, request.asker, sink, request.batching, &query);
+  };
+  const OrderRequest& order = request.order;
+  const bool may_change = order.on_change == OnChange::kNextEpoch;
+  Pins::Arrival arrival = Pins::Arrival::Of(request);
+  VersionQuery query{request.asker.versions};
+  // At an epoch's start, nothing is lost by going on with other files.
+  if (State state = order.state ? DecodeState(*order.state).value_or(State()) : State();
+      order.state && (state.cursor.position > 0 || (!may_change && order.new_files == NewFiles::kNever))) {
+    query.fingerprint = state.hashes[OrderInput::kFingerprint];
+  }
+  if (!query.versions.empty() || query.fingerprint) {
+    absl::StatusOr<Selection> selection = resolve(query);
+    if (selection.ok() && !query.is_gone && !arrival.only_asks) {
+      const absl::StatusOr<Pins::Hold> hold =
+          WhileOthersLeave([&] { return pins_.Enter(arrival, selection->Versions(), true, Clock::now()); });
+      SF_RETURN_IF_ERROR(In(*selection, hold.status()));
+      session.pin = hold->presence;
+    }
+    if (!query.is_gone || !may_change) return selection;
+    session.has_lost_version = true;
+    pins_.Drop(arrival, query.versions, true);
+    if (query.fingerprint && arrival.key.epoch) ++*arrival.key.epoch;
+  }
+
+  query = {pins_.Find(arrival, Clock::now())};
+  absl::StatusOr<Selection> selection = resolve(query);
+  if (query.is_gone && pins_.Drop(arrival, query.versions, may_change)) selection = resolve(query = {});
+  if (!selection.ok() || (arrival.only_asks && !request.pins_version)) return selection;
+  SF_ASSIGN_OR_RETURN(const Pins::Hold hold, pins_.Enter(arrival, selection->Versions(), false, Clock::now()));
+  session.pin = hold.presence;
+  return hold.versions == selection->Versions() ? std::move(selection) : resolve(query = {hold.versions});
 }
 
 absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
@@ -104,13 +157,13 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   } else {
     SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter({request.asker.caller.token, request.job, request.run}));
   }
-  SF_ASSIGN_OR_RETURN(const Selection selection,
-                      Resolve(request.dataset, request.view, request.asker, sink, request.batching));
+  SF_ASSIGN_OR_RETURN(const Selection selection, ResolveForRun(request, sink, session));
   absl::Status status = Open(request, selection, sink, session);
   if (status.ok()) status = Pump(session, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
     status = absl::OkStatus();
   }
+  session.pin.reset();
   if (session.record != nullptr) session.record->End(status, Clock::now());
   return In(selection, status);
 }
@@ -123,7 +176,8 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                  request.view.subset, origin.state.hashes, request.asker.caller.token};
   session.settings = {origin.spec, sharding.world_size,  sharding.batch_size, sharding.tail, plan.batching,
                       {},          plan.outline.left_out};
-  for (const OrderInput input : {OrderInput::kLengthFilter, OrderInput::kBatching, OrderInput::kMixture}) {
+  for (const OrderInput input :
+       {OrderInput::kSubset, OrderInput::kLengthFilter, OrderInput::kBatching, OrderInput::kMixture}) {
     session.settings.hashes.insert(session.key.hashes.extract(input));
   }
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
@@ -136,23 +190,23 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
   }
   const auto record = std::make_shared<StreamRecord>(std::move(place), request.client_reports,
                                                      registry_.TrafficOf(selection.name), Clock::now());
-  session.start = {plan.outline, 0, selection.Identity()};
+  session.start = {plan.outline, 0, selection.Identity(), selection.Versions()};
+  if (std::string& change = session.start.origin.change; session.has_lost_version && change.empty()) {
+    change = "a file of the version that the run began with has changed or is missing, so it goes on with the newest";
+  }
+  const std::vector<std::string> warnings = catalog_.NoteUse(selection, request.view.subset);
   if (request.max_batches == 0) {  // It only asks about the order, so it is no part of a job.
     session.record = record;
     return absl::OkStatus();
   }
-  // The streams that it differs from may be those of an earlier loader, whose end is on its way here.
-  constexpr int kAttempts = 40;
-  absl::StatusOr<uint64_t> id = registry_.Add(session.key, session.settings, record, Clock::now());
-  for (int attempt = 1; attempt < kAttempts && !id.ok(); ++attempt) {
-    std::this_thread::sleep_for(kPoll);
-    id = registry_.Add(session.key, session.settings, record, Clock::now());
-  }
+  const absl::StatusOr<uint64_t> id =
+      WhileOthersLeave([&] { return registry_.Add(session.key, session.settings, record, Clock::now()); });
   SF_RETURN_IF_ERROR(id.status());
   session.record = record;
   session.start.id = *id;
   if (plan.source == nullptr) return absl::OkStatus();
 
+  for (const std::string& text : warnings) registry_.Warn(session.key, session.settings, text, text);
   if (plan.warning) registry_.Warn(session.key, session.settings, "mixing", *plan.warning);
   StreamContext context{origin.state,
                         request.order.state.has_value(),

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "server/stream/pins.h"
 #include "server/stream/planner.h"
 #include "server/stream/registry.h"
 #include "server/stream/shares.h"
@@ -14,6 +15,7 @@ namespace shardfeed::server {
 struct StreamStart : Outline {
   uint64_t id = 0;
   uint64_t identity = 0;
+  std::vector<uint64_t> versions;
   std::shared_ptr<const SharedSlots> slots;  // Where its batches will lie, if that is in shared memory.
 };
 
@@ -50,6 +52,7 @@ class Feed {
   const Catalog& catalog() const { return catalog_; }
   Registry& registry() const { return registry_; }
   Shares& shares() const { return shares_; }
+  Pins& pins() { return pins_; }
 
   absl::Status Stream(const StreamRequest& request, Sink& sink);
 
@@ -58,11 +61,12 @@ class Feed {
 
   // Waits while a dataset is being indexed, and tells the sink so.
   absl::StatusOr<Selection> Resolve(const std::string& dataset, const View& view, const Asker& asker, Sink& sink,
-                                    const Batching& batching = {});
+                                    const Batching& batching = {}, VersionQuery* query = nullptr);
 
  private:
   struct Session;
 
+  absl::StatusOr<Selection> ResolveForRun(const StreamRequest& request, Sink& sink, Session& session);
   absl::Status Open(const StreamRequest& request, const Selection& selection, Sink& sink, Session& session);
   absl::Status Pump(Session& session, Sink& sink);
   absl::Status FetchFrom(const Selection& selection, FetchRequest& request, Shares::Seat& seat, Sink& sink);
@@ -73,6 +77,7 @@ class Feed {
   Shares& shares_;
   Admission admission_;
   Planner planner_;
+  Pins pins_;
 };
 
 }  // namespace shardfeed::server

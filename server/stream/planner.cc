@@ -101,6 +101,10 @@ class Planner::Setup {
           "a mixture has no range of samples; use --subset or --epoch-samples in place of --skip-samples and "
           "--max-samples");
     }
+    if (request_.order.new_files != NewFiles::kNever) {
+      return InvalidArgument(
+          "a mixture's sources go through passes of their own, so it keeps their versions; remove --new-files");
+    }
     std::vector<uint64_t> sizes;
     std::vector<uint64_t> bytes;
     std::map<OrderInput, StableHash> hashes;
@@ -156,6 +160,10 @@ class Planner::Setup {
                request_.max_batches,
                request_.open_ended};
     SF_RETURN_IF_ERROR(extent_.Validate());
+    if (request_.order.new_files != NewFiles::kNever && epochs > 1) {
+      return InvalidArgument(
+          "a stream has one version, and --new-files gives each epoch its own; ask for one epoch at a time");
+    }
     if (epochs > until(most)) {
       return InvalidArgument("the stream would run past sample 2^62; lower --epoch or --epochs");
     }

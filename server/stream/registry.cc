@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "absl/strings/strip.h"
 #include "common/order_names.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -17,6 +18,12 @@ namespace {
 Difference Compare(const JobSettings& ours, const JobSettings& theirs) {
   if (ours.world_size != theirs.world_size) {
     return {"world size", absl::StrCat(ours.world_size), absl::StrCat(theirs.world_size)};
+  }
+  const auto subset_of = [](const JobSettings& settings) {
+    return settings.hashes.contains(OrderInput::kSubset) ? settings.hashes.at(OrderInput::kSubset) : 0;
+  };
+  if (subset_of(ours) != subset_of(theirs)) {
+    return {"a subset", "as it is declared now", "it as it was before a reload"};
   }
   if (ours.hashes != theirs.hashes) {
     const bool is_alike = ours.batching == theirs.batching;
@@ -105,8 +112,9 @@ void Registry::Warn(const JobKey& key, const JobSettings& settings, const std::s
 
 void Registry::Warn(const JobKey& key, Group& group, const std::string& kind, const std::string& text) {
   if (group.warnings.emplace(kind, text).second) {
-    LogWarning(absl::StrCat("dataset ", Quoted(key.dataset), key.job.empty() ? "" : ", job ",
-                            key.job.empty() ? "" : Quoted(key.job), ": ", text));
+    const std::string subject = absl::StrCat("dataset ", Quoted(key.dataset));
+    LogWarning(absl::StrCat(subject, key.job.empty() ? "" : ", job " + Quoted(key.job), ": ",
+                            absl::StripPrefix(text, subject + ": ")));
   }
   for (const auto& [id, stream] : group.streams) stream->Warn(kind, text);
 }

@@ -18,6 +18,7 @@ namespace shardfeed::server {
 struct Asker {
   Caller caller;
   std::optional<uint64_t> identity;  // The view's.
+  std::vector<uint64_t> versions;
 };
 
 struct StreamRequest {
@@ -39,6 +40,7 @@ struct StreamRequest {
   Batching batching;
   bool count_steps = false;
   std::optional<uint64_t> end_epoch;  // In place of `epochs` too.
+  bool pins_version = false;          // Even if it has no batches.
 };
 
 struct FetchRequest {

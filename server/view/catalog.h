@@ -15,9 +15,17 @@
 #include "absl/functional/function_ref.h"
 #include "server/dataset/caller.h"
 #include "server/dataset/dataset.h"
+#include "server/dataset/versions.h"
 #include "server/view/selection.h"
 
 namespace shardfeed::server {
+
+// Which version a request wants. By default the newest.
+struct VersionQuery {
+  std::vector<uint64_t> versions;       // By source. It is an error if one is gone.
+  std::optional<uint64_t> fingerprint;  // Or a state's. If that is gone the newest stands in, and the state is refused.
+  bool is_gone = false;                 // Set by Select.
+};
 
 // The daemon's datasets by name. Each is opened in the background, and fails or is served on its own. One that is
 // opened again is served as it was until that has worked. Thread-safe.
@@ -27,7 +35,9 @@ class Catalog {
     std::string name;
     std::optional<absl::StatusOr<std::shared_ptr<const Dataset>>> result;  // Nothing while it is first being indexed.
     absl::Status reopening;  // Why an older version is still served, if one is.
-    uint64_t revision = 0;   // Changes with those two.
+    std::vector<std::string> warnings;
+    uint64_t revision = 0;  // Changes with those three.
+    uint64_t files_left_out = 0;
     bool is_opening = false;
     uint64_t files = 0;
     uint64_t files_done = 0;
@@ -43,6 +53,8 @@ class Catalog {
   ~Catalog();
 
   void Apply(const std::vector<DatasetConfig>& configs, Reopen reopen);
+  // Call it often. It starts the rescans that are due, and drops versions that are no longer used.
+  void Maintain();
 
   // Waits while the dataset is being indexed, unless `cancelled` comes to return true. Errors name the dataset.
   absl::StatusOr<std::shared_ptr<const Dataset>> Find(const std::string& name, absl::FunctionRef<bool()> cancelled,
@@ -50,7 +62,10 @@ class Catalog {
 
   // The same for a dataset or a mixture, through a view. `cancelled` gets the dataset that is being waited for.
   absl::StatusOr<Selection> Select(const std::string& name, const View& view, const Batching& batching,
-                                   const Caller& caller, absl::FunctionRef<bool(const std::string&)> cancelled) const;
+                                   const Caller& caller, absl::FunctionRef<bool(const std::string&)> cancelled,
+                                   VersionQuery* query = nullptr) const;
+  // Call it for each stream, so that its states can be resumed. Returns what its client should be told.
+  std::vector<std::string> NoteUse(const Selection& selection, const std::string& subset) const;
 
   // Mixtures have no files, so they are apart from the others.
   std::vector<Listing> List() const;
@@ -67,6 +82,10 @@ class Catalog {
     Listing listing;
     std::shared_ptr<IndexProgress> progress;  // Of the opening that counts.
     bool opens_again = false;
+    std::shared_ptr<Versions> versions;
+    std::shared_ptr<const Scan> scan;  // The last.
+    std::chrono::steady_clock::time_point settled_at;
+    std::optional<uint64_t> first_fingerprint;  // If it has a fraction: as this daemon, or the one before, found it.
   };
 
   struct Opener {
@@ -74,7 +93,11 @@ class Catalog {
     bool is_done = false;
   };
 
-  void Open(const std::shared_ptr<Slot>& slot);
+  void Open(const std::shared_ptr<Slot>& slot, bool is_rescan = false);
+  void JoinOpeners();
+  absl::Status ChooseVersions(Selection::Datasets& datasets, bool is_mixture, VersionQuery& query,
+                              absl::FunctionRef<bool(const std::string&)> cancelled) const;
+  static std::vector<std::string> WarningsOn(const Slot& slot, const Dataset& dataset, const std::string* subset);
   void Settle(Slot& slot, absl::StatusOr<std::shared_ptr<const Dataset>>& opened);
   std::shared_ptr<Slot> SlotOf(const std::string& name) const;
   bool IsSettled() const;

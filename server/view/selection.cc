@@ -12,7 +12,7 @@
 namespace shardfeed::server {
 namespace {
 
-using Datasets = std::map<std::string, std::shared_ptr<const Dataset>>;
+using Datasets = Selection::Datasets;
 
 std::string SubjectOf(const std::string& dataset) { return absl::StrCat("dataset ", Quoted(dataset)); }
 
@@ -147,13 +147,10 @@ absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const V
   SF_RETURN_IF_ERROR(About(selection.Subject(), ValidateMixture(selection.mixture)));
 
   Datasets datasets;
-  if (!selection.is_mixture()) {
-    SF_ASSIGN_OR_RETURN(datasets[dataset], find(dataset));
-    selection.shuffle = datasets[dataset]->config().shuffle;
-  }
-  for (const auto& [name, weight] : selection.mixture.sources) {
-    SF_ASSIGN_OR_RETURN(datasets[name], find(name));
-  }
+  if (!selection.is_mixture()) datasets[dataset];
+  for (const auto& [name, weight] : selection.mixture.sources) datasets[name];
+  SF_RETURN_IF_ERROR(find(datasets));
+  if (!selection.is_mixture()) selection.shuffle = datasets[dataset]->config().shuffle;
   const absl::Status status =
       AddSources(datasets, view,
                  {batching.pack.has_value(), selection.is_mixture(),
@@ -161,6 +158,18 @@ absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const V
                  selection);
   SF_RETURN_IF_ERROR(selection.is_mixture() ? About(selection.Subject(), status) : status);
   return selection;
+}
+
+std::vector<uint64_t> Selection::Versions() const {
+  std::vector<uint64_t> versions(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) versions[i] = sources[i].view->dataset().fingerprint();
+  return versions;
+}
+
+uint64_t MixtureFingerprint(std::span<const uint64_t> versions) {
+  StableHash hash;
+  for (size_t i = 0; i < versions.size(); ++i) hash.AddNumber(i).AddNumber(versions[i]);
+  return hash.value();
 }
 
 std::string Selection::Subject() const { return name == kUnnamedMixture ? "the mixture" : SubjectOf(name); }

@@ -1,8 +1,10 @@
 #ifndef SHARDFEED_SERVER_VIEW_SELECTION_H_
 #define SHARDFEED_SERVER_VIEW_SELECTION_H_
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,7 +22,9 @@ struct Selection {
     uint64_t first_id = 0;  // A sample's id is this plus its id in the source.
   };
 
-  using Find = absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Dataset>>(const std::string&)>;
+  using Datasets = std::map<std::string, std::shared_ptr<const Dataset>>;
+  // Fills in the dataset of each name.
+  using Find = absl::FunctionRef<absl::Status(Datasets&)>;
 
   // `declared` is the dataset's configuration, if that is a mixture. Errors name the dataset or the source.
   static absl::StatusOr<Selection> Resolve(const std::string& dataset, const View& view, const Batching& batching,
@@ -35,6 +39,7 @@ struct Selection {
   uint64_t samples() const;
   Schema Describe() const;
   uint64_t Identity() const;
+  std::vector<uint64_t> Versions() const;  // By source.
 
   // "dataset 'NAME'", to start an error with.
   std::string Subject() const;
@@ -44,6 +49,9 @@ struct Selection {
   Mixture mixture;
   ShuffleSettings shuffle;
 };
+
+// What a mixture's state holds of its sources' versions.
+uint64_t MixtureFingerprint(std::span<const uint64_t> versions);
 
 inline constexpr char kUnnamedMixture[] = "(mixed)";
 

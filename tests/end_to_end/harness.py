@@ -219,10 +219,10 @@ class Daemon:
     def refusal(self, dataset="default", **options):
         return error_line(self.command("pull", dataset, **options))
 
-    def start_pull(self, dataset="default", pipesize=-1, **options):
+    def start_pull(self, dataset="default", pipesize=-1, stderr=subprocess.PIPE, **options):
         """A client whose output is a pipe, so that it gets only as far as the test reads."""
         options = {"server": self.address, **self.access, **options}
-        return self.lab.start(words(CLIENT, "pull", dataset, json=True, **options), pipesize=pipesize)
+        return self.lab.start(words(CLIENT, "pull", dataset, json=True, **options), None, stderr, pipesize=pipesize)
 
     def grpcurl_words(self, *arguments, request=None, flags=()):
         flags = ["-connect-timeout", PATIENCE, *flags, *([] if "tls_ca" in self.access else ["-plaintext"])]

@@ -92,6 +92,10 @@ struct StreamOptions {
 
   // With a budget or packing: have the daemon plan the whole first epoch, so that steps_per_epoch() is known.
   bool count_steps = false;
+
+  // With kNextEpoch each epoch takes the dataset's newest version, so batches() is kUncounted for several epochs.
+  NewFiles new_files = NewFiles::kNever;
+  OnChange on_change = OnChange::kRefuse;
 };
 
 // Batches that arrive in the background. If the daemon is lost it reconnects, and neither loses nor repeats a batch.
@@ -111,7 +115,7 @@ class Stream {
   // How many batches it gives in all. With a token budget or packing, this and the next may be kUncounted.
   uint64_t batches() const;
 
-  // The rank's steps in a whole epoch, over all its workers.
+  // The rank's steps in a whole epoch, over all its workers. With `new_files`, in the latest to have been opened.
   uint64_t steps_per_epoch() const;
 
   // How many samples the length filters, and skipping long ones, leave out.
@@ -130,7 +134,8 @@ struct Lengths {
   std::vector<uint64_t> lengths;
 };
 
-// Thread-safe and cheap to copy. Each call blocks, and waits for a dataset that is being indexed.
+// Thread-safe and cheap to copy. Each call blocks, and waits for a dataset that is being indexed. A client and its
+// copies keep to the version of a dataset that they first get, until a state or `new_files` leads to another.
 class Client {
  public:
   // Checks the options, but does not connect.

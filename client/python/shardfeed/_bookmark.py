@@ -17,14 +17,16 @@ class Bookmark:
     state: str | None = None  # Restored, and not yet used.
     state_epoch: int = 0
     state_position: int = 0
+    is_loose: bool = False  # The state is an epoch's start, and that epoch may take another version.
 
     @classmethod
-    def restored(cls, start: Start) -> Bookmark:
-        return cls(start.epoch, 0, start.settings, start.state, start.epoch, start.position)
+    def restored(cls, start: Start, may_change: bool) -> Bookmark:
+        is_loose = may_change and start.position == 0
+        return cls(start.epoch, 0, start.settings, start.state, start.epoch, start.position, is_loose)
 
     def origin(self) -> dict[str, Any] | None:
         """As options. None if the epoch is one that the restored state has just ended."""
-        if self.state is not None and self.epoch == self.state_epoch:
+        if self.state is not None and self.epoch == self.state_epoch and not self.is_loose:
             return {"resume": self.state, "skip_steps": self.skip_steps}
         if self.state is not None and self.epoch == self.state_epoch - 1 and self.state_position == 0:
             return None

@@ -1,7 +1,8 @@
 from __future__ import annotations
 
+import json
 import operator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, overload
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from ._decoder import Decoder
 from ._errors import InvalidArgumentError
 from ._options import DatasetOptions, check_options, to_flags
+from ._placement import Placer
 from ._relay import Relay
 from ._schema import Schema, parse_schema
+from ._versions import Versions
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -25,6 +28,7 @@ class Dataset:
     """A view of one of a daemon's datasets, with random access. It is picklable and thread-safe, and survives a fork.
 
     An index counts the view's samples from 0, in stored order. It is the sample's id unless a subset or a range is set.
+    It keeps the version of the dataset that it first gets.
     """
 
     _convert: ClassVar[Callable[[NDArray[Any]], Any] | None] = None
@@ -41,19 +45,28 @@ class Dataset:
         self._decode = Decoder(
             type(self)._convert, self._options.pop("valid_mask", False), self._options.pop("sample_ids", False)
         )
-        self._schema: Schema | None = None
+        self._schema: tuple[str, Schema] | None = None  # Of these versions, as the idle relays are.
         self._idle: list[Relay] = []
+        # A loader puts its own in their place.
+        self._versions = Versions()
+        self._placer = Placer(None, None)
+        self._run: dict[str, Any] = {}
 
     @property
     def schema(self) -> Schema:
-        if self._schema is None:
-            with closing(self._relay("describe")) as relay:
-                self._schema = parse_schema(bytes(relay.answer()))
-        return self._schema
+        versions = self._versions.get()
+        if self._schema is None or self._schema[0] != (versions or ""):
+            self.close()
+            with closing(self._relay("describe", self._in_run(versions))) as relay:
+                answer = bytes(relay.answer())
+            versions = ",".join(json.loads(answer).get("versions", []))
+            self._versions.keep(versions)
+            self._schema = versions, parse_schema(answer)
+        return self._schema[1]
 
     def lengths(self, field: str) -> NDArray[np.int64]:
         """By index, the size of the field's first ragged dimension. It reads no samples."""
-        with closing(self._relay("lengths", {"field": field})) as relay:
+        with closing(self._relay("lengths", {"field": field, **self._as_described()})) as relay:
             _, lengths = np.frombuffer(relay.answer(), np.int64).reshape(2, -1)
         return np.array(lengths[self._options.get("skip_samples", 0) :][: self._options.get("max_samples")])
 
@@ -90,6 +103,17 @@ class Dataset:
         token = flags.pop("token", None)
         return Relay([f"--task={task}", *to_flags(flags), "--", self.name], token)
 
+    def _in_run(self, versions: str | None) -> dict[str, Any]:
+        """Options that ask for these versions, or else for those of the run's other ranks."""
+        rank, world_size = 0, 1
+        with suppress(InvalidArgumentError):  # Random access needs no rank.
+            rank, world_size = (0, 1) if versions else self._placer.get()[:2]
+        return {**self._run, "versions": versions, "rank": rank, "world_size": world_size}
+
+    def _as_described(self) -> dict[str, Any]:
+        _ = self.schema
+        return self._in_run(self._versions.get())
+
     def _take_idle(self) -> Relay | None:
         try:
             while not (relay := self._idle.pop()).is_usable:
@@ -105,7 +129,7 @@ class Dataset:
         if (wrong := places[(places >= size) | (places < -size)]).size:
             raise IndexError(f"dataset '{self.name}' has no sample {wrong[0]}; give an index below {size}")
         places = places.astype(np.int64) % size + self._options.get("skip_samples", 0)
-        relay = self._take_idle() or self._relay("fetch")
+        relay = self._take_idle() or self._relay("fetch", self._as_described())
         try:
             raw = relay.fetch(places.tobytes())
         except BaseException:

@@ -1,6 +1,8 @@
-"""Each error is also of the built-in class that fits it. Its text is the daemon's, which names settings as flags."""
+"""Each error is also of the built-in class that fits it. Its text is the daemon's."""
 
 from __future__ import annotations
+
+import re
 
 
 class Error(Exception):
@@ -67,4 +69,13 @@ _BY_GRPC_CODE: dict[int, type[Error]] = {
 
 
 def error_for(code: int, message: str) -> Error:
-    return _BY_GRPC_CODE.get(code, Error)(message)
+    return _BY_GRPC_CODE.get(code, Error)(with_keywords(message))
+
+
+def with_keywords(message: str) -> str:
+    """What a long run meets is read by those who have never seen a flag, so there the way out names keywords."""
+    cause, semicolon, way_out = message.rpartition("; ")
+    if not re.search("--on-change|--new-files|--max-bad-samples", way_out):
+        return message
+    way_out = re.sub("(--on-change|--new-files) next-epoch", r'\1="next-epoch"', way_out)
+    return cause + semicolon + re.sub("--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), way_out)

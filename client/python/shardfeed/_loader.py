@@ -73,7 +73,7 @@ class Loader:
     @property
     def left_out(self) -> int:
         """How many of the dataset's samples the length filters, and skipping long ones, leave out."""
-        return self._source.probe(self._bookmark.settings).left_out
+        return self._source.probe({**self._bookmark.settings, "epoch": self._bookmark.epoch}).left_out
 
     @property
     def batch_size(self) -> int | None:
@@ -96,7 +96,8 @@ class Loader:
     def __len__(self) -> int:
         """The rank's steps in a full epoch, wherever the next pass starts.
 
-        With max_tokens or pack it is for the epoch under way, or else the next, and has the daemon plan that.
+        With max_tokens, pack or new_files it is for the epoch under way, or else the next. The daemon then plans that
+        epoch, or settles its files.
         """
         running = [each.last for each in self._passes if each.last is not None and each.is_running]
         return self._steps_in(running[0].epoch if running and self._consumed else self._bookmark.epoch)
@@ -116,6 +117,7 @@ class Loader:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """The next pass goes on from there, on any world size and batch size."""
         if (state := state_in(state_dict)) is not None:
+            self._unpark()  # It may read another version.
             self._bookmark = self._source.restore(state)
             self._consumed = None
 
@@ -161,14 +163,19 @@ class Loader:
         left = 0 if origin is None else self._source.probe({**origin, "count_steps": True}).steps_in_first_epoch
         return self._bookmark.epoch, left
 
+    def _expected_steps_in(self, epoch: int, present: int) -> int:
+        """For planning ahead, which must not settle a later epoch's files."""
+        return self._steps_in(present if self._source.takes_new_files else epoch)
+
     def _warn_if_cut_short(self) -> None:
         last, self._last = self._last, None
-        if last is None or last.ends_epoch or last.ends_stream or not self._source.is_by_spans:
+        if last is None or last.ends_epoch or last.ends_stream or not self._source.has_uneven_epochs:
             return
         if self._source.has_counted(last.step + 1):
             text = (
                 f"epoch {last.epoch} was left early, after the {last.step + 1} steps that len() gave for another; with "
-                "max_tokens or pack they differ, so run each pass to its end, or give Lightning ExactResume()"
+                "max_tokens, pack or new_files they differ, so run each pass to its end, or give Lightning "
+                "ExactResume()"
             )
             warnings.warn(text, ShardfeedWarning, stacklevel=4)
 
@@ -180,7 +187,7 @@ class Loader:
         if worker and worker.num_workers > 1 and "worker_id" not in source.extent:
             text = "each DataLoader worker gets all of this loader's batches; use shardfeed.torch.IterableDataset"
             warnings.warn(text, ShardfeedWarning, stacklevel=3)
-        if origin is None or source.extent or origin["skip_steps"]:
+        if origin is None or source.extent or origin["skip_steps"] or source.takes_new_files:
             new = Pass(source, origin and {**origin, **source.extent})
         else:
             following = self._bookmark.at_start_of(self._bookmark.epoch + 1).origin() or {}

@@ -83,6 +83,8 @@ class LoaderOptions(DatasetOptions, total=False):
     steps: int | None
     skip_steps: int | None
     resume: str | None
+    new_files: Literal["never", "next-epoch"] | None
+    on_change: Literal["refuse", "next-epoch"] | None
     transport: Literal["auto", "grpc"] | None
     transform: Callable[[Batch], Any] | None
     transform_threads: int | None
@@ -245,6 +247,7 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     "server": _server,
     **dict.fromkeys(("connect_timeout", "retry_timeout"), _of_type(numbers.Real, "a number of seconds")),
     **dict.fromkeys(("subset", "tail", "job", "transport", "tls_server_name", "overlong"), _text),
+    **dict.fromkeys(("new_files", "on_change"), _text),
     "mix": _mix,
     "temperature": lambda name, value: float(_real(name, value)),
     "end_token": _of_type(numbers.Integral, "a whole number"),

@@ -73,9 +73,11 @@ class Pass:
     def rest(self) -> dict[str, Any] | None:
         """The request for the batches that are still due. None if there are none."""
         request = dict(self._request)
+        if self.last is None and not request.get("resume") and not request.get("versions"):
+            request.update({"versions": known} if (known := self._source.versions_for(request.get("epoch"))) else {})
         if self.last is not None:
             others = request.get("num_workers", 1) - 1 - request.get("worker_id", 0)
-            request.update(epoch=None, resume=self.last.state, skip_steps=others)
+            request.update(epoch=None, resume=self.last.state, skip_steps=others, versions=None)
             if self._open_stream is None:
                 request["epochs"] = self._end_epoch - self.last.epoch - self.last.ends_epoch
                 request["steps"] = request["steps"] - self._taken if request.get("steps") else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 from ._errors import InvalidArgumentError
@@ -60,7 +61,8 @@ class Placer:
         )
 
     def __getstate__(self) -> dict[str, object]:
-        self.get()
+        with suppress(InvalidArgumentError):  # It is raised again where the placement is needed.
+            self.get()
         return self.__dict__
 
 

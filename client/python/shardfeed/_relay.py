@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _fork
-from ._errors import Error, ResourceExhaustedError, ShardfeedWarning, UnavailableError, error_for
+from ._errors import Error, ResourceExhaustedError, ShardfeedWarning, UnavailableError, error_for, with_keywords
 from ._memory import Slots
 from ._programs import program
 
@@ -182,7 +182,7 @@ class Relay:
             if kind == _MEMORY:
                 self._add_region(*array.array("Q", body))
             elif kind == _WARNING:
-                warnings.warn(body.decode(errors="replace"), ShardfeedWarning, stacklevel=1)
+                warnings.warn(with_keywords(body.decode(errors="replace")), ShardfeedWarning, stacklevel=1)
             elif kind == _ERROR:
                 raise error_for(int.from_bytes(body[:8], "little"), body[8:].decode(errors="replace"))
             else:

@@ -12,6 +12,7 @@ import hashlib
 import logging
 import os
 import re
+import signal
 import socket
 import stat
 import struct
@@ -22,7 +23,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from . import _fork
-from ._errors import Error, MissingFileError, NotFoundError, PermissionDeniedError, error_for
+from ._errors import Error, MissingFileError, NotFoundError, PermissionDeniedError, UnavailableError, error_for
 from ._programs import program
 from ._relay import cut_off
 
@@ -46,6 +47,27 @@ class Server:
         self.address = address
         self.pid = pid
         self._lease: _Lease | None = None
+
+    def reload(self) -> None:
+        """Has the daemon look at its files and configuration again, and returns once it serves them as they are now.
+
+        Loaders that have begun keep their version, unless they have new_files="next-epoch". After an error the daemon
+        serves what it did before.
+        """
+        path = os.path.join(os.path.dirname(self.address[len("unix:") :]), "log")
+        with suppress(FileNotFoundError, ProcessLookupError), open(path, errors="replace") as log:
+            log.seek(0, os.SEEK_END)
+            if _listener(self.address) == self.pid:  # Or the id may be another process's by now.
+                os.kill(self.pid, signal.SIGHUP)
+            text = ""
+            while _listener(self.address) == self.pid:
+                text += log.read()
+                if ended := re.search(r"^reload began\n(?s:.*?)^reload ended with code (\d+): (.*)\n", text, re.M):
+                    if int(ended[1]):
+                        raise error_for(int(ended[1]), ended[2])
+                    return
+                time.sleep(0.02)
+        raise UnavailableError("the daemon has stopped; call reload() inside its serve() block")
 
     def close(self) -> None:
         """Stops the daemon, or if it is shared leaves it to the other ranks."""
@@ -141,7 +163,7 @@ class _Lease(_fork.ForkAware):
             log = os.pread(self._log, 1 << 20, 0).decode(errors="replace")
             if has_ended:
                 raise _failure(log)
-            if "listening on " in log and (pid := self._listener()) is not None:
+            if "listening on " in log and (pid := _listener(self.address)) is not None:
                 os.chmod(f"{self.folder}/socket", 0o600)
                 return pid
             lines = log.splitlines() if self._process is not None else []
@@ -208,13 +230,6 @@ class _Lease(_fork.ForkAware):
             )
             return False
 
-    def _listener(self) -> int | None:
-        with socket.socket(socket.AF_UNIX) as probe:
-            if probe.connect_ex(f"{self.folder}/socket") != 0:
-                return None
-            pid: int = struct.unpack("3i", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
-            return pid
-
     def _remove_if_abandoned(self) -> None:
         """A daemon removes its own folder, unless it has failed or was killed."""
         if self._users is None or not _try_lock(self._users) or os.fstat(self._users).st_nlink == 0:
@@ -239,6 +254,14 @@ class _Lease(_fork.ForkAware):
         if self._process is not None:
             self._process.returncode = 0  # It is not this process's to wait for.
         self._let_go()
+
+
+def _listener(address: str) -> int | None:
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(address[len("unix:") :]) != 0:
+            return None
+        pid: int = struct.unpack("3i", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        return pid
 
 
 def _try_lock(descriptor: int) -> bool:

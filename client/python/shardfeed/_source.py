@@ -37,6 +37,7 @@ class Start(NamedTuple):
     end_epoch: int
     left_out: int
     settings: dict[str, Any]
+    versions: str
 
     @classmethod
     def parse(cls, text: bytearray) -> Start:
@@ -56,6 +57,7 @@ class Start(NamedTuple):
             number("end_epoch"),
             number("left_out"),
             settings,
+            ",".join(message.get("versions", [])),
         )
 
 
@@ -110,7 +112,19 @@ class Source:
         self._first = pick("resume", "epoch", "skip_steps")
         self._settings = pick("seed", "shuffle", "shuffle_bytes", "lanes", *BATCHING)
         self._dealing = pick("batch_size", "tail", "job", "transport")
-        self._steps_per_epoch: dict[tuple[int, int, int | None], int] = {}
+        self._changes = pick("new_files", "on_change")
+        self._steps_per_epoch: dict[tuple[int, int, int | None, str | None], int] = {}
+        self.takes_new_files = order.get("new_files") == "next-epoch"
+        if self.takes_new_files and self.extent.get("epochs", 1) > 1:
+            raise InvalidArgumentError("with new_files each epoch is a pass of its own; leave epochs out")
+        self.dataset._placer, self.dataset._run = self.placer, pick("job", "seed")
+
+    @property
+    def has_uneven_epochs(self) -> bool:
+        return self.is_by_spans or self.takes_new_files
+
+    def versions_for(self, epoch: int | None) -> str | None:
+        return self.dataset._versions.get((epoch or 0) if self.takes_new_files else None)
 
     def first_bookmark(self) -> Bookmark:
         epoch = self._first.get("epoch")
@@ -120,15 +134,27 @@ class Source:
 
     def restore(self, state: str, epoch: int | None = None) -> Bookmark:
         """Has the daemon check the state against the data and the settings."""
-        relay = self.dataset._relay(
-            "stream", {**self._settings, "resume": state, "epoch": epoch, "rank": 0, "world_size": 1, "steps": 0}
-        )
-        with closing(relay):
-            return Bookmark.restored(Start.parse(relay.answer()))
+        options = {"resume": state, "epoch": epoch, "rank": 0, "world_size": 1, "steps": 0}
+        with closing(self.dataset._relay("stream", {**self._settings, **self._changes, **options})) as relay:
+            start = Start.parse(relay.answer())
+        bookmark = Bookmark.restored(start, "next-epoch" in self._changes.values())
+        self.dataset._versions.forget()
+        if not bookmark.is_loose:
+            self._keep_versions(start)
+        return bookmark
+
+    def _keep_versions(self, start: Start) -> None:
+        self.dataset._versions.keep(start.versions, start.epoch if self.takes_new_files else None)
 
     def open(self, request: Mapping[str, Any], open_ended: bool = False) -> Stream:
         rank, world_size, _ = self.placer.get()
-        options = {**self._settings, **self._dealing, "rank": rank, "world_size": world_size, **request}
+        options = {**self._settings, **self._dealing, "rank": rank, "world_size": world_size}
+        options.update(self._changes)
+        if request.get("resume"):  # It has been checked, and must give just what it did then.
+            options.pop("on_change", None)
+        else:
+            options["versions"] = self.versions_for(request.get("epoch"))
+        options.update(request)
         try:
             stream = Stream(
                 self.dataset._relay("open-ended" if open_ended else "stream", options), self.dataset._decode
@@ -140,9 +166,9 @@ class Source:
             for each in idle:
                 each.close()
             return self.open(request, open_ended)
+        self._keep_versions(stream.start)
         if stream.start.steps_per_epoch != UNCOUNTED:
-            epoch = stream.start.epoch if self.is_by_spans else None
-            self._steps_per_epoch[rank, world_size, epoch] = stream.start.steps_per_epoch
+            self._steps_per_epoch[self._count_key(stream.start.epoch)] = stream.start.steps_per_epoch
         return stream
 
     def probe(self, origin: Mapping[str, Any]) -> Start:
@@ -168,11 +194,13 @@ class Source:
         return [*self.extent, *(name for name, value in self._first.items() if value)]
 
     def steps_per_epoch(self, bookmark: Bookmark) -> int:
+        if self._count_key(bookmark.epoch) not in self._steps_per_epoch:
+            self.probe({**bookmark.settings, "epoch": bookmark.epoch, "count_steps": True})
+        return self._steps_per_epoch[self._count_key(bookmark.epoch)]
+
+    def _count_key(self, epoch: int) -> tuple[int, int, int | None, str | None]:
         rank, world_size, _ = self.placer.get()
-        epoch = bookmark.epoch if self.is_by_spans else None
-        if (rank, world_size, epoch) not in self._steps_per_epoch:
-            self.probe({**bookmark.settings, "epoch": epoch, "count_steps": True})
-        return self._steps_per_epoch[rank, world_size, epoch]
+        return rank, world_size, epoch if self.is_by_spans else None, self.versions_for(epoch)
 
     def has_counted(self, steps: int) -> bool:
         """Whether it has found an epoch to have so many."""

@@ -27,7 +27,7 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
 
     Without it Lightning counts an epoch's batches as the old ranks did, and so ends it early or never validates; and a
     checkpoint from between two optimizer steps loses the batches whose gradients it does not hold. It also counts
-    each epoch anew for a loader with max_tokens or pack, where Lightning would cut all to the first one's length.
+    each epoch anew for a loader with max_tokens, pack or new_files, where Lightning would cut all to one length.
     """
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
             for loader, state in zip(loaders, self._states):
                 loader.load_state_dict(state)
                 loader.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
-        _count_epoch(trainer)
+        _count_epoch(trainer, is_restoring)
         if is_restoring:
             _align(trainer, min(loaders, key=lambda loader: abs(len(loader) - trainer.num_training_batches)))
         self._is_restoring = False
@@ -88,15 +88,15 @@ def _loaders(trainer: pl.Trainer) -> list[Loader]:
     return [loader for loader in trainer.fit_loop._combined_loader.flattened if isinstance(loader, Loader)]
 
 
-def _count_epoch(trainer: pl.Trainer) -> None:
-    """Renews what Lightning derived from the loaders' lengths when it was given them."""
+def _count_epoch(trainer: pl.Trainer, was_restored: bool = False) -> None:
+    """Renews what Lightning derived from the loaders' lengths when it was given them. A state can change them."""
     loop, combined = trainer.fit_loop, trainer.fit_loop._combined_loader
     if combined._mode == "max_size_cycle" and len({*map(len, combined.flattened)}) > 1:
         raise MismatchError(
             "ExactResume can't follow a loader that Lightning restarts within an epoch; "
             'give the loaders equal lengths, or use CombinedLoader with mode "min_size" or "max_size"'
         )
-    if not any(loader._source.is_by_spans for loader in _loaders(trainer)):
+    if not was_restored and not any(loader._source.has_uneven_epochs for loader in _loaders(trainer)):
         return
     limit = trainer.limit_train_batches
     combined.limits = combined._iterator.limits = [

@@ -94,12 +94,16 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         """The base class counts as if all epochs were equally long, and had been taken on the present ranks."""
         epochs, updates_in_epoch, *others, max_steps = super().set_initial_training_values(args, dataloader)
-        if self._resumed is None and not _is_by_spans(self.train_dataset):
+        if self._resumed is None and not _has_uneven_epochs(self.train_dataset):
             return (epochs, updates_in_epoch, *others, max_steps)
+        if self.train_dataset._source.takes_new_files and args.max_steps <= 0:
+            raise InvalidArgumentError(
+                "with new_files the epochs' lengths are not known ahead, so neither is the schedule; set max_steps"
+            )
         step, first, left = self._resumed or (0, 0, self.train_dataset._steps_in(0))
 
         def updates_in(epoch: int) -> int:
-            return self._updates_for(self.train_dataset._steps_in(epoch))
+            return self._updates_for(self.train_dataset._expected_steps_in(epoch, first))
 
         after_first = step + self._updates_for(left)
         if args.max_steps > 0:
@@ -116,7 +120,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return (epochs, updates_in_epoch, *others, max_steps)
 
     def _run_epoch(self, *, epoch: int, **others: Any) -> Any:
-        if _is_by_spans(self.train_dataset):
+        if _has_uneven_epochs(self.train_dataset):
             batches = self.train_dataset._steps_in(epoch)
             others.update(steps_in_epoch=batches, num_update_steps_per_epoch=self._updates_for(batches))
         return super()._run_epoch(epoch=epoch, **others)
@@ -160,6 +164,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 def _is_by_spans(loader: Any) -> bool:
     return isinstance(loader, Loader) and loader._source.is_by_spans
+
+
+def _has_uneven_epochs(loader: Any) -> bool:
+    return isinstance(loader, Loader) and loader._source.has_uneven_epochs
 
 
 def _check_for_evaluation(loaders: Any) -> None:

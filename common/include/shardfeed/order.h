@@ -19,6 +19,12 @@ enum class Tail : uint8_t {
   kUneven,  // Nothing is added or dropped, so some ranks may get a batch fewer.
 };
 
+// When a run takes up files that its dataset has gained. docs/long-runs.md has the details of this and the next.
+enum class NewFiles : uint8_t { kNever, kNextEpoch };
+
+// What becomes of a run whose version is gone, or whose state has other settings.
+enum class OnChange : uint8_t { kRefuse, kNextEpoch };
+
 }  // namespace shardfeed
 
 #endif  // SHARDFEED_ORDER_H_

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .._bookmark import Bookmark
+from .._versions import Versions
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
 _PASSES_KEPT = 8
 
 
-class Board:
+class Board(Versions):
     """Workers start at different times, so the first of a pass decides where it starts, and the others follow."""
 
-    def __init__(self, bookmark: Bookmark) -> None:
+    def __init__(self) -> None:
         # `changes` counts calls of both setters, and `restores` of the second.
-        self._create({"bookmark": asdict(bookmark), "changes": 0, "restores": 0, "ranks": {}})
+        self._create({"bookmark": asdict(Bookmark()), "changes": 0, "restores": 0, "ranks": {}})
 
     def bookmark(self) -> Bookmark:
         with self._edit() as board:
@@ -71,6 +72,11 @@ class Board:
             self._create(state["board"])
         else:
             self._adopt(state["descriptor"].detach(), state["owner"])
+
+    @contextmanager
+    def _versions(self) -> Iterator[dict[str, str]]:
+        with self._edit() as board:
+            yield board.setdefault("versions", {})
 
     def _create(self, board: dict[str, Any]) -> None:
         with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:

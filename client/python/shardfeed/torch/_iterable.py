@@ -35,7 +35,8 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             raise InvalidArgumentError(
                 "an IterableDataset learns of its workers from the DataLoader; give num_workers to that"
             )
-        self._board = Board(self._source.first_bookmark())
+        self._board = self._source.dataset._versions = Board()
+        self._board.restore(self._source.first_bookmark())
         self._passes_in_worker = 0
 
     @property
