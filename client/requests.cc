@@ -98,6 +98,7 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) 
   if (options.max_samples) request.set_max_samples(*options.max_samples);
   request.set_new_files(static_cast<v1::NewFiles>(options.new_files));
   request.set_on_change(static_cast<v1::OnChange>(options.on_change));
+  request.set_max_bad_samples(options.max_bad_samples);
   request.set_reports_progress(true);
   return request;
 }

@@ -64,7 +64,10 @@ absl::Status Unimplemented(const Parts&... parts) {
 
 // Puts "`subject`: " before an error's message.
 inline absl::Status About(absl::string_view subject, const absl::Status& status) {
-  return status.ok() ? status : absl::Status(status.code(), absl::StrCat(subject, ": ", status.message()));
+  if (status.ok()) return status;
+  absl::Status longer(status.code(), absl::StrCat(subject, ": ", status.message()));
+  status.ForEachPayload([&](absl::string_view name, const absl::Cord& payload) { longer.SetPayload(name, payload); });
+  return longer;
 }
 
 // strerror, safe on any thread.

@@ -83,6 +83,11 @@ std::string FormatJob(const v1::Job& job) {
          StateOf(stream)});
   }
   out += FormatTable(rows, "  ");
+  for (const v1::StreamStatus& stream : job.streams()) {
+    if (stream.bad_samples() == 0) continue;
+    absl::StrAppend(&out, "  rank ", stream.rank(), " has passed over ", CountOf(stream.bad_samples(), "bad sample"),
+                    ", lately ", Printable(stream.last_bad_sample()), "\n");
+  }
   if (job.missing_rank_count() > 0) {
     const std::vector<uint64_t> ranks(job.missing_ranks().begin(), job.missing_ranks().end());
     absl::StrAppend(&out, "  not connected: ", FormatRanks(ranks, job.missing_rank_count() - ranks.size()), "\n");

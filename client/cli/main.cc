@@ -118,6 +118,7 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client
       count("--steps", stream.steps, "Stop after N batches"),
       count("--skip-steps", stream.skip_steps, "Leave out the rank's first N steps"),
       command.add_option("--resume", stream.resume, "Go on after the batch that had this state")->type_name("STATE"),
+      count("--max-bad-samples", stream.max_bad_samples, "Pass over up to N damaged samples in an epoch [0]"),
       AddParsed(command, "--new-files", "WHEN", stream.new_files, ParseNewFiles,
                 "When to take up new files: never or next-epoch [never]"),
       AddParsed(command, "--on-change", "WHAT", stream.on_change, ParseOnChange,

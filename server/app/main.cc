@@ -7,6 +7,7 @@
 #include "common/command_line.h"
 #include "common/status.h"
 #include "server/app/catalog_report.h"
+#include "server/app/deep_check.h"
 #include "server/app/inspect.h"
 #include "server/app/lease.h"
 #include "server/app/serve.h"
@@ -89,6 +90,7 @@ int Main(int argc, char** argv) {
   Flags flags;
   bool is_shared = false;
   bool list_all = false;
+  bool is_deep = false;
   CLI::App app("Streams batches from data files to the ranks of training jobs.", "shardfeed-server");
   AddDatasetFlags(app, flags);
   AddServerFlags(app, flags);
@@ -104,6 +106,7 @@ int Main(int argc, char** argv) {
 
   CLI::App& check =
       *app.add_subcommand("check", "Check a configuration, its tokens and certificates, and open every dataset");
+  check.add_flag("--deep", is_deep, "Also read every sample, and list what is bad");
   AddDatasetFlags(check, flags);
   AddServerFlags(check, flags);
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
@@ -129,7 +132,9 @@ int Main(int argc, char** argv) {
   if (serves) Serve(flags, *std::move(setup), std::move(watch), indexing, on_failure);
   if (check.parsed()) {
     for (const std::string& warning : setup->warnings) std::cout << "warning: " << warning << "\n";
-    return PrintCheck(Catalog(config.datasets, indexing.store, indexing.threads)) ? 0 : 1;
+    const Catalog catalog(config.datasets, indexing.store, indexing.threads);
+    const bool all_open = PrintCheck(catalog);
+    return (!is_deep || PrintDeepCheck(config, catalog, indexing)) && all_open ? 0 : 1;
   }
   const absl::Status status = Inspect(config.datasets.back(), list_all, indexing, std::cout);
   if (!status.ok()) PrintError(status);

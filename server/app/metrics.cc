@@ -66,6 +66,8 @@ void AddDatasets(const Feed& feed, Page& page) {
     const Labels labels = {{"dataset", Printable(names.emplace_back(listing.name))}};
     const bool is_served = listing.result && listing.result->ok();
     if (is_served) {
+      page.Add("shardfeed_lines_left_out", "Malformed lines that are left out.", (**listing.result)->lines_left_out(),
+               labels);
       page.Add("shardfeed_chunks_decoded_total", "Chunks decoded.", (**listing.result)->chunks_decoded(), labels);
     }
     page.Add("shardfeed_files_left_out", "Files that are still being written, or can't be read.",
@@ -80,6 +82,7 @@ void AddDatasets(const Feed& feed, Page& page) {
     page.Add("shardfeed_streams", "Running streams.", live[name].streams, labels);
     page.Add("shardfeed_stream_failures_total", "Streams that the daemon ended with an error.", traffic.failures,
              labels);
+    page.Add("shardfeed_bad_samples_total", "Samples that streams have passed over.", traffic.bad_samples, labels);
     page.Add("shardfeed_samples_total", "Samples sent.", traffic.samples, labels);
     page.Add("shardfeed_sent_bytes_total", "Bytes of batches, sent or lent.", traffic.bytes, labels);
     page.Add("shardfeed_trainer_seconds_total", "Time that trainers have reported on.", traffic.trainer_seconds,

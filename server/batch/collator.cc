@@ -20,7 +20,7 @@ class Collator {
       : batch_(batch), room_(room), view_(batch.parts[0].gatherer->view()) {}
 
   absl::StatusOr<std::vector<TensorPlace>> Run(absl::FunctionRef<std::byte*(uint64_t size)> allocate) && {
-    SF_RETURN_IF_ERROR(ReadStored());
+    if (!batch_.is_blank) SF_RETURN_IF_ERROR(ReadStored());
     for (size_t f = 0; f < view_.fields().size(); ++f) {
       if (IsInPlace(f)) {
         AddInPlace(f);
@@ -60,8 +60,9 @@ class Collator {
   }
 
   bool IsInPlace(size_t field) const {
-    return std::all_of(batch_.parts.begin(), batch_.parts.end(),
-                       [field](const Part& part) { return IsReadInPlace(part.gatherer->view().fields()[field]); });
+    return !batch_.is_blank && std::all_of(batch_.parts.begin(), batch_.parts.end(), [field](const Part& part) {
+      return IsReadInPlace(part.gatherer->view().fields()[field]);
+    });
   }
 
   // Fields that need more than copying are read first, since their sizes may depend on what they hold.
@@ -87,7 +88,8 @@ class Collator {
 
   absl::Status AddExtracted(size_t f) {
     std::vector<FieldValues> parts;
-    for (size_t p = 0; p < batch_.parts.size(); ++p) {
+    if (batch_.is_blank) parts.push_back(BlankValues(view_.fields()[f], batch_.samples()));
+    for (size_t p = 0; p < batch_.parts.size() && !batch_.is_blank; ++p) {
       const auto& [gatherer, plan] = batch_.parts[p];
       const ViewField& field = gatherer->view().fields()[f];
       const size_t track = gatherer->TrackOf(f);

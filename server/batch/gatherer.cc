@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "common/status.h"
+#include "server/base/damage.h"
 
 namespace shardfeed::server {
 namespace {
@@ -239,12 +240,28 @@ absl::Status Gatherer::ReadDirectly(std::span<const Read> reads, BatchRoom& room
   return absl::OkStatus();
 }
 
+absl::Status Gatherer::UseUnit(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const Values&)> use) {
+  constexpr size_t kMostRemembered = 256;
+  std::unique_lock lock(damage_mutex_);
+  if (const auto known = damaged_.find(unit.key); known != damaged_.end() && known->second.second) {
+    return known->second.first;
+  }
+  lock.unlock();
+  absl::Status status = resources_.cache.Use(unit, loader, use);
+  if (!IsLastingDamage(status)) return status;
+  lock.lock();
+  if (damaged_.size() >= kMostRemembered) damaged_.clear();
+  const bool is_again = damaged_.contains(unit.key);
+  damaged_[unit.key] = {status, is_again};
+  return status;
+}
+
 absl::Status Gatherer::ReadFromUnit(std::span<const Read> reads, BatchRoom& room) {
   const Read& first = reads.front();
   const Unit unit = TrackUnits(tracks_[first.track], first.piece.column).UnitOf(first.unit);
   Arena arena;
   absl::Status status;
-  SF_RETURN_IF_ERROR(resources_.cache.Use(unit, *loaders_[first.track], [&](const Values& values) {
+  SF_RETURN_IF_ERROR(UseUnit(unit, *loaders_[first.track], [&](const Values& values) {
     for (size_t i = 0; i < reads.size() && status.ok(); ++i) status = Copy(reads[i], values, room, arena);
   }));
   Keep(std::move(arena));

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -68,6 +69,7 @@ class Gatherer {
   void ShareOutDirect(std::vector<std::span<const Read>>& tasks) const;
   absl::Status ReadDirectly(std::span<const Read> reads, BatchRoom& room);
   absl::Status ReadFromUnit(std::span<const Read> reads, BatchRoom& room);
+  absl::Status UseUnit(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const Values&)> use);
   void Keep(Arena arena);
 
   const Resources resources_;
@@ -83,6 +85,9 @@ class Gatherer {
   std::vector<UnitKey> keys_;  // which has this key.
   uint64_t bytes_missed_ = 0;  // By all readers of remote files, as of the last batch.
   bool expects_misses_ = true;
+  std::mutex damage_mutex_;
+  // Units that could not be decoded, and whether that has happened twice. Then they are not tried again.
+  std::map<UnitKey, std::pair<absl::Status, bool>> damaged_;
   std::mutex arena_mutex_;
   Arena arena_;
 };

@@ -8,14 +8,14 @@
 namespace shardfeed::server {
 namespace {
 
-// Calls visit(item, its row, its number in that from 1, its first place among all rows' tokens).
+// Calls visit(item, its sample, its row, its number in that from 1, its first place among all rows' tokens).
 template <typename Visit>
 void ForEachSegment(const PackedRows& rows, Visit visit) {
   const Deal& deal = rows.deal;
-  for (size_t row = 0; row + 1 < deal.starts.size(); ++row) {
+  for (size_t row = 0, sample = 0; row + 1 < deal.starts.size(); ++row) {
     uint64_t place = row * rows.length;
-    for (size_t item = deal.starts[row]; item < deal.starts[row + 1]; place += deal.items[item++].length) {
-      visit(item, row, item - deal.starts[row] + 1, place);
+    for (size_t item = deal.starts[row], number = 0; item < deal.starts[row + 1]; place += deal.items[item++].length) {
+      if (rows.is_bad.empty() || !rows.is_bad[item]) visit(deal.items[item], sample++, row, ++number, place);
     }
   }
 }
@@ -33,11 +33,12 @@ PendingTensor PackedTensor(const ViewField& field, FieldValues field_values, con
   return {field.name, field.dtype, std::move(shape), size, [=, &field, &rows](std::byte* out) {
             FillWith(field.padding.value, field.dtype, {out, size});
             const std::byte* in = values->numbers.data();
-            ForEachSegment(rows, [&](size_t item, size_t, size_t, uint64_t place) {
+            ForEachSegment(rows, [&](const Item& item, size_t number, size_t, size_t, uint64_t place) {
               // A file may have come to differ from its cached lengths.
-              const uint64_t room = rows.deal.items[item].length;
-              const uint64_t count = std::min(room, values->ShapeOf(item)[0]);
-              std::copy_n(std::exchange(in, in + values->ShapeOf(item)[0] * width), count * width, out + place * width);
+              const uint64_t room = item.length;
+              const uint64_t count = std::min(room, values->ShapeOf(number)[0]);
+              std::copy_n(std::exchange(in, in + values->ShapeOf(number)[0] * width), count * width,
+                          out + place * width);
               if (end_token) {
                 FillWith(static_cast<double>(*end_token), field.dtype,
                          {out + (place + count) * width, (room - count) * width});
@@ -59,13 +60,14 @@ void AddSegmentTensors(const PackedRows& rows, std::vector<PendingTensor>& tenso
     std::iota(positions.data() + start, positions.data() + end, 0);
     if (end > start) bounds.push_back(static_cast<int32_t>(end));
   };
-  ForEachSegment(rows, [&](size_t item, size_t row, size_t number, uint64_t place) {
+  ForEachSegment(rows, [&](const Item& item, size_t, size_t row, size_t number, uint64_t place) {
     end_at(place);  // The padding of the row before is a sequence too.
-    end_at(place + deal.items[item].length);
-    std::fill_n(segments.data() + place, deal.items[item].length, row < deal.valid_units ? number : 0);
-    offsets.push_back(deal.items[item].offset);
+    end_at(place + item.length);
+    std::fill_n(segments.data() + place, item.length, row < deal.valid_units ? number : 0);
+    offsets.push_back(item.offset);
   });
   end_at(count);
+  offsets.resize(deal.items.size());
   tensors.push_back(IntegerTensor(kSegmentIds, shape, std::move(segments)));
   tensors.push_back(IntegerTensor(kPositionIds, shape, std::move(positions)));
   tensors.push_back(

@@ -14,6 +14,7 @@ struct PackedRows {
   const Deal& deal;  // Its units are the rows, and its items their segments.
   uint64_t length;
   std::optional<int64_t> end_token;
+  std::vector<bool> is_bad;  // By item, or empty. Such a one is padding, and its sample comes after all others.
 };
 
 // The places of a segment beyond its sample's values hold `end_token` if there is one, and else the padding's value.

@@ -37,6 +37,24 @@ FieldValues CutValues(const ViewField& field, FieldValues values, std::span<cons
   return values;
 }
 
+FieldValues BlankValues(const ViewField& field, size_t samples) {
+  std::vector<uint64_t> shape;
+  for (size_t d = 0; d < field.padded_rank(); ++d) {
+    shape.push_back(field.shape[d].ragged ? std::min<uint64_t>(1, field.shape[d].most) : field.shape[d].most);
+  }
+  const uint64_t count = SaturatingProduct(shape, samples);
+  FieldValues values{.samples = samples, .numbers = Buffer(count * DTypeSize(field.dtype))};
+  std::fill_n(values.numbers.data(), values.numbers.size(), std::byte{0});
+  if (IsBlob(field.dtype)) values.blobs.resize(count);
+  if (field.has_many_variable_rows()) {
+    values.row_lengths.assign(SaturatingProduct(std::span(shape).first(shape.size() - 1), samples), shape.back());
+    shape.pop_back();
+  }
+  values.rank = shape.size();
+  for (size_t i = 0; i < samples; ++i) values.shapes.insert(values.shapes.end(), shape.begin(), shape.end());
+  return values;
+}
+
 FieldValues JoinValues(const ViewField& field, std::vector<FieldValues> parts, std::span<const uint32_t> part_of) {
   struct Next {
     size_t sample = 0;

@@ -12,6 +12,9 @@ namespace shardfeed::server {
 // Keeps a run of each sample's first dimension, as far as that goes. It has no nested variable rows.
 FieldValues CutValues(const ViewField& field, FieldValues values, std::span<const Run> cuts);
 
+// Zeros, or empty strings, of size 1 in each ragged dimension.
+FieldValues BlankValues(const ViewField& field, size_t samples);
+
 // Sample i of the result is the next of parts[part_of[i]]. The parts have one type and rank.
 FieldValues JoinValues(const ViewField& field, std::vector<FieldValues> parts, std::span<const uint32_t> part_of);
 

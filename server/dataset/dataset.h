@@ -60,6 +60,9 @@ class Dataset {
   bool IsUnchanged() const { return files_.IsUnchanged(); }
   // The files of each set of patterns, in natural order.
   const std::vector<std::vector<const Shard*>>& listings() const { return listings_; }
+  // Its files that have malformed lines left out, and how many those are in all.
+  const std::vector<const Shard*>& files_with_bad_lines() const { return files_with_bad_lines_; }
+  uint64_t lines_left_out() const { return lines_left_out_; }
   uint64_t object_count() const { return objects_.size(); }
   uint64_t file_count() const { return file_count_; }
   uint64_t decoded_bytes() const;
@@ -109,6 +112,8 @@ class Dataset {
   ThreadPool& threads_;
   std::string common_folder_;
   std::vector<std::vector<const Shard*>> listings_;
+  std::vector<const Shard*> files_with_bad_lines_;
+  uint64_t lines_left_out_ = 0;
   std::vector<Object> objects_;
   std::vector<Field> fields_;
   std::unordered_map<std::string, size_t> field_places_;

@@ -30,6 +30,7 @@ class DatasetBuilder {
     SF_RETURN_IF_ERROR(
         CompleteConfig(set_, FilesOf(config_.fields.empty() ? FieldConfig() : config_.fields[0]), config_));
     SF_RETURN_IF_ERROR(*config_.layout == LayoutKind::kRecords ? BuildRecordFields() : BuildFields());
+    SF_RETURN_IF_ERROR(CountBadLines());
     SF_RETURN_IF_ERROR(BuildLayout());
     SF_RETURN_IF_ERROR(BuildSubsets());
     Summarize();
@@ -199,6 +200,26 @@ class DatasetBuilder {
       SF_RETURN_IF_ERROR(AddField(field, records.arrays));
       if (!first_record_) dataset_->objects_ = std::move(records.arrays);
       first_record_ = records.first_index;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CountBadLines() {
+    const auto pairs_other_files = [this](const auto& files) {
+      return !std::ranges::equal(files, dataset_->listings_[0], {}, &Shard::name, &Shard::name);
+    };
+    const bool has_parallel_files = std::ranges::any_of(dataset_->listings_, pairs_other_files);
+    std::vector<const Shard*>& found = dataset_->files_with_bad_lines_;
+    for (const Shard* file : data_files_) {
+      const BadLines* bad = file->bad_lines();
+      if (bad == nullptr || (!found.empty() && found.back()->name() == file->name())) continue;
+      if (has_parallel_files) {
+        return FailedPrecondition(
+            Printable(file->name()), ":", bad->first[0].number, ": ", bad->first[0].cause,
+            ", and without that line its rows would be out of step with another field's; mend it");
+      }
+      found.push_back(file);
+      dataset_->lines_left_out_ += bad->count;
     }
     return absl::OkStatus();
   }

@@ -5,6 +5,7 @@
 
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/damage.h"
 #include "server/format/shard.h"
 
 namespace shardfeed::server {
@@ -51,8 +52,8 @@ std::string Describe(const Column& column) {
 }
 
 absl::Status NoValueIn(const Column& column, uint64_t row) {
-  return FailedPrecondition(Describe(column), " has a null in row ", FormatCount(row),
-                            "; give the field a 'default', or leave it out with --fields");
+  return MarkLasting(FailedPrecondition(Describe(column), " has a null in row ", FormatCount(row),
+                                        "; give the field a 'default', or leave it out with --fields"));
 }
 
 }  // namespace shardfeed::server

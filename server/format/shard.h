@@ -81,6 +81,21 @@ struct ValueSizes {
   std::optional<uint64_t> longest;  // Nothing if only reading them would tell.
 };
 
+// Malformed lines that have been left out of a file.
+struct BadLines {
+  struct Line {
+    uint64_t number = 0;
+    std::string cause;
+
+    auto Fields() { return std::tie(number, cause); }
+  };
+
+  uint64_t count = 0;
+  std::vector<Line> first;
+
+  auto Fields() { return std::tie(count, first); }
+};
+
 // How an array is stored, for people.
 struct StorageSummary {
   std::string units = "-";
@@ -125,6 +140,8 @@ class Shard {
 
   // For files of lines: the row after each blank line that was skipped.
   virtual std::optional<std::span<const uint64_t>> SkippedBlanks() const { return std::nullopt; }
+
+  virtual const BadLines* bad_lines() const { return nullptr; }  // Null if there are none.
 
   // --- Other files.
 

@@ -26,6 +26,7 @@ void Fill(const std::shared_ptr<const Dataset>& dataset, v1::Dataset& message) {
   message.set_shuffle(ToProto(config.shuffle.shuffle));
   message.set_shuffle_bytes(config.shuffle.shuffle_bytes);
   message.set_lanes(config.shuffle.lanes);
+  message.set_lines_left_out(dataset->lines_left_out());
   message.set_chunks(dataset->chunks());
   message.set_chunks_decoded(dataset->chunks_decoded());
 }
@@ -73,6 +74,8 @@ void Fill(const StreamStatus& stream, const Load& load, v1::StreamStatus& messag
   message.set_step(stream.step);
   message.set_total_steps(stream.steps_in_epoch);
   message.set_samples(stream.done.samples);
+  message.set_bad_samples(stream.bad_samples);
+  message.set_last_bad_sample(Printable(stream.last_bad_sample));
   message.set_samples_per_second(std::round(stream.samples_per_second * 100) / 100);
   message.set_bytes_per_second(std::round(stream.bytes_per_second));
   message.set_decodes_per_chunk(std::round(stream.decodes_per_chunk * 100) / 100);

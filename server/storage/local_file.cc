@@ -15,6 +15,7 @@
 #include "common/posix_io.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/damage.h"
 
 namespace shardfeed::server {
 namespace {
@@ -94,7 +95,8 @@ class LocalFile : public ByteSource {
     if (error == 0) return absl::OkStatus();
     if (error == ENODATA) return PastTheEnd(ranges[0].offset);
     pool_.Erase(this);  // A stale network handle is mended by opening the file again.
-    return DataLoss(Printable(path_), ": reading failed: ", ErrnoText(error), "; check its disk or mount");
+    return MarkLasting(DataLoss(Printable(path_), ": reading failed: ", ErrnoText(error), "; check its disk or mount"),
+                       false);
   }
 
   absl::Status CheckUnchanged(Clock::time_point since) const override {
@@ -136,9 +138,9 @@ class LocalFile : public ByteSource {
   }
 
   absl::Status Changed(absl::string_view how) const {
-    return FailedPrecondition(
+    return MarkLasting(FailedPrecondition(
         Printable(path_), ": the file ", how,
-        " while it was being served; reload the daemon (SIGHUP) to serve the files as they are now");
+        " while it was being served; reload the daemon (SIGHUP) to serve the files as they are now"));
   }
 
   absl::Status Lost(int error) const { return error == ENOENT ? Changed("was removed") : CannotOpen(path_, error); }

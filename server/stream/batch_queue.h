@@ -22,6 +22,11 @@
 
 namespace shardfeed::server {
 
+struct BadSample {
+  uint64_t id;
+  absl::Status fault;
+};
+
 struct ReadyBatch {
   Step step;
   std::string state;
@@ -33,6 +38,7 @@ struct ReadyBatch {
   double decodes_per_chunk = 0;         // In its epoch so far, for all streams of the order.
   bool is_last = false;
   std::vector<uint64_t> first_ids;  // Of a mixture's sources.
+  std::vector<BadSample> bad;       // That would have been valid.
 };
 
 // Carries one stream's batches from the thread that makes them to the one that sends them. A batch takes one of a few

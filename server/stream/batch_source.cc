@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "common/arithmetic.h"
 #include "common/status.h"
+#include "server/base/damage.h"
 #include "server/base/hash.h"
+#include "server/stream/bad_samples.h"
 #include "server/stream/request.h"
 
 namespace shardfeed::server {
@@ -147,23 +150,21 @@ PlannedBatch BatchSource::Plan(Deal deal) {
     return sources_[planned.sources.emplace_back(source)].gatherer(0);
   });
   planned.ids = std::move(ids);
-  if (policy_.cuts()) Cut(planned);
+  if (policy_.cuts()) Cut(planned.deal.items, planned.sources, planned.parts);
   Claim(planned);
   return planned;
 }
 
-void BatchSource::Cut(PlannedBatch& planned) const {
-  const std::vector<Item>& items = planned.deal.items;
+void BatchSource::Cut(std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const {
   const bool is_split = policy_.batching().overlong == Overlong::kSplit;
   for (size_t f = 0; f < policy_.fields().size(); ++f) {
-    std::vector<std::vector<Run>> cuts(planned.sources.size());
+    std::vector<std::vector<Run>> cuts(sources.size());
     for (size_t i = 0; i < items.size(); ++i) {
-      cuts[planned.parts.PartOf(i)].push_back(is_split ? Run{items[i].offset, items[i].length}
-                                                       : Run{0, policy_.Room(f)});
+      cuts[parts.PartOf(i)].push_back(is_split ? Run{items[i].offset, items[i].length} : Run{0, policy_.Room(f)});
     }
     for (size_t p = 0; p < cuts.size(); ++p) {
-      auto& [gatherer, plan] = planned.parts.parts[p];
-      const std::array inputs = {sources_[planned.sources[p]].identity(), *policy_.batching_hash(), f};
+      auto& [gatherer, plan] = parts.parts[p];
+      const std::array inputs = {sources_[sources[p]].identity(), *policy_.batching_hash(), f};
       plan.Cut(gatherer->view(), policy_.fields()[f], std::move(cuts[p]), StableHash().AddNumbers(inputs).value());
     }
   }
@@ -205,13 +206,66 @@ absl::StatusOr<PlannedBatch> BatchSource::Take(size_t worker, absl::FunctionRef<
   return planned;
 }
 
-absl::StatusOr<ReadyBatch> BatchSource::Collate(PlannedBatch& planned, BatchQueue& queue, bool may_borrow) const {
+// Of some of the batch's samples, which may repeat.
+BatchParts BatchSource::PartsOf(const PlannedBatch& planned, std::span<const size_t> samples) const {
+  std::vector<uint64_t> ids;
+  std::vector<Item> items;
+  for (const size_t i : samples) {
+    ids.push_back(planned.ids[i]);
+    if (policy_.cuts()) items.push_back(planned.deal.items[i]);
+  }
+  std::vector<size_t> sources;
+  BatchParts parts = BatchParts::Sort(selection_, ids, [&](size_t source) -> Gatherer& {
+    return *planned.parts
+                .parts[std::ranges::find(planned.sources, sources.emplace_back(source)) - planned.sources.begin()]
+                .gatherer;
+  });
+  if (policy_.cuts()) Cut(items, sources, parts);
+  return parts;
+}
+
+// The bad samples go to the end, and take the values of the first that is sound.
+absl::StatusOr<ReadyBatch> BatchSource::FillAroundBad(const PlannedBatch& planned, BatchQueue& queue,
+                                                      bool may_borrow) const {
+  const Deal& deal = planned.deal;
+  SF_ASSIGN_OR_RETURN(const std::vector<absl::Status> faults,
+                      FindFaults(planned.ids.size(), [&](std::span<const size_t> some) {
+                        return queue.Fill(PartsOf(planned, some), deal.step, may_borrow).status();
+                      }));
+  PackedRows rows{deal, policy_.batching().pack.value_or(0), policy_.batching().end_token};
+  for (const absl::Status& fault : faults) rows.is_bad.push_back(!fault.ok());
+  std::vector<size_t> order(faults.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto sound =
+      std::stable_partition(order.begin(), order.end(), [&](size_t i) { return faults[i].ok(); }) - order.begin();
+
+  std::vector<size_t> read = order;
+  std::fill(read.begin() + sound, read.end(), order[0]);
+  BatchParts parts = PartsOf(planned, read);
+  parts.is_blank = sound == 0;
+  if (policy_.batching().pack) parts.packed = &rows;
+  SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue.Fill(parts, deal.step, may_borrow));
+  for (const size_t i : order) {
+    batch.ids.push_back(planned.ids[i]);
+    if (!faults[i].ok() && i < deal.step.valid) batch.bad.push_back({planned.ids[i], faults[i]});
+  }
+  batch.step.valid -= batch.bad.size();
+  return batch;
+}
+
+absl::StatusOr<ReadyBatch> BatchSource::Collate(PlannedBatch& planned, BatchQueue& queue, bool may_borrow,
+                                                bool passes_over_bad) const {
   const Deal& deal = planned.deal;
   const Batching& batching = policy_.batching();
   const PackedRows rows{deal, batching.pack.value_or(0), batching.end_token};
   if (batching.pack) planned.parts.packed = &rows;
-  SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue.Fill(planned.parts, deal.step, may_borrow));
-  batch.ids = std::move(planned.ids);
+  absl::StatusOr<ReadyBatch> filled = queue.Fill(planned.parts, deal.step, may_borrow);
+  if (filled.ok()) filled->ids = std::move(planned.ids);
+  // More may be damaged while the bad ones are being looked for.
+  for (int tries = 0; tries < 3 && passes_over_bad && IsLastingDamage(filled.status()); ++tries) {
+    filled = FillAroundBad(planned, queue, may_borrow);
+  }
+  SF_ASSIGN_OR_RETURN(ReadyBatch batch, std::move(filled));
   batch.first_ids = selection_.FirstIds();
   for (size_t f = 0; f < policy_.fields().size() && walk_; ++f) {
     for (TensorPlace& tensor : batch.tensors) {

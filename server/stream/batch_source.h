@@ -61,7 +61,8 @@ class BatchSource {
 
   // As BatchQueue::Fill, and leaves the state to the caller. Batches of different workers may be collated at once,
   // while nothing else is called.
-  absl::StatusOr<ReadyBatch> Collate(PlannedBatch& planned, BatchQueue& queue, bool may_borrow) const;
+  absl::StatusOr<ReadyBatch> Collate(PlannedBatch& planned, BatchQueue& queue, bool may_borrow,
+                                     bool passes_over_bad) const;
 
  private:
   BatchSource(Selection selection, LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
@@ -75,7 +76,9 @@ class BatchSource {
   absl::StatusOr<std::optional<Deal>> NextDeal();
   std::vector<MixtureOrder::Reach> ReachOf(const Deal& deal) const;
   PlannedBatch Plan(Deal deal);
-  void Cut(PlannedBatch& planned) const;
+  void Cut(std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const;
+  BatchParts PartsOf(const PlannedBatch& planned, std::span<const size_t> samples) const;
+  absl::StatusOr<ReadyBatch> FillAroundBad(const PlannedBatch& planned, BatchQueue& queue, bool may_borrow) const;
   void Claim(PlannedBatch& planned);
 
   const Selection selection_;

@@ -6,6 +6,7 @@
 #include "common/order_names.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/log.h"
 #include "server/stream/producer.h"
 
 namespace shardfeed::server {
@@ -159,7 +160,7 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   }
   SF_ASSIGN_OR_RETURN(const Selection selection, ResolveForRun(request, sink, session));
   absl::Status status = Open(request, selection, sink, session);
-  if (status.ok()) status = Pump(session, sink);
+  if (status.ok()) status = Pump(session, {selection, request.max_bad_samples}, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
     status = absl::OkStatus();
   }
@@ -214,7 +215,8 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                         sink.SharesMemory(),
                         SaturatingMultiply(sharding.world_size, request.num_workers),
                         session.seat.get(),
-                        shares_.limits().batch_bytes};
+                        shares_.limits().batch_bytes,
+                        request.max_bad_samples > 0};
   SF_ASSIGN_OR_RETURN(session.producer,
                       Producer::Start(resources_, admission_, std::move(plan.source), std::move(context)));
   session.start.slots = session.producer->shared_slots();
@@ -222,7 +224,19 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
   return absl::OkStatus();
 }
 
-absl::Status Feed::Pump(Session& session, Sink& sink) {
+absl::Status Feed::ReportBadSamples(const ReadyBatch& batch, Session& session, BadSampleTally& tally, Sink& sink) {
+  SF_ASSIGN_OR_RETURN(BadSampleTally::News news, tally.Add(batch, Clock::now()));
+  if (news.count > 0) session.record->NoteBadSamples(news.count, std::move(news.last));
+  for (const std::string& text : news.warnings) {
+    const std::string line =
+        absl::StrCat("dataset ", Quoted(session.key.dataset), ": rank ", session.record->rank(), " ", text);
+    if (log_rate_.Allows(Clock::now())) LogWarning(line);
+    if (!sink.Warn(line)) return ClientLeft();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Feed::Pump(Session& session, BadSampleTally tally, Sink& sink) {
   StreamRecord& record = *session.record;
   if (!sink.Start(session.start)) return ClientLeft();
   bool warned_of_thrashing = false;
@@ -231,8 +245,9 @@ absl::Status Feed::Pump(Session& session, Sink& sink) {
     const std::optional<absl::StatusOr<ReadyBatch>> next = session.producer->Next(PollAmong(shares_.seats()));
     if (!next && !sink.IsOpen()) return ClientLeft();
     if (!next) continue;
-    if (!next->ok()) return next->status();
+    if (!next->ok()) return tally.Explain(next->status());
     const ReadyBatch& batch = **next;
+    SF_RETURN_IF_ERROR(ReportBadSamples(batch, session, tally, sink));
     if (batch.decodes_per_chunk > kMostDecodesPerChunk && !std::exchange(warned_of_thrashing, true)) {
       registry_.Warn(session.key, session.settings, "thrashing",
                      ThrashingWarning(batch.decodes_per_chunk, session.settings.order.settings.shuffle));

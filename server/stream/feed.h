@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "server/stream/bad_samples.h"
 #include "server/stream/pins.h"
 #include "server/stream/planner.h"
 #include "server/stream/registry.h"
@@ -68,7 +69,8 @@ class Feed {
 
   absl::StatusOr<Selection> ResolveForRun(const StreamRequest& request, Sink& sink, Session& session);
   absl::Status Open(const StreamRequest& request, const Selection& selection, Sink& sink, Session& session);
-  absl::Status Pump(Session& session, Sink& sink);
+  absl::Status Pump(Session& session, BadSampleTally tally, Sink& sink);
+  absl::Status ReportBadSamples(const ReadyBatch& batch, Session& session, BadSampleTally& tally, Sink& sink);
   absl::Status FetchFrom(const Selection& selection, FetchRequest& request, Shares::Seat& seat, Sink& sink);
 
   const Resources resources_;
@@ -78,6 +80,7 @@ class Feed {
   Admission admission_;
   Planner planner_;
   Pins pins_;
+  RateLimit log_rate_{20, std::chrono::seconds(1)};
 };
 
 }  // namespace shardfeed::server

@@ -128,8 +128,9 @@ bool Producer::CollateAll(std::vector<absl::StatusOr<PlannedBatch>> planned) {
   size_t next = 0;
   bool goes_on = true;
   const auto collate = [&](size_t i, bool may_borrow) {
-    absl::StatusOr<ReadyBatch> own =
-        planned[i].ok() ? source_->Collate(*planned[i], *queue_, may_borrow) : planned[i].status();
+    absl::StatusOr<ReadyBatch> own = planned[i].ok()
+                                         ? source_->Collate(*planned[i], *queue_, may_borrow, context_.passes_over_bad)
+                                         : planned[i].status();
     if (!may_borrow && absl::IsAborted(own.status())) return absl::OkStatus();
     std::lock_guard lock(mutex);
     for (made[i] = std::move(own); goes_on && next < made.size() && made[next]; ++next) {

@@ -22,6 +22,7 @@ struct StreamContext {
   uint64_t streams_in_job = 1;
   Shares::Seat* seat = nullptr;  // Outlives the producer.
   uint64_t largest_batch = UINT64_MAX;
+  bool passes_over_bad = false;
 };
 
 // Makes a source's batches, and queues them in order. It plans on a thread of its own, and collates several at once on

@@ -41,6 +41,7 @@ struct StreamRequest {
   bool count_steps = false;
   std::optional<uint64_t> end_epoch;  // In place of `epochs` too.
   bool pins_version = false;          // Even if it has no batches.
+  uint64_t max_bad_samples = 0;
 };
 
 struct FetchRequest {

@@ -37,6 +37,13 @@ void StreamRecord::NoteSharedMemory() {
   shares_memory_ = true;
 }
 
+void StreamRecord::NoteBadSamples(uint64_t count, std::string last) {
+  std::lock_guard lock(mutex_);
+  traffic_.bad_samples += count;
+  bad_samples_ += count;
+  last_bad_sample_ = std::move(last);
+}
+
 void StreamRecord::NoteSending(const Step& step, uint64_t bytes, double decodes_per_chunk) {
   constexpr size_t kMostRemembered = 1 << 16;
   std::lock_guard lock(mutex_);
@@ -145,6 +152,8 @@ StreamStatus StreamRecord::Status(Clock::time_point now) {
   status.shares_memory = shares_memory_;
   status.waiting_on = Limit(now);
   status.end = end_;
+  status.bad_samples = bad_samples_;
+  status.last_bad_sample = last_bad_sample_;
   return status;
 }
 

@@ -34,6 +34,7 @@ struct Traffic {
   std::atomic<uint64_t> samples = 0;
   std::atomic<uint64_t> bytes = 0;
   std::atomic<uint64_t> failures = 0;
+  std::atomic<uint64_t> bad_samples = 0;
   std::atomic<double> trainer_seconds = 0;  // That trainers have reported on,
   std::atomic<double> waited_seconds = 0;   // and how many of them they waited for a batch.
 };
@@ -56,6 +57,8 @@ struct StreamStatus {
   bool reads_remote_files = false;
   Bottleneck waiting_on = Bottleneck::kStorage;
   std::optional<absl::Status> end;  // Cancelled if the client left early.
+  uint64_t bad_samples = 0;
+  std::string last_bad_sample;
 };
 
 // The life of one stream, as the status shows it. Thread-safe.
@@ -77,6 +80,7 @@ class StreamRecord {
   // Call before the client can have it.
   void NoteSending(const Step& step, uint64_t bytes, double decodes_per_chunk);
 
+  void NoteBadSamples(uint64_t count, std::string last);
   // What the trainer has taken, and for how long in all it has waited.
   void NoteReport(Progress consumed, Clock::duration waited, Clock::time_point now);
 
@@ -137,6 +141,8 @@ class StreamRecord {
   Clock::time_point last_report_;
   double decodes_per_chunk_ = 0;
   bool shares_memory_ = false;
+  uint64_t bad_samples_ = 0;
+  std::string last_bad_sample_;
   std::vector<std::string> warned_;
   std::vector<std::string> warnings_;
   std::optional<absl::Status> end_;

@@ -150,6 +150,13 @@ std::vector<std::string> Catalog::WarningsOn(const Slot& slot, const Dataset& da
     warnings.push_back(absl::StrCat("it leaves out ", CountOf(slot.scan->left_out, "file"), " for now, such as ",
                                     slot.scan->first_cause));
   }
+  if (dataset.lines_left_out() > 0) {
+    const Shard& file = *dataset.files_with_bad_lines()[0];
+    const BadLines::Line& first = file.bad_lines()->first[0];
+    warnings.push_back(absl::StrCat("it leaves out ", CountOf(dataset.lines_left_out(), "bad line"), ", such as ",
+                                    Printable(file.name()), ":", first.number, ": ", first.cause,
+                                    "; shardfeed-server check --deep lists them"));
+  }
   for (const auto& [name, ignored] : dataset.config().subsets) {
     if ((subset != nullptr && name != *subset) || !IsFraction(dataset.config(), name) ||
         slot.first_fingerprint.value_or(dataset.fingerprint()) == dataset.fingerprint()) {

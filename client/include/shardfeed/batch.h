@@ -29,7 +29,7 @@ struct Batch {
   uint64_t steps_in_epoch = 0;
 
   std::vector<uint64_t> ids;  // The samples' places in the stored order.
-  uint64_t valid = 0;         // The samples after this many are fillers, which even the ranks.
+  uint64_t valid = 0;         // The samples after this many are fillers: they even the ranks, or are bad.
   std::string state;          // Resumes after this step, on any world size and batch size.
   std::vector<Field> fields;
   std::vector<uint32_t> sources;  // In a mixture: for each id, its dataset's place in Schema::sources.

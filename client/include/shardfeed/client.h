@@ -96,6 +96,8 @@ struct StreamOptions {
   // With kNextEpoch each epoch takes the dataset's newest version, so batches() is kUncounted for several epochs.
   NewFiles new_files = NewFiles::kNever;
   OnChange on_change = OnChange::kRefuse;
+  // So many samples of an epoch may become fillers because they can't be read or transformed.
+  uint64_t max_bad_samples = 0;
 };
 
 // Batches that arrive in the background. If the daemon is lost it reconnects, and neither loses nor repeats a batch.

@@ -83,6 +83,7 @@ class LoaderOptions(DatasetOptions, total=False):
     steps: int | None
     skip_steps: int | None
     resume: str | None
+    max_bad_samples: int | None
     new_files: Literal["never", "next-epoch"] | None
     on_change: Literal["refuse", "next-epoch"] | None
     transport: Literal["auto", "grpc"] | None

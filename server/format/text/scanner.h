@@ -27,6 +27,7 @@ class Scanner {
 
   absl::Status Drain(bool is_end);
   absl::Status TooLong() const;
+  bool SkipLine(const absl::Status& fault, absl::string_view& rest, bool is_end);
   absl::Status TakeRecords(absl::string_view& rest, bool is_end);
 
   const std::string name_;
@@ -36,6 +37,7 @@ class Scanner {
   uint64_t lines_to_skip_;
   Dialect dialect_;
   std::unique_ptr<IndexBuilder> builder_;
+  BadLines bad_lines_;
   std::string held_;
   uint64_t offset_ = 0;  // Of what is held.
   uint64_t line_ = 1;

@@ -31,10 +31,11 @@ class TextFormat : public Format {
   std::string OptionsKey(const FormatOptions& options) const override {
     const TextOptions text = TextOptions::From(options);
     return KeyOf(options.format, text.delimiter, text.header, text.columns, text.quotes, text.decimal, text.encoding,
-                 text.skip_lines, text.keeps_blank_lines);
+                 text.skip_lines, text.keeps_blank_lines) +
+           (text.skips_bad_lines ? "+skips" : "");
   }
 
-  std::string IndexVersion() const override { return "1"; }
+  std::string IndexVersion() const override { return "2"; }
 
   absl::StatusOr<std::unique_ptr<const Shard>> Index(const Opening& opening) const override {
     const TextOptions options = TextOptions::From(opening.options);

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "server/format/shard.h"
 #include "server/format/text/text_options.h"
 #include "server/format/tree.h"
 #include "server/format/values.h"
@@ -125,6 +126,7 @@ struct TextIndex : Tree {
   std::vector<ColumnSurvey> columns;    // By array.
   std::vector<uint64_t> blanks_before;  // For each blank line that was skipped, the next row.
   std::vector<KeptCell> kept_cells;     // All that the very long rows have, by row.
+  BadLines bad_lines;
 
   uint64_t rows() const { return arrays[0].shape[0]; }
 
@@ -135,15 +137,16 @@ struct TextIndex : Tree {
     const auto is_whole = [](const ColumnSurvey& column) { return column.sightings.size() == kKindsSeen; };
     const auto is_cell = [this](const KeptCell& cell) { return cell.column < columns.size(); };
     const auto is_array = [](const Entry& entry) { return entry.kind == Entry::Kind::kArray; };
-    return Tree::IsValid() && !columns.empty() && columns.size() == arrays.size() &&
-           std::all_of(arrays.begin(), arrays.end(), is_column) &&
+    return Tree::IsValid() && (bad_lines.count == 0) == bad_lines.first.empty() && !columns.empty() &&
+           columns.size() == arrays.size() && std::all_of(arrays.begin(), arrays.end(), is_column) &&
            std::all_of(columns.begin(), columns.end(), is_whole) &&
            std::all_of(kept_cells.begin(), kept_cells.end(), is_cell) &&
            std::all_of(entries.begin(), entries.end(), is_array);
   }
 
   auto Fields() {
-    return std::tuple_cat(Tree::Fields(), std::tie(dialect, copy_reason, columns, blanks_before, kept_cells));
+    return std::tuple_cat(Tree::Fields(),
+                          std::tie(dialect, copy_reason, columns, blanks_before, kept_cells, bad_lines));
   }
 };
 

@@ -40,6 +40,12 @@ absl::StatusOr<OptionValue> ParseBlankLines(const OptionValue& written) {
   return InvalidArgument(Quoted(text), R"( is no choice; write "skip" or "keep")");
 }
 
+absl::StatusOr<OptionValue> ParseBadLines(const OptionValue& written) {
+  const auto& text = std::get<std::string>(written);
+  if (text == "error" || text == "skip") return text == "skip";
+  return InvalidArgument(Quoted(text), R"( is no choice; write "error" or "skip")");
+}
+
 absl::StatusOr<OptionValue> ParseColumns(const OptionValue& written) {
   std::set<std::string> seen;
   for (const std::string& name : std::get<std::vector<std::string>>(written)) {
@@ -61,7 +67,8 @@ std::vector<OptionSpec> TextOptions::Specs() {
           {"decimal", kText, ParseDecimalMark},
           {"encoding", kText, ParseEncoding},
           {"skip_lines", kCount},
-          {"blank_lines", kText, ParseBlankLines}};
+          {"blank_lines", kText, ParseBlankLines},
+          {"bad_lines", kText, ParseBadLines}};
 }
 
 TextOptions TextOptions::From(const FormatOptions& options) {
@@ -69,7 +76,8 @@ TextOptions TextOptions::From(const FormatOptions& options) {
                    .columns = options.Get<std::vector<std::string>>("columns"),
                    .quotes = options.Get<bool>("quotes"),
                    .skip_lines = options.Get<uint64_t>("skip_lines"),
-                   .keeps_blank_lines = options.Get<bool>("blank_lines")};
+                   .keeps_blank_lines = options.Get<bool>("blank_lines"),
+                   .skips_bad_lines = options.Get<bool>("bad_lines").value_or(false)};
   if (const auto delimiter = options.Get<std::string>("delimiter")) text.delimiter = delimiter->front();
   if (const auto decimal = options.Get<std::string>("decimal")) text.decimal = decimal->front();
   if (const auto encoding = options.Get<std::string>("encoding")) {

@@ -23,6 +23,7 @@ struct TextOptions {
   std::optional<TextEncoding> encoding;
   std::optional<uint64_t> skip_lines;
   std::optional<bool> keeps_blank_lines;
+  bool skips_bad_lines = false;
 };
 
 }  // namespace shardfeed::server

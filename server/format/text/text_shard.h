@@ -22,7 +22,7 @@ class TextShard : public Shard {
   const ByteSource& text() const { return *text_; }
   const ColumnSurvey& SurveyOf(const Array& array) const { return index_.columns[NumberOf(array)]; }
 
-  // Blank lines may follow a row.
+  // Blank or bad lines may follow a row.
   ByteSpan BytesOf(Run rows) const {
     return {row_starts_[rows.first], row_starts_[rows.end()] - row_starts_[rows.first]};
   }
@@ -30,6 +30,7 @@ class TextShard : public Shard {
   // Empty unless the row is very long.
   std::span<const KeptCell> KeptCells(uint64_t row) const;
 
+  const BadLines* bad_lines() const override { return index_.bad_lines.count == 0 ? nullptr : &index_.bad_lines; }
   std::string Save() const override { return ToWire(index_) + row_starts_.Save(); }
   const Type& TypeOf(const Array& array) const override { return types_[NumberOf(array)]; }
   StorageSummary SummarizeStorage(const Array& /*array*/) const override { return {}; }

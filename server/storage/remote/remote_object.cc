@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/damage.h"
 
 namespace shardfeed::server {
 namespace {
@@ -59,7 +60,7 @@ absl::Status RemoteObject::Changed(absl::string_view how) const {
       FailedPrecondition(Printable(url_.name()), ": the object ", how,
                          " while it was being served; reload the daemon (SIGHUP) to serve the files as they are now");
   status.SetPayload(kChangedMark, absl::Cord());
-  return status;
+  return MarkLasting(status);
 }
 
 bool RemoteObject::IsChanged(const absl::Status& status) { return status.GetPayload(kChangedMark).has_value(); }

@@ -1,0 +1,15 @@
+#ifndef SHARDFEED_SERVER_APP_DEEP_CHECK_H_
+#define SHARDFEED_SERVER_APP_DEEP_CHECK_H_
+
+#include "server/app/config.h"
+#include "server/app/indexing.h"
+#include "server/view/catalog.h"
+
+namespace shardfeed::server {
+
+// Reads every sample of each dataset that is served, and prints what is bad. Returns whether nothing is.
+bool PrintDeepCheck(const Config& config, const Catalog& catalog, Indexing& indexing);
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_APP_DEEP_CHECK_H_
