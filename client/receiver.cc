@@ -20,7 +20,11 @@ constexpr uint64_t kBatchOverhead = 1024;
 absl::Status WasCancelled() { return absl::CancelledError("the stream was cancelled"); }
 
 // Than the first release, which ignores what it does not know.
-bool NeedsLaterDaemon(const v1::StreamRequest& request) { return request.new_files() != v1::NEW_FILES_UNSPECIFIED; }
+bool NeedsLaterDaemon(const v1::StreamRequest& request) {
+  const v1::View& view = request.view();
+  return request.new_files() != v1::NEW_FILES_UNSPECIFIED || !view.where().empty() || !view.weights().empty() ||
+         !view.balance().empty();
+}
 
 // Workers go on taking turns, unless the epoch's steps have not been counted.
 void MoveToNextEpoch(const v1::StreamStart& start, v1::StreamRequest& request) {

@@ -117,6 +117,9 @@ v1::View ToProto(const View& view) {
   if (view.window.pad_after) window.set_pad_after(*view.window.pad_after);
   Fill(view.padding, *message.mutable_padding());
   message.set_sources(view.sources);
+  message.set_where(ValidUtf8(view.where));
+  message.set_weights(ValidUtf8(view.weights));
+  message.set_balance(ValidUtf8(view.balance));
   for (const auto& [name, weight] : view.mixture.sources) {
     v1::Mixture::Source& source = *message.mutable_mixture()->add_sources();
     source.set_dataset(ValidUtf8(name));
@@ -129,14 +132,16 @@ v1::View ToProto(const View& view) {
 
 absl::StatusOr<View> FromProto(const v1::View& message) {
   const v1::Window& window = message.window();
-  View view{
-      .fields = {message.fields().begin(), message.fields().end()},
-      .subset = message.subset(),
-      .window = {SF_OPTIONAL(window, length), SF_OPTIONAL(window, stride), SF_OPTIONAL(window, step),
-                 SF_OPTIONAL(window, pad_before), SF_OPTIONAL(window, pad_after)},
-      .padding = Read(message.padding()),
-      .sources = message.sources(),
-      .mixture = {{}, SF_OPTIONAL(message.mixture(), temperature), SF_OPTIONAL(message.mixture(), epoch_samples)}};
+  View view{.fields = {message.fields().begin(), message.fields().end()},
+            .subset = message.subset(),
+            .window = {SF_OPTIONAL(window, length), SF_OPTIONAL(window, stride), SF_OPTIONAL(window, step),
+                       SF_OPTIONAL(window, pad_before), SF_OPTIONAL(window, pad_after)},
+            .padding = Read(message.padding()),
+            .sources = message.sources(),
+            .mixture = {{}, SF_OPTIONAL(message.mixture(), temperature), SF_OPTIONAL(message.mixture(), epoch_samples)},
+            .where = message.where(),
+            .weights = message.weights(),
+            .balance = message.balance()};
   for (const v1::Mixture::Source& source : message.mixture().sources()) {
     if (view.mixture.sources.emplace(source.dataset(), SF_OPTIONAL(source, weight)).second) continue;
     return InvalidArgument("the mixture has ", Quoted(source.dataset()), " twice; name it once");

@@ -17,6 +17,7 @@ std::string BatchJson(const Batch& batch, bool with_values) {
   absl::StrAppend(&out, R"("ids":[)", absl::StrJoin(batch.ids, ","), R"(],"valid":)", batch.valid);
   if (is_in_order) absl::StrAppend(&out, R"(,"state":)", DoubleQuoted(batch.state));
   if (!batch.sources.empty()) absl::StrAppend(&out, R"(,"sources":[)", absl::StrJoin(batch.sources, ","), "]");
+  if (!batch.draws.empty()) absl::StrAppend(&out, R"(,"draws":[)", absl::StrJoin(batch.draws, ","), "]");
   out += R"(,"fields":{)";
   for (const auto& [name, tensor, step_tokens] : batch.fields) {
     const std::span<const std::byte> bytes = tensor.bytes();

@@ -71,9 +71,10 @@ void RelayLink::SendBatch(const RawBatch& batch) {
                            header.is_last() ? 1U : 0U,
                            header.valid(),
                            batch.ids.size(),
+                           batch.draws.size(),
                            header.state().size()};
   SendMessage(socket_, RelayMessage::kBatch,
-              absl::StrCat(Bytes(head), Bytes(batch.ids), header.state(), Layout(header)));
+              absl::StrCat(Bytes(head), Bytes(batch.ids), Bytes(batch.draws), header.state(), Layout(header)));
 }
 
 uint64_t RelayLink::Announce(const std::shared_ptr<const SharedSlots>& slots) {

@@ -159,6 +159,16 @@ absl::Status SetMix(absl::string_view text, View& view) {
   return absl::OkStatus();
 }
 
+template <std::string View::*kMember>
+absl::Status SetOnce(absl::string_view text, View& view) {
+  if (absl::StripAsciiWhitespace(text).empty()) {
+    return InvalidArgument("it is empty; give it a value, or remove the flag");
+  }
+  if (!(view.*kMember).empty()) return InvalidArgument("it is given twice; give it once");
+  view.*kMember = std::string(text);
+  return absl::OkStatus();
+}
+
 absl::Status SetTemperature(absl::string_view text, View& view) { return ParseNumber(text, view.mixture.temperature); }
 
 absl::Status SetEpochSamples(absl::string_view text, View& view) {
@@ -189,8 +199,13 @@ const std::vector<ViewFlag>& ViewFlags() {
       {"--padding-idx", "FIELD=N", "The token that stands for padding", SetPaddingIndex},
       {"--rename", "FIELD=NAME", "Give a field another name", SetText<&FieldView::rename>},
       {"--mix", "A=WEIGHT,B=WEIGHT", "In place of DATASET, a mixture; with no weights, by their sizes", SetMix},
-      {"--temperature", "T", "Weigh a mixture's sources by size^(1/T) [1]", SetTemperature, false},
-      {"--epoch-samples", "N", "The length of a mixture's epoch [the sum of the sizes]", SetEpochSamples, false},
+      {"--where", "EXPRESSION", R"(Keep the samples for which it holds: score >= 3 and lang == "en")",
+       SetOnce<&View::where>},
+      {"--weights", "FIELD", "Draw each sample as often as this field says", SetOnce<&View::weights>},
+      {"--balance", "FIELD", "Draw this field's classes equally often", SetOnce<&View::balance>},
+      {"--temperature", "T", "Weigh a mixture's sources, or else the classes, by size^(1/T)", SetTemperature, false},
+      {"--epoch-samples", "N", "The length of a mixed or weighted epoch [the number of samples]", SetEpochSamples,
+       false},
   };
   return *flags;
 }

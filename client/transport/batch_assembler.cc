@@ -59,7 +59,8 @@ absl::StatusOr<std::optional<RawBatch>> BatchAssembler::Add(grpc::ByteBuffer& fr
   const v1::BatchHeader& header = batch_->header;
   std::vector<uint64_t>& ids = batch_->ids;
   ids.insert(ids.end(), message_.ids().begin(), message_.ids().end());
-  if (ids.size() > header.samples() || filled_ + data->size > header.size_bytes() ||
+  batch_->draws.insert(batch_->draws.end(), message_.draws().begin(), message_.draws().end());
+  if (std::max(ids.size(), batch_->draws.size()) > header.samples() || filled_ + data->size > header.size_bytes() ||
       (data->size > 0 && !CopyData(frame, *data, batch_->payload.bytes.get() + filled_))) {
     return Malformed();
   }

@@ -50,7 +50,9 @@ absl::Status Malformed() {
 }
 
 absl::Status CheckBatch(const RawBatch& raw) {
-  if (raw.header.valid() > raw.ids.size()) return Malformed();
+  if (raw.header.valid() > raw.ids.size() || (!raw.draws.empty() && raw.draws.size() != raw.ids.size())) {
+    return Malformed();
+  }
   for (const v1::TensorHeader& tensor : raw.header.tensors()) SF_RETURN_IF_ERROR(CheckTensor(tensor, raw));
   return absl::OkStatus();
 }
@@ -68,9 +70,15 @@ Batch ToBatch(RawBatch raw) {
   std::vector<uint32_t> sources = SourcesOf(raw);
   const v1::BatchHeader& header = raw.header;
   const std::shared_ptr<std::byte>& bytes = raw.payload.bytes;
-  Batch batch{
-      header.epoch(),    header.step(), header.steps_in_epoch(), std::move(raw.ids), header.valid(), header.state(), {},
-      std::move(sources)};
+  Batch batch{header.epoch(),
+              header.step(),
+              header.steps_in_epoch(),
+              std::move(raw.ids),
+              header.valid(),
+              header.state(),
+              {},
+              std::move(sources),
+              std::move(raw.draws)};
   for (const v1::TensorHeader& tensor : header.tensors()) {
     const DType dtype = *DTypeFromName(tensor.dtype());
     const std::span<const uint64_t> ends =

@@ -32,6 +32,7 @@ struct RawBatch {
   v1::BatchHeader header;
   std::vector<uint64_t> ids;
   Payload payload;
+  std::vector<uint64_t> draws;  // By id, or empty.
 };
 
 absl::Status Malformed();

@@ -46,17 +46,24 @@ absl::Status ReadFields(const toml::node& node, std::vector<FieldConfig>& fields
 }
 
 absl::Status ReadSubset(const toml::node& node, SubsetConfig& subset) {
-  const auto read_fraction = [&](const toml::node& value) {
-    std::vector<double> bounds;
-    SF_RETURN_IF_ERROR(Read(value, bounds));
-    subset.fraction = {bounds.size() == 1 ? 0 : bounds[0], bounds.back()};
-    return bounds.size() <= 2 ? absl::OkStatus() : InvalidArgument("it has over two numbers; write 0.1 or [0.1, 0.2]");
+  const auto stretch = [](std::optional<std::pair<double, double>>& out) {
+    return [&out](const toml::node& value) {
+      std::vector<double> bounds;
+      SF_RETURN_IF_ERROR(Read(value, bounds));
+      out = {bounds.size() == 1 ? 0 : bounds[0], bounds.back()};
+      return bounds.size() <= 2 ? absl::OkStatus()
+                                : InvalidArgument("it has over two numbers; write 0.1 or [0.1, 0.2]");
+    };
   };
   return ReadTable(
       node, {{"list", Into(subset.list)},
              {"file", Parsed(subset.file,
                              [](const std::string& path) { return absl::StatusOr<std::string>(ExpandHome(path)); })},
-             {"fraction", read_fraction},
+             {"fraction", stretch(subset.fraction)},
+             {"share", stretch(subset.share)},
+             {"by_file", Into(subset.by_file)},
+             {"by_field", Into(subset.by_field)},
+             {"where", Into(subset.where)},
              {"seed", Into(subset.seed)},
              {"except", Into(subset.except)}});
 }

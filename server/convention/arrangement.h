@@ -44,13 +44,17 @@ struct FieldConfig {
 // A field that is named for its path.
 FieldConfig FieldAt(absl::string_view path);
 
-// Exactly one of `list`, `fraction` and `except` is set.
+// Exactly one of `list`, `fraction`, `except`, `share` and `where` is set.
 struct SubsetConfig {
   std::optional<std::string> list;  // An array of names, indexes or booleans: in each file, or else in `file`.
   std::optional<std::string> file;
   std::optional<std::pair<double, double>> fraction;
   uint64_t seed = 0;
   std::optional<std::string> except;
+  std::optional<std::pair<double, double>> share;
+  bool by_file = false;
+  std::optional<std::string> by_field;
+  std::optional<std::string> where;
 
   bool operator==(const SubsetConfig&) const = default;
 };

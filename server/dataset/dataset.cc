@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/weak_map.h"
+#include "server/dataset/rule_subsets.h"
 
 namespace shardfeed::server {
 
@@ -15,7 +18,8 @@ IdSet IdsOf(const Subset* subset, const Layout& layout, CacheFolder& folder) {
   if (subset != nullptr && !subset->of_objects) return subset->members;
   IdSet::Writer ids(folder);
   if (subset == nullptr) ids.Add({0, layout.samples()});
-  for (const IdRange& objects : subset == nullptr ? std::span<const IdRange>() : subset->members.ranges()) {
+  for (const IdRange& objects :
+       subset == nullptr ? std::vector<IdRange>() : subset->members.IdsAt({0, subset->members.size()})) {
     const uint64_t first = layout.IdsOfObject(objects.first).first;
     ids.Add({first, layout.IdsOfObject(objects.end() - 1).end() - first});
   }
@@ -46,18 +50,33 @@ absl::StatusOr<const ValueLengths*> Dataset::LengthsOf(const Field& field) const
   return &*lazy.lengths;
 }
 
-absl::StatusOr<Sieved> Dataset::Sieve(uint64_t key, absl::FunctionRef<absl::StatusOr<Sieved>()> sieve) const {
-  constexpr size_t kMostKept = 16;
-  std::unique_lock lock(mutex_);
-  const auto found =
-      std::find_if(sievings_.begin(), sievings_.end(), [key](const auto& each) { return each.first == key; });
-  const std::shared_ptr<Sieving> sieving = found != sievings_.end() ? found->second : std::make_shared<Sieving>();
-  if (found != sievings_.end()) sievings_.erase(found);
-  sievings_.emplace_back(key, sieving);
-  if (sievings_.size() > kMostKept) sievings_.pop_front();
-  lock.unlock();
-  std::call_once(sieving->once, [&] { sieving->result = sieve(); });
-  return sieving->result;
+absl::StatusOr<const Field*> Dataset::FindField(const std::string& name) const {
+  if (const Field* field = FieldNamed(name)) return field;
+  for (const Withheld& other : withheld_) {
+    if (other.name == name) return other.fault;
+  }
+  std::vector<std::string> names(fields_.size());
+  std::transform(fields_.begin(), fields_.end(), names.begin(), std::mem_fn(&Field::name));
+  return NotFound("it has no field ", Quoted(name), "; choose from ", QuotedList(names));
+}
+
+absl::StatusOr<Table<uint64_t>> Dataset::CachedTable(
+    absl::string_view kind, uint64_t key, absl::FunctionRef<absl::Status(TableWriter<uint64_t>&)> fill) const {
+  constexpr uint64_t kMostOfKind = 16;
+  const TableName name{absl::StrCat(kind, "\n", config_.name, "\n", key % kMostOfKind), absl::StrCat(kind, "\n", key)};
+  if (std::optional<Table<uint64_t>> cached = Table<uint64_t>::Open(cache(), name)) return *std::move(cached);
+  TableWriter<uint64_t> writer(cache(), name, TableWriter<uint64_t>::Keep::kAlways);
+  SF_RETURN_IF_ERROR(fill(writer));
+  return writer.Finish();
+}
+
+absl::string_view Dataset::StableNameOf(size_t object) const {
+  const absl::string_view name = objects_[object].file->name();
+  size_t longest = 0;
+  for (const std::string& folder : fixed_folders_) {
+    longest = absl::StartsWith(name, folder) ? std::max(longest, folder.size()) : longest;
+  }
+  return name.substr(longest);
 }
 
 absl::string_view Dataset::FileOf(size_t object) const {
@@ -89,25 +108,48 @@ absl::StatusOr<std::optional<WindowShape>> Dataset::ResolveWindow(const Window& 
                      config_.across_files};
 }
 
-absl::StatusOr<std::shared_ptr<const SampleSet>> Dataset::Samples(const std::string& subset_name,
-                                                                  const Window& window) const {
+absl::StatusOr<std::shared_ptr<const SampleSet>> Dataset::Samples(const std::string& subset, const Window& window,
+                                                                  const std::string& where) const {
   SF_ASSIGN_OR_RETURN(const std::optional<WindowShape> shape, ResolveWindow(window));
-  const Subset* subset = nullptr;
-  if (!subset_name.empty()) {
-    const auto found = subsets_.find(subset_name);
-    if (found == subsets_.end()) {
+  const SubsetConfig* rule = nullptr;
+  if (!subset.empty()) {
+    const auto found = config_.subsets.find(subset);
+    if (found == config_.subsets.end()) {
       std::vector<std::string> names;
-      for (const auto& [name, ignored] : subsets_) names.push_back(name);
-      return NotFound("it has no subset ", Quoted(subset_name), "; its configuration declares ", QuotedList(names));
+      for (const auto& [name, ignored] : config_.subsets) names.push_back(name);
+      return NotFound("it has no subset ", Quoted(subset), "; its configuration declares ", QuotedList(names));
     }
-    subset = &found->second;
+    if (IsByRule(config_, found->second)) rule = &config_.subsets.at(found->second.except.value_or(subset));
     SF_ASSIGN_OR_RETURN(const std::optional<WindowShape> configured, ResolveWindow({}));
-    if (!subset->of_objects && shape != configured) {
-      return InvalidArgument("the subset ", Quoted(subset_name), " picks single samples, which another window would ",
+    if (shape != configured && (rule == nullptr ? !subsets_.at(subset).of_objects : SharesByRow(config_, *rule))) {
+      return InvalidArgument("the subset ", Quoted(subset), " picks single samples, which another window would ",
                              "change; remove --window or --subset");
     }
   }
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const SampleSet> samples, StoredSamples(rule == nullptr ? subset : "", shape));
+  if (rule != nullptr) {
+    const absl::StatusOr<IdSet> ids = ApplyRule(*this, *samples, *rule, config_.subsets.at(subset).except.has_value());
+    SF_RETURN_IF_ERROR(About("subset " + Quoted(subset), ids.status()));
+    samples = Narrow(*samples, *ids);
+  }
+  if (where.empty()) return samples;
+  const absl::StatusOr<IdSet> ids = ApplyRule(*this, *samples, {.where = where});
+  SF_RETURN_IF_ERROR(About("--where", ids.status()));
+  if (ids->size() > 0) return Narrow(*samples, *ids);
+  return FailedPrecondition("--where keeps none of its ", CountOf(samples->size(), "sample"), "; widen it");
+}
 
+// Streams share their orders only if they have the same object.
+std::shared_ptr<const SampleSet> Dataset::Narrow(const SampleSet& samples, const IdSet& kept) const {
+  const uint64_t window = samples.windows() == nullptr ? 0 : samples.windows()->shape().Hash();
+  std::lock_guard lock(mutex_);
+  return FindOrMake(narrowed_, {window, kept.hash()},
+                    [&] { return std::make_shared<const SampleSet>(samples.Narrowed(kept)); });
+}
+
+absl::StatusOr<std::shared_ptr<const SampleSet>> Dataset::StoredSamples(const std::string& subset_name,
+                                                                        const std::optional<WindowShape>& shape) const {
+  const Subset* const subset = subset_name.empty() ? nullptr : &subsets_.at(subset_name);
   std::lock_guard lock(mutex_);
   std::erase_if(sample_sets_, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<const SampleSet>& cached = sample_sets_[{subset_name, shape}];

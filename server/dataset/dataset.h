@@ -12,11 +12,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/base/memo.h"
 #include "server/base/thread_pool.h"
 #include "server/dataset/dataset_config.h"
 #include "server/dataset/field_tables.h"
 #include "server/dataset/file_choice.h"
 #include "server/dataset/sample_set.h"
+#include "server/plan/draws.h"
 
 namespace shardfeed::server {
 
@@ -24,6 +26,8 @@ namespace shardfeed::server {
 struct Sieved {
   std::shared_ptr<const SampleSet> kept;
   uint64_t left_out = 0;
+  uint64_t bad = 0;  // Those of them whose lengths can't be read, and a hash of their ids.
+  uint64_t bad_hash = 0;
 };
 
 // Files that have been checked against a configuration. Thread-safe.
@@ -50,6 +54,8 @@ class Dataset {
 
   // Null if there is none.
   const Field* FieldNamed(const std::string& name) const;
+  // The same, with an error that does not name the dataset.
+  absl::StatusOr<const Field*> FindField(const std::string& name) const;
 
   // For one of its fields that has_lengths. The first call may read all of the field.
   absl::StatusOr<const ValueLengths*> LengthsOf(const Field& field) const;
@@ -79,23 +85,31 @@ class Dataset {
   absl::string_view FileOf(size_t object) const;
   const std::string& PathOf(size_t object) const { return objects_[object].path; }
 
+  // Its file relative to the fixed part of a pattern, which does not move as files are added. For a dataset with a
+  // share.
+  absl::string_view StableNameOf(size_t object) const;
+  const std::vector<std::string>& fixed_folders() const { return fixed_folders_; }
   uint64_t longest_source() const { return longest_source_; }
 
   // An empty `subset` is everything. What `window` leaves out is as configured.
-  absl::StatusOr<std::shared_ptr<const SampleSet>> Samples(const std::string& subset, const Window& window) const;
+  absl::StatusOr<std::shared_ptr<const SampleSet>> Samples(const std::string& subset, const Window& window,
+                                                           const std::string& where = "") const;
 
-  // Runs `sieve` once for each of the latest few keys, since every rank asks, and several times.
-  absl::StatusOr<Sieved> Sieve(uint64_t key, absl::FunctionRef<absl::StatusOr<Sieved>()> sieve) const;
-
+  // What requests have had worked out.
+  struct Memos {
+    Memo<Sieved> sievings;
+    Memo<IdSet> subsets;
+    Memo<std::shared_ptr<const Weights>> weights;
+  };
+  Memos& memos() const { return memos_; }
+  // From the cache folder if it is there. A dataset keeps only a few of each `kind`.
+  absl::StatusOr<Table<uint64_t>> CachedTable(absl::string_view kind, uint64_t key,
+                                              absl::FunctionRef<absl::Status(TableWriter<uint64_t>&)> fill) const;
+  ThreadPool& threads() const { return threads_; }
   CacheFolder& cache() const { return files_.store().cache(); }
 
  private:
   friend class DatasetBuilder;
-
-  struct Sieving {
-    std::once_flag once;
-    absl::StatusOr<Sieved> result;
-  };
 
   struct LazyLengths {
     std::mutex mutex;
@@ -106,11 +120,15 @@ class Dataset {
       : config_(std::move(config)), files_(store, config_.remote), threads_(threads) {}
 
   absl::StatusOr<std::optional<WindowShape>> ResolveWindow(const Window& window) const;
+  absl::StatusOr<std::shared_ptr<const SampleSet>> StoredSamples(const std::string& subset,
+                                                                 const std::optional<WindowShape>& shape) const;
+  std::shared_ptr<const SampleSet> Narrow(const SampleSet& samples, const IdSet& kept) const;
 
   DatasetConfig config_;
   FileSet files_;
   ThreadPool& threads_;
   std::string common_folder_;
+  std::vector<std::string> fixed_folders_;
   std::vector<std::vector<const Shard*>> listings_;
   std::vector<const Shard*> files_with_bad_lines_;
   uint64_t lines_left_out_ = 0;
@@ -130,8 +148,9 @@ class Dataset {
 
   mutable std::mutex mutex_;
   mutable std::map<const Field*, LazyLengths> lengths_;
-  mutable std::deque<std::pair<uint64_t, std::shared_ptr<Sieving>>> sievings_;
+  mutable Memos memos_;
   mutable std::map<std::pair<std::string, std::optional<WindowShape>>, std::weak_ptr<const SampleSet>> sample_sets_;
+  mutable std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<const SampleSet>> narrowed_;
 };
 
 }  // namespace shardfeed::server

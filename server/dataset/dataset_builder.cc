@@ -14,6 +14,7 @@
 #include "server/dataset/field_builder.h"
 #include "server/dataset/fingerprint.h"
 #include "server/dataset/parallel_lines.h"
+#include "server/dataset/rule_subsets.h"
 #include "server/format/detection.h"
 #include "server/storage/listing.h"
 
@@ -248,6 +249,12 @@ class DatasetBuilder {
     if (config_.subsets.empty()) return absl::OkStatus();
     std::map<std::string, const Shard*> list_files;
     for (const auto& [name, subset] : config_.subsets) {
+      if (subset.share && dataset_->fixed_folders_.empty()) {
+        dataset_->fixed_folders_ = FixedFolders(set_.system(), config_);
+      }
+      if (subset.share || subset.where) {
+        SF_RETURN_IF_ERROR(About("subset " + Quoted(name), CheckRule(*dataset_, *samples, subset)));
+      }
       if (!subset.file) continue;
       SF_ASSIGN_OR_RETURN(const std::string file, set_.system().NameOf(*subset.file, config_.folder));
       const FormatOptions by_its_name;

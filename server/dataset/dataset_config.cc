@@ -1,11 +1,13 @@
 #include "server/dataset/dataset_config.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
 #include "common/status.h"
 #include "common/text.h"
+#include "server/dataset/expression.h"
 #include "server/plan/mixture_order.h"
 
 namespace shardfeed::server {
@@ -34,18 +36,25 @@ absl::Status ValidateField(const FieldConfig& field, const DatasetConfig& datase
 }
 
 absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dataset) {
-  if (int{subset.list.has_value()} + int{subset.fraction.has_value()} + int{subset.except.has_value()} != 1) {
-    return InvalidArgument("give it exactly one of 'list', 'fraction' and 'except'");
+  const std::array kinds = {subset.list.has_value(), subset.fraction.has_value(), subset.except.has_value(),
+                            subset.share.has_value(), subset.where.has_value()};
+  if (std::ranges::count(kinds, true) != 1) {
+    return InvalidArgument("give it exactly one of 'share', 'where', 'list', 'fraction' and 'except'");
   }
+  if ((subset.by_file || subset.by_field) && (!subset.share || (subset.by_file && subset.by_field))) {
+    return InvalidArgument("'by_file' or 'by_field' says what a 'share' keeps together; set 'share' and one of them");
+  }
+  if (subset.where) SF_RETURN_IF_ERROR(About("where", Expression::Parse(*subset.where).status()));
   if (subset.file && !subset.list) {
     return InvalidArgument("'file' says where its 'list' is; set 'list' or remove 'file'");
   }
-  if (subset.fraction && !(0 <= subset.fraction->first && subset.fraction->first < subset.fraction->second &&
-                           subset.fraction->second <= 1)) {
-    return InvalidArgument("its fraction is empty or not within 0 to 1; write it as 0.1 or [0.1, 0.2]");
+  if (const auto stretch = subset.share ? subset.share : subset.fraction;
+      stretch && !(0 <= stretch->first && stretch->first < stretch->second && stretch->second <= 1)) {
+    return InvalidArgument("its ", subset.share ? "share" : "fraction",
+                           " is empty or not within 0 to 1; write it as 0.1 or [0.1, 0.2]");
   }
   if (subset.except && (!dataset.subsets.contains(*subset.except) || dataset.subsets.at(*subset.except).except)) {
-    return InvalidArgument("'except' is ", Quoted(*subset.except), "; name a subset that has a list or a fraction");
+    return InvalidArgument("'except' is ", Quoted(*subset.except), "; name a subset that has no 'except' itself");
   }
   return absl::OkStatus();
 }
@@ -63,9 +72,9 @@ std::optional<LayoutKind> DatasetConfig::ImpliedLayout() const {
   return std::nullopt;
 }
 
-absl::Status ValidateMixture(const Mixture& mixture) {
+absl::Status ValidateMixture(const Mixture& mixture, bool is_weighted) {
   const auto is_positive = [](double number) { return number > 0 && std::isfinite(number); };
-  if (mixture.sources.empty() && mixture != Mixture()) {
+  if (mixture.sources.empty() && mixture != Mixture() && !is_weighted) {
     return InvalidArgument(
         "it is no mixture, so it has no temperature or epoch_samples; give it a mix, or remove them");
   }

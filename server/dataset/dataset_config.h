@@ -19,8 +19,8 @@
 
 namespace shardfeed::server {
 
-// One with no sources is valid only if it sets nothing.
-absl::Status ValidateMixture(const Mixture& mixture);
+// One with no sources is valid only if it sets nothing, or if its settings are for weights.
+absl::Status ValidateMixture(const Mixture& mixture, bool is_weighted = false);
 
 struct DatasetConfig {
   std::string name;

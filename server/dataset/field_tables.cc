@@ -7,6 +7,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/damage.h"
 #include "server/base/hash.h"
 
 namespace shardfeed::server {
@@ -59,7 +60,7 @@ absl::StatusOr<Table<T>> DeriveTable(IndexStore& store, std::span<const Column> 
   for (const Column& column : columns) {
     if (column.member == nullptr) continue;
     file = column.file;
-    inputs.AddNumber(column.files_identity());
+    inputs.AddNumber(column.files_identity()).AddNumber(column.rule == nullptr ? 0 : column.rule->id);
     which.AddNumber(column.number()).AddText(column.member->name);
     total = SaturatingAdd(total, derivation.size(column));
   }
@@ -189,19 +190,24 @@ absl::Status MeasureVariableValues(IndexStore& store, Field& field) {
 absl::StatusOr<ValueLengths> ReadValueLengths(IndexStore& store, ThreadPool& threads, const Field& field) {
   const std::vector<std::span<const Column>> runs = SplitByFile(field.columns);
   ValueLengths lengths{.tables = std::vector<Table<uint32_t>>(runs.size()), .range = field.value_length};
+  std::vector<absl::Status> damage(runs.size());
   SF_RETURN_IF_ERROR(threads.ForEach(runs.size(), [&](size_t i) {
-    SF_ASSIGN_OR_RETURN(lengths.tables[i],
-                        DeriveTable<uint32_t>(store, runs[i], {"lengths", ForEachLength, ValueCount}));
+    absl::StatusOr<Table<uint32_t>> table =
+        DeriveTable<uint32_t>(store, runs[i], {"lengths", ForEachLength, ValueCount});
+    if (IsLastingDamage(damage[i] = table.status())) {
+      table = DeriveTable<uint32_t>(store, runs[i], {"sound lengths", ForEachLengthAroundDamage, ValueCount});
+    }
+    SF_ASSIGN_OR_RETURN(lengths.tables[i], std::move(table));
     return absl::OkStatus();
   }));
+  for (const absl::Status& status : damage) lengths.damage.Update(status);
   const bool knows_range = lengths.range.most != kUnknownLength;
   if (!knows_range) lengths.range = {kUnknownLength, 0, true};
   for (size_t i = 0; i < runs.size(); ++i) {
     std::span<const uint32_t> rest = lengths.tables[i].items();
-    if (!knows_range && !rest.empty()) {
-      const auto [least, most] = std::minmax_element(rest.begin(), rest.end());
-      lengths.range = {std::min<uint64_t>(lengths.range.least, *least), std::max<uint64_t>(lengths.range.most, *most),
-                       true};
+    for (const uint64_t length : knows_range ? rest.first(0) : rest) {
+      if (length == kUnreadLength) continue;
+      lengths.range = {std::min(lengths.range.least, length), std::max(lengths.range.most, length), true};
     }
     for (const Column& column : runs[i]) {
       rest = rest.subspan(lengths.by_column.emplace_back(rest.first(ValueCount(column))).size());

@@ -24,6 +24,7 @@ struct ValueLengths {
   std::vector<std::span<const uint32_t>> by_column;
   std::vector<Table<uint32_t>> tables;  // Which those point into.
   Dimension range;
+  absl::Status damage;  // If not OK, the first cause of a kUnreadLength. The range leaves those out.
 };
 
 // For a field that has_lengths. Unless the tables are cached, this may read all of its values.

@@ -9,7 +9,8 @@
 
 namespace shardfeed::server {
 
-// Ids, as ranges that rise and do not touch. Each also has a place among them, from 0. Immutable, and cheap to copy.
+// Ids, as ranges that rise and do not touch or else as a bitmap. Each also has a place among them, from 0. Immutable,
+// and cheap to copy.
 class IdSet {
  public:
   // Takes ids in rising order.
@@ -30,7 +31,9 @@ class IdSet {
     uint64_t size_ = 0;
   };
 
-  std::span<const IdRange> ranges() const { return ranges_.items(); }
+  // Id i is bit i % 64 of word i / 64.
+  static IdSet OfBitmap(Table<uint64_t> words, CacheFolder& folder);
+
   uint64_t size() const { return starts_.empty() ? 0 : starts_.back(); }
   uint64_t hash() const { return hash_; }  // States hold it.
 
@@ -39,10 +42,13 @@ class IdSet {
   uint64_t PlacesBefore(uint64_t id) const;
 
  private:
+  static constexpr uint64_t kWordsInRange = 8;
+
   size_t RangeAt(uint64_t place) const;
 
   Table<IdRange> ranges_;
-  Table<uint64_t> starts_;  // Each range's first place, and the size last.
+  Table<uint64_t> words_;   // In place of the ranges.
+  Table<uint64_t> starts_;  // The first place in each range, or in each kWordsInRange words; and the size last.
   uint64_t hash_ = 0;
 };
 

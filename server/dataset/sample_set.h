@@ -25,6 +25,7 @@ class SampleSet {
   const Layout& layout() const { return layout_; }
   const WindowsLayout* windows() const { return windows_.get(); }
 
+  const IdSet& ids() const { return ids_; }
   uint64_t size() const { return ids_.size(); }
   uint64_t IdAt(uint64_t place) const { return ids_.IdAt(place); }
   std::vector<IdRange> IdsAt(IdRange places) const { return ids_.IdsAt(places); }

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/dataset/rule_subsets.h"
 #include "server/format/column_reads.h"
 #include "server/plan/permutation.h"
 
@@ -32,8 +33,7 @@ class SubsetReader {
     constexpr uint64_t kLargest = uint64_t{1} << 28;
     const uint64_t size = Size(universe_.numbers_count_objects);
     if (size > kLargest) {
-      return Unimplemented(
-          "a fraction of over 2^28 samples is not supported; split them with --skip-samples and --max-samples");
+      return Unimplemented("a fraction of over 2^28 samples is not supported; use 'share'");
     }
     const auto bound = [size](double share) {
       return static_cast<uint64_t>(std::llround(share * static_cast<double>(size)));
@@ -153,11 +153,14 @@ class SubsetReader {
 };
 
 Subset Complement(const Subset& subset, uint64_t size, CacheFolder& folder) {
+  constexpr uint64_t kPlacesAtOnce = 1 << 16;
   IdSet::Writer rest(folder);
   uint64_t next = 0;
-  for (const IdRange& range : subset.members.ranges()) {
-    rest.Add({next, range.first - next});
-    next = range.end();
+  for (uint64_t place = 0; place < subset.members.size(); place += kPlacesAtOnce) {
+    for (const IdRange& range : subset.members.IdsAt({place, std::min(kPlacesAtOnce, subset.members.size() - place)})) {
+      rest.Add({next, range.first - next});
+      next = range.end();
+    }
   }
   rest.Add({next, size - next});
   return {subset.of_objects, rest.Finish()};
@@ -171,7 +174,7 @@ absl::StatusOr<std::map<std::string, Subset>> ReadSubsets(FileSet& set, const Da
   SubsetReader reader(set, universe);
   std::map<std::string, Subset> subsets;
   for (const auto& [name, subset] : config.subsets) {
-    if (subset.except) continue;
+    if (subset.except || IsByRule(config, subset)) continue;
     absl::StatusOr<Subset> read = subset.list
                                       ? reader.FromList(*subset.list, subset.file ? list_files.at(name) : nullptr)
                                       : reader.FromFraction(subset);
@@ -179,7 +182,7 @@ absl::StatusOr<std::map<std::string, Subset>> ReadSubsets(FileSet& set, const Da
     subsets[name] = *std::move(read);
   }
   for (const auto& [name, subset] : config.subsets) {
-    if (!subset.except) continue;
+    if (!subset.except || IsByRule(config, subset)) continue;
     const Subset& other = subsets.at(*subset.except);
     subsets[name] = Complement(other, reader.Size(other.of_objects), set.store().cache());
   }

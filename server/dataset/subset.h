@@ -29,7 +29,7 @@ struct SubsetUniverse {
   std::optional<uint64_t> first_record;  // If indexes are records' INDEXes.
 };
 
-// `list_files` has, by subset, the file that its `file` names.
+// It leaves out those that go by a rule. `list_files` has, by subset, the file that its `file` names.
 absl::StatusOr<std::map<std::string, Subset>> ReadSubsets(FileSet& set, const DatasetConfig& config,
                                                           const std::map<std::string, const Shard*>& list_files,
                                                           const SubsetUniverse& universe);

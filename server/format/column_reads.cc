@@ -6,6 +6,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/damage.h"
 #include "server/format/format.h"
 #include "server/format/numbers.h"
 
@@ -43,20 +44,13 @@ absl::Status CheckReadableWhole(const Column& column) {
 // `use` gets the column's elements, some units at a time, and the offsets of its values in each.
 template <typename Use>
 absl::Status ForEachPart(const Column& column, Use use) {
-  const Projection whole;
-  const Units units = column.file->UnitsOf(column, whole);
-  const uint64_t row_bytes = RowBytes(column);
-  if (row_bytes == 0 || units.rows == 0) return absl::OkStatus();
+  const uint64_t rows = column.file->UnitsOf(column, Projection()).rows;
+  if (RowBytes(column) == 0 || rows == 0) return absl::OkStatus();
   SF_RETURN_IF_ERROR(CheckReadableWhole(column));
-  const uint64_t viewed = column.member->is_variable() ? column.file->SizesOf(column).value_or(ValueSizes()).bytes : 0;
-  const uint64_t at_once = std::max<uint64_t>(1, kBytesAtOnce / (row_bytes + viewed / units.rows));
   const std::vector<uint64_t> offsets = ValueOffsets(*column.member);
-  for (Run part; part.end() < units.rows;) {
-    part.first = part.end();
-    part.count = units.Rows(units.NumberOf(std::min(units.rows, part.first + at_once) - 1)).end() - part.first;
-    if (part.count * row_bytes > kMaxChunkBytes) return TooLarge(column);
-    Values values{Buffer(part.count * row_bytes)};
-    SF_RETURN_IF_ERROR(column.file->Read(column, whole, part, values));
+  for (Run part; part.end() < rows;) {
+    Values values;
+    SF_ASSIGN_OR_RETURN(part, ReadPart(column, {part.end(), rows - part.end()}, values));
     if (const auto missing = std::find(values.missing.begin(), values.missing.end(), true);
         missing != values.missing.end()) {
       return NoValueIn(column, part.first + (missing - values.missing.begin()));
@@ -110,6 +104,14 @@ uint64_t LengthOfView(const Member& member, absl::string_view value) {
   uint64_t length = value.size() / member.item_size();
   if (member.kind == ValueKind::kListOfRows && !value.empty()) std::memcpy(&length, value.data(), sizeof(length));
   return length;
+}
+
+absl::StatusOr<std::vector<uint64_t>> LengthsIn(const Column& column, std::span<const std::byte> elements) {
+  const std::vector<const std::byte*> values = ValuesIn(column, elements, ValueOffsets(*column.member));
+  if (!column.type().holds_views) return column.file->LengthsAt(column, values);
+  std::vector<uint64_t> lengths(values.size());
+  for (size_t i = 0; i < values.size(); ++i) lengths[i] = LengthOfView(*column.member, ViewAt(values[i]));
+  return lengths;
 }
 
 absl::StatusOr<Attribute> ReadAttribute(const Column& column) {
@@ -214,42 +216,73 @@ absl::StatusOr<std::vector<double>> ReadDoubles(const Column& column) {
   return ReadNumbers<double>(column);
 }
 
-absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column) {
+absl::StatusOr<Run> ReadPart(const Column& column, Run rows, Values& out) {
+  const Projection whole;
+  const Units units = column.file->UnitsOf(column, whole);
+  const uint64_t row_bytes = RowBytes(column);
+  const uint64_t viewed = column.member->is_variable() ? column.file->SizesOf(column).value_or(ValueSizes()).bytes : 0;
+  const uint64_t at_once = std::clamp<uint64_t>(kBytesAtOnce / (row_bytes + viewed / units.rows), 1, rows.count);
+  Run part{units.Rows(units.NumberOf(rows.first)).first};
+  part.count = units.Rows(units.NumberOf(std::min(units.rows, rows.first + at_once) - 1)).end() - part.first;
+  if (part.count * row_bytes > kMaxChunkBytes) return TooLarge(column);
+  out = {Buffer(part.count * row_bytes)};
+  SF_RETURN_IF_ERROR(column.file->Read(column, whole, part, out));
+  return part;
+}
+
+absl::Status AppendStrings(const Column& column, std::span<const std::byte> elements,
+                           std::vector<std::string>& strings) {
   const Member& member = *column.member;
-  if (!IsBlob(member.dtype)) return WrongType(column, "strings");
-  std::vector<std::string> strings;
-  SF_RETURN_IF_ERROR(ForEachPart(column, [&](std::span<const std::byte> elements, const auto& offsets) {
-    const std::vector<const std::byte*> values = ValuesIn(column, elements, offsets);
-    if (member.is_variable() && column.type().holds_views) {
-      for (const std::byte* value : values) strings.emplace_back(ViewAt(value));
-    } else if (member.is_variable()) {
-      SF_ASSIGN_OR_RETURN(const auto texts, column.file->Follow(column, values));
-      for (const std::string& text : texts) strings.emplace_back(TrimBlob(member.kind, text));
-    } else if (member.kind == ValueKind::kUtf32) {
-      for (const std::byte* value : values) {
-        SF_ASSIGN_OR_RETURN(strings.emplace_back(), Utf32ValueAt(column, value));
-      }
-    } else {
-      for (const std::byte* value : values) {
-        strings.emplace_back(TrimBlob(member.kind, {reinterpret_cast<const char*>(value), member.size}));
-      }
+  const std::vector<const std::byte*> values = ValuesIn(column, elements, ValueOffsets(member));
+  if (member.is_variable() && column.type().holds_views) {
+    for (const std::byte* value : values) strings.emplace_back(ViewAt(value));
+  } else if (member.is_variable()) {
+    SF_ASSIGN_OR_RETURN(const auto texts, column.file->Follow(column, values));
+    for (const std::string& text : texts) strings.emplace_back(TrimBlob(member.kind, text));
+  } else if (member.kind == ValueKind::kUtf32) {
+    for (const std::byte* value : values) {
+      SF_ASSIGN_OR_RETURN(strings.emplace_back(), Utf32ValueAt(column, value));
     }
-    return absl::OkStatus();
+  } else {
+    for (const std::byte* value : values) {
+      strings.emplace_back(TrimBlob(member.kind, {reinterpret_cast<const char*>(value), member.size}));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column) {
+  if (!IsBlob(column.member->dtype)) return WrongType(column, "strings");
+  std::vector<std::string> strings;
+  SF_RETURN_IF_ERROR(ForEachPart(column, [&](std::span<const std::byte> elements, const auto&) {
+    return AppendStrings(column, elements, strings);
   }));
   return strings;
 }
 
 absl::Status ForEachLength(const Column& column, absl::FunctionRef<void(uint64_t)> use) {
-  return ForEachPart(column, [&](std::span<const std::byte> elements, const auto& offsets) {
-    const std::vector<const std::byte*> values = ValuesIn(column, elements, offsets);
-    if (column.type().holds_views) {
-      for (const std::byte* value : values) use(LengthOfView(*column.member, ViewAt(value)));
-      return absl::OkStatus();
-    }
-    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, column.file->LengthsAt(column, values));
+  return ForEachPart(column, [&](std::span<const std::byte> elements, const auto&) {
+    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, LengthsIn(column, elements));
     std::for_each(lengths.begin(), lengths.end(), use);
     return absl::OkStatus();
   });
+}
+
+absl::Status ForEachLengthAroundDamage(const Column& column, absl::FunctionRef<void(uint64_t)> use) {
+  const Units units = column.file->UnitsOf(column, Projection());
+  const uint64_t in_row = SaturatingProduct(column.member->shape, Projection().RowElements(column.shape()));
+  for (uint64_t unit = 0; unit < units.count() && in_row > 0; ++unit) {
+    const Run rows = units.Rows(unit);
+    Values values;
+    const absl::Status status = ReadPart(column, {rows.first, 1}, values).status();
+    const absl::StatusOr<std::vector<uint64_t>> lengths =
+        status.ok() ? LengthsIn(column, values.elements.span()) : status;
+    if (!lengths.ok() && !IsLastingDamage(lengths.status())) return lengths.status();
+    for (uint64_t i = 0; i < rows.count * in_row; ++i) {
+      use(lengths.ok() && (values.missing.empty() || !values.missing[i / in_row]) ? (*lengths)[i] : kUnreadLength);
+    }
+  }
+  return absl::OkStatus();
 }
 
 std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room) {

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "server/format/file_set.h"
+#include "server/format/values.h"
 #include "shardfeed/schema.h"
 
 namespace shardfeed::server {
@@ -35,6 +36,16 @@ absl::StatusOr<std::vector<std::string>> ReadStrings(const Column& column);
 // These hold only a part of it at a time. A variable value's length counts its numbers, bytes or items.
 absl::Status ForEachCount(const Column& column, absl::FunctionRef<void(uint64_t)> use);
 absl::Status ForEachLength(const Column& column, absl::FunctionRef<void(uint64_t)> use);
+
+// The same, and gives kUnreadLength for what is damaged or null.
+inline constexpr uint32_t kUnreadLength = UINT32_MAX;
+absl::Status ForEachLengthAroundDamage(const Column& column, absl::FunctionRef<void(uint64_t)> use);
+
+// Reads whole units from that of the first of `rows` on: a few MiB, and no more than cover `rows`. Returns their rows.
+absl::StatusOr<Run> ReadPart(const Column& column, Run rows, Values& out);
+// Of elements that hold strings.
+absl::Status AppendStrings(const Column& column, std::span<const std::byte> elements,
+                           std::vector<std::string>& strings);
 
 // The attributes that can be read, their names after `prefix`. Those past `room` bytes are left out, and the rest are
 // taken from it.

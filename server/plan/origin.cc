@@ -12,18 +12,6 @@ namespace {
 
 constexpr absl::string_view kWayOut = "go on with the next epoch by --on-change next-epoch";
 
-absl::StatusOr<IdRange> ResolveRange(const OrderRequest& request, uint64_t samples) {
-  if (samples == 0) {
-    return FailedPrecondition("it has no samples; serve files that have rows, or choose another subset");
-  }
-  if (request.skip_samples >= samples) {
-    return InvalidArgument("skipping ", FormatCount(request.skip_samples), " of ", CountOf(samples, "sample"),
-                           " leaves none; lower --skip-samples");
-  }
-  if (request.max_samples == 0) return InvalidArgument("--max-samples is 0, which leaves no sample; raise it");
-  return IdRange{request.skip_samples, std::min(samples - request.skip_samples, request.max_samples.value_or(samples))};
-}
-
 std::optional<uint64_t> Find(const OrderHashes& hashes, OrderInput input) {
   const auto found = hashes.find(input);
   return found == hashes.end() ? std::nullopt : std::optional(found->second);
@@ -40,7 +28,7 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
     return FailedPrecondition("the state was saved with another window; repeat its --window, or ", kWayOut);
   }
   if (differs(OrderInput::kSubset)) {
-    return FailedPrecondition("the state was saved with another subset; repeat its --subset, or ", kWayOut);
+    return FailedPrecondition("the state was saved with another subset; repeat its --subset and --where, or ", kWayOut);
   }
   if (differs(OrderInput::kSampleRange)) {
     return FailedPrecondition("the state was saved with another sample range; repeat its --skip-samples and ",
@@ -62,6 +50,18 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
         "the state was saved with another mixture; repeat its weights, --temperature and --epoch-samples, or ",
         kWayOut);
   }
+  if (differs(OrderInput::kWeights)) {
+    return FailedPrecondition(
+        "the state was saved with other weights; repeat its --weights or --balance, --temperature and --epoch-samples, "
+        "or ",
+        kWayOut);
+  }
+  if (differs(OrderInput::kUnreadLengths)) {
+    return FailedPrecondition(
+        "other lengths are damaged than when the state was saved, which changes the order; serve the files as they "
+        "were, or ",
+        kWayOut);
+  }
   if (ours.state.hashes != stored.hashes) {
     return FailedPrecondition("the state depends on a setting that this daemon lacks; upgrade it, or ", kWayOut);
   }
@@ -73,7 +73,8 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
     return FailedPrecondition("the request has ", difference->setting, " ", difference->ours, " but its state has ",
                               difference->theirs, "; leave the setting out, or ", kWayOut);
   }
-  const bool counts_samples = !stored.hashes.contains(OrderInput::kBatching);
+  const bool counts_samples =
+      !stored.hashes.contains(OrderInput::kBatching) && !stored.hashes.contains(OrderInput::kWeights);
   return stored.cursor.position < (counts_samples ? ours.spec.range.count : kMaxEpoch) ? absl::OkStatus()
                                                                                        : PastTheEnd();
 }
@@ -81,13 +82,26 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
 // On new files the same settings give other hashes.
 void AdoptData(const State& ours, State& stored) {
   if (Find(ours.hashes, OrderInput::kFingerprint) == Find(stored.hashes, OrderInput::kFingerprint)) return;
-  for (const OrderInput input : {OrderInput::kFingerprint, OrderInput::kSampleRange, OrderInput::kSubset}) {
+  for (const OrderInput input :
+       {OrderInput::kFingerprint, OrderInput::kSampleRange, OrderInput::kSubset, OrderInput::kUnreadLengths}) {
     stored.hashes.erase(input);
     if (const std::optional<uint64_t> hash = Find(ours.hashes, input)) stored.hashes[input] = *hash;
   }
 }
 
 }  // namespace
+
+absl::StatusOr<IdRange> ResolveRange(const OrderRequest& request, uint64_t samples) {
+  if (samples == 0) {
+    return FailedPrecondition("it has no samples; serve files that have rows, or choose another subset");
+  }
+  if (request.skip_samples >= samples) {
+    return InvalidArgument("skipping ", FormatCount(request.skip_samples), " of ", CountOf(samples, "sample"),
+                           " leaves none; lower --skip-samples");
+  }
+  if (request.max_samples == 0) return InvalidArgument("--max-samples is 0, which leaves no sample; raise it");
+  return IdRange{request.skip_samples, std::min(samples - request.skip_samples, request.max_samples.value_or(samples))};
+}
 
 absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDefaults& dataset) {
   State base{.settings = dataset.settings};

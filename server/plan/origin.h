@@ -39,6 +39,9 @@ struct Origin {
   std::string change;  // If not empty, why it is not where the request's state is.
 };
 
+// The places that it takes of so many samples.
+absl::StatusOr<IdRange> ResolveRange(const OrderRequest& request, uint64_t samples);
+
 // Refuses a request that disagrees with its state, naming the setting, unless on_change lets it start the next epoch.
 absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDefaults& dataset);
 

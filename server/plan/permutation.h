@@ -10,7 +10,16 @@ namespace shardfeed::server {
 uint64_t DeriveKey(std::initializer_list<uint64_t> parts);
 
 // What a key is for, so that no two permutations share one.
-enum KeyUse : uint64_t { kSampleKey = 1, kBlockKey = 2, kPoolKey = 3, kSpanKey = 4, kStretchKey = 5, kSourceKey = 6 };
+enum KeyUse : uint64_t {
+  kSampleKey = 1,
+  kBlockKey = 2,
+  kPoolKey = 3,
+  kSpanKey = 4,
+  kStretchKey = 5,
+  kSourceKey = 6,
+  kDrawKey = 7,
+  kShareKey = 8
+};
 
 // A keyed permutation of 0 to size - 1, evaluated at any index in constant time and space: a Feistel network over the
 // next power of two, applied again while the result is out of range.

@@ -90,7 +90,11 @@ absl::StatusOr<std::optional<Deal>> SpanWalk::NextStep(bool is_wanted) {
   SF_ASSIGN_OR_RETURN(const bool goes_on, HasStepAt(at_));
   if (!goes_on) at_ = next_epoch;
   const uint64_t number = from.position / step_size_;
-  Deal deal{.step = {.epoch = from.epoch, .number = number, .steps_in_epoch = goes_on ? 0 : number + 1, .after = at_},
+  Deal deal{.step = {.epoch = from.epoch,
+                     .number = number,
+                     .steps_in_epoch = goes_on ? 0 : number + 1,
+                     .first_position = from.position + sharding_.rank,
+                     .after = at_},
             .spans = {from.span, units.size()}};
   if (is_wanted) Fill(units, deal);
   return deal;

@@ -22,6 +22,8 @@ enum class OrderInput : uint8_t {
   kLengthFilter = 5,
   kBatching = 6,
   kMixture = 7,
+  kWeights = 8,
+  kUnreadLengths = 9,
 };
 
 // An input that is at its default is left out, so a new kind of input changes no state that does not use it.

@@ -81,6 +81,7 @@ bool FrameSink::Send(const ReadyBatch& batch) {
     const uint64_t more_ids = std::min(kIdsInFrame, batch.ids.size() - ids);
     const uint64_t more_bytes = std::min(kDataInFrame, size - bytes);
     frame.mutable_ids()->Add(batch.ids.data() + ids, batch.ids.data() + ids + more_ids);
+    if (!batch.draws.empty()) frame.mutable_draws()->Add(batch.draws.data() + ids, batch.draws.data() + ids + more_ids);
     if (!Write(frame, {batch.bytes, batch.bytes.get() + bytes}, more_bytes)) return false;
     ids += more_ids;
     bytes += more_bytes;

@@ -52,7 +52,7 @@ absl::StatusOr<BadSampleTally::News> BadSampleTally::Add(const ReadyBatch& batch
     if (ids_.size() < kMostRemembered) ids_.insert(sample.id);
     ++news.count;
     news.last = DescribeBadSample(selection_, sample);
-    if (++count_ > limit_) {
+    if (++count_ > limit_ - left_out_) {
       return absl::Status(sample.fault.code(),
                           absl::StrCat(news.last, ". With it, epoch ", epoch_, " has over ",
                                        CountOf(limit_, "bad sample"), "; mend the files, or raise --max-bad-samples"));

@@ -35,8 +35,9 @@ class BadSampleTally {
     std::vector<std::string> warnings;
   };
 
-  // `selection` outlives it.
-  BadSampleTally(const Selection& selection, uint64_t limit) : selection_(selection), limit_(limit) {}
+  // `selection` outlives it. Every epoch has already `left_out` some.
+  BadSampleTally(const Selection& selection, uint64_t limit, uint64_t left_out)
+      : selection_(selection), limit_(limit), left_out_(left_out) {}
 
   // Call it for each batch in turn. Past the limit, the error is the last sample's.
   absl::StatusOr<News> Add(const ReadyBatch& batch, Clock::time_point now);
@@ -48,6 +49,7 @@ class BadSampleTally {
 
   const Selection& selection_;
   const uint64_t limit_;
+  const uint64_t left_out_;
   uint64_t epoch_ = 0;
   uint64_t count_ = 0;
   uint64_t told_ = 0;

@@ -39,6 +39,7 @@ struct ReadyBatch {
   bool is_last = false;
   std::vector<uint64_t> first_ids;  // Of a mixture's sources.
   std::vector<BadSample> bad;       // That would have been valid.
+  std::vector<uint64_t> draws;      // With weights, by id.
 };
 
 // Carries one stream's batches from the thread that makes them to the one that sends them. A batch takes one of a few

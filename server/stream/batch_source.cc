@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "server/base/damage.h"
 #include "server/base/hash.h"
+#include "server/plan/permutation.h"
 #include "server/stream/bad_samples.h"
 #include "server/stream/request.h"
 
@@ -140,6 +141,20 @@ void BatchSource::PlanAhead(uint64_t batches) {
   }
 }
 
+// Each stands for a place in the order, and is below 2^53 so that JSON keeps it.
+std::vector<uint64_t> BatchSource::DrawsOf(const Deal& deal) const {
+  std::vector<uint64_t> draws;
+  if (!selection_.weighting) return draws;
+  for (size_t i = 0; schedule_ && i < deal.step.samples; ++i) draws.push_back(schedule_->Position(deal.step, i));
+  for (size_t unit = 0; unit + 1 < deal.starts.size(); ++unit) {
+    const uint64_t position = deal.step.first_position + unit * sharding_.world_size;
+    for (size_t i = deal.starts[unit]; i < deal.starts[unit + 1]; ++i) {
+      draws.push_back(DeriveKey({position, i - deal.starts[unit]}) >> 11);
+    }
+  }
+  return draws;
+}
+
 PlannedBatch BatchSource::Plan(Deal deal) {
   std::vector<uint64_t> ids(schedule_ ? deal.step.samples : deal.items.size());
   for (size_t i = 0; i < ids.size(); ++i) {
@@ -245,7 +260,9 @@ absl::StatusOr<ReadyBatch> BatchSource::FillAroundBad(const PlannedBatch& planne
   parts.is_blank = sound == 0;
   if (policy_.batching().pack) parts.packed = &rows;
   SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue.Fill(parts, deal.step, may_borrow));
+  const std::vector<uint64_t> draws = DrawsOf(deal);
   for (const size_t i : order) {
+    if (!draws.empty()) batch.draws.push_back(draws[i]);
     batch.ids.push_back(planned.ids[i]);
     if (!faults[i].ok() && i < deal.step.valid) batch.bad.push_back({planned.ids[i], faults[i]});
   }
@@ -260,7 +277,10 @@ absl::StatusOr<ReadyBatch> BatchSource::Collate(PlannedBatch& planned, BatchQueu
   const PackedRows rows{deal, batching.pack.value_or(0), batching.end_token};
   if (batching.pack) planned.parts.packed = &rows;
   absl::StatusOr<ReadyBatch> filled = queue.Fill(planned.parts, deal.step, may_borrow);
-  if (filled.ok()) filled->ids = std::move(planned.ids);
+  if (filled.ok()) {
+    filled->ids = std::move(planned.ids);
+    filled->draws = DrawsOf(deal);
+  }
   // More may be damaged while the bad ones are being looked for.
   for (int tries = 0; tries < 3 && passes_over_bad && IsLastingDamage(filled.status()); ++tries) {
     filled = FillAroundBad(planned, queue, may_borrow);

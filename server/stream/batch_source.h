@@ -76,6 +76,7 @@ class BatchSource {
   absl::StatusOr<std::optional<Deal>> NextDeal();
   std::vector<MixtureOrder::Reach> ReachOf(const Deal& deal) const;
   PlannedBatch Plan(Deal deal);
+  std::vector<uint64_t> DrawsOf(const Deal& deal) const;
   void Cut(std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const;
   BatchParts PartsOf(const PlannedBatch& planned, std::span<const size_t> samples) const;
   absl::StatusOr<ReadyBatch> FillAroundBad(const PlannedBatch& planned, BatchQueue& queue, bool may_borrow) const;

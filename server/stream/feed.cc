@@ -84,6 +84,7 @@ struct Feed::Session {
   std::unique_ptr<Shares::Seat> seat;
   std::shared_ptr<void> pin;
   bool has_lost_version = false;
+  uint64_t unread_lengths = 0;
   JobKey key;
   JobSettings settings;
   StreamStart start;
@@ -160,7 +161,7 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   }
   SF_ASSIGN_OR_RETURN(const Selection selection, ResolveForRun(request, sink, session));
   absl::Status status = Open(request, selection, sink, session);
-  if (status.ok()) status = Pump(session, {selection, request.max_bad_samples}, sink);
+  if (status.ok()) status = Pump(session, {selection, request.max_bad_samples, session.unread_lengths}, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
     status = absl::OkStatus();
   }
@@ -173,12 +174,17 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
   SF_ASSIGN_OR_RETURN(Planner::Plan plan, planner_.Open(request, selection, [&sink] { return sink.IsOpen(); }));
   const Origin& origin = plan.outline.origin;
   const Sharding& sharding = request.sharding;
-  session.key = {request.job,         request.run,         selection.name,
-                 request.view.subset, origin.state.hashes, request.asker.caller.token};
+  session.key = {request.job,
+                 request.run,
+                 selection.name,
+                 request.view.subset,
+                 origin.state.hashes,
+                 request.asker.caller.token,
+                 StableHash().AddText(request.view.where).value()};
   session.settings = {origin.spec, sharding.world_size,  sharding.batch_size, sharding.tail, plan.batching,
                       {},          plan.outline.left_out};
-  for (const OrderInput input :
-       {OrderInput::kSubset, OrderInput::kLengthFilter, OrderInput::kBatching, OrderInput::kMixture}) {
+  for (const OrderInput input : {OrderInput::kSubset, OrderInput::kLengthFilter, OrderInput::kBatching,
+                                 OrderInput::kMixture, OrderInput::kWeights, OrderInput::kUnreadLengths}) {
     session.settings.hashes.insert(session.key.hashes.extract(input));
   }
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
@@ -208,6 +214,12 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
   if (plan.source == nullptr) return absl::OkStatus();
 
   for (const std::string& text : warnings) registry_.Warn(session.key, session.settings, text, text);
+  if ((session.unread_lengths = plan.bad_samples) > 0) {
+    record->NoteBadSamples(plan.bad_samples, plan.bad_cause);
+    registry_.Warn(session.key, session.settings, "lengths",
+                   absl::StrCat("each epoch leaves out ", CountOf(plan.bad_samples, "bad sample"),
+                                " of unknown length: ", plan.bad_cause));
+  }
   if (plan.warning) registry_.Warn(session.key, session.settings, "mixing", *plan.warning);
   StreamContext context{origin.state,
                         request.order.state.has_value(),

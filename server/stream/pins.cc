@@ -19,8 +19,8 @@ Pins::Arrival Pins::Arrival::Of(const StreamRequest& request) {
   if (request.view.mixture.sources.empty()) dataset.AddText(request.dataset);
   return {{request.asker.caller.token, request.job, request.run, absl::StrCat(dataset.value()),
            request.order.new_files == NewFiles::kNextEpoch ? std::optional(epoch) : std::nullopt,
-           absl::StrCat(StableHash().AddText(request.view.subset).value()), request.sharding.world_size,
-           request.job.empty() ? request.order.seed.value_or(state.seed) : 0},
+           absl::StrCat(StableHash().AddText(request.view.subset).AddText(request.view.where).value()),
+           request.sharding.world_size, request.job.empty() ? request.order.seed.value_or(state.seed) : 0},
           request.sharding.rank,
           request.worker_id,
           request.num_workers,

@@ -25,19 +25,6 @@ uint64_t DecodedBytes(const ResolvedView& view) {
   return Blocks(view.samples().Segments(ShuffleSettings().shuffle_bytes), all, kSaturated).total_bytes();
 }
 
-// Narrows the view and the range to the samples that are kept, and returns how many are not.
-absl::StatusOr<uint64_t> Sieve(const LengthPolicy& policy, std::shared_ptr<const ResolvedView>& view, IdRange& range) {
-  if (policy.KeepsAll(*view)) return 0;
-  const std::array inputs = {view->Identity(), range.first, range.count, policy.filter_hash().value_or(0),
-                             policy.batching_hash().value_or(0)};
-  SF_ASSIGN_OR_RETURN(const Sieved sieved, view->dataset().Sieve(StableHash().AddNumbers(inputs).value(),
-                                                                 [&] { return policy.Sieve(*view, range); }));
-  if (sieved.left_out == 0) return 0;
-  view = view->WithSamples(sieved.kept);
-  range = {0, view->samples().size()};
-  return sieved.left_out;
-}
-
 }  // namespace
 
 class Planner::Setup {
@@ -54,6 +41,11 @@ class Planner::Setup {
     defaults_.settings = selection_.shuffle;
     if (policy_.filter_hash()) defaults_.hashes[OrderInput::kLengthFilter] = *policy_.filter_hash();
     if (policy_.batching_hash()) defaults_.hashes[OrderInput::kBatching] = *policy_.batching_hash();
+    if (const std::optional<Weighting>& weighting = selection_.weighting) {
+      defaults_.hashes[OrderInput::kWeights] = weighting->Hash();
+      Mention(weighting->balances ? "--balance" : "--weights", weighting->field);
+    }
+    if (!request_.view.where.empty()) Mention("--where", request_.view.where.substr(0, 200));
     SF_RETURN_IF_ERROR(selection_.is_mixture() ? ResolveMixture() : ResolveDataset());
     SF_RETURN_IF_ERROR(ResolveExtent());
     const bool by_spans = request_.batching.is_by_spans();
@@ -83,13 +75,49 @@ class Planner::Setup {
   Outline& outline() { return plan_.outline; }
   const OrderSpec& spec() const { return plan_.outline.origin.spec; }
 
+  void Mention(absl::string_view flag, absl::string_view value) {
+    absl::StrAppend(&plan_.batching, plan_.batching.empty() ? "" : " ", flag, " ", Quoted(value));
+  }
+
+  // Narrows the view and the range to the samples that are kept.
+  absl::Status Sieve(std::shared_ptr<const ResolvedView>& view, IdRange& range) {
+    if (policy_.KeepsAll(*view)) return absl::OkStatus();
+    const std::array inputs = {view->Identity(), range.first, range.count, policy_.filter_hash().value_or(0),
+                               policy_.batching_hash().value_or(0)};
+    SF_ASSIGN_OR_RETURN(const Sieved sieved,
+                        view->dataset().memos().sievings.Get(StableHash().AddNumbers(inputs).value(),
+                                                             [&] { return policy_.Sieve(*view, range); }));
+    if (sieved.bad > 0) {
+      const absl::Status damage = policy_.Damage(*view);
+      plan_.bad_samples += sieved.bad;
+      plan_.bad_cause = std::string(damage.message().substr(0, damage.message().rfind("; ")));
+      if (plan_.bad_samples > request_.max_bad_samples) {
+        return {damage.code(),
+                absl::StrCat(damage.message(), ", or set --max-bad-samples to ", plan_.bad_samples, " or more")};
+      }
+      uint64_t& hash = defaults_.hashes[OrderInput::kUnreadLengths];
+      hash = StableHash().AddNumber(hash).AddNumber(sieved.bad_hash).value();
+    }
+    if (sieved.left_out == 0) return absl::OkStatus();
+    outline().left_out += sieved.left_out;
+    view = view->WithSamples(sieved.kept);
+    range = {0, view->samples().size()};
+    return absl::OkStatus();
+  }
+
   // The range is taken before the filters, so that two ranges stay apart whatever each leaves out.
   absl::Status ResolveDataset() {
     std::shared_ptr<const ResolvedView>& view = selection_.sources[0].view;
     defaults_.samples = view->samples().size();
     defaults_.hashes.merge(DataHashes(*view));
+    SF_ASSIGN_OR_RETURN(IdRange range, ResolveRange(request_.order, defaults_.samples));
+    SF_RETURN_IF_ERROR(Sieve(view, range));
     SF_ASSIGN_OR_RETURN(outline().origin, ResolveOrigin(request_.order, defaults_));
-    SF_ASSIGN_OR_RETURN(outline().left_out, Sieve(policy_, view, outline().origin.spec.range));
+    outline().origin.spec.range = range;
+    places_ = {spec().range};
+    if (selection_.weighting) {
+      outline().origin.spec.range = {0, selection_.weighting->draws.value_or(spec().range.count)};
+    }
     specs_ = {spec()};
     mixture_.emplace(std::vector{spec().range.count}, std::array<uint64_t, 1>{1}, spec().range.count, spec().seed);
     return absl::OkStatus();
@@ -113,9 +141,8 @@ class Planner::Setup {
       for (const auto& [input, hash] : DataHashes(*view)) hashes[input].AddNumber(sizes.size()).AddNumber(hash);
       IdRange range{0, view->samples().size()};
       if (range.count == 0) return FailedPrecondition(subject, " has no samples; leave it out of the mixture");
-      const absl::StatusOr<uint64_t> left_out = Sieve(policy_, view, range);
-      SF_RETURN_IF_ERROR(About(subject, left_out.status()));
-      outline().left_out += *left_out;
+      SF_RETURN_IF_ERROR(About(subject, Sieve(view, range)));
+      places_.push_back(range);
       sizes.push_back(range.count);
       bytes.push_back(DecodedBytes(*view));
     }
@@ -176,11 +203,18 @@ class Planner::Setup {
 
   absl::Status ShareOrders() {
     for (size_t s = 0; s < specs_.size(); ++s) {
-      SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(selection_.sources[s].view, specs_[s]));
+      const auto& [name, view, first_id] = selection_.sources[s];
+      absl::StatusOr<std::shared_ptr<const Weights>> weights = nullptr;
+      if (selection_.weighting) {
+        weights = ReadWeights(view->dataset(), view->samples(), places_[s], *selection_.weighting);
+      }
+      SF_RETURN_IF_ERROR(selection_.is_mixture() ? About("dataset " + Quoted(name), weights.status())
+                                                 : weights.status());
+      SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(view, specs_[s], *weights));
       if (plan_.warning) continue;
-      plan_.warning = PoorMixingWarning(specs_[s], order.blocks());
+      plan_.warning = PoorMixingWarning({places_[s], 0, specs_[s].settings}, order.blocks());
       if (plan_.warning && selection_.is_mixture()) {
-        absl::StrAppend(&*plan_.warning, " for ", Quoted(selection_.sources[s].name), ", and add what the others need");
+        absl::StrAppend(&*plan_.warning, " for ", Quoted(name), ", and add what the others need");
       }
     }
     // The tables are built before the rest of the stream's memory is known, so they are admitted first.
@@ -228,7 +262,8 @@ class Planner::Setup {
   const LengthPolicy policy_;
   const Sharding sharding_;
   OrderDefaults defaults_;
-  std::vector<OrderSpec> specs_;  // By source, as is the next.
+  std::vector<OrderSpec> specs_;  // By source, as are the next two.
+  std::vector<IdRange> places_;
   std::vector<std::shared_ptr<SharedOrder>> orders_;
   std::optional<MixtureOrder> mixture_;
   Extent extent_;
@@ -242,10 +277,11 @@ absl::StatusOr<Planner::Plan> Planner::Open(const StreamRequest& request, Select
   return Setup(*this, request, std::move(selection), std::move(policy)).Run(is_wanted);
 }
 
-std::shared_ptr<SharedOrder> Planner::ShareOrder(const std::shared_ptr<const ResolvedView>& view,
-                                                 const OrderSpec& spec) {
+std::shared_ptr<SharedOrder> Planner::ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec,
+                                                 const std::shared_ptr<const Weights>& weights) {
   std::lock_guard lock(mutex_);
-  return FindOrMake(orders_, {&view->samples(), spec}, [&] { return std::make_shared<SharedOrder>(view, spec); });
+  return FindOrMake(orders_, {&view->samples(), weights.get(), spec},
+                    [&] { return std::make_shared<SharedOrder>(view, spec, weights); });
 }
 
 }  // namespace shardfeed::server

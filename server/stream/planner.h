@@ -35,6 +35,8 @@ class Planner {
     Step first;
     std::unique_ptr<BatchSource> source;  // Null if there is no batch.
     std::optional<std::string> warning;
+    uint64_t bad_samples = 0;  // That every epoch leaves out, since their lengths can't be read,
+    std::string bad_cause;     // and why.
   };
 
   Planner(const Resources& resources, Admission& admission) : resources_(resources), admission_(admission) {}
@@ -42,7 +44,8 @@ class Planner {
   // The source keeps `is_wanted`, and gives up long work once that returns false. Errors do not name the dataset.
   absl::StatusOr<Plan> Open(const StreamRequest& request, Selection selection, const std::function<bool()>& is_wanted);
 
-  std::shared_ptr<SharedOrder> ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec);
+  std::shared_ptr<SharedOrder> ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec,
+                                          const std::shared_ptr<const Weights>& weights = nullptr);
 
  private:
   class Setup;
@@ -50,7 +53,7 @@ class Planner {
   const Resources resources_;
   Admission& admission_;
   std::mutex mutex_;
-  std::map<std::pair<const SampleSet*, OrderSpec>, std::weak_ptr<SharedOrder>> orders_;
+  std::map<std::tuple<const SampleSet*, const Weights*, OrderSpec>, std::weak_ptr<SharedOrder>> orders_;
   std::map<std::pair<std::vector<SharedOrder*>, std::string>, std::weak_ptr<MixturePlan>> mixture_plans_;
 };
 

@@ -110,10 +110,11 @@ void Prefetcher::ChooseMethod() {
   const OrderSpec& spec = order_->spec();
   const uint64_t room = view_->dataset().prefetch_room();
   // Other lanes may be another daemon's.
-  widens_ = spec.settings.lanes == 1 && 2 * spec.range.count >= view_->samples().layout().samples() &&
+  widens_ = spec.settings.lanes == 1 &&
+            2 * std::min(spec.range.count, order_->places().count) >= view_->samples().layout().samples() &&
             TakeMostOfFilesThatFit(tracks_, room);
   const auto is_decoded_by_pools = [this](const Track& track) { return order_->RoomOf(track)->by_pools; };
-  if (spec.settings.shuffle == Shuffle::kBlock && (order_->blocks().count() < spec.range.count ||
+  if (spec.settings.shuffle == Shuffle::kBlock && (order_->blocks().count() < order_->places().count ||
                                                    std::any_of(tracks_.begin(), tracks_.end(), is_decoded_by_pools))) {
     const Step first = schedule_[0];
     Pieces pieces(tracks_.size());
@@ -170,7 +171,7 @@ Prefetcher::Pieces Prefetcher::NextPools() {
 
 Prefetcher::Pieces Prefetcher::NextBatches() {
   Pieces pieces(tracks_.size());
-  const uint64_t sample_bytes = std::max(DiskCache::kPage, order_->blocks().total_bytes() / order_->spec().range.count);
+  const uint64_t sample_bytes = std::max(DiskCache::kPage, order_->blocks().total_bytes() / order_->places().count);
   const uint64_t wanted = std::clamp<uint64_t>(most_ahead_ / kWindowsAhead / sample_bytes, 1, kMostSamplesInWindow);
   for (uint64_t samples = 0; samples < wanted && next_batch_ < schedule_.batches(); ++next_batch_) {
     const Step step = schedule_[next_batch_];

@@ -19,12 +19,12 @@ Difference Compare(const JobSettings& ours, const JobSettings& theirs) {
   if (ours.world_size != theirs.world_size) {
     return {"world size", absl::StrCat(ours.world_size), absl::StrCat(theirs.world_size)};
   }
-  const auto subset_of = [](const JobSettings& settings) {
-    return settings.hashes.contains(OrderInput::kSubset) ? settings.hashes.at(OrderInput::kSubset) : 0;
+  const auto differs = [&](OrderInput input) {
+    const auto hash_in = [input](const OrderHashes& hashes) { return hashes.contains(input) ? hashes.at(input) : 0; };
+    return hash_in(ours.hashes) != hash_in(theirs.hashes);
   };
-  if (subset_of(ours) != subset_of(theirs)) {
-    return {"a subset", "as it is declared now", "it as it was before a reload"};
-  }
+  if (differs(OrderInput::kUnreadLengths)) return {"damaged lengths", "in some samples", "them in others"};
+  if (differs(OrderInput::kSubset)) return {"a subset", "as it is declared now", "it as it was before a reload"};
   if (ours.hashes != theirs.hashes) {
     const bool is_alike = ours.batching == theirs.batching;
     return {"batching", Quoted(ours.batching),

@@ -26,6 +26,7 @@ struct JobKey {
   std::string subset;
   OrderHashes hashes;  // These tell windows and sample ranges apart.
   std::string token;
+  uint64_t where = 0;  // A hash.
 
   auto operator<=>(const JobKey&) const = default;
 };

@@ -42,21 +42,35 @@ void MergePieces(size_t first, std::vector<Piece>& pieces) {
 
 }  // namespace
 
-SharedOrder::SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSpec& spec)
+SharedOrder::SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSpec& spec,
+                         std::shared_ptr<const Weights> weights)
     : view_(std::move(view)),
       spec_(spec),
+      weights_(std::move(weights)),
       blocks_(spec.range.count == 0 ? std::vector<Segment>() : view_->samples().Segments(spec.settings.shuffle_bytes),
-              spec.range, spec.settings.shuffle_bytes),
-      table_room_{SharedRoom::Purpose::kTables, 2 * EpochOrder::TableBytes(spec, blocks_, view_->dataset().cache())} {}
+              places(), spec.settings.shuffle_bytes),
+      table_room_{SharedRoom::Purpose::kTables, 2 * EpochOrder::TableBytes(spec, blocks_, view_->dataset().cache())} {
+  if (weights_ != nullptr) table_room_.bytes += 2 * Draws::kPartBytes * Draws::MostParts(spec, blocks_);
+}
 
 std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {
   std::lock_guard lock(epochs_mutex_);
-  return FindOrMake(epochs_, number,
-                    [&] { return std::make_shared<const Epoch>(spec_, blocks_, number, view_->dataset().cache()); });
+  return FindOrMake(epochs_, number, [&] {
+    return std::make_shared<const Epoch>(spec_, blocks_, weights_, number, view_->dataset().cache());
+  });
 }
 
 void SharedOrder::AddPoolPieces(const Epoch& epoch, size_t pool, const Track& track, std::vector<Piece>& pieces) const {
-  for (const IdRange& places : epoch.order.PoolIds(pool)) {
+  constexpr uint64_t kMostListed = 256;
+  for (const IdRange& run : epoch.order.PoolIds(pool)) {
+    const IdRange places = epoch.draws == nullptr ? run : epoch.draws->PlacesAround(run.first);
+    // So many of a block's samples touch most of its units, and a list of a subset's would grow with the pool's size.
+    if (places.count > kMostListed && track.view->rows_pick.IsAll()) {
+      const uint64_t first = samples().IdAt(places.first);
+      samples().layout().Cover(*track.field, track.view->window, {first, samples().IdAt(places.end() - 1) + 1 - first},
+                               pieces);
+      continue;
+    }
     for (const IdRange& ids : samples().IdsAt(places)) {
       if (track.view->rows_pick.IsAll()) {
         samples().layout().Cover(*track.field, track.view->window, ids, pieces);

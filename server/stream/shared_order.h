@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "server/batch/units.h"
+#include "server/plan/draws.h"
 #include "server/plan/epoch_order.h"
 #include "server/plan/schedule.h"
 
@@ -25,10 +26,15 @@ struct SharedRoom {
 };
 
 struct Epoch {
-  Epoch(const OrderSpec& spec, const Blocks& blocks, uint64_t number, CacheFolder& folder)
-      : number(number), order(spec, blocks, number, folder) {}
+  // `weights` may be null.
+  Epoch(const OrderSpec& spec, const Blocks& blocks, const std::shared_ptr<const Weights>& weights, uint64_t number,
+        CacheFolder& folder)
+      : number(number),
+        draws(weights == nullptr ? nullptr : std::make_unique<Draws>(weights, spec, blocks, number)),
+        order(spec, draws == nullptr ? blocks : draws->blocks(spec.settings.shuffle_bytes), number, folder) {}
 
   const uint64_t number;
+  const std::unique_ptr<const Draws> draws;  // If set, the order permutes these in place of the samples.
   const EpochOrder order;
   const std::shared_ptr<DecodeMeter> meter = std::make_shared<DecodeMeter>();
 };
@@ -60,12 +66,13 @@ struct TrackRoom : SharedRoom {
 // What the streams of one order have in common, whatever their jobs, ranks and batch sizes. Thread-safe.
 class SharedOrder {
  public:
-  // `view` is any that has the order's samples.
-  SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSpec& spec);
+  // `view` is any that has the order's samples. With `weights`, the range counts draws.
+  SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSpec& spec, std::shared_ptr<const Weights> weights);
 
   const OrderSpec& spec() const { return spec_; }
   const SampleSet& samples() const { return view_->samples(); }
-  const Blocks& blocks() const { return blocks_; }
+  IdRange places() const { return weights_ == nullptr ? spec_.range : weights_->places; }
+  const Blocks& blocks() const { return blocks_; }  // Of those.
 
   // For the tables of two epochs.
   SharedRoom& table_room() { return table_room_; }
@@ -89,6 +96,7 @@ class SharedOrder {
 
   const std::shared_ptr<const ResolvedView> view_;
   const OrderSpec spec_;
+  const std::shared_ptr<const Weights> weights_;
   const Blocks blocks_;
   SharedRoom table_room_;
 
@@ -113,7 +121,8 @@ class OrderReader {
 
   uint64_t IdAt(Cursor at) {
     EpochOf(at.epoch);
-    return order_->samples().IdAt(reader_->IdAt(at.position));
+    const uint64_t number = reader_->IdAt(at.position);
+    return order_->samples().IdAt(epoch_->draws == nullptr ? number : epoch_->draws->PlaceOf(number));
   }
 
  private:

@@ -185,11 +185,18 @@ absl::StatusOr<bool> LengthPolicy::Keeps(const ResolvedView& view, uint64_t id, 
   return first_length > 0 || !leaves_out_empty();
 }
 
+absl::Status LengthPolicy::Damage(const ResolvedView& view) const {
+  absl::Status status;
+  for (const size_t field : fields_) status.Update(view.DamageToLengths(field));
+  return status;
+}
+
 bool LengthPolicy::KeepsAll(const ResolvedView& view) const {
   bool all_are_fine = !batching_.pack || fields_.size() == 1;
   for (size_t f = 0; f < fields_.size(); ++f) {
     const ViewField& field = view.fields()[fields_[f]];
     all_are_fine &=
+        view.DamageToLengths(fields_[f]).ok() &&
         field.shortest() >= std::max<uint64_t>(batching_.min_length.value_or(0), leaves_out_empty() ? 1 : 0) &&
         field.longest <= batching_.max_length.value_or(kSaturated) && (field.longest <= Room(f) || cuts());
   }
@@ -200,19 +207,29 @@ absl::StatusOr<Sieved> LengthPolicy::Sieve(const ResolvedView& view, IdRange pla
   constexpr uint64_t kPlacesAtOnce = 1 << 16;
   IdSet::Writer kept(view.dataset().cache());
   uint64_t left_out = 0;
+  uint64_t bad = 0;
+  StableHash bad_hash;
   std::vector<Piece> scratch;
   for (uint64_t place = places.first; place < places.end(); place += kPlacesAtOnce) {
     for (const IdRange& ids : view.samples().IdsAt({place, std::min(kPlacesAtOnce, places.end() - place)})) {
       for (uint64_t id = ids.first; id < ids.end(); ++id) {
+        if (!std::ranges::all_of(fields_, [&](size_t field) { return view.HasLength(field, id, scratch); })) {
+          bad_hash.AddNumber(id);
+          ++bad;
+          ++left_out;
+          continue;
+        }
         SF_ASSIGN_OR_RETURN(const bool keeps, Keeps(view, id, scratch));
         keeps ? kept.Add({id, 1}) : void(++left_out);
       }
     }
   }
+  if (bad == places.count) return Damage(view);
   if (left_out == places.count) {
     return InvalidArgument("the length filters leave out all of its ", CountOf(places.count, "sample"), "; widen them");
   }
-  return Sieved{std::make_shared<const SampleSet>(view.samples().Narrowed(kept.Finish())), left_out};
+  return Sieved{std::make_shared<const SampleSet>(view.samples().Narrowed(kept.Finish())), left_out, bad,
+                bad_hash.value()};
 }
 
 }  // namespace shardfeed::server

@@ -41,6 +41,8 @@ class LengthPolicy {
 
   // Looks at every length. A sample that can't be served is an error.
   absl::StatusOr<Sieved> Sieve(const ResolvedView& view, IdRange places) const;
+  // Why some samples' lengths can't be read. Those are not kept either.
+  absl::Status Damage(const ResolvedView& view) const;
 
  private:
   // They would be segments that no tensor shows.

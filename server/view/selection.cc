@@ -105,6 +105,19 @@ absl::Status CheckLabels(const Selection& selection, size_t field) {
   return absl::OkStatus();
 }
 
+absl::Status SetWeighting(const View& view, Selection& selection) {
+  if (view.weights.empty() && view.balance.empty()) return absl::OkStatus();
+  if (!view.weights.empty() && !view.balance.empty()) {
+    return InvalidArgument("it has both --weights and --balance; keep one");
+  }
+  Weighting& weighting = selection.weighting.emplace(Weighting{view.weights + view.balance, view.weights.empty()});
+  if (selection.is_mixture()) return absl::OkStatus();
+  weighting.temperature = view.mixture.temperature;
+  weighting.draws = view.mixture.epoch_samples;
+  if (weighting.balances || !weighting.temperature) return absl::OkStatus();
+  return InvalidArgument("it has both --weights and a temperature, which is for classes; remove one, or use --balance");
+}
+
 absl::Status AddSources(const Datasets& datasets, View view, Shaping shaping, Selection& selection) {
   if (selection.is_mixture()) {
     if (view.fields.empty()) {
@@ -116,6 +129,10 @@ absl::Status AddSources(const Datasets& datasets, View view, Shaping shaping, Se
   for (const auto& [name, dataset] : datasets) {
     const auto resolved = ResolvedView::Resolve(dataset, view, shaping);
     if (!resolved.ok()) return About(SubjectOf(name), resolved.status());
+    if (selection.weighting) {
+      SF_RETURN_IF_ERROR(
+          About(SubjectOf(name), CheckWeighting(*dataset, (*resolved)->samples(), *selection.weighting)));
+    }
     selection.sources.push_back({name, *resolved, first_id});
     first_id += (*resolved)->samples().layout().samples();
     if (first_id > kMaxSamples) return FailedPrecondition("its sources have over 2^56 samples; mix fewer");
@@ -144,7 +161,9 @@ absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const V
     if (view.mixture.epoch_samples) selection.mixture.epoch_samples = view.mixture.epoch_samples;
     if (view.mixture.temperature) selection.mixture.temperature = view.mixture.temperature;
   }
-  SF_RETURN_IF_ERROR(About(selection.Subject(), ValidateMixture(selection.mixture)));
+  SF_RETURN_IF_ERROR(
+      About(selection.Subject(), ValidateMixture(selection.mixture, !view.weights.empty() || !view.balance.empty())));
+  SF_RETURN_IF_ERROR(About(selection.Subject(), SetWeighting(view, selection)));
 
   Datasets datasets;
   if (!selection.is_mixture()) datasets[dataset];

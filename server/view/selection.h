@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "server/dataset/weighting.h"
 #include "server/view/view.h"
 #include "shardfeed/batching.h"
 
@@ -48,6 +49,7 @@ struct Selection {
   std::vector<Source> sources;  // By name.
   Mixture mixture;
   ShuffleSettings shuffle;
+  std::optional<Weighting> weighting;  // Of each source.
 };
 
 // What a mixture's state holds of its sources' versions.

@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
+#include "server/format/column_reads.h"
 #include "server/view/view_field.h"
 
 namespace shardfeed::server {
@@ -40,23 +41,12 @@ void AddTensors(const ViewField& field, std::vector<FieldSchema>& tensors) {
   if (field.positions) tensors.push_back({field.name + kPositionsSuffix, DType::kInt64, {shape[0]}});
 }
 
-absl::StatusOr<const Field*> FindField(const Dataset& dataset, const std::string& name) {
-  if (const Field* field = dataset.FieldNamed(name)) return field;
-  for (const Dataset::Withheld& withheld : dataset.withheld()) {
-    if (withheld.name == name) return withheld.fault;
-  }
-  std::vector<std::string> names;
-  for (const Field& field : dataset.fields()) names.push_back(field.name);
-
-  return NotFound("it has no field ", Quoted(name), "; choose from ", QuotedList(names));
-}
-
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::shared_ptr<const Dataset> dataset,
                                                                           const View& view, const Shaping& shaping) {
   auto resolved = std::make_shared<ResolvedView>();
-  SF_ASSIGN_OR_RETURN(resolved->samples_, dataset->Samples(view.subset, view.window));
+  SF_ASSIGN_OR_RETURN(resolved->samples_, dataset->Samples(view.subset, view.window, view.where));
   std::vector<std::string> names = view.fields;
   if (names.empty()) {
     names = ImpliedFields(*dataset);
@@ -68,7 +58,7 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
     }
   }
   for (const std::string& name : names) {
-    SF_ASSIGN_OR_RETURN(const Field* field, FindField(*dataset, name));
+    SF_ASSIGN_OR_RETURN(const Field* field, dataset->FindField(name));
     const auto request = view.field_views.find(name);
     absl::StatusOr<ViewField> shaped =
         ResolveField(*dataset, *field, request == view.field_views.end() ? FieldView() : request->second, view.padding,
@@ -85,7 +75,7 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
   // What names no field may rename a tensor that the view adds.
   const Schema before = resolved->Describe();
   for (const auto& [name, request] : view.field_views) {
-    const absl::Status as_field = FindField(*resolved->dataset_, name).status();
+    const absl::Status as_field = resolved->dataset_->FindField(name).status();
     if (as_field.ok()) continue;
     const auto is_named = [&wanted = name](const auto& each) { return each.name == wanted; };
     if (request.rename.empty() || request != FieldView{.rename = request.rename} ||
@@ -171,6 +161,19 @@ uint64_t ResolvedView::LengthOf(size_t field, uint64_t id, std::vector<Piece>& p
   return LengthOf(fields_[field], id, pieces);
 }
 
+absl::Status ResolvedView::DamageToLengths(size_t field) const {
+  const ViewField& view = fields_[field];
+  return view.lengths != nullptr && (view.field->is_list || view.is_one_variable_row()) ? view.lengths->damage
+                                                                                        : absl::OkStatus();
+}
+
+bool ResolvedView::HasLength(size_t field, uint64_t id, std::vector<Piece>& pieces) const {
+  if (DamageToLengths(field).ok()) return true;
+  pieces.clear();
+  LocateRows(samples_->layout(), fields_[field], id, pieces);
+  return fields_[field].lengths->by_column[pieces[0].column][pieces[0].rows.first] != kUnreadLength;
+}
+
 uint64_t ResolvedView::LengthOf(const ViewField& view, uint64_t id, std::vector<Piece>& pieces) const {
   pieces.clear();
   LocateRows(samples_->layout(), view, id, pieces);
@@ -218,6 +221,7 @@ absl::StatusOr<std::vector<uint64_t>> ResolvedView::Lengths(absl::string_view fi
   ViewField measured = *field;
   if (measured.field->is_list || measured.is_one_variable_row()) {
     SF_ASSIGN_OR_RETURN(measured.lengths, dataset_->LengthsOf(*measured.field));
+    SF_RETURN_IF_ERROR(measured.lengths->damage);
   }
   std::vector<uint64_t> lengths;
   std::vector<Piece> pieces;

@@ -136,6 +136,10 @@ class ResolvedView {
   // Of a field that has one length, in a view that goes by lengths.
   uint64_t LengthOf(size_t field, uint64_t id, std::vector<Piece>& scratch) const;
 
+  // Why some samples have no such length, and whether one has.
+  absl::Status DamageToLengths(size_t field) const;
+  bool HasLength(size_t field, uint64_t id, std::vector<Piece>& scratch) const;
+
   // The sizes of the field's first ragged dimension, for the samples at some places.
   absl::StatusOr<std::vector<uint64_t>> Lengths(absl::string_view field_name, IdRange places) const;
 

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -43,6 +44,25 @@ class Daemon:
 
     def peak_memory(self) -> int:
         return peak_memory(self.process.pid)
+
+    @contextmanager
+    def watching_own_memory(self) -> Iterator[list[int]]:
+        """Its resident bytes every few milliseconds, without the pages of mapped files."""
+        sizes: list[int] = []
+        done = threading.Event()
+
+        def watch() -> None:
+            while not (sizes and done.wait(0.005)):
+                status = Path(f"/proc/{self.process.pid}/status").read_text()
+                sizes.append(1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status))))
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield sizes
+        finally:
+            done.set()
+            watcher.join()
 
 
 def peak_memory(process_id: int) -> int:

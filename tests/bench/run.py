@@ -13,11 +13,12 @@ import remote
 import scaling
 import scenarios
 import throughput
+import weights
 from results import Report
 from workloads import WORKLOADS, Data
 
 PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling"]
-PARTS += ["remote", "json_lines", "web", "parquet_starts", "batching", "all_reduce"]
+PARTS += ["remote", "json_lines", "web", "parquet_starts", "weights", "batching", "all_reduce"]
 
 
 def parse() -> argparse.Namespace:
@@ -53,6 +54,7 @@ def main() -> None:
         "json_lines": lambda: remote.report_json_lines(args, out),
         "web": lambda: parquet.report_web(args, out),
         "parquet_starts": lambda: parquet.report_starts(args, out),
+        "weights": lambda: weights.report(args, out),
         "batching": lambda: batching.report(args, out),
         "all_reduce": lambda: collectives.report(args.programs, args.folder, args.rounds, out),
     }

@@ -30,6 +30,21 @@ class ClientTest : public ::testing::Test {
   const std::string address_ = daemon_.address();
 };
 
+TEST(Client, KeepsItsVersionUntilAStreamTakesNewFiles) {
+  TestDaemon daemon("{\"x\": 1}\n{\"x\": 2}\n");
+  const Client client = Client::Create({.server = daemon.address()}).value();
+  EXPECT_EQ(client.Describe("default").value().samples, 2U);
+  daemon.Grow("{\"x\": 0}\n");
+  const std::array<uint64_t, 1> first = {0};
+  EXPECT_THAT(Values(client.Fetch("default", first).value()), ElementsAre(1));
+  EXPECT_EQ(client.Open({.batch_size = 1, .epoch = 1}).value().batches(), 2U);
+
+  const Stream stream = client.Open({.batch_size = 1, .epochs = 2, .new_files = NewFiles::kNextEpoch}).value();
+  EXPECT_EQ(stream.steps_per_epoch(), 3U);
+  EXPECT_EQ(stream.batches(), kUncounted);
+  EXPECT_THAT(Values(client.Fetch("default", first).value()), ElementsAre(0));
+}
+
 TEST_F(ClientTest, ManyStreamsWorkOnManyThreads) {
   const Client client = Connect();
   std::vector<std::vector<uint64_t>> ids(8);

@@ -33,6 +33,8 @@ struct Batch {
   std::string state;          // Resumes after this step, on any world size and batch size.
   std::vector<Field> fields;
   std::vector<uint32_t> sources;  // In a mixture: for each id, its dataset's place in Schema::sources.
+  // With weights: for each id, a number that tells its draws in the epoch apart. It is the same on any world size.
+  std::vector<uint64_t> draws;
 
   // Fails with the names that there are.
   absl::StatusOr<Tensor> field(absl::string_view name) const;

@@ -32,6 +32,7 @@ class Facts(NamedTuple):
     place: Place | None
     step_tokens: dict[str, int]
     first_ids: list[int]
+    draws: bytes = b""
 
 
 class Batch(Dict[str, Any]):
@@ -89,9 +90,11 @@ class Batch(Dict[str, Any]):
 
     @property
     def seeds(self) -> NDArray[np.int64]:
-        """A seed of 63 bits for each sample, which depends on the order's seed, the epoch and the id alone."""
+        """A seed of 63 bits for each sample, from the order's seed, the epoch, the id and with weights the draw."""
         place = self._place()
         key = _mix(_mix(np.array([place.seed], np.uint64)) ^ np.uint64(place.epoch))
+        if draws := self._known().draws:
+            key = _mix(key ^ np.frombuffer(draws, np.uint64))
         return (_mix(key ^ _mix(self.ids.astype(np.uint64))) >> np.uint64(1)).astype(np.int64)
 
     def to(self, device: Any, non_blocking: bool = False) -> Batch:

@@ -64,7 +64,7 @@ class Decoder:
             for name, values in batch.items():
                 batch[name] = self.convert(values)
         place = None if seed is None else Place(seed, raw.epoch, raw.step, raw.steps_in_epoch, raw.state, raw.is_last)
-        batch._facts = Facts(ids, raw.valid, place, step_tokens, first_ids)
+        batch._facts = Facts(ids, raw.valid, place, step_tokens, first_ids, raw.draws)
         return batch
 
 

@@ -49,6 +49,9 @@ class DatasetOptions(TypedDict, total=False):
     rename: str | Mapping[str, str] | None
     sources: bool
     mix: str | Sequence[str] | Mapping[str, float] | None
+    where: str | None
+    weights: str | None
+    balance: str | None
     temperature: float | None
     epoch_samples: int | None
     valid_mask: bool
@@ -238,6 +241,12 @@ def _size(name: str, value: Any) -> str | int:
     return value if isinstance(value, str) else count(name, value)
 
 
+def _filled(name: str, value: Any) -> Any:
+    if _text(name, value):
+        return value
+    raise InvalidArgumentError(f"{name} is empty; give it a value, or None")
+
+
 def _resume(name: str, value: Any) -> Any:
     if _text(name, value):
         return value
@@ -249,6 +258,7 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("connect_timeout", "retry_timeout"), _of_type(numbers.Real, "a number of seconds")),
     **dict.fromkeys(("subset", "tail", "job", "transport", "tls_server_name", "overlong"), _text),
     **dict.fromkeys(("new_files", "on_change"), _text),
+    **dict.fromkeys(("where", "weights", "balance"), _filled),
     "mix": _mix,
     "temperature": lambda name, value: float(_real(name, value)),
     "end_token": _of_type(numbers.Integral, "a whole number"),

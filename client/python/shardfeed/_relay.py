@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _RETURN, _ASK, _FETCH, _JSON, _NUMBERS, _MEMORY, _BATCH, _WARNING, _ERROR = range(1, 10)
 _HEADER = struct.Struct("<2Q")
-_BATCH_HEAD = struct.Struct("<12Q")
+_BATCH_HEAD = struct.Struct("<13Q")
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_SPACE(4)
 _CLOSE_ON_EXEC, _TRUNCATED, _NO_SIGNAL = map(int, (socket.MSG_CMSG_CLOEXEC, socket.MSG_CTRUNC, socket.MSG_NOSIGNAL))
 
@@ -44,6 +44,7 @@ class RawBatch(NamedTuple):
     steps_in_epoch: int
     is_last: bool
     state: str
+    draws: bytes
 
 
 class _Link(_fork.ForkAware):
@@ -158,17 +159,27 @@ class Relay:
 
     def _batch(self) -> RawBatch:
         body = self._receive()
-        number, region, offset, size, most_held, epoch, step, steps, is_last, valid, samples, state_size = (
+        number, region, offset, size, most_held, epoch, step, steps, is_last, valid, samples, draws, state_size = (
             _BATCH_HEAD.unpack_from(body)
         )
         slots = self._link.slots
         slots.on_release = self._link.send_released if most_held <= _FEW_SLOTS else None
-        state = _BATCH_HEAD.size + 8 * samples
+        ids_end = _BATCH_HEAD.size + 8 * samples
+        state = ids_end + 8 * draws
         layout = state + state_size
         data = slots.take(number, region, offset, size, most_held)
-        ids = body[_BATCH_HEAD.size : state]
+        ids = body[_BATCH_HEAD.size : ids_end]
         return RawBatch(
-            data, bytes(body[layout:]), ids, valid, epoch, step, steps, bool(is_last), body[state:layout].decode()
+            data,
+            bytes(body[layout:]),
+            ids,
+            valid,
+            epoch,
+            step,
+            steps,
+            bool(is_last),
+            body[state:layout].decode(),
+            bytes(body[ids_end:state]),
         )
 
     def _receive(self) -> bytearray:

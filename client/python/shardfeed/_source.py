@@ -110,8 +110,8 @@ class Source:
 
         self.extent = pick("worker_id", "num_workers", "epochs", "steps")  # Of each pass.
         self._first = pick("resume", "epoch", "skip_steps")
-        self._settings = pick("seed", "shuffle", "shuffle_bytes", "lanes", *BATCHING)
-        self._dealing = pick("batch_size", "tail", "job", "transport", "max_bad_samples")
+        self._settings = pick("seed", "shuffle", "shuffle_bytes", "lanes", "max_bad_samples", *BATCHING)
+        self._dealing = pick("batch_size", "tail", "job", "transport")
         self._changes = pick("new_files", "on_change")
         self._steps_per_epoch: dict[tuple[int, int, int | None, str | None], int] = {}
         self.takes_new_files = order.get("new_files") == "next-epoch"

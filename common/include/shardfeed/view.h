@@ -90,6 +90,12 @@ struct View {
 
   // With sources it stands in place of the dataset. Without, it changes the settings of one that is a mixture.
   Mixture mixture;
+  // Keeps the samples for which an expression over scalar fields holds, such as: score >= 3 and lang == "en"
+  std::string where;
+  // A field that says how often a stream draws each sample, or one whose classes it draws equally often. Outside a
+  // mixture, `mixture.epoch_samples` then sets the number of draws, and `mixture.temperature` tempers the classes.
+  std::string weights;
+  std::string balance;
 };
 
 }  // namespace shardfeed

@@ -24,6 +24,13 @@ TestDaemon::TestDaemon(const std::string& lines) : data_(folder_.path() / "data.
   Start();
 }
 
+void TestDaemon::Grow(const std::string& lines) {
+  Kill();
+  folder_.Write("added.jsonl", lines);
+  data_ = folder_.path() / "*.jsonl";
+  Start();
+}
+
 void TestDaemon::Start() {
   const char* const other = std::getenv("SERVER_PROGRAM");
   process_.emplace(std::vector<std::string>{other == nullptr ? SHARDFEED_SERVER_PROGRAM : other, data_, "--listen",

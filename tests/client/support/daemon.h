@@ -24,6 +24,8 @@ class TestDaemon {
 
   // Returns once it is ready, at the same address.
   void Start();
+  // Starts it again on that file and another.
+  void Grow(const std::string& lines);
   void Kill() { process_.reset(); }
 
  private:

@@ -9,7 +9,7 @@ import transformers
 from torch.utils.data import DataLoader
 
 import shardfeed
-from growing import add_part, numbers_in, numbers_of
+from growing import add_part, damage, numbers_in, numbers_of
 from shardfeed.lightning import ExactResume
 from shardfeed.torch import IterableDataset, Loader
 from shardfeed.transformers import Trainer
@@ -179,3 +179,25 @@ def test_the_trainer_takes_up_new_files(server, grow, tmp_path):
         train(server, tmp_path, new_files="next-epoch")
     seen = train(server, tmp_path, callbacks=[Grower()], steps=12, new_files="next-epoch")
     assert (sorted(seen[:100]), sorted(seen[100:])) == (numbers_of(1), numbers_of(1, 2))
+
+
+def test_bad_samples_are_masked_and_the_error_names_the_keyword(data):
+    damage(data / "part-1.h5", "n", 3)
+    with shardfeed.serve(data) as server:
+        with pytest.raises(shardfeed.DataLossError, match=r"with max_bad_samples$"):
+            list(Loader(server=server))
+        with pytest.warns(shardfeed.ShardfeedWarning, match="passed over"):
+            batches = list(Loader(server=server, max_bad_samples=10, valid_mask=True))
+    kept = torch.cat([batch["n"][batch["valid_mask"]] for batch in batches])
+    assert sorted(kept.tolist()) == [n for n in numbers_of(1) if n // 10 != 103]
+
+
+def test_each_draw_has_its_own_seed_on_any_world_size(server):
+    def seeds(world_size):
+        options = {"weights": "label", "where": "n < 1010", "epoch_samples": 90, "world_size": world_size}
+        batches = [batch for rank in range(world_size) for batch in Loader(server=server, rank=rank, **options)]
+        return {(int(n), int(seed)) for batch in batches for n, seed in zip(batch["n"], batch.seeds, strict=True)}
+
+    assert len(seeds(1)) == 90
+    assert seeds(1) == seeds(3)
+    assert len(shardfeed.Dataset(server=server, where="label == 0")) == 33

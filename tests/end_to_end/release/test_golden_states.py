@@ -51,6 +51,17 @@ CASES = {
     "range": ("chunked", {**SMALL, "skip_samples": 45, "max_samples": 333, "tail": "uneven"}),
     "asked window": ("npy", {**SMALL, "window": "length=3,stride=2"}),
     "asked mixture": ("default", {**SMALL, "mix": "csv,tsv", "temperature": 2, "epoch_samples": 250}),
+    # Pinned by the first builds that had them.
+    **{
+        f"{kind}, {order}": ("jsonl", {**options, **more})
+        for order, options in {**ORDERS, "budget": BUDGET, "packed": PACK}.items()
+        for kind, more in {
+            "weights": {"weights": "score", "epoch_samples": 333},
+            "balance of a filter": {"balance": "label", "temperature": 3, "where": "score > 0.2 or label == 1"},
+        }.items()
+    },
+    "balanced mixture": ("default", {**SMALL, "mix": "csv,tsv", "balance": "text", "where": "id > 20"}),
+    "bad samples": ("csv", {**SMALL, "cast": "id=uint8", "max_bad_samples": 99, "weights": "share"}),
 }
 
 

@@ -1,6 +1,7 @@
 #include <random>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "tests/support/datasets.h"
 
 namespace shardfeed::server {
@@ -78,12 +79,72 @@ TEST_F(DatasetTest, AKeyThatSomeRowsLackIsWithheldUnlessItIsNamed) {
   EXPECT_THAT(ErrorOf(Open("a.jsonl", {.fields = {{.name = "rare"}}})), HasSubstr("'rare' has no value"));
 }
 
+TEST_F(DatasetTest, ABitmapAnswersAsTheSameRangesDo) {
+  std::mt19937_64 random(1);
+  for (const uint64_t one_in : {1, 2, 30, 2000}) {
+    IdSet::Writer writer(store_.cache());
+    std::vector<uint64_t> words(200);
+    for (uint64_t id = 0; id < 64 * words.size(); ++id) {
+      if (random() % one_in != 0) continue;
+      writer.Add({id, 1});
+      words[id / 64] |= uint64_t{1} << id % 64;
+    }
+    const IdSet ranges = writer.Finish();
+    const IdSet bitmap = IdSet::OfBitmap(Table<uint64_t>::Of(words), store_.cache());
+    ASSERT_EQ(bitmap.size(), ranges.size());
+    for (int i = 0; i < 500; ++i) {
+      const uint64_t id = random() % (64 * words.size() + 100);
+      const uint64_t place = random() % ranges.size();
+      const IdRange places{place, random() % std::min<uint64_t>(200, ranges.size() - place + 1)};
+      ASSERT_EQ(bitmap.PlacesBefore(id), ranges.PlacesBefore(id));
+      ASSERT_EQ(bitmap.IdAt(place), ranges.IdAt(place));
+      ASSERT_EQ(bitmap.IdsAt(places), ranges.IdsAt(places));
+    }
+  }
+}
+
+TEST_F(DatasetTest, WhereComparesLargeIntegersExactlyAndNanAsNumpyDoes) {
+  const std::array<double, 3> reals = {std::nan(""), 1.5, -2};
+  folder_.Write("b.bin", std::string(reinterpret_cast<const char*>(reals.data()), sizeof(reals)));
+  folder_.Write("a.csv", "id\n9007199254740993\n9007199254740992\n18446744073709551615\n");
+  const FieldConfig real{
+      .name = "a b", .patterns = {{"b.bin"}}, .options = {.dtype = ParseStoredType("float64").value()}};
+  const auto dataset = Open("a.csv", {.fields = {{.name = "id"}, real}}).value();
+  const auto kept = [&](const std::string& where) {
+    const auto samples = dataset->Samples("", {}, where).value();
+    return samples->IdsAt({0, samples->size()});
+  };
+  EXPECT_THAT(kept("id = 9007199254740993"), ElementsAre(IdRange{0, 1}));
+  EXPECT_THAT(kept("id IN [18446744073709551615, -1]"), ElementsAre(IdRange{2, 1}));
+  EXPECT_THAT(kept("`a b` <> -2"), ElementsAre(IdRange{0, 2}));
+  EXPECT_THAT(kept("-2e+0 <= `a b`"), ElementsAre(IdRange{1, 2}));
+}
+
+TEST_F(DatasetTest, AnyExpressionIsAnsweredOrRefusedWithAWayOut) {
+  folder_.Write("a.jsonl", R"({"n": 1, "s": "a", "b": true})");
+  const auto dataset = Open("a.jsonl").value();
+  const std::vector<std::string> words = {"n", "s", "b", "1",   "-",  "'a'", "'",  "\\", "(",  ")",
+                                          "[", "]", ",", "not", "in", "and", "or", "<",  "==", "1e"};
+  std::mt19937_64 random(1);
+  int answered = 0;
+  for (int i = 0; i < 5000; ++i) {
+    std::string text;
+    for (uint64_t count = 1 + random() % 6; count > 0; --count) {
+      absl::StrAppend(&text, words[random() % words.size()], random() % 4 == 0 ? "" : " ");
+    }
+    const auto samples = dataset->Samples("", {}, text);
+    answered += samples.ok() ? 1 : 0;
+    ASSERT_TRUE(samples.ok() || absl::StrContains(samples.status().message(), "; ")) << text;
+  }
+  EXPECT_GT(answered, 20);
+}
+
 TEST_F(DatasetTest, ASievingIsKeptWhileItIsAmongTheLatest) {
   folder_.Write("a.jsonl", Lines(1));
   const auto dataset = Open("a.jsonl").value();
   uint64_t runs = 0;
   const auto sieve = [&](uint64_t key) {
-    return dataset->Sieve(key, [&] { return Sieved{nullptr, ++runs}; })->left_out;
+    return dataset->memos().sievings.Get(key, [&] { return Sieved{nullptr, ++runs}; })->left_out;
   };
   for (uint64_t key = 1; key < 40; ++key) {
     EXPECT_EQ(sieve(0), 1U);
