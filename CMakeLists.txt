@@ -5,7 +5,7 @@ option(SHARDFEED_DEVELOPER "Build the tests and the target tidy" OFF)
 option(SHARDFEED_UNITS "Compile a folder's sources several at a time. Editors' indexers want it off" ON)
 set(SHARDFEED_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
-set(SHARDFEED_BUILT_PROGRAMS "" CACHE PATH "For the wheel: a folder with both programs, so that they are not built again")
+set(SHARDFEED_BUILT_PROGRAMS "" CACHE PATH "For the wheel: a folder with the programs, so that they are not built again")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

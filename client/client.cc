@@ -17,7 +17,7 @@ void Stream::Cancel() { receiver_->Cancel(); }
 uint64_t Stream::batches() const { return receiver_->start().batches(); }
 uint64_t Stream::steps_per_epoch() const { return receiver_->steps_per_epoch(); }
 
-uint64_t Stream::left_out() const { return receiver_->start().left_out(); }
+uint64_t Stream::left_out() const { return receiver_->left_out(); }
 
 absl::StatusOr<Client> Client::Create(ClientOptions options) {
   SF_ASSIGN_OR_RETURN(std::shared_ptr<Connection> connection, Connection::Create(std::move(options)));

@@ -5,6 +5,7 @@
 #include "client/replicas/failback.h"
 #include "client/replicas/route.h"
 #include "client/replicas/run_version.h"
+#include "client/requests.h"
 #include "client/transport/batch_assembler.h"
 #include "common/status.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
@@ -18,13 +19,6 @@ constexpr std::chrono::milliseconds kReportInterval(500);
 constexpr uint64_t kBatchOverhead = 1024;
 
 absl::Status WasCancelled() { return absl::CancelledError("the stream was cancelled"); }
-
-// Than the first release, which ignores what it does not know.
-bool NeedsLaterDaemon(const v1::StreamRequest& request) {
-  const v1::View& view = request.view();
-  return request.new_files() != v1::NEW_FILES_UNSPECIFIED || !view.where().empty() || !view.weights().empty() ||
-         !view.balance().empty();
-}
 
 // Workers go on taking turns, unless the epoch's steps have not been counted.
 void MoveToNextEpoch(const v1::StreamStart& start, v1::StreamRequest& request) {
@@ -41,6 +35,7 @@ void MoveToNextEpoch(const v1::StreamStart& start, v1::StreamRequest& request) {
   request.set_shuffle(start.shuffle());
   request.set_shuffle_bytes(start.shuffle_bytes());
   request.set_lanes(start.lanes());
+  request.set_shuffle_files(start.shuffle_files());
 }
 
 v1::StreamRequest WithTicket(v1::StreamRequest request, const SlotBorrower* borrower) {
@@ -139,6 +134,7 @@ class Receiver::Attempt {
     std::unique_lock lock(receiver_.mutex_);
     receiver_.consumption_.NoteArrival(batch->ids.size(), batch->header.size_bytes());
     receiver_.has_last_ = batch->header.is_last();
+    receiver_.left_out_ = batch->header.left_out();
     receiver_.queue_.push_back(*std::move(batch));
     lock.unlock();
     receiver_.for_trainer_.notify_one();
@@ -154,9 +150,7 @@ class Receiver::Attempt {
       receiver_.shares_memory_ = mapped.ok();  // Or the next attempt goes by gRPC.
       if (!mapped.ok()) return mapped;
     }
-    if (start.versions().empty() && NeedsLaterDaemon(request)) {
-      return Unimplemented("the daemon is too old for some of these settings, and would ignore them; upgrade it");
-    }
+    if (start.versions().empty()) SF_RETURN_IF_ERROR(CheckFirstReleaseWillDo(request));
     if (!start.change().empty()) receiver_.connection_->Warn(start.change());
     receiver_.connection_->KeepVersions(SourcesOf(request), {start.versions().begin(), start.versions().end()});
     has_started_ = true;

@@ -31,6 +31,7 @@ class Receiver {
 
   // After WaitForStart.
   const v1::StreamStart& start() const { return *start_; }
+  uint64_t left_out() const { return start_->left_out() + left_out_; }
   uint64_t steps_per_epoch() const { return steps_per_epoch_; }
 
   // For a trainer in this process: Ask and Take, with a copy where keeping the batch would stall the stream.
@@ -76,6 +77,7 @@ class Receiver {
   uint64_t steps_left_ = UINT64_MAX;
   std::optional<v1::StreamStart> request_start_;
   std::atomic<uint64_t> steps_per_epoch_ = 0;
+  std::atomic<uint64_t> left_out_ = 0;  // As of the latest batch to arrive.
   const std::shared_ptr<std::atomic<uint64_t>> slots_held_ = std::make_shared<std::atomic<uint64_t>>(0);
 
   std::mutex mutex_;

@@ -94,6 +94,7 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) 
   if (options.shuffle) request.set_shuffle(ToProto(*options.shuffle));
   if (options.shuffle_bytes) request.set_shuffle_bytes(*options.shuffle_bytes);
   if (options.lanes) request.set_lanes(*options.lanes);
+  if (options.shuffle_files) request.set_shuffle_files(*options.shuffle_files);
   request.set_skip_samples(options.skip_samples);
   if (options.max_samples) request.set_max_samples(*options.max_samples);
   request.set_new_files(static_cast<v1::NewFiles>(options.new_files));
@@ -101,6 +102,17 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) 
   request.set_max_bad_samples(options.max_bad_samples);
   request.set_reports_progress(true);
   return request;
+}
+
+absl::Status CheckFirstReleaseWillDo(const v1::StreamRequest& request) {
+  const v1::View& view = request.view();
+  const auto is_tokenized = [](const auto& each) { return each.second.has_tokenize() || each.second.has_chat(); };
+  const bool needs_later = request.new_files() != v1::NEW_FILES_UNSPECIFIED || !view.where().empty() ||
+                           !view.weights().empty() || !view.balance().empty() || view.labels() ||
+                           view.mixture().mix_by() == v1::Mixture::UNIT_TOKENS || !view.mixture().phases().empty() ||
+                           std::any_of(view.field_views().begin(), view.field_views().end(), is_tokenized);
+  if (!needs_later) return absl::OkStatus();
+  return Unimplemented("the daemon is too old for some of these settings, and would ignore them; upgrade it");
 }
 
 absl::Status SettleVersions(Connection& connection, v1::StreamRequest request) {
@@ -113,6 +125,9 @@ absl::Status SettleVersions(Connection& connection, v1::StreamRequest request) {
     if (outcome.status.ok()) break;
     SF_ASSIGN_OR_RETURN(const Route::Clock::duration pause, route.AfterFailure(outcome));
     std::this_thread::sleep_for(pause);
+  }
+  if (request.view().has_identity() && request.view().versions().empty()) {
+    SF_RETURN_IF_ERROR(CheckFirstReleaseWillDo(request));
   }
   connection.KeepVersions(SourcesOf(request), {request.view().versions().begin(), request.view().versions().end()});
   return absl::OkStatus();

@@ -19,6 +19,9 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options);
 // unless it has been done.
 absl::Status SettleVersions(Connection& connection, v1::StreamRequest request);
 
+// For a daemon that gives no versions. That release ignores what it does not know.
+absl::Status CheckFirstReleaseWillDo(const v1::StreamRequest& request);
+
 v1::FetchRequest ToFetchRequest(const std::string& dataset, const View& view, std::span<const uint64_t> ids);
 
 absl::StatusOr<RawBatch> Fetch(Connection& connection, v1::FetchRequest request, const Allocator& allocate);

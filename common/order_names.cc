@@ -1,20 +1,23 @@
 #include "common/order_names.h"
 
 #include <array>
+#include <cmath>
 #include <span>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 
 namespace shardfeed {
 namespace {
 
-using Names = std::array<absl::string_view, 3>;
-
 // In the order of the enumerations.
-constexpr Names kShuffles = {"none", "global", "block"};
-constexpr Names kTails = {"pad", "drop", "uneven"};
+constexpr std::array<absl::string_view, 4> kShuffles = {"none", "global", "block", "shard"};
+constexpr std::array<absl::string_view, 3> kTails = {"pad", "drop", "uneven"};
 
 constexpr std::array<absl::string_view, 4> kOverlongs = {"error", "skip", "truncate", "split"};
 
@@ -48,6 +51,29 @@ absl::StatusOr<NewFiles> ParseNewFiles(absl::string_view name) {
 absl::StatusOr<OnChange> ParseOnChange(absl::string_view name) {
   if (name == "refuse" || name == "next-epoch") return name == "refuse" ? OnChange::kRefuse : OnChange::kNextEpoch;
   return InvalidArgument(Quoted(name), " is no choice; write refuse or next-epoch");
+}
+
+absl::StatusOr<MixBy> ParseMixBy(absl::string_view name) {
+  return Parse<MixBy>("unit to mix by", std::array<absl::string_view, 2>{"samples", "tokens"}, name);
+}
+
+absl::StatusOr<Phase> ParsePhaseStart(absl::string_view text) {
+  Phase phase;
+  absl::string_view rest = absl::StripAsciiWhitespace(text);
+  if (absl::ConsumeSuffix(&rest, "samples")) {
+    phase.unit = MixBy::kSamples;
+  } else if (absl::ConsumeSuffix(&rest, "tokens")) {
+    phase.unit = MixBy::kTokens;
+  }
+  const std::string digits = absl::StrReplaceAll(rest, {{"_", ""}});
+  if (absl::SimpleAtoi(digits, &phase.start)) return phase;
+  if (double number = 0;
+      absl::SimpleAtod(digits, &number) && number >= 0 && number < 0x1p63 && number == std::trunc(number)) {
+    phase.start = static_cast<uint64_t>(number);
+    return phase;
+  }
+  return InvalidArgument(Quoted(text),
+                         " is not a start; write a whole number, such as 5000000, 2e9tokens or 100samples");
 }
 
 }  // namespace shardfeed

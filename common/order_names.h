@@ -6,6 +6,7 @@
 #include "absl/strings/string_view.h"
 #include "shardfeed/batching.h"
 #include "shardfeed/order.h"
+#include "shardfeed/view.h"
 
 namespace shardfeed {
 
@@ -17,6 +18,11 @@ absl::StatusOr<Shuffle> ParseShuffle(absl::string_view name);
 
 absl::string_view OverlongName(Overlong overlong);
 absl::StatusOr<Overlong> ParseOverlong(absl::string_view name);
+
+absl::StatusOr<MixBy> ParseMixBy(absl::string_view name);
+
+// "5000000", "2e9 tokens" or "1_000 samples". The phase has no weights yet.
+absl::StatusOr<Phase> ParsePhaseStart(absl::string_view text);
 
 absl::string_view TailName(Tail tail);
 absl::StatusOr<Tail> ParseTail(absl::string_view name);

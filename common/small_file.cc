@@ -12,8 +12,7 @@
 
 namespace shardfeed {
 
-absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path) {
-  constexpr size_t kLargest = 16 << 20;
+absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path, size_t largest) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
   std::array<char, 4096> piece{};
@@ -25,7 +24,7 @@ absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path) {
       return absl::Status(code, absl::StrCat(Printable(path.string()), ": ", ErrnoText(errno)));
     }
     text.append(piece.data(), size);
-    if (text.size() > kLargest) return InvalidArgument(Printable(path.string()), ": it is over ", FormatSize(kLargest));
+    if (text.size() > largest) return InvalidArgument(Printable(path.string()), ": it is over ", FormatSize(largest));
   }
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }

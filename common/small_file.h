@@ -11,7 +11,7 @@ namespace shardfeed {
 
 // All of a file of settings or secrets, without a byte-order mark. Errors give the path and the cause, and no way out;
 // the code is NotFound if it does not exist.
-absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path);
+absl::StatusOr<std::string> ReadSmallFile(const std::filesystem::path& path, size_t largest = 16 << 20);
 
 // The same, with a way out that names the setting.
 absl::StatusOr<std::string> ReadSettingFile(const std::filesystem::path& path, absl::string_view setting);

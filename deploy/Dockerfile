@@ -18,7 +18,7 @@ RUN --mount=from=build,source=/source/build/dist,target=/dist \
     groupadd --gid 10001 shardfeed && \
     useradd --uid 10001 --gid 10001 --home-dir /var/cache/shardfeed --shell /usr/sbin/nologin shardfeed && \
     apt-get update && \
-    apt-get install -y --no-install-recommends /dist/shardfeed_*.deb && \
+    apt-get install -y --no-install-recommends /dist/shardfeed_*.deb python3 && \
     rm -rf /var/lib/apt/lists/*
 USER 10001:10001
 ENV XDG_CACHE_HOME=/var/cache

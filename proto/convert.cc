@@ -38,6 +38,9 @@ void Fill(const FieldView& field, v1::FieldView& message) {
   message.set_positions(field.positions);
   if (field.padding_idx) message.set_padding_idx(*field.padding_idx);
   message.set_rename(ValidUtf8(field.rename));
+  if (field.tokenize) message.set_tokenize(ValidUtf8(*field.tokenize));
+  if (field.chat) message.set_chat(ValidUtf8(*field.chat));
+  message.set_special_tokens(field.special_tokens);
 }
 
 absl::StatusOr<FieldView> Read(const v1::FieldView& message) {
@@ -48,12 +51,24 @@ absl::StatusOr<FieldView> Read(const v1::FieldView& message) {
                   .mask = message.mask(),
                   .positions = message.positions(),
                   .padding_idx = SF_OPTIONAL(message, padding_idx),
-                  .rename = message.rename()};
+                  .rename = message.rename(),
+                  .tokenize = SF_OPTIONAL(message, tokenize),
+                  .chat = SF_OPTIONAL(message, chat),
+                  .special_tokens = message.special_tokens()};
   if (message.has_padding()) field.padding = Read(message.padding());
   if (!message.cast().empty()) {
     SF_ASSIGN_OR_RETURN(field.cast, ParseDType(message.cast()));
   }
   return field;
+}
+
+v1::Mixture::Unit UnitOf(std::optional<MixBy> unit) {
+  return static_cast<v1::Mixture::Unit>(unit ? static_cast<int>(*unit) + 1 : 0);
+}
+
+absl::StatusOr<std::optional<MixBy>> Read(v1::Mixture::Unit unit) {
+  if (!v1::Mixture::Unit_IsValid(unit)) return InvalidArgument("unit number ", unit, " is unknown; upgrade the daemon");
+  return unit == v1::Mixture::UNIT_UNSPECIFIED ? std::nullopt : std::optional(static_cast<MixBy>(unit - 1));
 }
 
 void Fill(const std::vector<Attribute>& attributes, Repeated<v1::Attribute>& messages) {
@@ -127,6 +142,14 @@ v1::View ToProto(const View& view) {
   }
   if (view.mixture.temperature) message.mutable_mixture()->set_temperature(*view.mixture.temperature);
   if (view.mixture.epoch_samples) message.mutable_mixture()->set_epoch_samples(*view.mixture.epoch_samples);
+  if (view.mixture.mix_by) message.mutable_mixture()->set_mix_by(UnitOf(view.mixture.mix_by));
+  for (const Phase& phase : view.mixture.phases) {
+    v1::Mixture::Phase& added = *message.mutable_mixture()->add_phases();
+    added.set_start(phase.start);
+    added.set_unit(UnitOf(phase.unit));
+    for (const auto& [name, weight] : phase.mix) (*added.mutable_mix())[ValidUtf8(name)] = weight;
+  }
+  message.set_labels(view.labels);
   return message;
 }
 
@@ -141,7 +164,13 @@ absl::StatusOr<View> FromProto(const v1::View& message) {
             .mixture = {{}, SF_OPTIONAL(message.mixture(), temperature), SF_OPTIONAL(message.mixture(), epoch_samples)},
             .where = message.where(),
             .weights = message.weights(),
-            .balance = message.balance()};
+            .balance = message.balance(),
+            .labels = message.labels()};
+  SF_ASSIGN_OR_RETURN(view.mixture.mix_by, Read(message.mixture().mix_by()));
+  for (const v1::Mixture::Phase& phase : message.mixture().phases()) {
+    SF_ASSIGN_OR_RETURN(const std::optional<MixBy> unit, Read(phase.unit()));
+    view.mixture.phases.push_back({phase.start(), unit, {phase.mix().begin(), phase.mix().end()}});
+  }
   for (const v1::Mixture::Source& source : message.mixture().sources()) {
     if (view.mixture.sources.emplace(source.dataset(), SF_OPTIONAL(source, weight)).second) continue;
     return InvalidArgument("the mixture has ", Quoted(source.dataset()), " twice; name it once");

@@ -1,10 +1,11 @@
 # Each library may use only those above it.
 shardfeed_library(shardfeed_base base shardfeed_common PkgConfig::xxhash spdlog::spdlog)
 shardfeed_library(shardfeed_plan plan shardfeed_base)
-shardfeed_library(shardfeed_storage "storage;storage/http;storage/remote;storage/s3" shardfeed_base absl::time
-                  PkgConfig::remote PkgConfig::streams simdjson::simdjson)
+shardfeed_library(shardfeed_storage "storage;storage/http;storage/hub;storage/remote;storage/s3" shardfeed_base absl::time
+                  PkgConfig::remote PkgConfig::streams BZip2::BZip2 simdjson::simdjson)
 
-shardfeed_library(shardfeed_format "format;format/array;format/arrow;format/hdf5;format/numpy;format/parquet;format/text"
+shardfeed_library(shardfeed_format
+                  "format;format/array;format/arrow;format/hdf5;format/megatron;format/numpy;format/parquet;format/text"
                   shardfeed_storage absl::inlined_vector)
 target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate PkgConfig::hdf5 ${SZIP_LIBRARY}
                       shardfeed_arrow)
@@ -13,11 +14,15 @@ target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF
 
 shardfeed_library(shardfeed_convention convention shardfeed_format)
 shardfeed_library(shardfeed_dataset dataset shardfeed_convention shardfeed_plan)
-shardfeed_library(shardfeed_transform "transform;transform/numeric" shardfeed_dataset)
+shardfeed_library(shardfeed_transform "transform;transform/numeric;transform/tokens" shardfeed_dataset)
+shardfeed_program(shardfeed-sentencepiece transform/tokens/sentencepiece shardfeed_common PkgConfig::sentencepiece)
+target_compile_definitions(shardfeed-sentencepiece PRIVATE SHARDFEED_SENTENCEPIECE_VERSION="${sentencepiece_VERSION}")
+include(${PROJECT_SOURCE_DIR}/cmake/token_helpers.cmake)
 shardfeed_library(shardfeed_view view shardfeed_transform)
 shardfeed_library(shardfeed_batch batch shardfeed_view)
 shardfeed_library(shardfeed_stream stream shardfeed_batch)
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto shardfeed_standard_services PkgConfig::tls)
 shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_standard_services CLI11::CLI11
                   tomlplusplus::tomlplusplus PkgConfig::metrics)
+add_dependencies(shardfeed-server shardfeed-sentencepiece)
 set_target_properties(shardfeed-server PROPERTIES INSTALL_RPATH "${SHARDFEED_ARROW_RPATH}")

@@ -88,6 +88,10 @@ std::string FormatJob(const v1::Job& job) {
     absl::StrAppend(&out, "  rank ", stream.rank(), " has passed over ", CountOf(stream.bad_samples(), "bad sample"),
                     ", lately ", Printable(stream.last_bad_sample()), "\n");
   }
+  for (const v1::SourceStatus& source : job.sources()) {
+    absl::StrAppend(&out, "  source ", Quoted(source.name()), ": ", CountOf(source.samples(), "sample"), ", ",
+                    CountOf(source.tokens(), "token"), ", ", source.passes(), " passes\n");
+  }
   if (job.missing_rank_count() > 0) {
     const std::vector<uint64_t> ranks(job.missing_ranks().begin(), job.missing_ranks().end());
     absl::StrAppend(&out, "  not connected: ", FormatRanks(ranks, job.missing_rank_count() - ranks.size()), "\n");

@@ -88,6 +88,7 @@ void AddViewFlags(CLI::App& command, StreamOptions& stream) {
       ->type_name("NAME")
       ->group(kGroup);
   command.add_flag("--sources", stream.view.sources, "Add each sample's file, object and row")->group(kGroup);
+  command.add_flag("--labels", stream.view.labels, "Add labels for a causal model")->group(kGroup);
 }
 
 // Returns the flags, none of which goes with --ids.
@@ -108,10 +109,12 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client
       count("--epoch", stream.epoch, "The first epoch [0]"),
       count("--epochs", stream.epochs, "How many; with --resume, the one under way is the first [1]"),
       AddParsed(command, "--shuffle", "KIND", stream.shuffle, ParseShuffle,
-                "none, global or block [the dataset's, or block]"),
+                "none, global, block or shard [the dataset's, or block]"),
       AddParsed(command, "--shuffle-bytes", "SIZE", stream.shuffle_bytes, ParseSize,
                 "How much is mixed at once [the dataset's, or 1G]"),
       count("--lanes", stream.lanes, "Parts that groups of ranks read separately [the dataset's, or 1]"),
+      count("--shuffle-files", stream.shuffle_files,
+            "Files that the shard shuffle mixes at once [the dataset's, or 16]"),
       AddParsed(command, "--tail", "KIND", stream.tail, ParseTail, "The last, partial step: pad, drop or uneven [pad]"),
       count("--skip-samples", stream.skip_samples, "Leave out the first N stored samples"),
       count("--max-samples", stream.max_samples, "Then take at most N"),

@@ -79,9 +79,11 @@ absl::Status Pull(ClientOptions client_options, const StreamOptions& options, Ou
   Tally tally;
   SF_ASSIGN_OR_RETURN(const Client client, Client::Create(std::move(client_options)));
   SF_ASSIGN_OR_RETURN(Stream stream, client.Open(options));
-  if (stream.left_out() > 0) {
-    std::cerr << absl::StrCat("shardfeed: info: their lengths leave out ", CountOf(stream.left_out(), "sample"), "\n");
-  }
+  auto tell_left_out = [&stream, told = uint64_t{0}]() mutable {
+    if (std::exchange(told, stream.left_out()) == stream.left_out()) return;
+    std::cerr << absl::StrCat("shardfeed: info: their lengths leave out ", CountOf(told, "sample"), "\n");
+  };
+  tell_left_out();
   if (options.count_steps) {
     std::cerr << absl::StrCat("shardfeed: info: the epoch has ", CountOf(stream.steps_per_epoch(), "step"), "\n");
   }
@@ -89,6 +91,7 @@ absl::Status Pull(ClientOptions client_options, const StreamOptions& options, Ou
     const absl::StatusOr<std::optional<Batch>> next = stream.Next();
     if (!next.ok() || !*next) {
       if (shows_bar) std::cerr << kClearLine;
+      tell_left_out();
       if (absl::IsUnavailable(next.status()) && !tally.state().empty()) {
         return absl::UnavailableError(absl::StrCat(next.status().message(), ", which is ", tally.state()));
       }

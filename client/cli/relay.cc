@@ -67,7 +67,7 @@ void RelayFetches(RelayLink& link, Connection& connection, const StreamOptions& 
   }
 }
 
-absl::Status Run(RelayLink& link, RelayOptions options) {
+absl::Status Run(RelayLink& link, RelayOptions&& options) {
   auto& [task, client, stream, field, versions] = options;
   client.on_warning = [&link](absl::string_view text) { link.Send(RelayMessage::kWarning, text); };
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(std::move(client)));

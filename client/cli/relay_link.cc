@@ -70,6 +70,7 @@ void RelayLink::SendBatch(const RawBatch& batch) {
                            header.steps_in_epoch(),
                            header.is_last() ? 1U : 0U,
                            header.valid(),
+                           header.left_out(),
                            batch.ids.size(),
                            batch.draws.size(),
                            header.state().size()};

@@ -28,6 +28,18 @@ absl::StatusOr<v1::GetStatusResponse> AskOnce(const Replica& replica, const Clie
                                 ExplainLoss(outcome.status, options.credentials.tls, "check that it runs"));
 }
 
+void AddSources(const v1::Job& job, v1::Job& sum) {
+  for (const v1::SourceStatus& source : job.sources()) {
+    const auto known = std::find_if(sum.mutable_sources()->begin(), sum.mutable_sources()->end(),
+                                    [&](const v1::SourceStatus& each) { return each.name() == source.name(); });
+    v1::SourceStatus& total = known == sum.mutable_sources()->end() ? *sum.add_sources() : *known;
+    total.set_name(source.name());
+    total.set_samples(total.samples() + source.samples());
+    total.set_tokens(total.tokens() + source.tokens());
+    total.set_passes(std::max(total.passes(), source.passes()));
+  }
+}
+
 // A stream that has moved to another replica is listed as cancelled on the one that it left.
 void DropSuperseded(v1::Job& job) {
   using Stream = v1::StreamStatus;
@@ -76,6 +88,8 @@ std::vector<v1::Job> MergeJobs(const std::vector<ReplicaStatus>& replicas) {
       const auto [place, is_new] = merged.try_emplace({job.name(), job.run(), job.dataset(), job.id()}, job);
       v1::Job& sum = place->second;
       if (is_new) sum.clear_streams();
+      if (!is_new) AddSources(job, sum);
+      sum.set_left_out(std::max(sum.left_out(), job.left_out()));
       for (const v1::StreamStatus& stream : job.streams()) {
         v1::StreamStatus& added = *sum.add_streams() = stream;
         if (replicas.size() > 1) added.set_peer(absl::StrCat(stream.peer(), " at ", replica.target));

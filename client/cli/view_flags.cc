@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "common/order_names.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "proto/convert.h"
@@ -146,15 +147,47 @@ absl::Status ParseNumber(absl::string_view text, std::optional<double>& out) {
              : InvalidArgument(Quoted(text), " is not a number; write one such as 0.7");
 }
 
-absl::Status SetMix(absl::string_view text, View& view) {
+absl::Status ParseSources(absl::string_view text, decltype(Mixture::sources)& sources) {
   const std::vector<std::string> items = Items(text);
   if (items.empty()) return InvalidArgument("it names no dataset; write A=0.7,B=0.3, or A,B");
   for (const std::string& item : items) {
     const size_t equals = item.rfind('=');
     const auto [source, is_new] =
-        view.mixture.sources.try_emplace(std::string(absl::StripTrailingAsciiWhitespace(item.substr(0, equals))));
+        sources.try_emplace(std::string(absl::StripTrailingAsciiWhitespace(item.substr(0, equals))));
     if (!is_new) return InvalidArgument(Quoted(source->first), " is named twice; name it once");
     if (equals != std::string::npos) SF_RETURN_IF_ERROR(ParseNumber(item.substr(equals + 1), source->second));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetMix(absl::string_view text, View& view) { return ParseSources(text, view.mixture.sources); }
+
+absl::Status SetMixBy(absl::string_view text, View& view) {
+  SF_ASSIGN_OR_RETURN(view.mixture.mix_by, ParseMixBy(text));
+  return absl::OkStatus();
+}
+
+absl::Status AddPhase(absl::string_view text, View& view) {
+  const Pair parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
+  if (parts.second.empty()) return InvalidArgument(Quoted(text), " has no start or no weights; write START:A=1,B=3");
+  SF_ASSIGN_OR_RETURN(Phase phase, ParsePhaseStart(parts.first));
+  decltype(Mixture::sources) sources;
+  SF_RETURN_IF_ERROR(ParseSources(parts.second, sources));
+  for (const auto& [name, weight] : sources) {
+    if (!weight) return InvalidArgument(Quoted(name), " has no weight; write START:A=1,B=3");
+    phase.mix[name] = *weight;
+  }
+  view.mixture.phases.push_back(std::move(phase));
+  return absl::OkStatus();
+}
+
+template <std::optional<std::string> FieldView::*kMember>
+absl::Status SetTokenizer(absl::string_view text, View& view) {
+  if (Items(text).empty()) return InvalidArgument("it names no field; write FIELD, or FIELD=TOKENIZER");
+  for (const std::string& item : Items(text)) {
+    SF_ASSIGN_OR_RETURN(const auto setting,
+                        FieldSetting(absl::StrContains(item, '=') ? item : item + "=default", view));
+    setting.first->*kMember = setting.second;
   }
   return absl::OkStatus();
 }
@@ -187,6 +220,11 @@ absl::Status SetPaddingIndex(absl::string_view text, View& view) {
 const std::vector<ViewFlag>& ViewFlags() {
   static const std::vector<ViewFlag>* const flags = new std::vector<ViewFlag>{
       {"--fields", "A,B", "The fields wanted [all]", SetFields},
+      {"--tokenize", "FIELD[=TOKENIZER]", "Turn text into ids [the tokenizer 'default']",
+       SetTokenizer<&FieldView::tokenize>},
+      {"--special-tokens", "A,B", "With the model's special tokens", SetSwitch<&FieldView::special_tokens>},
+      {"--chat", "FIELD[=TOKENIZER]", "Turn lists of messages into ids, by the chat template",
+       SetTokenizer<&FieldView::chat>},
       {"--window", "SETTINGS", "Windows of rows: length=N,stride=N,step=N,pad_before=N,pad_after=N", SetWindow},
       {"--field-window", "FIELD=START:STOP", "A field's part of each window", SetFieldWindow},
       {"--slice", "FIELD=INDEXES", "Part of each sample, as numpy writes it: 0:3,[4,1]", SetText<&FieldView::slice>},
@@ -199,6 +237,8 @@ const std::vector<ViewFlag>& ViewFlags() {
       {"--padding-idx", "FIELD=N", "The token that stands for padding", SetPaddingIndex},
       {"--rename", "FIELD=NAME", "Give a field another name", SetText<&FieldView::rename>},
       {"--mix", "A=WEIGHT,B=WEIGHT", "In place of DATASET, a mixture; with no weights, by their sizes", SetMix},
+      {"--mix-by", "UNIT", "What the weights count: samples or tokens [samples]", SetMixBy, false},
+      {"--phase", "START:A=WEIGHT,...", "Other weights from START on, such as 5000000 or 2e9tokens", AddPhase},
       {"--where", "EXPRESSION", R"(Keep the samples for which it holds: score >= 3 and lang == "en")",
        SetOnce<&View::where>},
       {"--weights", "FIELD", "Draw each sample as often as this field says", SetOnce<&View::weights>},

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PROGRAMS = ("shardfeed", "shardfeed-server")
+PROGRAMS = ("shardfeed", "shardfeed-server", "shardfeed-sentencepiece")
 
 # Parts of the C library that only HDF5's plug-ins ask for. The host's would not go with ours.
 FOR_PLUG_INS = ("libdl.so.2", "libpthread.so.0", "librt.so.1")
@@ -88,6 +88,7 @@ def main() -> None:
         libraries.update(libraries_of(args.programs / name))
     for name, path in libraries.items():
         shutil.copy(path, args.out / "lib" / name)
+    shutil.copytree(args.programs / "../lib/shardfeed/tokens", args.out / "lib/shardfeed/tokens")
     # These are all headers, so they are inside the programs.
     inside = {"CLI11": Path("/usr/include/CLI/CLI.hpp"), "toml++": Path("/usr/include/toml++/toml.h")}
     copy_licences({**libraries, **inside}, args.out / "licenses")

@@ -98,7 +98,7 @@ Outcome Route::Survey(const std::vector<Replica>& replicas, const v1::StreamRequ
             "dataset ", Quoted(request.dataset()), ": ", replicas[camps[0][0]].target, " and ",
             replicas[camps[1][0]].target,
             " have other data or settings for it, and neither is in the majority; give all replicas the same files ",
-            "and configuration, or leave one out of --server"),
+            "and configuration, and the same tokenizers and libraries, or leave one out of --server"),
         true};
   }
   if (2 * camps[0].size() <= replicas.size() && !request.has_state()) {

@@ -87,6 +87,21 @@ Outcome AgreeOnVersions(const Connection& connection, const std::vector<Replica>
   if (!firm) {
     versions.Clear();
     ask_all(0);
+    // With a daemon on each node, nothing else joins the ranks, and the nodes start at different times.
+    const bool is_only_link = places.size() == 2 && connection.Replicas().size() == 1;
+    const Deadline give_up = std::chrono::system_clock::now() + connection.options().retry_timeout;
+    while (is_only_link && !met[0].outcome.status.ok() && !met[0].outcome.was_refused &&
+           !absl::IsUnimplemented(met[0].outcome.status)) {
+      if (cancelled() || std::chrono::system_clock::now() > give_up) {
+        return {absl::UnavailableError(absl::StrCat("the rendezvous at ", places[0].target,
+                                                    " does not answer, so the ranks can't agree on their data; start "
+                                                    "that daemon, or correct SHARDFEED_RENDEZVOUS")),
+                true};
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      met[0] = {};
+      ask_all(0);
+    }
     const auto knower =
         std::ranges::find_if(met, [](const MeetingPlace& each) { return !each.answer.versions().empty(); });
     versions = knower == met.end() ? request.view().versions() : knower->answer.versions();

@@ -10,11 +10,13 @@ trap 'rm -rf "$work"' EXIT
 umask 022
 cd "$work"
 
-install -Ds -t root/usr/bin "$programs"/shardfeed{,-server}
-if [[ -d $programs/../lib/shardfeed ]]; then # Arrow, unless the system has it.
+install -Ds -t root/usr/bin "$programs"/shardfeed{,-server,-sentencepiece}
+if compgen -G "$programs/../lib/shardfeed/lib*" >/dev/null; then # Arrow, unless the system has it.
   install -Dm644 -t root/usr/lib/shardfeed "$programs"/../lib/shardfeed/lib*
   install -Dm644 -t root/usr/share/doc/shardfeed "$programs"/../lib/shardfeed/*.txt
 fi
+mkdir -p root/usr/lib/shardfeed
+cp -r --no-preserve=mode "$programs/../lib/shardfeed/tokens" root/usr/lib/shardfeed/
 install -Dm644 -t root/lib/systemd/system "$here/../systemd/shardfeed.service"
 install -Dm644 -t root/etc/shardfeed "$here/shardfeed.toml"
 install -Dm644 -t root/usr/share/doc/shardfeed "$here"/../../docs/*.md "$here/../prometheus/alerts.yml"

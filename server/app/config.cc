@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "common/order_names.h"
 #include "common/small_file.h"
 #include "common/status.h"
@@ -84,6 +85,30 @@ absl::Status ReadMix(const toml::node& node, Mixture& mixture) {
   return absl::OkStatus();
 }
 
+absl::Status ReadPhase(const toml::node& node, Phase& phase) {
+  std::optional<Phase> start;
+  const auto read_start = [&](const toml::node& value) {
+    if (value.is_string()) return Parsed(start, ParsePhaseStart)(value);
+    if (!value.is_floating_point()) return Read(value, start.emplace().start);
+    SF_ASSIGN_OR_RETURN(start, ParsePhaseStart(absl::StrFormat("%.17g", value.as_floating_point()->get())));
+    return absl::OkStatus();
+  };
+  const auto read_mix = [&](const toml::node& value) {
+    return ForEachEntry(
+        value, [&](const std::string& name, const toml::node& weight) { return Read(weight, phase.mix[name]); });
+  };
+  SF_RETURN_IF_ERROR(ReadTable(node, {{"start", read_start}, {"mix", read_mix}}));
+  if (!start) return InvalidArgument("a phase has no 'start'; give it one");
+  std::tie(phase.start, phase.unit) = std::tie(start->start, start->unit);
+  return absl::OkStatus();
+}
+
+absl::Status ReadPhases(const toml::node& node, std::vector<Phase>& phases) {
+  if (!node.is_array()) return ReadPhase(node, phases.emplace_back());
+  for (const toml::node& item : *node.as_array()) SF_RETURN_IF_ERROR(ReadPhase(item, phases.emplace_back()));
+  return absl::OkStatus();
+}
+
 absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
   const auto read_window = [&](const toml::node& value) {
     Window& window = dataset.window;
@@ -115,11 +140,25 @@ absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
                  {"shuffle", Parsed(dataset.shuffle.shuffle, ParseShuffle)},
                  {"shuffle_bytes", Size(dataset.shuffle.shuffle_bytes)},
                  {"lanes", Into(dataset.shuffle.lanes)},
+                 {"shuffle_files", Into(dataset.shuffle.shuffle_files)},
                  {"mix", [&](const toml::node& value) { return ReadMix(value, dataset.mixture); }},
+                 {"mix_by", Parsed(dataset.mixture.mix_by, ParseMixBy)},
+                 {"phases", [&](const toml::node& value) { return ReadPhases(value, dataset.mixture.phases); }},
                  {"temperature", Into(dataset.mixture.temperature)},
                  {"epoch_samples", Into(dataset.mixture.epoch_samples)}},
                 FileKeys(dataset.patterns, dataset.options)));
   return dataset.Validate();
+}
+
+absl::Status ReadTokenizer(const toml::node& node, TokenizerConfig& tokenizer) {
+  if (!node.is_table()) {
+    return InvalidArgument(
+        "it stands directly under [tokenizer]; give the tokenizer a name, as in [tokenizer.default]");
+  }
+  SF_RETURN_IF_ERROR(ReadTable(
+      node, {{"from", Into(tokenizer.from)}, {"chat_template", PathFrom(tokenizer.folder, tokenizer.chat_template)}}));
+  return tokenizer.from.empty() ? InvalidArgument("it has no 'from'; name a model on the Hub, a folder or a file")
+                                : absl::OkStatus();
 }
 
 absl::Status ReadLimits(const toml::node& node, LimitSettings& limits) {
@@ -152,6 +191,11 @@ absl::Status ReadRoot(const toml::table& root, const fs::path& folder, Config& c
                             {"tls_client_ca", PathFrom(folder, server.tls_client_ca)},
                             {"insecure", Into(server.insecure)}});
   };
+  const auto read_tokenizers = [&](const toml::node& node) {
+    return ForEachEntry(node, [&](const std::string& name, const toml::node& value) {
+      return ReadTokenizer(value, config.tokenizers.emplace_back(TokenizerConfig{.name = name, .folder = folder}));
+    });
+  };
   const auto read_datasets = [&](const toml::node& node) {
     return ForEachEntry(node, [&](const std::string& name, const toml::node& value) {
       return ReadDataset(value, config.datasets.emplace_back(DatasetConfig{.name = name, .folder = folder}));
@@ -159,6 +203,7 @@ absl::Status ReadRoot(const toml::table& root, const fs::path& folder, Config& c
   };
   return ReadTable(root, {{"server", read_server},
                           {"limits", [&](const toml::node& node) { return ReadLimits(node, config.limits); }},
+                          {"tokenizer", read_tokenizers},
                           {"dataset", read_datasets}});
 }
 

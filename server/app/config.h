@@ -11,12 +11,14 @@
 #include "absl/status/statusor.h"
 #include "server/app/settings.h"
 #include "server/dataset/dataset_config.h"
+#include "server/transform/encoder.h"
 
 namespace shardfeed::server {
 
 struct Config {
   ServerSettings server;
   LimitSettings limits;
+  std::vector<TokenizerConfig> tokenizers;
   std::vector<DatasetConfig> datasets;  // Valid, and in the file's order.
 };
 

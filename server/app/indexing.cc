@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "server/transform/transforms.h"
+
 namespace shardfeed::server {
 
 namespace {
@@ -24,6 +26,7 @@ Indexing::Indexing(const ServerSettings& settings)
             std::clamp<uint64_t>(settings.Memory() / 32, 32 << 20, 256 << 20)),
       helpers(OwnProgram(), 2 * settings.Threads()),
       store(settings.CacheFolder(), helpers, files),
-      threads(settings.Threads() - 1) {}
+      threads(settings.Threads() - 1),
+      encoders(MakeEncoders(store, OwnProgram(), settings.Threads())) {}
 
 }  // namespace shardfeed::server

@@ -2,10 +2,12 @@
 #define SHARDFEED_SERVER_APP_INDEXING_H_
 
 #include <filesystem>
+#include <memory>
 
 #include "server/app/settings.h"
 #include "server/base/thread_pool.h"
 #include "server/format/index_store.h"
+#include "server/transform/encoder.h"
 
 namespace shardfeed::server {
 
@@ -17,6 +19,7 @@ struct Indexing {
   HelperPool helpers;
   IndexStore store;
   ThreadPool threads;
+  std::unique_ptr<Encoders> encoders;
 };
 
 }  // namespace shardfeed::server

@@ -47,6 +47,8 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
     return AddParsed(app, name, "FILE", out, parse, help);
   };
   file("--config", flags.config, "A TOML file of datasets and settings");
+  file("--tokenizer", flags.tokenizer, "The tokenizer 'default': a model on the Hub, a folder or a file")
+      ->type_name("NAME_OR_PATH");
   AddParsed(app, "--listen", "ADDRESS", server.listen, ParseListenAddress,
             absl::StrCat("HOST:PORT or unix:PATH; port 0 picks one [", kDefaultAddress, "]"));
   AddParsed(app, "--memory", "SIZE", server.memory, ParseSize,
@@ -133,7 +135,9 @@ int Main(int argc, char** argv) {
   if (check.parsed()) {
     for (const std::string& warning : setup->warnings) std::cout << "warning: " << warning << "\n";
     const Catalog catalog(config.datasets, indexing.store, indexing.threads);
-    const bool all_open = PrintCheck(catalog);
+    const absl::Status tokenizers = indexing.encoders->Apply(config.tokenizers);
+    if (!tokenizers.ok()) PrintError(tokenizers);
+    const bool all_open = PrintCheck(catalog) && tokenizers.ok();
     return (!is_deep || PrintDeepCheck(config, catalog, indexing)) && all_open ? 0 : 1;
   }
   const absl::Status status = Inspect(config.datasets.back(), list_all, indexing, std::cout);

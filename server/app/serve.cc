@@ -74,12 +74,13 @@ class Daemon {
         setup_(std::move(setup)),
         watch_(std::move(watch)),
         files_(indexing.files),
+        encoders_(*indexing.encoders),
         budget_(settings().Memory()),
         cache_(budget_, settings().Threads()),
         threads_(settings().Threads() - 1),
         load_(files_, settings().Threads()),
         shares_(settings().Threads(), [this] { return load_.is_busy(); }),
-        catalog_(setup_.config.datasets, indexing.store, indexing.threads),
+        catalog_(setup_.config.datasets, indexing.store, indexing.threads, &encoders_),
         feed_({budget_, cache_, threads_, indexing.helpers}, catalog_, registry_, shares_),
         authenticator_(settings().tls_client_ca.has_value()),
         http_([this](const std::string& path, const Proof& proof) { return AnswerHttp(path, proof); }),
@@ -140,6 +141,7 @@ class Daemon {
   }
 
   absl::Status Listen() {
+    SF_RETURN_IF_ERROR(encoders_.Apply(setup_.config.tokenizers));
     Apply();
     const ServerOptions options{settings().Listen(), setup_.tls,
                                 seconds(settings().client_timeout_seconds.value_or(90)), setup_.tokens.has_value()};
@@ -192,7 +194,10 @@ class Daemon {
     load_.Sample();
     if (scanning_.IsDue()) catalog_.Maintain();
     if (!flags_.lease && retrying_.IsDue()) catalog_.Apply(setup_.config.datasets, Catalog::Reopen::kFailed);
-    if (closing_.IsDue()) files_.disk.CloseCells();
+    if (closing_.IsDue()) {
+      files_.disk.CloseCells();
+      encoders_.Trim();
+    }
     TouchLocks();
     systemd_.Alive();
   }
@@ -202,6 +207,10 @@ class Daemon {
     if (is_ready) systemd_.Reloading();
     watch_ = {};
     absl::StatusOr<Setup> next = LoadSetup(flags_, &settings(), watch_);
+    if (const absl::Status loaded = next.ok() ? encoders_.Apply(next->config.tokenizers) : absl::OkStatus();
+        !loaded.ok()) {
+      next = loaded;
+    }
     std::string status = "listening on " + server_->address();
     const bool is_good = next.ok();
     reload_refusal_ = next.status();
@@ -262,6 +271,7 @@ class Daemon {
   Setup setup_;  // The main thread's alone.
   FileWatch watch_;
   FileResources& files_;
+  Encoders& encoders_;
   MemoryBudget budget_;
   UnitCache cache_;
   ThreadPool threads_;

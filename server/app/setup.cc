@@ -129,6 +129,10 @@ absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* runnin
   SF_RETURN_IF_ERROR(server.Validate());
   SF_RETURN_IF_ERROR(AddPaths(flags, setup.config));
   SF_RETURN_IF_ERROR(CheckSources(setup.config));
+  if (flags.tokenizer) {
+    std::erase_if(setup.config.tokenizers, [](const TokenizerConfig& each) { return each.name == "default"; });
+    setup.config.tokenizers.push_back({"default", *flags.tokenizer, std::filesystem::current_path()});
+  }
   SF_ASSIGN_OR_RETURN(setup.tokens, LoadTokens(server, watch, setup.warnings));
   SF_ASSIGN_OR_RETURN(setup.tls, LoadTls(server, watch));
   WarnOfTokens(setup);

@@ -19,6 +19,7 @@ struct Flags {
   std::vector<std::string> fields;
   FormatOptions options;
   std::optional<std::string> config;
+  std::optional<std::string> tokenizer;
   ServerSettings server;
   std::optional<std::string> lease;  // Of a daemon of shardfeed.serve(), which is its user's alone and never reloads.
 };

@@ -37,7 +37,7 @@ BatchBounds BoundBy(SampleBytes ViewField::*which, const ResolvedView& view, uin
     add(bounds.bytes, samples, kBesideTokens);
     add(bounds.working_bytes, most, DivideRoundingUp(working, longest));
     // Variable rows that are cut pass through the cache, which always has room for one.
-    if (!field.has_rows) {
+    if (!field.has_rows && field.encoder == nullptr) {
       add(bounds.working_bytes, field.is_one_variable_row() ? std::min<uint64_t>(1, most_cut) : most_cut, working);
     }
   }
@@ -63,8 +63,11 @@ BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional
   BatchBounds bounds = BoundBy(&ViewField::usual, view, samples, tokens, most_cut);
   bounds.bytes = std::min(worst.bytes, std::max(bounds.bytes, kLeastBytes));
   bounds.working_bytes = std::min(worst.working_bytes, std::max(bounds.working_bytes, kLeastBytes));
-  // Rows that are cut out of cached units are copied whole, which neither bound allows for.
-  const auto is_cached = [](const ViewField& field) { return field.field->values_are_cached; };
+  // Rows that are cut out of cached units are copied whole, and a text may give any number of ids. Neither bound
+  // allows for that.
+  const auto is_cached = [](const ViewField& field) {
+    return field.field->values_are_cached || field.encoder != nullptr;
+  };
   bounds.is_usual = bounds.bytes < worst.bytes || bounds.working_bytes < worst.working_bytes ||
                     std::any_of(view.fields().begin(), view.fields().end(), is_cached);
   return bounds;

@@ -2,8 +2,18 @@
 
 namespace shardfeed::server {
 
+void BatchPlan::Supply(size_t field, std::vector<std::span<const int32_t>> rows) {
+  fields[field] = {.starts = std::vector<size_t>(ids.size() + 1), .encoded = std::move(rows)};
+}
+
 void BatchPlan::Cut(const ResolvedView& view, size_t field, std::vector<Run> runs, uint64_t identity) {
   FieldPlan& plan = fields[field];
+  for (size_t sample = 0; sample < plan.encoded.size(); ++sample) {
+    std::span<const int32_t>& row = plan.encoded[sample];
+    row = row.first(std::min<uint64_t>(row.size(), runs[sample].end()));
+    row = row.subspan(std::min<uint64_t>(row.size(), runs[sample].first));
+  }
+  if (!plan.encoded.empty()) return;
   const bool is_variable_row =
       view.fields()[field].is_one_variable_row() && !view.fields()[field].field->values_are_cached;
   if (!view.fields()[field].has_rows && !is_variable_row) {

@@ -26,6 +26,8 @@ struct FieldPlan {
   std::vector<Run> cuts;  // By sample, what is still to be cut from its values. Mostly empty.
 
   std::vector<LongRow> long_rows;
+  std::vector<std::span<const int32_t>>
+      encoded;            // By sample, its ids if they are known already. Then it has no pieces.
   uint64_t identity = 0;  // With long rows: equal only where the same id gives the same values.
 
   std::span<const Piece> Of(size_t sample) const {
@@ -36,6 +38,9 @@ struct FieldPlan {
 struct BatchPlan {
   // `ids` are below the layout's number of samples.
   BatchPlan(const ResolvedView& view, std::vector<uint64_t> ids);
+
+  // Gives an encoded field the ids that were found when its span was planned.
+  void Supply(size_t field, std::vector<std::span<const int32_t>> rows);
 
   // Takes only a run of each sample's first dimension, as far as that goes.
   void Cut(const ResolvedView& view, size_t field, std::vector<Run> runs, uint64_t identity);

@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "common/status.h"
 #include "server/batch/resources.h"
 
 namespace shardfeed::server {
@@ -28,6 +29,13 @@ class BatchRoom {
   // Whether a charge has failed. Then free all that the batch holds, call WaitForRoom, and begin it again.
   bool is_short() const { return is_short_; }
   absl::Status WaitForRoom(absl::FunctionRef<bool()> is_wanted);
+
+  // Calls `work` until it has had enough room. Each call frees what it takes, unless it succeeds.
+  absl::Status Run(absl::FunctionRef<absl::Status()> work, absl::FunctionRef<bool()> is_wanted) {
+    absl::Status status = work();
+    for (; is_short_; status = work()) SF_RETURN_IF_ERROR(WaitForRoom(is_wanted));
+    return status;
+  }
 
   // What it has taken beyond `reserved`.
   std::vector<MemoryBudget::Reservation> TakeExtra() { return std::move(extra_); }

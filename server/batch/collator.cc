@@ -5,6 +5,7 @@
 
 #include "common/arithmetic.h"
 #include "common/status.h"
+#include "server/batch/labels.h"
 #include "server/batch/long_rows.h"
 #include "server/batch/packed_tensors.h"
 #include "server/batch/value_edits.h"
@@ -105,14 +106,44 @@ class Collator {
     }
     const ViewField& field = view_.fields()[f];
     FieldValues values = parts.size() == 1 ? std::move(parts[0]) : JoinValues(field, std::move(parts), batch_.part_of);
-    if (batch_.packed == nullptr || field.RaggedDimensions().empty()) {
-      AddFieldTensors(field, std::move(values), tensors_);
-    } else {
-      const bool is_first = !std::exchange(has_packed_, true);
-      tensors_.push_back(
-          PackedTensor(field, std::move(values), *batch_.packed, is_first ? batch_.packed->end_token : std::nullopt));
+    const bool is_first_ragged = !field.RaggedDimensions().empty() && !std::exchange(has_ragged_, true);
+    if (is_first_ragged && batch_.lengths != nullptr) NoteLengths(field, values);
+    std::optional<FieldValues> mask;
+    std::optional<FieldValues> labels;
+    if (field.assistant_mask != nullptr) mask = AssistantValues(values);
+    if (field.labels != nullptr) {
+      SF_RETURN_IF_ERROR(room_.Charge(values.numbers.size() / DTypeSize(field.dtype) * sizeof(int64_t)));
+      SF_ASSIGN_OR_RETURN(labels, LabelValues(field, values, batch_.valid, batch_.packed));
     }
+    AddValues(field, std::move(values), is_first_ragged, tensors_);
+    if (mask) AddBeside(*field.assistant_mask, *std::move(mask));
+    if (labels) AddBeside(*field.labels, *std::move(labels));
     return absl::OkStatus();
+  }
+
+  void AddValues(const ViewField& field, FieldValues values, bool has_end_token,
+                 std::vector<PendingTensor>& tensors) const {
+    if (batch_.packed == nullptr || field.RaggedDimensions().empty()) {
+      return AddFieldTensors(field, std::move(values), tensors);
+    }
+    tensors.push_back(PackedTensor(field, std::move(values), *batch_.packed,
+                                   has_end_token ? batch_.packed->end_token : std::nullopt));
+  }
+
+  // It has no lengths of its own.
+  void AddBeside(const ViewField& added, FieldValues values) {
+    std::vector<PendingTensor> tensors;
+    AddValues(added, std::move(values), false, tensors);
+    tensors_.push_back(std::move(tensors[0]));
+  }
+
+  void NoteLengths(const ViewField& field, const FieldValues& values) const {
+    const size_t dimension = field.RaggedDimensions()[0];
+    batch_.lengths->clear();
+    if (batch_.packed != nullptr) *batch_.lengths = SegmentLengths(*batch_.packed);
+    for (size_t i = 0; i < values.samples && batch_.packed == nullptr && dimension < values.rank; ++i) {
+      batch_.lengths->push_back(values.ShapeOf(i)[dimension]);
+    }
   }
 
   void AddInPlace(size_t f) {
@@ -165,7 +196,7 @@ class Collator {
       datasets.emplace_back(view.dataset().config().name);
       files.push_back(view.dataset().FileOf(source.object));
       objects.emplace_back(view.dataset().PathOf(source.object));
-      rows.push_back(source.row);
+      rows.push_back(view.dataset().ShardOf(source.object).SourceRow(source.row));
     });
     if (view_.is_mixed()) {
       tensors_.push_back(BlobTensor(kSourceDataset, DType::kString, {samples}, std::move(datasets), nullptr));
@@ -184,7 +215,7 @@ class Collator {
   std::vector<TensorPlace> places_;
   std::vector<std::pair<size_t, size_t>> in_place_;  // Fields, and their tensors.
   std::byte* out_ = nullptr;
-  bool has_packed_ = false;
+  bool has_ragged_ = false;
 };
 
 }  // namespace

@@ -43,7 +43,9 @@ struct BatchParts {
   std::vector<Part> parts;        // None is empty.
   std::vector<uint32_t> part_of;  // For each sample of the batch, unless there is only one part.
   const PackedRows* packed = nullptr;
-  bool is_blank = false;  // Nothing is read, and every value is 0 or empty.
+  size_t valid = SIZE_MAX;                   // The samples after so many are fillers.
+  std::vector<uint64_t>* lengths = nullptr;  // If set, it gets each sample's tokens in the first ragged field.
+  bool is_blank = false;                     // Nothing is read, and every value is 0 or empty.
 };
 
 // Reads a batch into the bytes that it asks `allocate` for, once, which are aligned as a Buffer's. Every one of them is

@@ -8,6 +8,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/batch/encoding.h"
 #include "server/batch/lists.h"
 #include "server/format/numbers.h"
 
@@ -40,6 +41,29 @@ class Extractor {
   Extractor(const Resources& resources, BatchRoom& room, const ViewField& view, const FieldPlan& plan,
             std::span<const uint64_t> ids)
       : resources_(resources), room_(room), view_(view), field_(*view.field), plan_(plan), ids_(ids) {}
+
+  absl::StatusOr<FieldValues> Texts(Buffer stored) && {
+    values_ = {.samples = ids_.size(), .stored = std::move(stored)};
+    SF_RETURN_IF_ERROR(TakeBlobs());
+    return std::move(values_);
+  }
+
+  absl::StatusOr<FieldValues> Encoded(Buffer stored) && {
+    IdRows rows;
+    std::vector<std::span<const int32_t>> known = plan_.encoded;
+    if (known.empty()) {
+      SF_ASSIGN_OR_RETURN(const FieldValues texts,
+                          ExtractTexts(resources_, room_, view_, plan_, ids_, std::move(stored)));
+      SF_ASSIGN_OR_RETURN(rows, EncodeTexts(resources_.threads, room_, view_, texts.blobs));
+      if (!rows.faults.empty()) {
+        return EncodingFault(view_, ids_[rows.faults.begin()->first], rows.faults.begin()->second);
+      }
+      for (size_t i = 0; i < ids_.size(); ++i) known.push_back(rows.Row(i));
+    }
+    SF_ASSIGN_OR_RETURN(values_, ValuesOfIds(room_, view_, known));
+    for (const auto& step : view_.transforms.of_samples) SF_RETURN_IF_ERROR(TransformSamples(*step));
+    return std::move(values_);
+  }
 
   absl::StatusOr<FieldValues> Run(Buffer stored, Buffer sparse_indices) && {
     values_.samples = ids_.size();
@@ -302,7 +326,13 @@ class Extractor {
 absl::StatusOr<FieldValues> ExtractValues(const Resources& resources, BatchRoom& room, const ViewField& field,
                                           const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored,
                                           Buffer sparse_indices) {
+  if (field.encoder != nullptr) return Extractor(resources, room, field, plan, ids).Encoded(std::move(stored));
   return Extractor(resources, room, field, plan, ids).Run(std::move(stored), std::move(sparse_indices));
+}
+
+absl::StatusOr<FieldValues> ExtractTexts(const Resources& resources, BatchRoom& room, const ViewField& field,
+                                         const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored) {
+  return Extractor(resources, room, field, plan, ids).Texts(std::move(stored));
 }
 
 }  // namespace shardfeed::server

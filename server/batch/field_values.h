@@ -26,6 +26,7 @@ struct FieldValues {
   std::vector<uint64_t> row_lengths;
 
   Buffer numbers;
+  std::vector<uint8_t> is_learnt;        // By number. Empty if all are.
   std::vector<absl::string_view> blobs;  // In place of numbers. They point into members, or a gatherer's arena.
   Buffer stored;
   std::vector<std::string> owned_values;
@@ -33,6 +34,10 @@ struct FieldValues {
 
   std::span<const uint64_t> ShapeOf(size_t sample) const { return std::span(shapes).subspan(sample * rank, rank); }
 };
+
+// Of a field of text, whatever its view makes of that.
+absl::StatusOr<FieldValues> ExtractTexts(const Resources& resources, BatchRoom& room, const ViewField& field,
+                                         const FieldPlan& plan, std::span<const uint64_t> ids, Buffer stored);
 
 // Turns the stored elements that a plan names into values: members, byte order, references, sparse rows and
 // transforms. `sparse_indices` are the stored elements of the field's second track, if it has one.

@@ -47,6 +47,13 @@ PendingTensor PackedTensor(const ViewField& field, FieldValues field_values, con
           }};
 }
 
+std::vector<uint64_t> SegmentLengths(const PackedRows& rows) {
+  std::vector<uint64_t> lengths(rows.deal.items.size());
+  ForEachSegment(rows,
+                 [&](const Item& item, size_t sample, size_t, size_t, uint64_t) { lengths[sample] = item.length; });
+  return lengths;
+}
+
 void AddSegmentTensors(const PackedRows& rows, std::vector<PendingTensor>& tensors) {
   const Deal& deal = rows.deal;
   const std::vector<uint64_t> shape = {deal.starts.size() - 1, rows.length};

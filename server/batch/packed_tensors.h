@@ -21,6 +21,9 @@ struct PackedRows {
 PendingTensor PackedTensor(const ViewField& field, FieldValues values, const PackedRows& rows,
                            std::optional<int64_t> end_token);
 
+// By sample, the places that its segment takes; none if it is bad.
+std::vector<uint64_t> SegmentLengths(const PackedRows& rows);
+
 // Appends the tensors that tell the segments apart.
 void AddSegmentTensors(const PackedRows& rows, std::vector<PendingTensor>& tensors);
 

@@ -83,6 +83,12 @@ FieldValues JoinValues(const ViewField& field, std::vector<FieldValues> parts, s
       joined.row_lengths.insert(joined.row_lengths.end(), rows.begin(), rows.end());
       count = std::reduce(rows.begin(), rows.end());
     }
+    if (field.assistant_mask != nullptr) {
+      joined.is_learnt.resize(joined.is_learnt.size() + count, 1);
+      if (!part.is_learnt.empty()) {
+        std::copy_n(part.is_learnt.data() + first, count, joined.is_learnt.data() + joined.is_learnt.size() - count);
+      }
+    }
     const uint64_t size = count * DTypeSize(field.dtype);
     out = std::copy_n(part.numbers.data() + std::exchange(next.byte, next.byte + size), size, out);
   }

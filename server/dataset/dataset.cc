@@ -164,4 +164,24 @@ absl::StatusOr<std::shared_ptr<const SampleSet>> Dataset::StoredSamples(const st
   return samples;
 }
 
+std::vector<uint64_t> Dataset::FileStarts(const SampleSet& samples, IdRange places) const {
+  std::vector<uint64_t> starts = {places.first};
+  for (size_t i = 1; i < objects_.size(); ++i) {
+    if (objects_[i].file == objects_[i - 1].file) continue;
+    const uint64_t place = samples.ids().PlacesBefore(samples.layout().IdsOfObject(i).first);
+    if (place > starts.back() && place < places.end()) starts.push_back(place);
+  }
+  starts.push_back(places.end());
+  return starts;
+}
+
+uint64_t Dataset::FileBytesAt(const SampleSet& samples, uint64_t place) const {
+  const uint64_t id = samples.IdAt(place);
+  const auto after = std::ranges::partition_point(objects_, [&](const Object& object) {
+    return samples.layout().IdsOfObject(&object - objects_.data()).first <= id;
+  });
+  const Shard& file = *std::prev(after)->file;
+  return (file.expanded_copy() != nullptr ? file.expanded_copy() : file.source().get())->size();
+}
+
 }  // namespace shardfeed::server

@@ -77,6 +77,15 @@ class Dataset {
   uint64_t prefetch_room() const { return is_remote_ ? resources().network.prefetch_room() : 0; }
   const FileResources& resources() const { return files_.store().resources(); }
 
+  // Whether some file is read from an expanded copy.
+  bool has_copies() const { return has_copies_; }
+
+  // The places among `samples` at which files start, within `places`, and the end of those last.
+  std::vector<uint64_t> FileStarts(const SampleSet& samples, IdRange places) const;
+
+  // The size of the file that has a sample, once it is expanded.
+  uint64_t FileBytesAt(const SampleSet& samples, uint64_t place) const;
+
   // The stored chunks that have filters to undo, and a count of how often any was decoded.
   uint64_t chunks() const { return chunks_; }
   std::atomic<uint64_t>& chunks_decoded() const { return chunks_decoded_; }
@@ -84,6 +93,7 @@ class Dataset {
   // An object's file, relative to the folder that holds them all, and its path there.
   absl::string_view FileOf(size_t object) const;
   const std::string& PathOf(size_t object) const { return objects_[object].path; }
+  const Shard& ShardOf(size_t object) const { return *objects_[object].file; }
 
   // Its file relative to the fixed part of a pattern, which does not move as files are added. For a dataset with a
   // share.
@@ -99,6 +109,7 @@ class Dataset {
   struct Memos {
     Memo<Sieved> sievings;
     Memo<IdSet> subsets;
+    Memo<Table<uint64_t>> token_counts;
     Memo<std::shared_ptr<const Weights>> weights;
   };
   Memos& memos() const { return memos_; }
@@ -144,6 +155,7 @@ class Dataset {
   uint64_t longest_source_ = 0;
   uint64_t chunks_ = 0;
   bool is_remote_ = false;
+  bool has_copies_ = false;
   mutable std::atomic<uint64_t> chunks_decoded_ = 0;
 
   mutable std::mutex mutex_;

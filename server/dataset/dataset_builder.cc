@@ -28,6 +28,10 @@ class DatasetBuilder {
   absl::StatusOr<std::shared_ptr<const Dataset>> Build(IndexProgress& progress, const FileChoice& choice) && {
     SF_RETURN_IF_ERROR(OpenFiles(progress, choice));
     if (choice.earlier != nullptr && choice.earlier->taken == choice.scan->taken) return nullptr;
+    if (choice.scan != nullptr && choice.scan->left_out > 0 && PairsFiles()) {
+      return About("its fields' files go in pairs, so none can be left out",
+                   FailedPrecondition(choice.scan->first_cause));
+    }
     SF_RETURN_IF_ERROR(
         CompleteConfig(set_, FilesOf(config_.fields.empty() ? FieldConfig() : config_.fields[0]), config_));
     SF_RETURN_IF_ERROR(*config_.layout == LayoutKind::kRecords ? BuildRecordFields() : BuildFields());
@@ -65,6 +69,7 @@ class DatasetBuilder {
       std::vector<std::string>& names = listing_of(patterns);
       if (names.empty()) {
         SF_ASSIGN_OR_RETURN(names, set_.system().List(patterns.first, config_.folder, DataFolderRule(patterns.second)));
+        ReplaceCompanions(set_.system(), patterns.second, names);
         std::erase_if(names, [&](const std::string& name) {
           return choice.only != nullptr && !std::ranges::binary_search(*choice.only, HashOfName(name));
         });
@@ -205,6 +210,11 @@ class DatasetBuilder {
     return absl::OkStatus();
   }
 
+  bool PairsFiles() const {
+    return std::ranges::any_of(files_,
+                               [this](const auto& each) { return each.first.first != files_.begin()->first.first; });
+  }
+
   absl::Status CountBadLines() {
     const auto pairs_other_files = [this](const auto& files) {
       return !std::ranges::equal(files, dataset_->listings_[0], {}, &Shard::name, &Shard::name);
@@ -278,6 +288,7 @@ class DatasetBuilder {
       for (const Column& column : field.columns) {
         if (column.member == nullptr) continue;
         dataset_->is_remote_ |= column.file->is_remote();
+        dataset_->has_copies_ |= column.file->expanded_copy() != nullptr;
         const uint64_t chunks = column.file->UnitsToDecode(column);
         if (chunks > 0 && counted.insert(column.array).second) dataset_->chunks_ += chunks;
       }

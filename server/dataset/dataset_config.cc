@@ -35,6 +35,37 @@ absl::Status ValidateField(const FieldConfig& field, const DatasetConfig& datase
   return absl::OkStatus();
 }
 
+absl::Status ValidatePhases(const Mixture& mixture) {
+  constexpr size_t kMostPhases = 1024;
+  if (mixture.sources.empty() && (mixture.mix_by || !mixture.phases.empty())) {
+    return InvalidArgument("it is no mixture, so it has no mix_by or phases; give it a mix, or remove them");
+  }
+  if (mixture.phases.empty()) return absl::OkStatus();
+  if (mixture.phases.size() > kMostPhases) {
+    return InvalidArgument("it has over ", FormatCount(kMostPhases), " phases; give fewer");
+  }
+  if (std::ranges::all_of(mixture.sources, [](const auto& source) { return source.second == 0; })) {
+    return InvalidArgument("every weight in its mix is 0; give some source more");
+  }
+  for (const Phase& phase : mixture.phases) {
+    const std::string subject = absl::StrCat("the phase from ", FormatCount(phase.start));
+    for (const auto& [name, weight] : phase.mix) {
+      if (!mixture.sources.contains(name)) {
+        return InvalidArgument(
+            subject, " has ", Quoted(name),
+            ", which is not in the mix; a run's sources are fixed at its start, where one may have the weight 0");
+      }
+      if (!(weight >= 0 && std::isfinite(weight))) {
+        return InvalidArgument(subject, " gives ", Quoted(name), " the weight ", weight, "; give a number from 0 up");
+      }
+    }
+    if (std::ranges::all_of(phase.mix, [](const auto& source) { return source.second == 0; })) {
+      return InvalidArgument(subject, " has no weight above 0; give some source one");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dataset) {
   const std::array kinds = {subset.list.has_value(), subset.fraction.has_value(), subset.except.has_value(),
                             subset.share.has_value(), subset.where.has_value()};
@@ -72,8 +103,14 @@ std::optional<LayoutKind> DatasetConfig::ImpliedLayout() const {
   return std::nullopt;
 }
 
+bool CountsTokens(const Mixture& mixture) {
+  return mixture.mix_by == MixBy::kTokens ||
+         std::ranges::any_of(mixture.phases, [](const Phase& phase) { return phase.unit == MixBy::kTokens; });
+}
+
 absl::Status ValidateMixture(const Mixture& mixture, bool is_weighted) {
   const auto is_positive = [](double number) { return number > 0 && std::isfinite(number); };
+  SF_RETURN_IF_ERROR(ValidatePhases(mixture));
   if (mixture.sources.empty() && mixture != Mixture() && !is_weighted) {
     return InvalidArgument(
         "it is no mixture, so it has no temperature or epoch_samples; give it a mix, or remove them");
@@ -85,7 +122,7 @@ absl::Status ValidateMixture(const Mixture& mixture, bool is_weighted) {
     if (weight.has_value() != mixture.sources.begin()->second.has_value()) {
       return InvalidArgument("only some of its sources have weights; give each one, or none");
     }
-    if (weight && !is_positive(*weight)) {
+    if (weight && !is_positive(*weight) && !(*weight == 0 && !mixture.phases.empty())) {
       return InvalidArgument("the weight of ", Quoted(name), " is ", *weight,
                              "; give a number above 0, or leave that source out");
     }
@@ -106,12 +143,14 @@ absl::Status DatasetConfig::Validate() const {
   if (name.empty()) return InvalidArgument("the dataset's name is empty; give it one");
   SF_RETURN_IF_ERROR(ValidateMixture(mixture));
   if (is_mixture()) {
-    const DatasetConfig bare{
-        .name = name, .folder = folder, .shuffle = {shuffle.shuffle, shuffle.shuffle_bytes}, .mixture = mixture};
+    const DatasetConfig bare{.name = name,
+                             .folder = folder,
+                             .shuffle = {shuffle.shuffle, shuffle.shuffle_bytes, 1, shuffle.shuffle_files},
+                             .mixture = mixture};
     if (*this == bare) return absl::OkStatus();
     return InvalidArgument(
-        "a mixture takes only 'mix', 'temperature', 'epoch_samples', 'shuffle' and 'shuffle_bytes'; move the rest to "
-        "its sources");
+        "a mixture takes only 'mix', 'mix_by', 'phases', 'temperature', 'epoch_samples', 'shuffle', 'shuffle_bytes' "
+        "and 'shuffle_files'; move the rest to its sources");
   }
   if (patterns.empty() && fields.empty()) return InvalidArgument("it has no files; set 'files'");
   if (constexpr uint64_t kYear = 365ULL * 86'400; rescan_seconds == 0 || rescan_seconds > kYear) {

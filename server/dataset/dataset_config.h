@@ -22,6 +22,9 @@ namespace shardfeed::server {
 // One with no sources is valid only if it sets nothing, or if its settings are for weights.
 absl::Status ValidateMixture(const Mixture& mixture, bool is_weighted = false);
 
+// Whether any of its weights or starts do.
+bool CountsTokens(const Mixture& mixture);
+
 struct DatasetConfig {
   std::string name;
   std::filesystem::path folder;  // What relative paths start from. Absolute.

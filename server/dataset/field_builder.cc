@@ -87,8 +87,10 @@ class FieldBuilder {
     if (config_.options.dtype) request.dtype = config_.options.dtype->dtype;
     SF_ASSIGN_OR_RETURN(std::optional<ValueRule> chosen, format.traits().choose_rule(request, columns));
     if (!chosen) return absl::OkStatus();
-    chosen->id =
-        StableHash().AddText(ToWire(chosen->type)).AddText(chosen->fallback ? "+" + *chosen->fallback : "").value();
+    chosen->id = StableHash()
+                     .AddText(ToWire(chosen->type))
+                     .AddText(chosen->fallback ? absl::StrCat("+", *chosen->fallback, chosen->null_item) : "")
+                     .value();
     const ValueRule* rule = set_.Keep(*std::move(chosen));
     for (Column& column : field_.columns) {
       if (column.member != nullptr) {

@@ -83,9 +83,11 @@ absl::Status MarkIds(const SubsetRule& rule, const SampleSet& samples, bool take
   std::deque<ScalarReader> readers;
   for (const Field* field : rule.fields()) readers.emplace_back(*field, samples.layout(), part.end());
   std::vector<Scalars> values(readers.size());
+  uint64_t at_once = ScalarsAtOnce({});
+  for (const Field* field : rule.fields()) at_once = std::min(at_once, ScalarsAtOnce(*field));
   const uint64_t end = samples.ids().PlacesBefore(part.end());
-  for (uint64_t place = samples.ids().PlacesBefore(part.first); place < end; place += kScalarsAtOnce) {
-    const uint64_t count = std::min(kScalarsAtOnce, end - place);
+  for (uint64_t place = samples.ids().PlacesBefore(part.first); place < end; place += at_once) {
+    const uint64_t count = std::min(at_once, end - place);
     const std::vector<IdRange> ids = samples.IdsAt({place, count});
     for (size_t f = 0; f < readers.size(); ++f) SF_RETURN_IF_ERROR(readers[f].Read(ids, values[f]));
     const std::vector<uint8_t> taken = rule.Decide(ids, count, values);

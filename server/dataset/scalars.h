@@ -71,7 +71,11 @@ absl::Status ScanInParts(ThreadPool& threads, IdRange all, absl::FunctionRef<abs
   return absl::OkStatus();
 }
 
-inline constexpr uint64_t kScalarsAtOnce = 4096;
+// How many values to read at a time. Texts may be long.
+inline uint64_t ScalarsAtOnce(const Field& field) {
+  constexpr uint64_t kBytes = 1 << 20;
+  return std::clamp<uint64_t>(kBytes / std::max<uint64_t>(1, field.mean_length), 1, 4096);
+}
 
 }  // namespace shardfeed::server
 

@@ -103,8 +103,8 @@ class WeightsReader {
     const auto make = [&](IdRange part, T& result) {
       ScalarReader reader(field_, samples_.layout(), samples_.IdAt(part.end() - 1) + 1);
       Scalars values;
-      for (uint64_t place = part.first; place < part.end(); place += kScalarsAtOnce) {
-        const uint64_t count = std::min(kScalarsAtOnce, part.end() - place);
+      for (uint64_t place = part.first; place < part.end(); place += ScalarsAtOnce(field_)) {
+        const uint64_t count = std::min(ScalarsAtOnce(field_), part.end() - place);
         SF_RETURN_IF_ERROR(reader.Read(samples_.IdsAt({place, count}), values));
         for (size_t i = 0; i < count; ++i) SF_RETURN_IF_ERROR(add(values, i, place + i, result));
       }

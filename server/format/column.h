@@ -31,6 +31,8 @@ struct OtherFiles {
 struct ValueRule {
   Type type;
   std::optional<std::string> fallback;  // The bytes that stand in for a missing value.
+  std::string null_item;                // If not empty, what stands in for a null within a list, as it is written.
+  std::string warning;                  // If not empty, how the values may not be what their owner thinks.
   uint64_t id = 0;                      // Equal for equal rules.
 };
 

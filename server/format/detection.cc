@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -13,6 +14,7 @@
 #include "server/base/names.h"
 #include "server/format/formats.h"
 #include "server/storage/decoding.h"
+#include "server/storage/file_system.h"
 #include "server/storage/url.h"
 
 namespace shardfeed::server {
@@ -32,8 +34,6 @@ constexpr auto kForeign = std::to_array<Foreign>({
     {".zip", "PK\3\4", "a zip archive, as .npz and .xlsx files are; unpack it, or export it as CSV"},
     {".npz", "", "a zip archive of numpy's arrays; unpack it"},
     {".xlsx", "", "a spreadsheet; export it as CSV"},
-    {".xz", "\3757zXZ", "compressed with xz; unpack it, or use gzip or zstd"},
-    {".bz2", "BZh91AY&SY", "compressed with bzip2; unpack it, or use gzip or zstd"},
     {".7z", "7z\xBC\xAF\x27\x1C", "a 7-Zip archive; unpack it"},
     {".tar", "ustar\0"sv, "a tar archive; unpack it", 257},
     {".tar", "ustar  \0"sv, "a tar archive; unpack it", 257},
@@ -53,13 +53,6 @@ bool IsNote(absl::string_view name) {
       std::to_array<absl::string_view>({"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"});
   return std::find(kNotes.begin(), kNotes.end(), name) != kNotes.end() ||
          (absl::StartsWith(name, "cache-") && absl::EndsWith(name, ".arrow"));
-}
-
-absl::string_view WithoutCompression(absl::string_view name) {
-  for (const absl::string_view suffix : {".gz", ".gzip", ".zst", ".zstd"}) {
-    if (absl::EndsWithIgnoreCase(name, suffix)) return name.substr(0, name.size() - suffix.size());
-  }
-  return name;
 }
 
 // URLs that differ only in their queries are numbered.
@@ -119,9 +112,18 @@ absl::Status CheckServed(absl::string_view name, const std::string& head, const 
 
 }  // namespace
 
+absl::string_view WithoutCompression(absl::string_view name) {
+  for (const absl::string_view suffix : {".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2"}) {
+    if (absl::EndsWithIgnoreCase(name, suffix)) return name.substr(0, name.size() - suffix.size());
+  }
+  return name;
+}
+
 const Format& ExpectedFormat(absl::string_view name, const FormatOptions& options) {
   if (options.format) return FormatOf(*options.format);
-  if (const Named named = ByEnding(name); named.format != nullptr) return *named.format;
+  if (const Named named = ByEnding(name); named.format != nullptr) {
+    if (named.format->traits().companion.empty() || !options.dtype) return *named.format;
+  }
   for (const Format* format : AllFormats()) {
     if (options.dtype && format->traits().needs_dtype) return *format;
   }
@@ -147,8 +149,31 @@ absl::StatusOr<const Format*> DetectFormat(const ByteSource& source, const Forma
   return &expected;
 }
 
+std::string CompanionOf(absl::string_view name, const Format& format) {
+  return absl::StrCat(name.substr(0, name.rfind('.')), format.traits().companion);
+}
+
+void ReplaceCompanions(FileSystem& system, const FormatOptions& options, std::vector<std::string>& names) {
+  bool has_replaced = false;
+  for (const Format* format : AllFormats()) {
+    const absl::string_view companion = format->traits().companion;
+    if (companion.empty() || (options.format ? options.format != IdOf(*format) : options.dtype.has_value())) continue;
+    for (std::string& name : names) {
+      if (!absl::EndsWith(name, companion)) continue;
+      std::string own = absl::StrCat(absl::StripSuffix(name, companion), format->traits().endings[0].text);
+      if (!options.format && !system.Open(own).ok()) continue;
+      name = std::move(own);
+      has_replaced = true;
+    }
+  }
+  if (!has_replaced) return;
+  SortNaturally(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+}
+
 bool DataFolderRule::Allows(const Format& format) const {
-  return format_ ? &format == &FormatOf(*format_) : !format.traits().needs_dtype || has_dtype_;
+  if (format_) return &format == &FormatOf(*format_);
+  return has_dtype_ ? format.traits().companion.empty() : !format.traits().needs_dtype;
 }
 
 bool DataFolderRule::IsPart(absl::string_view folder) const {
@@ -158,10 +183,15 @@ bool DataFolderRule::IsPart(absl::string_view folder) const {
 
 absl::Status DataFolderRule::Pick(std::vector<std::string>& names) const {
   std::map<std::pair<int, FormatId>, std::vector<std::string>> kinds;
+  const std::set<std::string> all(names.begin(), names.end());
   for (std::string& name : std::exchange(names, {})) {
     const absl::string_view own = absl::string_view(name).substr(name.rfind('/') + 1);
     if (own[0] == '.' || IsNote(own)) continue;
     const Named named = ByEnding(own);
+    if (named.format != nullptr && !named.format->traits().companion.empty() &&
+        !all.contains(CompanionOf(name, *named.format))) {
+      continue;
+    }
     if (named.format != nullptr && Allows(*named.format) && (own == name || named.format->traits().has_parts)) {
       kinds[{named.rank, IdOf(*named.format)}].push_back(std::move(name));
     } else if (const Foreign* foreign = ForeignByEnding(own); foreign != nullptr && foreign_file_.empty()) {

@@ -11,12 +11,23 @@
 
 namespace shardfeed::server {
 
+class FileSystem;
+
 // The format that a file is expected to have, without reading it.
 const Format& ExpectedFormat(absl::string_view name, const FormatOptions& options);
 
 // The format that it does have. Its first bytes overrule its name, and show kinds of file that are not served, which
 // would otherwise be read as text or as bare numbers. Errors name the file.
 absl::StatusOr<const Format*> DetectFormat(const ByteSource& source, const FormatOptions& options);
+
+// Without an ending such as ".gz".
+absl::string_view WithoutCompression(absl::string_view name);
+
+// The file that goes with one of a format that has companions.
+std::string CompanionOf(absl::string_view name, const Format& format);
+
+// A user may name either file of such a pair, or both. This leaves the one that the format opens.
+void ReplaceCompanions(FileSystem& system, const FormatOptions& options, std::vector<std::string>& names);
 
 // A folder's data is its files of the given format, or else of the one format that is likeliest to be data. One thread
 // at a time.

@@ -65,12 +65,13 @@ class Format {
   struct Traits {
     absl::string_view name;
     std::vector<Ending> endings;
-    absl::string_view magic;  // If not empty, what only its files start with. It overrules their names.
+    absl::string_view magic;      // If not empty, what only its files start with. It overrules their names.
+    absl::string_view companion;  // If not empty, the ending of a file beside each, which holds its values.
     std::vector<OptionSpec> options;
     ChooseRule choose_rule = nullptr;  // Formats that have the same can share a field.
     bool is_table = true;
     bool infers_types = false;       // From the values, unless a dtype is declared.
-    bool may_be_compressed = false;  // As a whole, by gzip or zstd.
+    bool may_be_compressed = false;  // As a whole.
     bool may_be_web_page = false;
     bool needs_dtype = false;               // Which also implies the format, for a name that implies none.
     bool has_uneven_units = false;          // A block of an order then ends on a unit's bound in the largest field.

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "server/format/arrow/arrow_format.h"
 #include "server/format/hdf5/hdf5_format.h"
+#include "server/format/megatron/megatron_format.h"
 #include "server/format/numpy/numpy_formats.h"
 #include "server/format/parquet/parquet_format.h"
 #include "server/format/text/text_formats.h"
@@ -27,6 +28,7 @@ std::span<const Format* const> AllFormats() {
       &LinesFormat(),
       &ParquetFormat(),
       &ArrowFormat(),
+      &MegatronFormat(),
   });
   return formats;
 }

@@ -141,6 +141,8 @@ class Shard {
   // For files of lines: the row after each blank line that was skipped.
   virtual std::optional<std::span<const uint64_t>> SkippedBlanks() const { return std::nullopt; }
 
+  // What source_row calls a row.
+  virtual uint64_t SourceRow(uint64_t row) const { return row; }
   virtual const BadLines* bad_lines() const { return nullptr; }  // Null if there are none.
 
   // --- Other files.
@@ -163,6 +165,9 @@ class Shard {
 
   // Whether reading takes a round trip.
   virtual bool is_remote() const { return source_->prefetch_room() > 0; }
+
+  // What it is read from, if that has to be written to the disk cache first.
+  virtual const ByteSource* expanded_copy() const { return nullptr; }
 
   // Roughly what the array has to itself in the file.
   virtual uint64_t OwnBytes(const Array& array) const;

@@ -47,6 +47,13 @@ const Blocks::Piece& Blocks::PieceOf(uint64_t block) const {
 
 IdRange Blocks::Block(uint64_t number) const { return Block(PieceOf(number), number); }
 
+uint64_t Blocks::NumberOf(uint64_t id) const {
+  const Piece& piece =
+      *std::ranges::partition_point(*pieces_, [id](const Piece& other) { return other.ids.end() <= id; });
+  return piece.first_block + (id - piece.segment_start) / piece.block_samples -
+         (piece.ids.first - piece.segment_start) / piece.block_samples;
+}
+
 BlockSize Blocks::SizeOf(uint64_t number) const {
   const Piece& piece = PieceOf(number);
   const uint64_t samples = Block(piece, number).count;

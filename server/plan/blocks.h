@@ -27,6 +27,7 @@ class Blocks {
 
   uint64_t count() const { return count_; }
   IdRange Block(uint64_t number) const;
+  uint64_t NumberOf(uint64_t id) const;
 
   // Decoded bytes of all or part of one block.
   uint64_t Bytes(IdRange part) const;

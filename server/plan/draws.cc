@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/arithmetic.h"
+#include "server/base/hash.h"
 #include "server/plan/block_line.h"
 #include "server/plan/permutation.h"
 
@@ -15,13 +16,15 @@ constexpr uint64_t kFurtherParts = 1 << 14;
 uint64_t Below(uint64_t bound, uint64_t random) { return static_cast<uint64_t>(__uint128_t{bound} * random >> 64); }
 
 bool IsSplit(const OrderSpec& spec, const Blocks& stored) {
-  return spec.settings.shuffle == Shuffle::kBlock && stored.total_bytes() > spec.settings.shuffle_bytes;
+  return spec.settings.has_pools() && stored.total_bytes() > spec.settings.shuffle_bytes;
 }
 
 }  // namespace
 
 Weights::Weights(Table<uint64_t> all_sums, uint64_t first_place, CacheFolder& folder)
-    : sums(std::move(all_sums)), places{first_place, sums.size() - 1} {
+    : sums(std::move(all_sums)),
+      places{first_place, sums.size() - 1},
+      hash(StableHash().AddNumbers(sums.items()).value()) {
   TableWriter<uint64_t> groups(folder);
   for (uint64_t i = 0; i < places.count; i += kGroup) groups.Add(sums[i]);
   groups.Add(total());
@@ -33,7 +36,7 @@ Draws::Draws(std::shared_ptr<const Weights> weights, const OrderSpec& spec, cons
       count_(spec.range.count),
       key_(DeriveKey({spec.seed, epoch, kDrawKey})),
       offset_(Below(weights_->total(), key_)) {
-  if (spec.settings.shuffle != Shuffle::kBlock) {
+  if (!spec.settings.has_pools()) {
     parts_.push_back({0, {0, count_}, 0, 1, weights_->places, stored.total_bytes()});
     return;
   }
@@ -51,7 +54,7 @@ Draws::Draws(std::shared_ptr<const Weights> weights, const OrderSpec& spec, cons
 }
 
 uint64_t Draws::MostParts(const OrderSpec& spec, const Blocks& stored) {
-  if (spec.settings.shuffle != Shuffle::kBlock) return 1;
+  if (!spec.settings.has_pools()) return 1;
   return std::min(spec.range.count,
                   stored.count() + (IsSplit(spec, stored) ? std::max(stored.count(), kFurtherParts) : 0));
 }
@@ -86,6 +89,12 @@ uint64_t Draws::DrawsBefore(uint64_t place) const {
   const Group group = GroupAt(number);
   const uint64_t in_group = weights_->sums[place] - weights_->group_sums[number];
   return group.first_draw + static_cast<uint64_t>((Wide{in_group} * count_ + group.offset) / weights_->total());
+}
+
+std::vector<uint64_t> Draws::FileStarts(std::span<const uint64_t> places) const {
+  std::vector<uint64_t> starts;
+  for (const uint64_t place : places) starts.push_back(DrawsBefore(place - weights_->places.first));
+  return starts;
 }
 
 const Draws::Part& Draws::PartOf(uint64_t draw) const {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "server/base/table.h"
@@ -22,10 +23,11 @@ struct Weights {
 
   const Table<uint64_t> sums;
   const IdRange places;
+  const uint64_t hash;         // Of the sums.
   Table<uint64_t> group_sums;  // Those of every kGroup-th sample, and the total last. They fit the processor's cache.
 };
 
-// One epoch's draws, numbered so that an order can permute them as it would samples. docs/long-runs.md defines them,
+// One epoch's draws, numbered so that an order can permute them as it would samples. docs/sampling.md defines them,
 // and stored states depend on every detail. Immutable.
 class Draws {
  public:
@@ -41,6 +43,9 @@ class Draws {
   // The stored block that a draw is from.
   IdRange PlacesAround(uint64_t draw) const { return PartOf(draw).places; }
   uint64_t PlaceOf(uint64_t draw) const;
+
+  // For places at which files start, the draws before each.
+  std::vector<uint64_t> FileStarts(std::span<const uint64_t> places) const;
 
  private:
   using Wide = __uint128_t;

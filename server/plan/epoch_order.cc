@@ -87,14 +87,20 @@ struct EpochOrder::PoolRuns {
   Permutation mix;
 };
 
-EpochOrder::EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, CacheFolder& folder)
+EpochOrder::EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, CacheFolder& folder,
+                       std::span<const uint64_t> file_starts)
     : spec_(spec),
       key_(DeriveKey({spec.seed, epoch})),
       blocks_(std::move(blocks)),
       permutation_(blocks_.count(), DeriveKey({key_, kBlockKey})) {
-  if (spec.settings.shuffle != Shuffle::kBlock) return;
-  BlockLine line(blocks_, permutation_);
+  if (!spec.settings.has_pools()) return;
   TableWriter<Bound> bounds(folder);
+  if (spec.settings.shuffle == Shuffle::kShard) {
+    CutGroups(file_starts, bounds);
+    bounds_ = bounds.Finish();
+    return;
+  }
+  BlockLine line(blocks_, permutation_);
   for (uint64_t lane = 0; lane < std::min(spec.settings.lanes, spec.range.count); ++lane) {
     const LaneRuns runs(blocks_, permutation_, line, {LaneStart(lane), LaneStart(lane + 1) - LaneStart(lane)});
     lane_skips_.push_back(LaneStart(lane) - line.Before(runs.first_place()).samples);
@@ -106,16 +112,49 @@ EpochOrder::EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, Cac
   bounds_ = bounds.Finish();
 }
 
+// A group has the fewest pools that are within the limit on average, and each starts with the first run past its share.
+void EpochOrder::CutGroups(std::span<const uint64_t> file_starts, TableWriter<Bound>& bounds) {
+  const ShuffleSettings& settings = spec_.settings;
+  std::vector<uint64_t> lane_starts;
+  for (uint64_t lane = 0; lane <= std::min(settings.lanes, spec_.range.count); ++lane) {
+    lane_starts.push_back(LaneStart(lane));
+  }
+  lane_skips_.resize(lane_starts.size());
+  const std::vector<ShardLine::Group>& groups =
+      shards_.emplace(blocks_, file_starts, lane_starts, settings.shuffle_files, key_).groups();
+  std::vector<BlockSize> runs;
+  for (size_t g = 0; g + 1 < groups.size(); ++g, runs.clear()) {
+    uint64_t bytes = 0;
+    for (uint64_t place = groups[g].first_place; place < groups[g + 1].first_place; ++place) {
+      const IdRange run = shards_->RunAt(place);
+      bytes += runs.emplace_back(BlockSize{run.count, std::max<uint64_t>(1, blocks_.Bytes(run))}).bytes;
+    }
+    const uint64_t pools = DivideRoundingUp(bytes, std::max<uint64_t>(1, settings.shuffle_bytes / settings.lanes));
+    BlockSize before;
+    for (uint64_t i = 0, begun = 0; i < runs.size(); ++i) {
+      const uint64_t pool = MultiplyDivide(before.bytes, pools, bytes);
+      if (std::exchange(begun, pool + 1) <= pool) {
+        bounds.Add({groups[g].offset + before.samples, groups[g].first_place + i});
+      }
+      before = {before.samples + runs[i].samples, before.bytes + runs[i].bytes};
+    }
+  }
+  bounds.Add({spec_.range.count, groups.back().first_place});
+}
+
 uint64_t EpochOrder::TableBytes(const OrderSpec& spec, const Blocks& blocks, const CacheFolder& folder) {
   constexpr uint64_t kBlocksInPool = 1024;  // And one more for each short segment.
   constexpr uint64_t kBoundsInMemory = 1024;
-  if (spec.settings.shuffle != Shuffle::kBlock) return 0;
+  constexpr uint64_t kBytesForFile = 96;
+  if (!spec.settings.has_pools()) return 0;
+  const uint64_t files = spec.settings.shuffle == Shuffle::kShard ? blocks.segment_count() + spec.settings.lanes : 0;
   const uint64_t runs = blocks.count() + spec.settings.lanes;
   const uint64_t fillings = DivideRoundingUp(blocks.total_bytes(), spec.settings.shuffle_bytes);
   const uint64_t pools = std::min(runs, SaturatingMultiply(2 * spec.settings.lanes, fillings));
   const uint64_t in_pool =
       std::min(runs, kBlocksInPool + spec.settings.lanes + blocks.segment_count() / std::max<uint64_t>(1, fillings));
-  return (in_pool + (folder.is_set() ? std::min(pools, kBoundsInMemory) : pools)) * sizeof(Bound);
+  return (in_pool + (folder.is_set() ? std::min(pools, kBoundsInMemory) : pools)) * sizeof(Bound) +
+         files * kBytesForFile;
 }
 
 uint64_t EpochOrder::LaneStart(uint64_t lane) const {
@@ -147,7 +186,7 @@ std::shared_ptr<const EpochOrder::PoolRuns> EpochOrder::RunsOf(size_t pool) cons
     PoolRuns runs{{first}, {}, Permutation(end - first, DeriveKey({key_, kPoolKey, pool}))};
     uint64_t skipped = first == LaneStart(LaneAt(first)) ? lane_skips_[LaneAt(first)] : 0;
     for (uint64_t place = bounds_[pool].place; runs.starts.back() < end; ++place, skipped = 0) {
-      const IdRange block = blocks_.Block(permutation_(place));
+      const IdRange block = shards_ ? shards_->RunAt(place) : blocks_.Block(permutation_(place));
       runs.ids.push_back(block.first + skipped);
       runs.starts.push_back(std::min(end, runs.starts.back() + block.count - skipped));
     }
@@ -177,12 +216,18 @@ uint64_t EpochOrder::Reader::IdAt(uint64_t position) {
 size_t EpochOrder::PoolAt(uint64_t position) const { return PoolAtOffset(LineOffset(position)); }
 
 EpochOrder::Pool EpochOrder::pool(size_t number) const {
-  const uint64_t lanes = spec_.settings.lanes;
-  const uint64_t first = bounds_[number].offset;
-  const uint64_t last = bounds_[number + 1].offset - 1;
-  const uint64_t lane = LaneAt(first);
+  return {PositionOf(bounds_[number].offset), PositionOf(bounds_[number + 1].offset - 1)};
+}
 
-  return {(first - LaneStart(lane)) * lanes + lane, (last - LaneStart(lane)) * lanes + lane};
+uint64_t EpochOrder::PositionOf(uint64_t offset) const {
+  const uint64_t lane = LaneAt(offset);
+  return (offset - LaneStart(lane)) * spec_.settings.lanes + lane;
+}
+
+EpochOrder::Group EpochOrder::GroupAt(uint64_t position) const {
+  const std::vector<ShardLine::Group>& groups = shards_->groups();
+  const auto next = std::ranges::upper_bound(groups, LineOffset(position), {}, &ShardLine::Group::offset);
+  return {static_cast<size_t>(next - groups.begin() - 1), PositionOf(next->offset - 1)};
 }
 
 std::vector<IdRange> EpochOrder::PoolIds(size_t number) const {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "server/plan/blocks.h"
 #include "server/plan/order_spec.h"
 #include "server/plan/permutation.h"
+#include "server/plan/shard_line.h"
 
 namespace shardfeed::server {
 
@@ -42,17 +44,28 @@ class EpochOrder {
     std::map<uint64_t, std::shared_ptr<const PoolRuns>> by_lane_;
   };
 
-  // `spec` has normalized settings, and `blocks` was cut for it. The bounds of many pools are kept in `folder`.
-  EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, CacheFolder& folder);
+  // `spec` has normalized settings, and `blocks` was cut for it. The bounds of many pools are kept in `folder`. The
+  // shard
+  // shuffle needs each file's first id, and the range's end last.
+  EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, CacheFolder& folder,
+             std::span<const uint64_t> file_starts = {});
 
   // About the most memory that an order of this kind takes.
   static uint64_t TableBytes(const OrderSpec& spec, const Blocks& blocks, const CacheFolder& folder);
 
-  // Only the block shuffle has pools. They are numbered lane by lane, and in order within a lane.
+  // Pools are numbered lane by lane, and in order within a lane.
   size_t pool_count() const { return bounds_.empty() ? 0 : bounds_.size() - 1; }
   size_t PoolAt(uint64_t position) const;
   Pool pool(size_t number) const;
   std::vector<IdRange> PoolIds(size_t number) const;
+
+  // Of the shard shuffle: the files that are mixed around a position.
+  struct Group {
+    size_t number;
+    uint64_t last_position;
+  };
+  Group GroupAt(uint64_t position) const;
+  std::vector<size_t> FilesOf(size_t group) const { return shards_->FilesOf(group); }
 
  private:
   // Where a pool starts in the line of permuted blocks.
@@ -61,6 +74,8 @@ class EpochOrder {
     uint64_t place;  // Of its first block.
   };
 
+  void CutGroups(std::span<const uint64_t> file_starts, TableWriter<Bound>& bounds);
+  uint64_t PositionOf(uint64_t offset) const;
   uint64_t LaneStart(uint64_t lane) const;
   uint64_t LaneAt(uint64_t offset) const;
   uint64_t LineOffset(uint64_t position) const;
@@ -71,6 +86,7 @@ class EpochOrder {
   const uint64_t key_;
   const Blocks blocks_;
   const Permutation permutation_;     // Of the blocks.
+  std::optional<ShardLine> shards_;   // In its place, for the shard shuffle.
   Table<Bound> bounds_;               // By pool, and the line's end last.
   std::vector<uint64_t> lane_skips_;  // By lane, the samples of its first block that the lanes before it have.
 

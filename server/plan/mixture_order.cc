@@ -18,7 +18,7 @@ std::vector<uint64_t> WholeWeights(std::span<const double> given, std::span<cons
   std::vector<uint64_t> weights;
   for (const double share : shares) {
     const double part = given.empty() ? std::pow(share / largest, 1 / temperature) : share / largest;
-    weights.push_back(std::max<uint64_t>(1, std::llround(part * unit)));
+    weights.push_back(share == 0 ? 0 : std::max<uint64_t>(1, std::llround(part * unit)));
   }
   return weights;
 }
@@ -39,36 +39,13 @@ std::vector<uint64_t> DivideShuffleBytes(std::span<const uint64_t> bytes, uint64
 
 uint64_t SourceSeed(uint64_t seed, size_t source) { return DeriveKey({seed, kSourceKey, source}); }
 
-MixtureOrder::MixtureOrder(std::vector<uint64_t> sizes, std::span<const uint64_t> weights, uint64_t epoch_samples,
-                           uint64_t seed)
-    : sizes_(std::move(sizes)), weights_before_(weights.size() + 1), epoch_samples_(epoch_samples), seed_(seed) {
-  std::partial_sum(weights.begin(), weights.end(), weights_before_.begin() + 1);
-}
-
-// One more to share out adds to exactly one side, so no source's count ever falls. Rounding cumulative shares would not
-// do that.
-void MixtureOrder::Split(Count count, size_t first, size_t end, std::vector<Count>& counts) const {
-  if (end - first == 1) return counts.push_back(count);
-  const size_t middle = first + (end - first) / 2;
-  const uint64_t all = weights_before_[end] - weights_before_[first];
-  const Count left = (count * (weights_before_[middle] - weights_before_[first]) + all / 2) / all;
-  Split(left, first, middle, counts);
-  Split(count - left, middle, end, counts);
-}
-
-std::vector<MixtureOrder::Count> MixtureOrder::Counts(uint64_t epoch, uint64_t position) const {
-  std::vector<Count> counts;
-  Split(Count{epoch} * epoch_samples_ + std::min(position, epoch_samples_), 0, sizes_.size(), counts);
-  return counts;
-}
-
 Cursor MixtureOrder::CursorOf(size_t source, Count count) const {
   return {static_cast<uint64_t>(count / sizes_[source]), static_cast<uint64_t>(count % sizes_[source])};
 }
 
 std::vector<MixtureOrder::Reach> MixtureOrder::ReachOf(uint64_t epoch, IdRange positions) const {
-  const std::vector<Count> before = Counts(epoch, positions.first / kStretch * kStretch);
-  const std::vector<Count> after = Counts(epoch, RoundUp(positions.end(), kStretch));
+  const std::vector<Count> before = phases_.Counts({epoch, positions.first / kStretch * kStretch});
+  const std::vector<Count> after = phases_.Counts({epoch, RoundUp(positions.end(), kStretch)});
   std::vector<Reach> reach;
   for (size_t source = 0; source < sizes_.size(); ++source) {
     reach.push_back({CursorOf(source, before[source]), static_cast<uint64_t>(after[source] - before[source])});

@@ -8,13 +8,14 @@
 
 #include "absl/status/statusor.h"
 #include "server/plan/order_spec.h"
+#include "server/plan/phases.h"
 #include "server/plan/schedule.h"
 
 namespace shardfeed::server {
 
 inline constexpr size_t kMostSources = 1024;
 
-// Whole numbers in the proportion of the `given` weights, or with none of size^(1 / temperature). None is 0.
+// Whole numbers in the proportion of the `given` weights, or with none of size^(1 / temperature). Only 0 gives 0.
 std::vector<uint64_t> WholeWeights(std::span<const double> given, std::span<const uint64_t> sizes, double temperature);
 
 // Equal shares, except that a source with fewer `bytes` than its share leaves the rest to the others. None is 0.
@@ -24,7 +25,7 @@ std::vector<uint64_t> DivideShuffleBytes(std::span<const uint64_t> bytes, uint64
 // own, on across the mixture's epochs. Stored states depend on every detail. Immutable.
 class MixtureOrder {
  public:
-  static constexpr uint64_t kStretch = 1024;
+  static constexpr uint64_t kStretch = Phases::kStretch;
 
   struct Draw {
     uint32_t source;
@@ -39,15 +40,17 @@ class MixtureOrder {
     bool operator==(const Reach&) const = default;
   };
 
-  // No size or weight is 0, and the weights' sum is below 2^62. One source whose size is `epoch_samples` is a plain
-  // dataset: its passes are the epochs.
-  MixtureOrder(std::vector<uint64_t> sizes, std::span<const uint64_t> weights, uint64_t epoch_samples, uint64_t seed);
+  // No size is 0. One source whose size is that of an epoch is a plain dataset: its passes are the epochs.
+  MixtureOrder(std::vector<uint64_t> sizes, Phases phases, uint64_t seed)
+      : sizes_(std::move(sizes)), phases_(std::move(phases)), seed_(seed) {}
 
-  uint64_t epoch_samples() const { return epoch_samples_; }
+  const Phases& phases() const { return phases_; }
+
+  uint64_t epoch_samples() const { return phases_.epoch_samples(); }
 
   // So that no source has more than 2^62 passes.
   uint64_t most_epochs() const {
-    return sizes_.size() == 1 && sizes_[0] == epoch_samples_ ? kMaxEpoch : kMaxEpoch / epoch_samples_;
+    return sizes_.size() == 1 && sizes_[0] == epoch_samples() ? kMaxEpoch : kMaxEpoch / epoch_samples();
   }
 
   // The draws of a stretch's positions. The last of an epoch may be short.
@@ -57,16 +60,12 @@ class MixtureOrder {
   std::vector<Reach> ReachOf(uint64_t epoch, IdRange positions) const;
 
  private:
-  using Count = __uint128_t;
+  using Count = Phases::Count;
 
-  // By source, how many samples have been drawn before a stretch's start or end.
-  std::vector<Count> Counts(uint64_t epoch, uint64_t position) const;
-  void Split(Count count, size_t first, size_t end, std::vector<Count>& counts) const;
   Cursor CursorOf(size_t source, Count count) const;
 
   std::vector<uint64_t> sizes_;
-  std::vector<uint64_t> weights_before_;  // And their sum last.
-  uint64_t epoch_samples_;
+  Phases phases_;
   uint64_t seed_;
 };
 

@@ -19,11 +19,17 @@ struct ShuffleSettings {
   Shuffle shuffle = Shuffle::kBlock;
   uint64_t shuffle_bytes = uint64_t{1} << 30;
   uint64_t lanes = 1;
+  uint64_t shuffle_files = 16;
+
+  bool has_pools() const { return shuffle == Shuffle::kBlock || shuffle == Shuffle::kShard; }
 
   absl::Status Validate() const;
 
-  // Only the block shuffle has pools and lanes. For the others this resets both, so that equal orders compare equal.
-  ShuffleSettings Normalized() const { return shuffle == Shuffle::kBlock ? *this : ShuffleSettings{shuffle}; }
+  // Resets what the kind of shuffle has no use for, so that equal orders compare equal.
+  ShuffleSettings Normalized() const {
+    if (shuffle == Shuffle::kShard) return *this;
+    return has_pools() ? ShuffleSettings{shuffle, shuffle_bytes, lanes} : ShuffleSettings{shuffle};
+  }
 
   auto operator<=>(const ShuffleSettings&) const = default;
 };

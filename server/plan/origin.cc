@@ -17,7 +17,7 @@ std::optional<uint64_t> Find(const OrderHashes& hashes, OrderInput input) {
   return found == hashes.end() ? std::nullopt : std::optional(found->second);
 }
 
-absl::Status CheckAgreement(const Origin& ours, const State& stored) {
+absl::Status CheckAgreement(const Origin& ours, const State& stored, uint64_t next_phase_start) {
   const auto differs = [&](OrderInput input) { return Find(ours.state.hashes, input) != Find(stored.hashes, input); };
   if (differs(OrderInput::kFingerprint)) {
     return FailedPrecondition(
@@ -34,6 +34,12 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
     return FailedPrecondition("the state was saved with another sample range; repeat its --skip-samples and ",
                               "--max-samples, or ", kWayOut);
   }
+  if (differs(OrderInput::kEncoders)) {
+    return FailedPrecondition(
+        "the state was saved with another tokenizer or chat template; repeat its --tokenize, --chat and "
+        "--special-tokens on the same model's files, or ",
+        kWayOut);
+  }
   if (differs(OrderInput::kLengthFilter)) {
     return FailedPrecondition(
         "the state was saved with other length filters; repeat its --min-length, --max-length and ragged fields, or ",
@@ -45,15 +51,21 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
         "that go with ",
         "that, and its ragged fields with their order, slices and padding, or ", kWayOut);
   }
-  if (differs(OrderInput::kMixture)) {
+  if (differs(OrderInput::kMixture) || differs(OrderInput::kPhases)) {
     return FailedPrecondition(
-        "the state was saved with another mixture; repeat its weights, --temperature and --epoch-samples, or ",
-        kWayOut);
+        "the state was saved with another mixture; repeat its weights, phases, --mix-by, --temperature and "
+        "--epoch-samples, and for new weights add --phase ",
+        next_phase_start, "samples:A=1,B=2, or ", kWayOut);
   }
   if (differs(OrderInput::kWeights)) {
     return FailedPrecondition(
         "the state was saved with other weights; repeat its --weights or --balance, --temperature and --epoch-samples, "
         "or ",
+        kWayOut);
+  }
+  if (differs(OrderInput::kWeightValues)) {
+    return FailedPrecondition(
+        "the weights have other values than when the state was saved; restore their files and their 'default', or ",
         kWayOut);
   }
   if (differs(OrderInput::kUnreadLengths)) {
@@ -79,14 +91,16 @@ absl::Status CheckAgreement(const Origin& ours, const State& stored) {
                                                                                        : PastTheEnd();
 }
 
-// On new files the same settings give other hashes.
-void AdoptData(const State& ours, State& stored) {
-  if (Find(ours.hashes, OrderInput::kFingerprint) == Find(stored.hashes, OrderInput::kFingerprint)) return;
-  for (const OrderInput input :
-       {OrderInput::kFingerprint, OrderInput::kSampleRange, OrderInput::kSubset, OrderInput::kUnreadLengths}) {
-    stored.hashes.erase(input);
+// On new files the same settings give other hashes, though never none in place of one. Returns whether the files are
+// new.
+bool AdoptData(const State& ours, State& stored) {
+  if (Find(ours.hashes, OrderInput::kFingerprint) == Find(stored.hashes, OrderInput::kFingerprint)) return false;
+  stored.hashes.erase(OrderInput::kUnreadLengths);
+  for (const OrderInput input : {OrderInput::kFingerprint, OrderInput::kSampleRange, OrderInput::kSubset,
+                                 OrderInput::kUnreadLengths, OrderInput::kWeightValues}) {
     if (const std::optional<uint64_t> hash = Find(ours.hashes, input)) stored.hashes[input] = *hash;
   }
+  return true;
 }
 
 }  // namespace
@@ -108,9 +122,9 @@ absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDef
   if (request.state) {
     SF_ASSIGN_OR_RETURN(base, DecodeState(*request.state));
   }
-  const ShuffleSettings settings{request.shuffle.value_or(base.settings.shuffle),
-                                 request.shuffle_bytes.value_or(base.settings.shuffle_bytes),
-                                 request.lanes.value_or(base.settings.lanes)};
+  const ShuffleSettings settings{
+      request.shuffle.value_or(base.settings.shuffle), request.shuffle_bytes.value_or(base.settings.shuffle_bytes),
+      request.lanes.value_or(base.settings.lanes), request.shuffle_files.value_or(base.settings.shuffle_files)};
   SF_RETURN_IF_ERROR(settings.Validate());
   SF_ASSIGN_OR_RETURN(const IdRange range, ResolveRange(request, dataset.samples));
 
@@ -126,8 +140,13 @@ absl::StatusOr<Origin> ResolveOrigin(const OrderRequest& request, const OrderDef
   if (!request.state) return origin;
 
   const bool has_begun = base.cursor.position > 0;
-  if (request.new_files == NewFiles::kNextEpoch && !has_begun) AdoptData(origin.state, base);
-  const absl::Status agreement = CheckAgreement(origin, base);
+  const bool takes_files = request.new_files == NewFiles::kNextEpoch;
+  if (!has_begun && (takes_files || request.on_change == OnChange::kNextEpoch) && AdoptData(origin.state, base) &&
+      !takes_files) {
+    origin.change = absl::StrCat("the files have changed since the state was saved, so epoch ",
+                                 origin.state.cursor.epoch, " takes the newest");
+  }
+  const absl::Status agreement = CheckAgreement(origin, base, dataset.next_phase_start);
   if (agreement.ok()) return origin;
   if (request.on_change == OnChange::kRefuse || !absl::IsFailedPrecondition(agreement)) return agreement;
   origin.state.cursor = {request.epoch.value_or(base.cursor.epoch + (has_begun ? 1 : 0))};
@@ -148,6 +167,9 @@ std::optional<Difference> FirstDifference(const OrderSpec& ours, const OrderSpec
     return Difference{"shuffle_bytes (--shuffle-bytes)", SizeSetting(a.shuffle_bytes), SizeSetting(b.shuffle_bytes)};
   }
   if (a.lanes != b.lanes) return Difference{"lanes", absl::StrCat(a.lanes), absl::StrCat(b.lanes)};
+  if (a.shuffle_files != b.shuffle_files) {
+    return Difference{"shuffle_files", absl::StrCat(a.shuffle_files), absl::StrCat(b.shuffle_files)};
+  }
   return std::nullopt;
 }
 

@@ -23,6 +23,7 @@ struct OrderRequest {
   std::optional<uint64_t> max_samples;
   NewFiles new_files = NewFiles::kNever;
   OnChange on_change = OnChange::kRefuse;
+  std::optional<uint64_t> shuffle_files;
 };
 
 // What a dataset says of it.
@@ -30,6 +31,7 @@ struct OrderDefaults {
   uint64_t samples = 0;
   OrderHashes hashes;  // Its fingerprint, and whatever else of the request shapes the order.
   ShuffleSettings settings;
+  uint64_t next_phase_start = 0;  // At the request's state, for an error to suggest.
 };
 
 // An order, and where in it a stream starts.

@@ -18,7 +18,9 @@ enum KeyUse : uint64_t {
   kStretchKey = 5,
   kSourceKey = 6,
   kDrawKey = 7,
-  kShareKey = 8
+  kShareKey = 8,
+  kFileKey = 9,
+  kGroupKey = 10
 };
 
 // A keyed permutation of 0 to size - 1, evaluated at any index in constant time and space: a Feistel network over the

@@ -58,6 +58,18 @@ Span CutByBudget(std::span<const uint64_t> ids, const Lengths& lengths, const Bu
   return span;
 }
 
+Span InOrder(std::span<const uint64_t> ids, const Lengths& lengths) {
+  Span span{.tokens_before = Lengths(lengths.size(), {0})};
+  for (size_t i = 0; i < ids.size(); ++i) {
+    span.items.push_back({ids[i]});
+    span.starts.push_back(i + 1);
+    for (size_t f = 0; f < lengths.size(); ++f) {
+      span.tokens_before[f].push_back(span.tokens_before[f].back() + lengths[f][i]);
+    }
+  }
+  return span;
+}
+
 Span Pack(std::span<const uint64_t> ids, std::span<const uint64_t> lengths, uint64_t row_length, uint64_t key) {
   std::vector<Item> items;
   items.reserve(ids.size());

@@ -23,7 +23,7 @@ struct Item {
   bool operator==(const Item&) const = default;
 };
 
-// Has at least one unit, and none is empty. Immutable.
+// No unit is empty. It has none only if filters have left all its samples out. Immutable.
 struct Span {
   size_t units() const { return starts.size() - 1; }
   std::span<const Item> Unit(size_t unit) const {
@@ -53,6 +53,9 @@ struct Budget {
 // `lengths` is by field, and then as `ids`. Each sample fits alone.
 Span CutByBudget(std::span<const uint64_t> ids, const std::vector<std::vector<uint64_t>>& lengths, const Budget& budget,
                  uint64_t key);
+
+// Each sample is a unit.
+Span InOrder(std::span<const uint64_t> ids, const std::vector<std::vector<uint64_t>>& lengths);
 
 // Splits what is longer than a row.
 Span Pack(std::span<const uint64_t> ids, std::span<const uint64_t> lengths, uint64_t row_length, uint64_t key);

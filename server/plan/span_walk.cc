@@ -22,7 +22,7 @@ uint64_t StepsIn(uint64_t units, const Sharding& sharding) {
   return units < fewest ? 0 : (units - fewest) / (sharding.batch_size * sharding.world_size) + 1;
 }
 
-SpanWalk::SpanWalk(uint64_t spans, Plan plan, const Sharding& sharding, const Extent& extent)
+SpanWalk::SpanWalk(uint64_t spans, Plan plan, const Sharding& sharding, const Extent& extent, bool has_empty_spans)
     : spans_(spans),
       plan_(std::move(plan)),
       sharding_(sharding),
@@ -30,6 +30,7 @@ SpanWalk::SpanWalk(uint64_t spans, Plan plan, const Sharding& sharding, const Ex
       end_epoch_(extent.origin.epoch + extent.epochs),
       stride_(extent.stride),
       is_open_ended_(extent.is_open_ended),
+      has_empty_spans_(has_empty_spans),
       to_skip_(extent.skip_steps),
       batches_left_(extent.max_batches),
       at_(extent.origin) {}
@@ -42,7 +43,7 @@ absl::StatusOr<std::vector<SpanWalk::Units>> SpanWalk::Take(Cursor& at, uint64_t
       SF_ASSIGN_OR_RETURN(held_, plan_(at.epoch, at.span));
       held_place_ = {at.epoch, at.span};
     }
-    if (at.unit >= held_->units()) return PastTheEnd();
+    if (at.unit > 0 && at.unit >= held_->units()) return PastTheEnd();
     const uint64_t more = std::min(count, held_->units() - at.unit);
     taken.push_back({held_, at.unit, more});
     count -= more;
@@ -55,7 +56,7 @@ absl::StatusOr<std::vector<SpanWalk::Units>> SpanWalk::Take(Cursor& at, uint64_t
 
 absl::StatusOr<bool> SpanWalk::HasStepAt(Cursor at) {
   const uint64_t fewest = FewestUnits(sharding_);
-  if (spans_ - at.span >= fewest) return true;  // No span is empty.
+  if (spans_ - at.span >= fewest && !has_empty_spans_) return true;
   const uint64_t before = at.position;
   SF_RETURN_IF_ERROR(Take(at, fewest).status());
   return at.position - before == fewest;
@@ -81,6 +82,9 @@ absl::StatusOr<std::optional<Deal>> SpanWalk::NextStep(bool is_wanted) {
   SF_ASSIGN_OR_RETURN(const std::vector<Units> units, Take(at_, step_size_));
   if (const uint64_t count = at_.position - from.position; count < FewestUnits(sharding_)) {
     at_ = next_epoch;
+    if (from.position == 0 && count == 0) {
+      return InvalidArgument("the length filters leave out every sample of epoch ", from.epoch, "; widen them");
+    }
     if (from.position == 0 && is_open_ended_) batches_left_ = 0;
     if (from.position > 0 || sharding_.tail == Tail::kUneven) return std::nullopt;
     return InvalidArgument("tail ", Quoted(TailName(sharding_.tail)), " leaves rank ", sharding_.rank,
@@ -105,6 +109,7 @@ void SpanWalk::Fill(std::span<const Units> step, Deal& deal) const {
   deal.tokens.resize(step[0].span->tokens_before.size());
   for (const auto& [span, first, more] : step) {
     count += more;
+    deal.held.push_back(span);
     for (size_t f = 0; f < deal.tokens.size(); ++f) {
       deal.tokens[f] += span->tokens_before[f][first + more] - span->tokens_before[f][first];
     }

@@ -17,10 +17,11 @@ namespace shardfeed::server {
 struct Deal {
   Step step;
   std::vector<Item> items;
-  std::vector<size_t> starts = {0};  // Each unit's first item, and their number last.
-  size_t valid_units = 0;            // The others repeat units of the step.
-  IdRange spans;                     // That the step's units lie in.
-  std::vector<uint64_t> tokens;      // By field, of the whole step and without its fillers.
+  std::vector<size_t> starts = {0};               // Each unit's first item, and their number last.
+  size_t valid_units = 0;                         // The others repeat units of the step.
+  IdRange spans;                                  // That the step's units lie in.
+  std::vector<std::shared_ptr<const Span>> held;  // Those spans.
+  std::vector<uint64_t> tokens;                   // By field, of the whole step and without its fillers.
 };
 
 // The rank's steps in what is left of an epoch, if that is so many units.
@@ -33,7 +34,7 @@ class SpanWalk {
   using Plan = std::function<absl::StatusOr<std::shared_ptr<const Span>>(uint64_t epoch, uint64_t span)>;
 
   // An epoch has so many `spans`. The others have been validated.
-  SpanWalk(uint64_t spans, Plan plan, const Sharding& sharding, const Extent& extent);
+  SpanWalk(uint64_t spans, Plan plan, const Sharding& sharding, const Extent& extent, bool has_empty_spans = false);
 
   // Nothing after the last.
   absl::StatusOr<std::optional<Deal>> Next();
@@ -57,6 +58,7 @@ class SpanWalk {
   const uint64_t end_epoch_;
   const uint64_t stride_;
   const bool is_open_ended_;
+  const bool has_empty_spans_;
   uint64_t to_skip_;
   uint64_t batches_left_;
   Cursor at_;

@@ -32,10 +32,11 @@ State Parse(absl::string_view in) {
   State state;
   state.seed = TakeNumber(in);
   state.settings.shuffle = static_cast<Shuffle>(TakeNumber(in));
-  if (state.settings.shuffle == Shuffle::kBlock) {
+  if (state.settings.has_pools()) {
     state.settings.shuffle_bytes = TakeNumber(in);
     state.settings.lanes = TakeNumber(in);
   }
+  if (state.settings.shuffle == Shuffle::kShard) state.settings.shuffle_files = TakeNumber(in);
   state.cursor.epoch = TakeNumber(in);
   state.cursor.position = TakeNumber(in);
   while (in.size() > kChecksumBytes) {
@@ -54,10 +55,11 @@ std::string EncodeState(const State& state) {
   std::string bytes;
   PutVarint(state.seed, bytes);
   PutVarint(static_cast<uint64_t>(state.settings.shuffle), bytes);
-  if (state.settings.shuffle == Shuffle::kBlock) {
+  if (state.settings.has_pools()) {
     PutVarint(state.settings.shuffle_bytes, bytes);
     PutVarint(state.settings.lanes, bytes);
   }
+  if (state.settings.shuffle == Shuffle::kShard) PutVarint(state.settings.shuffle_files, bytes);
   PutVarint(state.cursor.epoch, bytes);
   PutVarint(state.cursor.position, bytes);
   for (const auto& [input, hash] : state.hashes) {
@@ -84,7 +86,7 @@ absl::StatusOr<State> DecodeState(absl::string_view text) {
   if (absl::WebSafeBase64Unescape(absl::StripPrefix(text, kPrefix), &bytes)) {
     State state = Parse(bytes);
     // Encoding it again checks the prefix, the checksum and every spare bit at once.
-    if (state.settings.shuffle <= Shuffle::kBlock && state.settings.Validate().ok() && EncodeState(state) == text) {
+    if (state.settings.shuffle <= Shuffle::kShard && state.settings.Validate().ok() && EncodeState(state) == text) {
       return state;
     }
   }

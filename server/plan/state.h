@@ -24,6 +24,9 @@ enum class OrderInput : uint8_t {
   kMixture = 7,
   kWeights = 8,
   kUnreadLengths = 9,
+  kWeightValues = 10,
+  kEncoders = 11,
+  kPhases = 12,  // Those that have begun.
 };
 
 // An input that is at its default is left out, so a new kind of input changes no state that does not use it.

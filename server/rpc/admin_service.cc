@@ -118,6 +118,16 @@ void Fill(const JobStatus& job, const Load& load, v1::Job& message) {
     added.set_world_size(job.settings.world_size);
     Fill(stream, load, added);
   }
+  uint64_t left_out = 0;
+  for (const StreamStatus& stream : job.streams) left_out = std::max(left_out, stream.left_out);
+  message.set_left_out(job.settings.left_out + left_out);
+  for (const auto& [name, use] : job.sources) {
+    v1::SourceStatus& source = *message.add_sources();
+    source.set_name(Printable(name));
+    source.set_samples(use.samples);
+    source.set_tokens(use.tokens);
+    source.set_passes(std::round(use.passes * 1000) / 1000);
+  }
   Summarize(message);
   for (const std::string& warning : job.warnings) message.add_warnings(Printable(warning));
 }
@@ -163,6 +173,7 @@ grpc::Status AdminService::GetStatus(grpc::ServerContext* context, const v1::Get
     response->set_reserved_bytes(resources.budget.reserved());
     response->set_cached_bytes(resources.cache.used_bytes());
     response->set_helpers_started(resources.helpers.started());
+    response->set_texts_tokenized(feed_.catalog().texts_encoded());
     Fill(feed_.catalog().resources(), *response->mutable_remote());
     return absl::OkStatus();
   });

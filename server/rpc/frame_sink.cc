@@ -18,6 +18,7 @@ void FillHeader(const ReadyBatch& batch, v1::BatchHeader& header) {
   header.set_size_bytes(batch.size);
   if (batch.shared_slot) header.set_slot(*batch.shared_slot);
   header.set_is_last(batch.is_last);
+  header.set_left_out(batch.left_out);
   header.mutable_first_ids()->Add(batch.first_ids.begin(), batch.first_ids.end());
   for (const TensorPlace& place : batch.tensors) {
     v1::TensorHeader& tensor = *header.add_tensors();
@@ -52,6 +53,8 @@ bool FrameSink::Start(const StreamStart& start) {
   message.set_shuffle(ToProto(start.origin.state.settings.shuffle));
   message.set_shuffle_bytes(start.origin.state.settings.shuffle_bytes);
   message.set_lanes(start.origin.state.settings.lanes);
+  message.set_shuffle_files(start.origin.state.settings.shuffle_files);
+  message.set_next_phase_start(start.next_phase_start);
   message.set_identity(start.identity);
   message.set_end_epoch(start.end_epoch);
   message.set_left_out(start.left_out);

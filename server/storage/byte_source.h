@@ -70,6 +70,11 @@ class ByteSource {
   // Has these bytes fetched in the background. A failure shows when they are read.
   virtual void Prefetch(ByteSpan /*bytes*/, Due /*due*/, Tickets& /*tickets*/) const {}
 
+  // Of a copy that is made when it is needed: has it made in the background, and keeps it from eviction for as long as
+  // the
+  // result lives. It fails if the disk cache has no room for that.
+  virtual absl::StatusOr<std::shared_ptr<const void>> Keep() const { return nullptr; }
+
   absl::Status ReadAt(uint64_t offset, std::span<std::byte> out) const {
     const ByteRange range{offset, out};
     return Read({&range, 1});

@@ -11,15 +11,17 @@
 namespace shardfeed::server {
 namespace {
 
-class CachedCopy : public ByteSource {
+class CachedCopy : public ByteSource, public std::enable_shared_from_this<CachedCopy> {
  public:
-  CachedCopy(DiskCache& cache, CopySpec spec)
+  // With no `queue` it is pinned for as long as it lives.
+  CachedCopy(DiskCache& cache, CopySpec spec, FetchQueue* queue = nullptr, uint64_t size = 0)
       : cache_(cache),
         spec_(std::move(spec)),
-        identity_(StableHash().AddText("copy").AddText(spec_.name).AddText(spec_.version).value()) {
-    cache_.Pin(identity_);
+        identity_(StableHash().AddText("copy").AddText(spec_.name).AddText(spec_.version).value()),
+        queue_(queue),
+        size_(size) {
+    if (queue == nullptr) lasting_pin_.emplace(cache_, identity_);
   }
-  ~CachedCopy() override { cache_.Unpin(identity_); }
 
   const std::string& name() const override { return spec_.name; }
   uint64_t size() const override { return size_; }
@@ -34,6 +36,7 @@ class CachedCopy : public ByteSource {
     SF_RETURN_IF_ERROR(CheckWithin(ranges));
     std::vector<ByteRange> missing = TryRead(ranges);
     if (missing.empty()) return absl::OkStatus();
+    const DiskCache::Pin pin(cache_, identity_);
     std::lock_guard lock(refill_mutex_);
     for (int refills = 0; !(missing = TryRead(missing)).empty(); ++refills) {
       if (refills == kMostRefills) return NoRoom(ResourceExhausted("its copy is evicted as soon as it is written"));
@@ -45,6 +48,17 @@ class CachedCopy : public ByteSource {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::shared_ptr<const void>> Keep() const override {
+    std::lock_guard lock(keeper_mutex_);
+    std::shared_ptr<Keeper> keeper = keeper_.lock();
+    if (keeper != nullptr || queue_ == nullptr) return keeper;
+    keeper = std::make_shared<Keeper>(shared_from_this());
+    SF_RETURN_IF_ERROR(NoRoom(cache_.Grow(identity_, size_)));
+    keeper_ = keeper;
+    queue_->Add(keeper, std::chrono::steady_clock::now());
+    return keeper;
+  }
+
   absl::Status SetSize(uint64_t size) {
     size_ = size;
     return NoRoom(cache_.Grow(identity_, size));
@@ -52,10 +66,11 @@ class CachedCopy : public ByteSource {
 
   // Returns the size.
   absl::StatusOr<uint64_t> Fill(ByteSink watch) const {
+    if (size_ > cache_.limit()) return NoRoom(cache_.Full());
     std::string cell;
     uint64_t written = 0;
     const auto flush = [&] {
-      SF_RETURN_IF_ERROR(NoRoom(cache_.Grow(identity_, written + cell.size())));
+      if (queue_ == nullptr) SF_RETURN_IF_ERROR(NoRoom(cache_.Grow(identity_, written + cell.size())));
       SF_RETURN_IF_ERROR(NoRoom(cache_.Write(identity_, written, std::as_bytes(std::span(cell)))));
       written += cell.size();
       cell.clear();
@@ -80,6 +95,26 @@ class CachedCopy : public ByteSource {
   }
 
  private:
+  // A failure shows when the copy is read.
+  struct Keeper : FetchQueue::Job, std::enable_shared_from_this<Keeper> {
+    explicit Keeper(std::shared_ptr<const CachedCopy> owner)
+        : Job(1), copy(std::move(owner)), pin(copy->cache_, copy->identity_) {}
+
+    void Run() override {
+      std::lock_guard lock(copy->refill_mutex_);
+      std::vector<ByteSpan> missing;
+      DiskCache::Reader(copy->cache_, copy->identity_).FindMissing({0, copy->size_}, missing);
+      const auto while_wanted = [this](uint64_t, absl::string_view) {
+        return weak_from_this().use_count() > 1 ? absl::OkStatus()
+                                                : absl::CancelledError();  // Its runner is one holder.
+      };
+      if (!missing.empty()) copy->Fill(while_wanted).IgnoreError();
+    }
+
+    const std::shared_ptr<const CachedCopy> copy;
+    const DiskCache::Pin pin;
+  };
+
   std::vector<ByteRange> TryRead(std::span<const ByteRange> ranges) const {
     DiskCache::Reader reader(cache_, identity_);
     std::vector<ByteRange> missing;
@@ -98,8 +133,12 @@ class CachedCopy : public ByteSource {
   DiskCache& cache_;
   const CopySpec spec_;
   const uint64_t identity_;
-  uint64_t size_ = 0;
+  FetchQueue* const queue_;
+  uint64_t size_;
+  std::optional<DiskCache::Pin> lasting_pin_;
   mutable std::mutex refill_mutex_;
+  mutable std::mutex keeper_mutex_;
+  mutable std::weak_ptr<Keeper> keeper_;
 };
 
 }  // namespace
@@ -115,6 +154,10 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> OpenCopy(DiskCache& cache, Cop
   const auto copy = std::make_shared<CachedCopy>(cache, std::move(spec));
   SF_RETURN_IF_ERROR(copy->SetSize(size));
   return copy;
+}
+
+std::shared_ptr<const ByteSource> DeferCopy(DiskCache& cache, FetchQueue& queue, CopySpec spec, uint64_t size) {
+  return std::make_shared<CachedCopy>(cache, std::move(spec), &queue, size);
 }
 
 absl::Status ReadThrough(const ByteSource& source, ByteSink sink) {

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "server/storage/disk_cache.h"
+#include "server/storage/remote/fetch_queue.h"
 
 namespace shardfeed::server {
 
@@ -32,6 +33,10 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> MakeCopy(DiskCache& cache, Cop
 
 // The same for a copy whose size is known, and which may be in the cache already. It only claims the room.
 absl::StatusOr<std::shared_ptr<const ByteSource>> OpenCopy(DiskCache& cache, CopySpec spec, uint64_t size);
+
+// A copy of known size that takes no room until it is read or kept, and may be evicted unless it is being kept. Each
+// job that it adds to `queue` counts as one byte.
+std::shared_ptr<const ByteSource> DeferCopy(DiskCache& cache, FetchQueue& queue, CopySpec spec, uint64_t size);
 
 // Hands a whole source to `sink`, and fetches ahead of it.
 absl::Status ReadThrough(const ByteSource& source, ByteSink sink);

@@ -1,85 +1,15 @@
 #include "server/storage/decoding.h"
 
-#include <zlib.h>
-#include <zstd.h>
-
 #include <array>
-#include <memory>
 #include <optional>
 
 #include "absl/strings/match.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/storage/decompression.h"
 
 namespace shardfeed::server {
 namespace {
-
-using Output = absl::FunctionRef<absl::Status(absl::string_view)>;
-
-constexpr size_t kPiece = 256 << 10;
-
-bool IsGzip(absl::string_view head) { return absl::StartsWith(head, "\x1F\x8B"); }
-
-// The second form is a skippable frame, with which pzstd starts.
-bool IsZstd(absl::string_view head) {
-  return absl::StartsWith(head, "\x28\xB5\x2F\xFD") ||
-         (head.size() >= 4 && (head[0] & 0xF0) == 0x50 && head.substr(1, 3) == "\x2A\x4D\x18");
-}
-
-absl::Status Damaged(const ByteSource& source, absl::string_view codec, absl::string_view cause) {
-  return DataLoss(Printable(source.name()), ": its ", codec, " stream is damaged (", cause,
-                  "); restore the file from a good copy");
-}
-
-absl::Status Gunzip(const ByteSource& source, Output output) {
-  constexpr int kGzipOnly = 16;
-  z_stream stream{};
-  if (inflateInit2(&stream, MAX_WBITS + kGzipOnly) != Z_OK) return ResourceExhausted("zlib has no memory; free some");
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> cleanup(&stream, inflateEnd);
-  std::string piece(kPiece, '\0');
-  bool is_between_members = false;
-  SF_RETURN_IF_ERROR(ReadThrough(source, [&](uint64_t, absl::string_view bytes) {
-    for (bool has_more = false; !bytes.empty() || has_more;) {
-      if (is_between_members) bytes.remove_prefix(std::min(bytes.size(), bytes.find_first_not_of('\0')));
-      if (is_between_members && bytes.empty()) break;
-      stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
-      stream.avail_in = bytes.size();
-      stream.next_out = reinterpret_cast<Bytef*>(piece.data());
-      stream.avail_out = piece.size();
-      const int result = inflate(&stream, Z_NO_FLUSH);
-      if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR) {
-        return Damaged(source, "gzip", stream.msg == nullptr ? "zlib refuses it" : stream.msg);
-      }
-      bytes.remove_prefix(bytes.size() - stream.avail_in);
-      has_more = stream.avail_out == 0;
-      SF_RETURN_IF_ERROR(output({piece.data(), piece.size() - stream.avail_out}));
-      is_between_members = result == Z_STREAM_END;
-      if (is_between_members) inflateReset(&stream);
-    }
-    return absl::OkStatus();
-  }));
-  return is_between_members ? absl::OkStatus() : Damaged(source, "gzip", "it is cut short");
-}
-
-absl::Status Unzstd(const ByteSource& source, Output output) {
-  constexpr int kLargestWindowLog = 31;  // As `zstd --long=31` writes.
-  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
-  ZSTD_DCtx_setParameter(context.get(), ZSTD_d_windowLogMax, kLargestWindowLog);
-  std::string piece(kPiece, '\0');
-  size_t expected = 0;  // 0 between frames.
-  SF_RETURN_IF_ERROR(ReadThrough(source, [&](uint64_t, absl::string_view bytes) {
-    ZSTD_inBuffer in{bytes.data(), bytes.size(), 0};
-    for (bool has_more = false; in.pos < in.size || has_more;) {
-      ZSTD_outBuffer out{piece.data(), piece.size(), 0};
-      expected = ZSTD_decompressStream(context.get(), &out, &in);
-      if (ZSTD_isError(expected) != 0) return Damaged(source, "zstd", ZSTD_getErrorName(expected));
-      has_more = out.pos == out.size && expected != 0;
-      SF_RETURN_IF_ERROR(output({piece.data(), out.pos}));
-    }
-    return absl::OkStatus();
-  }));
-  return expected == 0 ? absl::OkStatus() : Damaged(source, "zstd", "it is cut short");
-}
 
 enum class Units : uint8_t { kUtf8, kLittleUtf16, kBigUtf16, kWindows1252 };
 
@@ -164,19 +94,14 @@ class Transcoder {
 }  // namespace
 
 absl::StatusOr<std::string> WhyDecoded(const ByteSource& source, TextEncoding encoding) {
-  SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(4));
-  if (IsGzip(head) || IsZstd(head)) return "it is compressed";
+  SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(kCompressionHead));
+  if (IsCompressed(head)) return "it is compressed";
   return UnitsOf(head, encoding) == Units::kUtf8 ? "" : "it is not in UTF-8";
 }
 
 absl::Status ReadAsUtf8(const ByteSource& source, TextEncoding encoding, ByteSink sink) {
-  SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(4));
   Transcoder transcoder(source, encoding, sink);
-  const auto add = [&](absl::string_view bytes) { return transcoder.Add(bytes); };
-  SF_RETURN_IF_ERROR(IsGzip(head) ? Gunzip(source, add)
-                     : IsZstd(head)
-                         ? Unzstd(source, add)
-                         : ReadThrough(source, [&](uint64_t, absl::string_view bytes) { return add(bytes); }));
+  SF_RETURN_IF_ERROR(ReadExpanded(source, [&](absl::string_view bytes) { return transcoder.Add(bytes); }));
   return transcoder.Finish();
 }
 

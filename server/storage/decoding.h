@@ -21,7 +21,7 @@ enum class TextEncoding : uint8_t {
 // Why the file's bytes are not the text's, such as "it is compressed"; empty if they are.
 absl::StatusOr<std::string> WhyDecoded(const ByteSource& source, TextEncoding encoding);
 
-// Undoes gzip or zstd, which it tells by their first bytes, and then the encoding. UTF-8 is passed on unchecked.
+// Undoes any compression, which it tells by the first bytes, and then the encoding. UTF-8 is passed on unchecked.
 absl::Status ReadAsUtf8(const ByteSource& source, TextEncoding encoding, ByteSink sink);
 
 // `code` is a Unicode scalar value.

@@ -45,8 +45,8 @@ int WriteCell(const std::filesystem::path& path, uint64_t offset, std::span<cons
   return written ? 0 : errno;
 }
 
-// It gives up on a daemon that has been stopped while it held the lock. Where there are no locks it goes without,
-// which costs only the exactness of the limit.
+// It gives up on a daemon that has been stopped while it held the lock. Going without costs only the exactness of the
+// limit.
 bool Lock(int descriptor, std::chrono::milliseconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
@@ -166,12 +166,15 @@ absl::Status DiskCache::Write(uint64_t file, uint64_t offset, std::span<const st
   const std::filesystem::path path = CellPath(file, offset / kCell);
   // Counted first, so that a crash or a page that is written twice leaves the count too high, which an eviction mends.
   const uint64_t size = (checksums.size() + (access(path.c_str(), F_OK) == 0 ? 0 : 1)) * kPage;
-  absl::Status status = TakeRoom(size);
+  std::unique_lock pins(pins_mutex_);
+  const bool is_pinned = pins_.contains(file);
+  pins.unlock();
+  absl::Status status = TakeRoom(size, is_pinned);
   if (status.ok()) {
     int error = WriteCell(path, offset % kCell, bytes, checksums);
     if (error == ENOENT || error == ENOSPC ||
         error == EDQUOT) {  // The folder has gone, or the disk's limit is the lower one.
-      if (std::unique_lock lock(usage_mutex_); AddCredit(size, error != ENOENT).ok()) {
+      if (std::unique_lock lock(usage_mutex_); AddCredit(size, is_pinned, error != ENOENT).ok()) {
         lock.unlock();
         error = WriteCell(path, offset % kCell, bytes, checksums);
       }
@@ -184,11 +187,11 @@ absl::Status DiskCache::Write(uint64_t file, uint64_t offset, std::span<const st
 }
 
 // Moves the bytes from the credit to what is being written.
-absl::Status DiskCache::TakeRoom(uint64_t bytes) {
+absl::Status DiskCache::TakeRoom(uint64_t bytes, bool is_pinned) {
   for (uint64_t credit = credit_;; credit = credit_) {
     if (credit < bytes) {
       std::lock_guard lock(usage_mutex_);
-      if (credit_ < bytes) SF_RETURN_IF_ERROR(AddCredit(bytes, false));
+      if (credit_ < bytes) SF_RETURN_IF_ERROR(AddCredit(bytes, is_pinned, false));
       continue;
     }
     being_written_ += bytes;
@@ -198,21 +201,13 @@ absl::Status DiskCache::TakeRoom(uint64_t bytes) {
 }
 
 // Makes the credit at least `bytes`. Another daemon's eviction forgets it, so it is a small part of the limit.
-absl::Status DiskCache::AddCredit(uint64_t bytes, bool disk_is_full) {
+absl::Status DiskCache::AddCredit(uint64_t bytes, bool is_pinned, bool disk_is_full) {
   constexpr uint64_t kCreditsInLimit = 512;
   if (bytes > limit_) return Full();
-  const auto open_usage = [&] { return open((folder_ / "usage").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); };
-  Descriptor usage(open_usage());
-  if (!usage.valid() && errno == ENOENT) {
-    std::error_code ignored;
-    std::filesystem::create_directories(folder_.parent_path(), ignored);
-    mkdir(folder_.c_str(), 0700);  // What it holds took credentials to fetch.
-    usage = Descriptor(open_usage());
-  }
+  const Descriptor usage = OpenInFolder("usage");
   if (!usage.valid()) return ResourceExhausted(ErrnoText(errno));
-  if (!Lock(usage.get(), std::chrono::milliseconds(failing_ ? 10 : 10'000))) {
-    return ResourceExhausted("another process holds the cache's lock");
-  }
+  is_lock_stuck_ = !Lock(usage.get(), std::chrono::milliseconds(is_lock_stuck_ ? 0 : 2000));
+
   uint64_t used = 0;
   const std::span<std::byte> counter = std::as_writable_bytes(std::span(&used, 1));
   const auto evict_down_to = [this](uint64_t target) {
@@ -226,7 +221,8 @@ absl::Status DiskCache::AddCredit(uint64_t bytes, bool disk_is_full) {
     used = evict_down_to(std::min(used / 10 * 9, used - std::min(used, 2 * bytes)));
   }
   if (SaturatingAdd(used, bytes) > limit_) used = evict_down_to(std::min(limit_ - bytes, limit_ / 10 * 9));
-  const uint64_t credit = used + bytes > limit_ ? 0 : std::clamp(limit_ / kCreditsInLimit, bytes, limit_ - used);
+  const uint64_t credit =
+      used + bytes > limit_ ? (is_pinned ? bytes : 0) : std::clamp(limit_ / kCreditsInLimit, bytes, limit_ - used);
   used += credit;
   WriteAllAt(usage.get(), 0, counter);
   used_ = used;
@@ -248,8 +244,7 @@ uint64_t DiskCache::EvictDownTo(uint64_t target) {
       continue;
     }
     used += info.st_blocks * 512;
-    std::lock_guard lock(pins_mutex_);
-    if (pins_.contains(file)) continue;
+    if (IsPinned(file)) continue;
     cells.emplace_back(info.st_mtim.tv_sec, info.st_mtim.tv_nsec, info.st_blocks * 512, std::move(name));
   }
   CloseCells();
@@ -260,9 +255,39 @@ uint64_t DiskCache::EvictDownTo(uint64_t target) {
   return used;
 }
 
-void DiskCache::Pin(uint64_t file) {
+Descriptor DiskCache::OpenInFolder(const char* name) const {
+  const auto open_it = [&] { return Descriptor(open((folder_ / name).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)); };
+  if (Descriptor file = open_it(); file.valid() || errno != ENOENT) return file;
+  std::error_code ignored;
+  std::filesystem::create_directories(folder_.parent_path(), ignored);
+  mkdir(folder_.c_str(), 0700);  // What it holds took credentials to fetch.
+  return open_it();
+}
+
+// Returns the type of lock that the call gives back. Needs `pins_mutex_`.
+int16_t DiskCache::LockPin(int command, int16_t type, uint64_t file) {
+  if (!shared_pins_.valid() && limit_ > 0) shared_pins_ = OpenInFolder("pins");
+  struct flock range {
+    .l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(file >> 2), .l_len = 1
+  };
+  return fcntl(shared_pins_.get(), command, &range) == 0 ? range.l_type : int16_t{F_UNLCK};
+}
+
+bool DiskCache::IsPinned(uint64_t file) {
   std::lock_guard lock(pins_mutex_);
-  ++pins_[file].holders;
+  return pins_.contains(file) || LockPin(F_OFD_GETLK, F_WRLCK, file) != F_UNLCK;
+}
+
+DiskCache::Pin::Pin(DiskCache& cache, uint64_t file) : cache_(cache), file_(file) {
+  std::lock_guard lock(cache_.pins_mutex_);
+  if (cache_.pins_[file].holders++ == 0) cache_.LockPin(F_OFD_SETLK, F_RDLCK, file);
+}
+
+DiskCache::Pin::~Pin() {
+  std::lock_guard lock(cache_.pins_mutex_);
+  if (--cache_.pins_.at(file_).holders > 0) return;
+  cache_.pinned_bytes_ -= cache_.pins_.extract(file_).mapped().bytes;
+  cache_.LockPin(F_OFD_SETLK, F_UNLCK, file_);
 }
 
 absl::Status DiskCache::Grow(uint64_t file, uint64_t size) {
@@ -274,11 +299,6 @@ absl::Status DiskCache::Grow(uint64_t file, uint64_t size) {
   pinned.bytes += more;
   pinned_bytes_ += more;
   return absl::OkStatus();
-}
-
-void DiskCache::Unpin(uint64_t file) {
-  std::lock_guard lock(pins_mutex_);
-  if (--pins_.at(file).holders == 0) pinned_bytes_ -= pins_.extract(file).mapped().bytes;
 }
 
 uint64_t DiskCache::room() const { return failing_ ? 0 : limit_ - pinned_bytes_; }

@@ -58,6 +58,19 @@ class DiskCache {
     Buffer pages_;
   };
 
+  // Keeps a file from eviction, by any process that shares the folder. It is written even if other processes' pins fill
+  // the cache.
+  class Pin {
+   public:
+    Pin(DiskCache& cache, uint64_t file);
+    Pin(const Pin&) = delete;
+    ~Pin();
+
+   private:
+    DiskCache& cache_;
+    const uint64_t file_;
+  };
+
   // With an empty `folder` it stores nothing. It keeps up to `open_cells` open for their next readers.
   DiskCache(std::filesystem::path folder, uint64_t limit, size_t open_cells)
       : folder_(std::move(folder)), limit_(folder_.empty() ? 0 : limit), most_open_(open_cells) {}
@@ -68,10 +81,11 @@ class DiskCache {
   // The bytes start at a page, and lie within one cell. Only a file's last page may be short. Errors give the cause.
   absl::Status Write(uint64_t file, uint64_t offset, std::span<const std::byte> bytes);
 
-  // Keeps this process from evicting the file until each Pin is undone. Grow fails if pinned files would not all fit.
-  void Pin(uint64_t file);
+  // Counts a pinned file's size. It fails if this process's pinned files would not all fit.
   absl::Status Grow(uint64_t file, uint64_t size);
-  void Unpin(uint64_t file);
+
+  // The cause for a file that does not fit.
+  absl::Status Full() const;
 
   // What is not pinned; 0 while writing fails.
   uint64_t room() const;
@@ -89,11 +103,13 @@ class DiskCache {
   };
 
   std::filesystem::path CellPath(uint64_t file, uint64_t cell) const;
-  absl::Status TakeRoom(uint64_t bytes);
-  absl::Status AddCredit(uint64_t bytes, bool disk_is_full);
+  absl::Status TakeRoom(uint64_t bytes, bool is_pinned);
+  absl::Status AddCredit(uint64_t bytes, bool is_pinned, bool disk_is_full);
 
   uint64_t EvictDownTo(uint64_t target);
-  absl::Status Full() const;
+  Descriptor OpenInFolder(const char* name) const;
+  bool IsPinned(uint64_t file);
+  int16_t LockPin(int command, int16_t type, uint64_t file);
 
   const std::filesystem::path folder_;
   const uint64_t limit_;
@@ -105,8 +121,10 @@ class DiskCache {
   std::atomic<uint64_t> being_written_ = 0;
   std::atomic<uint64_t> used_ = 0;
   std::atomic<bool> failing_ = false;
+  bool is_lock_stuck_ = false;  // Guarded by `usage_mutex_`.
   std::mutex pins_mutex_;
   std::map<uint64_t, Pinned> pins_;
+  Descriptor shared_pins_;  // The file `pins`, in which a process locks a byte for each of its own.
   std::atomic<uint64_t> pinned_bytes_ = 0;
 };
 

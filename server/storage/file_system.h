@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/base/machine.h"
 #include "server/storage/byte_source.h"
 #include "server/storage/descriptor_pool.h"
 #include "server/storage/listing.h"
@@ -25,11 +26,13 @@ struct FileResources {
                 uint64_t buffer_bytes)
       : descriptors(open_files - open_files / 4),
         disk(cache_folder.empty() ? cache_folder : cache_folder / "data", cache_bytes, open_files / 4),
-        network(disk, buffer_bytes) {}
+        network(disk, buffer_bytes),
+        expansions(UsableCores()) {}
 
   DescriptorPool descriptors;
   DiskCache disk;
   Network network;
+  FetchQueue expansions;  // Of compressed files, one for each core.
 };
 
 // Paths, folders, globs and URLs, which may have braces; and manifests, which hold a path or a URL on each line.

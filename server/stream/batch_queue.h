@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -19,6 +20,7 @@
 #include "server/base/memory_budget.h"
 #include "server/batch/collator.h"
 #include "server/plan/schedule.h"
+#include "server/stream/source_use.h"
 
 namespace shardfeed::server {
 
@@ -38,8 +40,10 @@ struct ReadyBatch {
   double decodes_per_chunk = 0;         // In its epoch so far, for all streams of the order.
   bool is_last = false;
   std::vector<uint64_t> first_ids;  // Of a mixture's sources.
-  std::vector<BadSample> bad;       // That would have been valid.
+  std::vector<BadSample> bad;       // That would have been valid, or have just been left out of their spans.
   std::vector<uint64_t> draws;      // With weights, by id.
+  uint64_t left_out = 0;            // Of its epoch so far, by lengths that were found as their spans were reached.
+  std::map<size_t, SourceUse> sources;
 };
 
 // Carries one stream's batches from the thread that makes them to the one that sends them. A batch takes one of a few

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <numeric>
 
 #include "common/arithmetic.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "server/base/damage.h"
 #include "server/base/hash.h"
 #include "server/plan/permutation.h"
@@ -14,53 +16,77 @@
 
 namespace shardfeed::server {
 
-BatchSource::BatchSource(Selection selection, LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
-                         const std::optional<Schedule>& schedule, const Sharding& sharding)
-    : selection_(std::move(selection)),
+BatchSource::BatchSource(const Resources& resources, Selection selection, LengthPolicy policy,
+                         std::shared_ptr<MixturePlan> plan, Assignment assignment)
+    : resources_(resources),
+      selection_(std::move(selection)),
       policy_(std::move(policy)),
       plan_(std::move(plan)),
-      schedule_(schedule),
-      sharding_(sharding),
+      assignment_(std::move(assignment)),
       reader_(*plan_) {}
 
-absl::StatusOr<std::unique_ptr<BatchSource>> BatchSource::Start(const Resources& resources, Selection selection,
-                                                                LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
-                                                                const std::optional<Schedule>& schedule,
-                                                                const Sharding& sharding, const Extent& extent,
-                                                                const Company& company,
-                                                                const std::function<bool()>& is_wanted) {
-  std::unique_ptr<BatchSource> made(
-      new BatchSource(std::move(selection), std::move(policy), std::move(plan), schedule, sharding));
-  BatchSource& self = *made;
-  if (!schedule) {
-    const auto get_span = [&self, is_wanted](uint64_t epoch,
-                                             uint64_t span) -> absl::StatusOr<std::shared_ptr<const Span>> {
-      if (!is_wanted()) return ClientLeft();
-      return self.plan_->GetSpan(epoch, span, self.reader_);
-    };
-    self.walk_.emplace(self.plan_->spans(), get_span, sharding, extent);
-  }
-  self.next_ = self.NextDeal();
-  SF_RETURN_IF_ERROR(self.next_.status());
-  if (!*self.next_) return nullptr;
-
-  SF_RETURN_IF_ERROR(self.AddSources(resources, extent, company, is_wanted));
-  return made;
+absl::Status BatchSource::OpenSources() {
+  const Cursor& origin = assignment_.extent.origin;
+  if (origin.span >= plan_->spans()) return PastTheEnd();
+  return AddSources(plan_->mixture().ReachOf(origin.epoch, plan_->PositionsOf({origin.span, 1})));
 }
 
-absl::Status BatchSource::AddSources(const Resources& resources, const Extent& extent, const Company& company,
-                                     const std::function<bool()>& is_wanted) {
-  constexpr uint64_t kPrefetchStep = 256;
-  if (reads_own_share()) {
-    sources_.emplace_back(resources, selection_.sources[0].view, plan_->order(0), *schedule_, company);
-    return absl::OkStatus();
+absl::StatusOr<uint64_t> BatchSource::CountUnits() {
+  return plan_->CountUnits(assignment_.extent.origin.epoch, resources_.threads, assignment_.is_wanted,
+                           std::bind_front(&BatchSource::Encode, this));
+}
+
+absl::StatusOr<bool> BatchSource::Begin() {
+  if (!schedule_) {
+    walk_.emplace(plan_->spans(), std::bind_front(&BatchSource::GetSpan, this), sharding_, assignment_.extent,
+                  policy_.is_lazy());
   }
-  const std::vector<MixtureOrder::Reach> first = ReachOf(**next_);
+  next_ = NextDeal();
+  SF_RETURN_IF_ERROR(next_.status());
+  if (*next_ && sources_.empty()) SF_RETURN_IF_ERROR(AddSources(ReachOf(**next_)));
+  return next_->has_value();
+}
+
+absl::StatusOr<EncodedSamples> BatchSource::Encode(uint64_t epoch, IdRange positions, std::vector<uint64_t> ids) {
+  EncodedSamples::Job job{resources_, selection_, policy_, assignment_.is_wanted};
+  const std::vector<MixtureOrder::Reach> reach = plan_->mixture().ReachOf(epoch, positions);
+  for (size_t s = 0; s < reach.size(); ++s) {
+    sources_[s].MoveTo(reach[s]);
+    job.meters.push_back(sources_[s].meter());
+  }
+  return EncodedSamples::Make(job, std::move(ids));
+}
+
+absl::StatusOr<std::shared_ptr<const Span>> BatchSource::GetSpan(uint64_t epoch, uint64_t number) {
+  if (!assignment_.is_wanted()) return ClientLeft();
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const PlannedSpan> span,
+                      plan_->GetSpan(epoch, number, reader_, std::bind_front(&BatchSource::Encode, this)));
+  if (epoch != reached_.epoch) reached_ = {epoch};
+  if (number < reached_.end) return span;
+  reached_ = {epoch, number + 1, reached_.left_out + span->left_out, reached_.bad + span->bad.size()};
+  unmeasured_.insert(unmeasured_.end(), span->bad.begin(), span->bad.end());
+  // No batch may ever come to carry them, if all are bad.
+  if (reached_.bad <= assignment_.max_bad_samples) return span;
+  const absl::Status& fault = span->bad[0].fault;
+  const absl::string_view way_out =
+      fault.message().substr(std::min(fault.message().size(), fault.message().rfind("; ")));
+  return MarkLasting({fault.code(), absl::StrCat(DescribeBadSample(selection_, span->bad[0]), way_out,
+                                                 ", or raise --max-bad-samples to ", reached_.bad, " or more")},
+                     false);
+}
+
+absl::Status BatchSource::AddSources(const std::vector<MixtureOrder::Reach>& first) {
+  constexpr uint64_t kPrefetchStep = 256;
+  const Extent& extent = assignment_.extent;
+  const Company& company = assignment_.company;
+  if (reads_own_share()) {
+    return sources_.emplace_back(resources_, selection_.sources[0].view, plan_->order(0), *schedule_, company).Begin();
+  }
   const std::vector<MixtureOrder::Reach> end = plan_->mixture().ReachOf(extent.origin.epoch + extent.epochs, {});
   std::vector<std::shared_ptr<const Epoch>> passes(first.size());
   std::mutex asking;
-  SF_RETURN_IF_ERROR(resources.threads.ForEach(first.size(), [&](size_t s) {
-    if (std::lock_guard one(asking); !is_wanted()) return ClientLeft();
+  SF_RETURN_IF_ERROR(resources_.threads.ForEach(first.size(), [&](size_t s) {
+    if (std::lock_guard one(asking); !assignment_.is_wanted()) return ClientLeft();
     passes[s] = plan_->order(s)->GetEpoch(first[s].first.epoch);
     return absl::OkStatus();
   }));
@@ -70,9 +96,13 @@ absl::Status BatchSource::AddSources(const Resources& resources, const Extent& e
     const OrderSpec& spec = plan_->order(s)->spec();
     SF_ASSIGN_OR_RETURN(const Schedule lone_rank, Schedule::Create(spec.range.count, spec.settings.lanes,
                                                                    {0, 1, kPrefetchStep, Tail::kUneven}, own));
-    SourceReader& source =
-        sources_.emplace_back(resources, selection_.sources[s].view, plan_->order(s), lone_rank, Company{company.team});
-    if (!schedule_) source.read_ahead().ExpectReaches(first[s].count);
+    SourceReader& source = sources_.emplace_back(resources_, selection_.sources[s].view, plan_->order(s), lone_rank,
+                                                 Company{company.team});
+    if (!schedule_) {
+      source.read_ahead().ExpectReaches(phases().hash() == 0 ? first[s].count : plan_->PositionsOf({0, 1}).count);
+    }
+    SF_RETURN_IF_ERROR(selection_.is_mixture() ? About("dataset " + Quoted(selection_.sources[s].name), source.Begin())
+                                               : source.Begin());
   }
   return absl::OkStatus();
 }
@@ -113,7 +143,8 @@ BatchBounds BatchSource::bounds() const {
           std::min({policy_.budget().most_samples, *batching.max_tokens / shortest, plan_->PositionsOf({0, 1}).count});
       own = BoundBatch(*source.view, samples, batching.max_tokens, most_cut);
     } else {
-      own = BoundBatch(*source.view, schedule_->largest_batch());
+      own = BoundBatch(*source.view, schedule_ ? schedule_->largest_batch()
+                                               : std::min(sharding_.batch_size, plan_->mixture().epoch_samples()));
     }
     all.Widen(own);
   }
@@ -165,9 +196,40 @@ PlannedBatch BatchSource::Plan(Deal deal) {
     return sources_[planned.sources.emplace_back(source)].gatherer(0);
   });
   planned.ids = std::move(ids);
-  if (policy_.cuts()) Cut(planned.deal.items, planned.sources, planned.parts);
+  planned.parts.valid = planned.deal.step.valid;
+  planned.left_out = reached_.left_out;
+  planned.unmeasured = std::exchange(unmeasured_, {});
+  Shape(planned.deal, planned.deal.items, planned.sources, planned.parts);
   Claim(planned);
   return planned;
+}
+
+void BatchSource::Shape(const Deal& deal, std::span<const Item> items, std::span<const size_t> sources,
+                        BatchParts& parts) const {
+  if (policy_.is_lazy()) Supply(deal, parts, sources);
+  if (policy_.cuts()) Cut(items, sources, parts);
+}
+
+void BatchSource::Supply(const Deal& deal, BatchParts& parts, std::span<const size_t> sources) const {
+  const auto row_of = [&](uint64_t id, size_t field) {
+    const auto encoded = [](const std::shared_ptr<const Span>& span) -> auto& {
+      return static_cast<const PlannedSpan&>(*span).encoded;
+    };
+    return encoded(*std::ranges::find_if(deal.held,
+                                         [&](const auto& span) { return span->units() > 0 && encoded(span).Has(id); }))
+        .Row(id, field);
+  };
+  for (size_t p = 0; p < sources.size(); ++p) {
+    const Selection::Source& source = selection_.sources[sources[p]];
+    BatchPlan& plan = parts.parts[p].plan;
+    for (size_t f = 0; f < policy_.fields().size(); ++f) {
+      if (source.view->fields()[policy_.fields()[f]].encoder == nullptr) continue;
+      std::vector<std::span<const int32_t>> rows;
+      rows.reserve(plan.ids.size());
+      for (const uint64_t id : plan.ids) rows.push_back(row_of(source.first_id + id, f));
+      plan.Supply(policy_.fields()[f], std::move(rows));
+    }
+  }
 }
 
 void BatchSource::Cut(std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const {
@@ -213,7 +275,12 @@ absl::StatusOr<PlannedBatch> BatchSource::Take(size_t worker, absl::FunctionRef<
     planned.claims.insert(planned.claims.end(), earlier_pools.begin(), earlier_pools.end());
   } else {
     const std::vector<MixtureOrder::Reach> reach = ReachOf(planned.deal);
-    for (size_t s = 0; s < reach.size(); ++s) sources_[s].MoveTo(reach[s]);
+    for (size_t s = 0; s < reach.size(); ++s) {
+      sources_[s].MoveTo(reach[s]);
+      const auto size = static_cast<double>(plan_->order(s)->spec().range.count);
+      planned.passes.push_back(static_cast<double>(reach[s].first.epoch) +
+                               static_cast<double>(reach[s].first.position + reach[s].count) / size);
+    }
   }
   for (size_t p = 0; p < planned.sources.size(); ++p) {
     planned.parts.parts[p].gatherer = &sources_[planned.sources[p]].gatherer(worker);
@@ -235,7 +302,7 @@ BatchParts BatchSource::PartsOf(const PlannedBatch& planned, std::span<const siz
                 .parts[std::ranges::find(planned.sources, sources.emplace_back(source)) - planned.sources.begin()]
                 .gatherer;
   });
-  if (policy_.cuts()) Cut(items, sources, parts);
+  Shape(planned.deal, items, sources, parts);
   return parts;
 }
 
@@ -258,6 +325,8 @@ absl::StatusOr<ReadyBatch> BatchSource::FillAroundBad(const PlannedBatch& planne
   std::fill(read.begin() + sound, read.end(), order[0]);
   BatchParts parts = PartsOf(planned, read);
   parts.is_blank = sound == 0;
+  parts.valid = std::count_if(order.begin(), order.begin() + sound, [&](size_t i) { return i < deal.step.valid; });
+  parts.lengths = planned.parts.lengths;
   if (policy_.batching().pack) parts.packed = &rows;
   SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue.Fill(parts, deal.step, may_borrow));
   const std::vector<uint64_t> draws = DrawsOf(deal);
@@ -270,12 +339,41 @@ absl::StatusOr<ReadyBatch> BatchSource::FillAroundBad(const PlannedBatch& planne
   return batch;
 }
 
+// `lengths` is by sample, or empty.
+void BatchSource::CountTokens(const PlannedBatch& planned, std::span<const uint64_t> lengths, ReadyBatch& batch) const {
+  const ResolvedView& lead = selection_.lead();
+  for (size_t f = 0; f < policy_.fields().size() && walk_; ++f) {
+    const ViewField& field = lead.fields()[policy_.fields()[f]];
+    for (TensorPlace& tensor : batch.tensors) {
+      if (tensor.name == field.name) tensor.step_tokens = planned.deal.tokens[policy_.batching().pack ? 0 : f];
+      if (field.labels != nullptr && tensor.name == lead.FinalName(kLabels)) {
+        tensor.step_tokens = planned.deal.tokens.back();
+      }
+    }
+  }
+  if (!selection_.is_mixture()) return;
+  for (size_t i = 0; i < batch.step.valid; ++i) {
+    const size_t source = selection_.SourceOf(batch.ids[i]);
+    batch.sources[source].Add({1, lengths.empty() ? 0 : lengths[i], planned.passes[source]});
+  }
+  // A sample that is split counts once.
+  for (size_t i = 0; i < planned.deal.step.valid && policy_.batching().pack; ++i) {
+    const Item& item = planned.deal.items[i];
+    if (const auto use = batch.sources.find(selection_.SourceOf(item.id));
+        item.offset > 0 && use != batch.sources.end() && use->second.samples > 0) {
+      --use->second.samples;
+    }
+  }
+}
+
 absl::StatusOr<ReadyBatch> BatchSource::Collate(PlannedBatch& planned, BatchQueue& queue, bool may_borrow,
                                                 bool passes_over_bad) const {
   const Deal& deal = planned.deal;
   const Batching& batching = policy_.batching();
   const PackedRows rows{deal, batching.pack.value_or(0), batching.end_token};
   if (batching.pack) planned.parts.packed = &rows;
+  std::vector<uint64_t> lengths;
+  if (selection_.is_mixture()) planned.parts.lengths = &lengths;
   absl::StatusOr<ReadyBatch> filled = queue.Fill(planned.parts, deal.step, may_borrow);
   if (filled.ok()) {
     filled->ids = std::move(planned.ids);
@@ -287,18 +385,13 @@ absl::StatusOr<ReadyBatch> BatchSource::Collate(PlannedBatch& planned, BatchQueu
   }
   SF_ASSIGN_OR_RETURN(ReadyBatch batch, std::move(filled));
   batch.first_ids = selection_.FirstIds();
-  for (size_t f = 0; f < policy_.fields().size() && walk_; ++f) {
-    for (TensorPlace& tensor : batch.tensors) {
-      if (tensor.name == selection_.lead().fields()[policy_.fields()[f]].name) {
-        tensor.step_tokens = deal.tokens[batching.pack ? 0 : f];
-      }
-    }
-  }
-
+  CountTokens(planned, lengths, batch);
   for (const size_t source : planned.sources) {
     batch.decodes_per_chunk = std::max(batch.decodes_per_chunk, sources_[source].DecodesPerUnit());
   }
   batch.is_last = planned.is_last;
+  batch.left_out = planned.left_out;
+  batch.bad.insert(batch.bad.end(), planned.unmeasured.begin(), planned.unmeasured.end());
   return batch;
 }
 

@@ -23,19 +23,36 @@ struct PlannedBatch {
   std::vector<size_t> sources;  // Of the parts.
   Claims claims;
   bool is_last = false;
+  uint64_t left_out = 0;  // As in a ReadyBatch.
+  std::vector<BadSample> unmeasured;
+  std::vector<double> passes;  // By source, in a mixture.
 };
 
 // What one stream reads, batch after batch: of one size, or dealt from spans. One thread at a time, but for Collate.
 class BatchSource {
  public:
-  // Takes the stream's first deal. `schedule` is set unless it goes by spans. It gives up planning, now and later, once
-  // `is_wanted` returns false. Null if there is no batch.
-  static absl::StatusOr<std::unique_ptr<BatchSource>> Start(const Resources& resources, Selection selection,
-                                                            LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
-                                                            const std::optional<Schedule>& schedule,
-                                                            const Sharding& sharding, const Extent& extent,
-                                                            const Company& company,
-                                                            const std::function<bool()>& is_wanted);
+  struct Assignment {
+    std::optional<Schedule> schedule;  // Unless it goes by spans.
+    Sharding sharding;
+    Extent extent;
+    Company company;
+    std::function<bool()> is_wanted;  // It gives up planning once this returns false.
+    uint64_t max_bad_samples = 0;
+  };
+
+  BatchSource(const Resources& resources, Selection selection, LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
+              Assignment assignment);
+
+  // With a lazy policy, call this first, and reserve the Rooms().
+  absl::Status OpenSources();
+
+  // In the first epoch, if it goes by spans.
+  absl::StatusOr<uint64_t> CountUnits();
+
+  // Takes the stream's first deal. False if there is no batch.
+  absl::StatusOr<bool> Begin();
+
+  const Phases& phases() const { return plan_->mixture().phases(); }
 
   // Until the first batch is planned.
   const Step& first_step() const { return (*next_)->step; }
@@ -65,30 +82,43 @@ class BatchSource {
                                      bool passes_over_bad) const;
 
  private:
-  BatchSource(Selection selection, LengthPolicy policy, std::shared_ptr<MixturePlan> plan,
-              const std::optional<Schedule>& schedule, const Sharding& sharding);
+  // What the spans that it has reached in an epoch have left out.
+  struct Reached {
+    uint64_t epoch = 0;
+    uint64_t end = 0;  // The first span that it has not.
+    uint64_t left_out = 0;
+    uint64_t bad = 0;
+  };
 
   // Whether it knows ahead which of its source's samples it takes. In a mixture or a span any rank may take any.
   bool reads_own_share() const { return schedule_ && !selection_.is_mixture(); }
 
-  absl::Status AddSources(const Resources& resources, const Extent& extent, const Company& company,
-                          const std::function<bool()>& is_wanted);
+  absl::Status AddSources(const std::vector<MixtureOrder::Reach>& first);
+  absl::StatusOr<std::shared_ptr<const Span>> GetSpan(uint64_t epoch, uint64_t number);
+  absl::StatusOr<EncodedSamples> Encode(uint64_t epoch, IdRange positions, std::vector<uint64_t> ids);
   absl::StatusOr<std::optional<Deal>> NextDeal();
   std::vector<MixtureOrder::Reach> ReachOf(const Deal& deal) const;
   PlannedBatch Plan(Deal deal);
   std::vector<uint64_t> DrawsOf(const Deal& deal) const;
+  void Shape(const Deal& deal, std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const;
+  void Supply(const Deal& deal, BatchParts& parts, std::span<const size_t> sources) const;
   void Cut(std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const;
   BatchParts PartsOf(const PlannedBatch& planned, std::span<const size_t> samples) const;
   absl::StatusOr<ReadyBatch> FillAroundBad(const PlannedBatch& planned, BatchQueue& queue, bool may_borrow) const;
+  void CountTokens(const PlannedBatch& planned, std::span<const uint64_t> lengths, ReadyBatch& batch) const;
   void Claim(PlannedBatch& planned);
 
+  const Resources resources_;
   const Selection selection_;
   const LengthPolicy policy_;
   const std::shared_ptr<MixturePlan> plan_;
-  const std::optional<Schedule> schedule_;
-  const Sharding sharding_;
+  const Assignment assignment_;
+  const std::optional<Schedule>& schedule_ = assignment_.schedule;
+  const Sharding& sharding_ = assignment_.sharding;
   MixturePlan::Reader reader_;
   std::optional<SpanWalk> walk_;
+  Reached reached_;
+  std::vector<BadSample> unmeasured_;  // That no batch has yet been given.
   uint64_t dealt_ = 0;
   uint64_t taken_ = 0;
   std::deque<SourceReader> sources_;

@@ -58,7 +58,7 @@ std::string ThrashingWarning(double decodes_per_chunk, Shuffle shuffle) {
       "each chunk is being decoded %.1f times an epoch, because the cache can't keep what is in use; %s, or raise "
       "--memory",
       decodes_per_chunk,
-      shuffle == Shuffle::kBlock ? "keep the ranks in step, lower --shuffle-bytes" : "use --shuffle block");
+      ShuffleSettings{shuffle}.has_pools() ? "keep the ranks in step, lower --shuffle-bytes" : "use --shuffle block");
 }
 
 // The streams that a request differs from may be those of an earlier loader, whose end is on its way here.
@@ -85,6 +85,7 @@ struct Feed::Session {
   std::shared_ptr<void> pin;
   bool has_lost_version = false;
   uint64_t unread_lengths = 0;
+  std::vector<std::string> source_names;
   JobKey key;
   JobSettings settings;
   StreamStart start;
@@ -120,6 +121,12 @@ absl::StatusOr<Selection> Feed::ResolveForRun(const StreamRequest& request, Sink
   const OrderRequest& order = request.order;
   const bool may_change = order.on_change == OnChange::kNextEpoch;
   Pins::Arrival arrival = Pins::Arrival::Of(request);
+  const auto drop = [&](const std::vector<uint64_t>& versions) {
+    if (pins_.Drop(arrival, versions, true)) return absl::OkStatus();
+    return absl::AbortedError(absl::StrCat("dataset ", Quoted(request.dataset),
+                                           ": a file has changed since another rank began epoch ", arrival.epoch,
+                                           ", so the ranks would read two versions; start them all again"));
+  };
   VersionQuery query{request.asker.versions};
   // At an epoch's start, nothing is lost by going on with other files.
   if (State state = order.state ? DecodeState(*order.state).value_or(State()) : State();
@@ -136,13 +143,15 @@ absl::StatusOr<Selection> Feed::ResolveForRun(const StreamRequest& request, Sink
     }
     if (!query.is_gone || !may_change) return selection;
     session.has_lost_version = true;
-    pins_.Drop(arrival, query.versions, true);
+    SF_RETURN_IF_ERROR(drop(query.versions));
     if (query.fingerprint && arrival.key.epoch) ++*arrival.key.epoch;
   }
 
   query = {pins_.Find(arrival, Clock::now())};
   absl::StatusOr<Selection> selection = resolve(query);
-  if (query.is_gone && pins_.Drop(arrival, query.versions, may_change)) selection = resolve(query = {});
+  if (query.is_gone && may_change) SF_RETURN_IF_ERROR(drop(query.versions));
+  session.has_lost_version |= query.is_gone && may_change;
+  if (query.is_gone && (may_change || pins_.Drop(arrival, query.versions, false))) selection = resolve(query = {});
   if (!selection.ok() || (arrival.only_asks && !request.pins_version)) return selection;
   SF_ASSIGN_OR_RETURN(const Pins::Hold hold, pins_.Enter(arrival, selection->Versions(), false, Clock::now()));
   session.pin = hold.presence;
@@ -183,10 +192,15 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                  StableHash().AddText(request.view.where).value()};
   session.settings = {origin.spec, sharding.world_size,  sharding.batch_size, sharding.tail, plan.batching,
                       {},          plan.outline.left_out};
-  for (const OrderInput input : {OrderInput::kSubset, OrderInput::kLengthFilter, OrderInput::kBatching,
-                                 OrderInput::kMixture, OrderInput::kWeights, OrderInput::kUnreadLengths}) {
+  for (const OrderInput input :
+       {OrderInput::kSubset, OrderInput::kLengthFilter, OrderInput::kBatching, OrderInput::kMixture,
+        OrderInput::kWeights, OrderInput::kUnreadLengths, OrderInput::kWeightValues, OrderInput::kEncoders}) {
     session.settings.hashes.insert(session.key.hashes.extract(input));
   }
+  session.key.hashes.erase(OrderInput::kPhases);  // Ranks agree on all of them, wherever each is.
+  if (plan.phases_hash != 0) session.settings.hashes[OrderInput::kPhases] = plan.phases_hash;
+  for (const Selection::Source& source : selection.sources) session.source_names.push_back(source.name);
+
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
   if (plan.source != nullptr) {
     std::tie(place.epoch, place.step, place.steps_in_epoch) =
@@ -265,6 +279,8 @@ absl::Status Feed::Pump(Session& session, BadSampleTally tally, Sink& sink) {
                      ThrashingWarning(batch.decodes_per_chunk, session.settings.order.settings.shuffle));
     }
     record.SetPhase(StreamRecord::Phase::kSending, Clock::now());
+    record.NoteLeftOut(batch.left_out);
+    for (const auto& [source, use] : batch.sources) record.NoteSource(session.source_names[source], use);
     record.NoteSending(batch.step, batch.size, batch.decodes_per_chunk);
     if (!SendWarnings(record, sink)) return ClientLeft();
     if (session.producer->has_next()) sink.ExpectMore();

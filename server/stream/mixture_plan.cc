@@ -4,6 +4,7 @@
 
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/damage.h"
 #include "server/base/weak_map.h"
 #include "server/plan/permutation.h"
 #include "server/stream/request.h"
@@ -11,18 +12,29 @@
 namespace shardfeed::server {
 
 MixturePlan::MixturePlan(Selection selection, std::vector<std::shared_ptr<SharedOrder>> orders, MixtureOrder mixture,
-                         LengthPolicy policy, uint64_t seed, uint64_t spare_bytes)
+                         LengthPolicy policy, uint64_t seed, const Resources& resources)
     : selection_(std::move(selection)),
       orders_(std::move(orders)),
       mixture_(std::move(mixture)),
       policy_(std::move(policy)),
       seed_(seed) {
   constexpr uint64_t kMostKept = 256;
-  if (!policy_.batching().is_by_spans()) return;
+  constexpr uint64_t kKeptTextBytes = 256 << 20;  // Its ids take about as much, in the cache folder.
+  constexpr uint64_t kBesideEncodedSample = 64;
+  if (!policy_.is_by_spans()) return;
+  const uint64_t samples = std::min(mixture_.epoch_samples(), policy_.span_samples());
   const uint64_t span_bytes =
-      std::min(mixture_.epoch_samples(), policy_.span_samples()) * (sizeof(Item) + sizeof(uint64_t));
-  most_kept_ = std::clamp<uint64_t>(spare_bytes / span_bytes, 2, std::min(kMostKept, 2 * spans()));
-  span_room_.bytes = (most_kept_ + 2) * span_bytes;
+      samples * (sizeof(Item) + sizeof(uint64_t) + (policy_.is_lazy() ? kBesideEncodedSample : 0));
+  uint64_t fitting = resources.budget.total() / 128 / span_bytes;
+  for (const Selection::Source& source : selection_.sources) {
+    for (const ViewField& field : source.view->fields()) {
+      if (field.encoder != nullptr) {
+        fitting = std::min(fitting, kKeptTextBytes / samples / (field.field->mean_length + 1));
+      }
+    }
+  }
+  most_kept_ = std::clamp<uint64_t>(fitting, 2, std::min(kMostKept, 2 * spans()));
+  span_room_.bytes = (most_kept_ + 2) * span_bytes + (policy_.is_lazy() ? EncodedSamples::WorkingBytes(resources) : 0);
 }
 
 uint64_t MixturePlan::Reader::IdAt(uint64_t epoch, uint64_t position) {
@@ -39,38 +51,80 @@ IdRange MixturePlan::PositionsOf(IdRange spans) const {
   return {first, std::min(spans.count * policy_.span_samples(), mixture_.epoch_samples() - first)};
 }
 
-absl::StatusOr<Span> MixturePlan::Plan(uint64_t epoch, uint64_t number, Reader& reader) const {
+absl::StatusOr<PlannedSpan> MixturePlan::Plan(uint64_t epoch, uint64_t number, Reader& reader, Encode encode) {
   const IdRange positions = PositionsOf({number, 1});
-  const Batching& batching = policy_.batching();
+  std::vector<uint64_t> drawn;
+  for (uint64_t position = positions.first; position < positions.end(); ++position) {
+    drawn.push_back(reader.IdAt(epoch, position));
+  }
+  PlannedSpan span;
+  if (policy_.is_lazy()) {
+    std::lock_guard lock(encoding_mutex_);
+    SF_ASSIGN_OR_RETURN(span.encoded, encode(epoch, positions, drawn));
+  }
+
   std::vector<uint64_t> ids;
   std::vector<std::vector<uint64_t>> lengths(policy_.fields().size());
+  std::vector<uint64_t> own(lengths.size());
   std::vector<Piece> scratch;
-  for (uint64_t position = positions.first; position < positions.end(); ++position) {
-    const uint64_t id = ids.emplace_back(reader.IdAt(epoch, position));
-    const Selection::Source& source = selection_.sources[selection_.SourceOf(id)];
-    for (size_t f = 0; f < lengths.size(); ++f) {
-      const uint64_t length = source.view->LengthOf(policy_.fields()[f], id - source.first_id, scratch);
-      lengths[f].push_back((batching.overlong == Overlong::kTruncate ? std::min(length, policy_.Room(f)) : length) +
-                           policy_.end_tokens());
+  for (const uint64_t id : drawn) {
+    if (absl::Status fault = span.encoded.Measure(selection_, policy_, id, own, scratch); !fault.ok()) {
+      span.bad.push_back({id, std::move(fault)});
+      continue;
     }
+    const absl::StatusOr<bool> is_kept = policy_.is_lazy() ? policy_.Keeps(selection_.lead(), id, own) : true;
+    if (!is_kept.ok()) return MarkLasting(is_kept.status(), false);
+    if (!*is_kept) continue;
+    ids.push_back(id);
+    for (size_t f = 0; f < lengths.size(); ++f) lengths[f].push_back(policy_.Taken(f, own[f]));
   }
+  span.left_out = drawn.size() - ids.size();
+
+  const Batching& batching = policy_.batching();
   const uint64_t key = DeriveKey({seed_, epoch, kSpanKey, number});
-  return batching.pack ? Pack(ids, lengths[0], *batching.pack, key) : CutByBudget(ids, lengths, policy_.budget(), key);
+  static_cast<Span&>(span) = batching.pack         ? Pack(ids, lengths[0], *batching.pack, key)
+                             : batching.max_tokens ? CutByBudget(ids, lengths, policy_.budget(), key)
+                                                   : InOrder(ids, lengths);
+  if (selection_.lead().fields()[policy_.fields()[0]].labels != nullptr) CountLearnt(span);
+  return span;
 }
 
-absl::StatusOr<std::shared_ptr<const Span>> MixturePlan::GetSpan(uint64_t epoch, uint64_t number, Reader& reader) {
+void MixturePlan::CountLearnt(PlannedSpan& span) const {
+  const size_t field = policy_.fields()[0];
+  std::vector<uint64_t>& learnt = span.tokens_before.emplace_back(1);
+  std::vector<uint64_t> lengths(policy_.fields().size());
+  std::vector<Piece> scratch;
+  for (size_t unit = 0; unit < span.units(); ++unit) {
+    learnt.push_back(learnt.back());
+    for (Item item : span.Unit(unit)) {
+      if (!policy_.batching().pack && span.encoded.Measure(selection_, policy_, item.id, lengths, scratch).ok()) {
+        item.length = policy_.Taken(0, lengths[0]);
+      }
+      learnt.back() += std::max<uint64_t>(1, item.length) - 1;
+      const ViewField& own = selection_.sources[selection_.SourceOf(item.id)].view->fields()[field];
+      if (own.encoder == nullptr || own.assistant_mask == nullptr) continue;
+      const std::span<const int32_t> ids = span.encoded.Row(item.id, 0);
+      const uint64_t end = std::min(item.offset + item.length, policy_.Taken(0, ids.size()) - policy_.end_tokens());
+      for (uint64_t i = item.offset + 1; i < end; ++i) learnt.back() -= ids[i] < 0 ? 1 : 0;
+    }
+  }
+}
+
+absl::StatusOr<std::shared_ptr<const PlannedSpan>> MixturePlan::GetSpan(uint64_t epoch, uint64_t number, Reader& reader,
+                                                                        Encode encode) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Slot> slot =
       FindOrMake(slots_, {epoch, number}, [this] { return kept_.emplace_back(std::make_shared<Slot>()); });
   if (kept_.size() > most_kept_) kept_.pop_front();
   lock.unlock();
-  std::call_once(slot->once, [&] { slot->span = Plan(epoch, number, reader); });
+  std::lock_guard planning(slot->mutex);
+  if (!slot->span.ok()) slot->span = Plan(epoch, number, reader, encode);
   SF_RETURN_IF_ERROR(slot->span.status());
-  return std::shared_ptr<const Span>(slot, &*slot->span);
+  return std::shared_ptr<const PlannedSpan>(slot, &*slot->span);
 }
 
 absl::StatusOr<uint64_t> MixturePlan::CountUnits(uint64_t epoch, ThreadPool& threads,
-                                                 absl::FunctionRef<bool()> is_wanted) {
+                                                 absl::FunctionRef<bool()> is_wanted, Encode encode) {
   std::lock_guard lock(count_mutex_);  // All ranks ask at once, and one counts.
   if (counted_ && counted_->first == epoch) return counted_->second;
   Reader keeper(*this);  // So that each span does not build the order's tables anew.
@@ -79,10 +133,11 @@ absl::StatusOr<uint64_t> MixturePlan::CountUnits(uint64_t epoch, ThreadPool& thr
   }
   std::atomic<uint64_t> units = 0;
   std::mutex asking;
-  SF_RETURN_IF_ERROR(threads.ForEach(spans(), [&](size_t number) {
+  ThreadPool alone(0);  // Encoding a span takes the threads.
+  SF_RETURN_IF_ERROR((policy_.is_lazy() ? alone : threads).ForEach(spans(), [&](size_t number) {
     if (std::lock_guard one(asking); !is_wanted()) return ClientLeft();
     Reader reader(*this);
-    SF_ASSIGN_OR_RETURN(const Span span, Plan(epoch, number, reader));
+    SF_ASSIGN_OR_RETURN(const PlannedSpan span, Plan(epoch, number, reader, encode));
     units += span.units();
     return absl::OkStatus();
   }));

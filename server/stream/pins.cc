@@ -19,11 +19,17 @@ Pins::Arrival Pins::Arrival::Of(const StreamRequest& request) {
   if (request.view.mixture.sources.empty()) dataset.AddText(request.dataset);
   return {{request.asker.caller.token, request.job, request.run, absl::StrCat(dataset.value()),
            request.order.new_files == NewFiles::kNextEpoch ? std::optional(epoch) : std::nullopt,
-           absl::StrCat(StableHash().AddText(request.view.subset).AddText(request.view.where).value()),
+           absl::StrCat(StableHash()
+                            .AddText(request.view.subset)
+                            .AddText(request.view.where)
+                            .AddNumber(request.order.skip_samples)
+                            .AddNumber(request.order.max_samples.value_or(0))
+                            .value()),
            request.sharding.world_size, request.job.empty() ? request.order.seed.value_or(state.seed) : 0},
           request.sharding.rank,
           request.worker_id,
           request.num_workers,
+          epoch,
           request.end_epoch.value_or(SaturatingAdd(epoch, request.open_ended ? 1 : request.epochs)),
           request.max_batches == 0};
 }
@@ -32,10 +38,19 @@ bool Pins::Pin::HasSeen(const Arrival& arrival) const {
   return reached.empty() || reached.contains({arrival.rank, arrival.worker_id});
 }
 
+bool Pins::Pin::HasGoneAheadOf(const Arrival& arrival) const {
+  const auto own = begun.find({arrival.rank, arrival.worker_id});
+  if (own != begun.end() && own->second >= arrival.epoch) return false;
+  return std::ranges::any_of(begun, [&](const auto& other) { return other.second == arrival.epoch; });
+}
+
 bool Pins::Pin::HasLapsed(Clock::time_point now) const {
   if (live > 0) return false;
   if (now - last_use >= kIdleFor) return true;
-  if (reached.empty()) return askers.size() >= ranks;
+  if (reached.empty()) {
+    return asks.size() >= ranks &&
+           std::ranges::all_of(asks, [this](const auto& each) { return each.second == asks.begin()->second; });
+  }
   return reached.size() >= SaturatingMultiply(ranks, workers) &&
          std::ranges::all_of(reached, [this](const auto& each) { return each.second >= end_epoch; });
 }
@@ -87,12 +102,13 @@ absl::StatusOr<Pins::Hold> Pins::Enter(const Arrival& arrival, const std::vector
   if (pin == nullptr) pin = pins_[key] = std::make_shared<Pin>(Pin{.versions = versions, .ranks = key.world_size});
   pin->last_use = now;
   if (arrival.only_asks) {
-    pin->askers.insert(arrival.rank);
+    ++pin->asks[arrival.rank];
     return Hold{pin->versions};
   }
   uint64_t& reached = pin->reached[{arrival.rank, arrival.worker_id}];
   reached = firm ? kSaturated : std::max(reached, arrival.end_epoch);
   if (!firm) pin->end_epoch = std::max(pin->end_epoch, arrival.end_epoch);
+  pin->begun[{arrival.rank, arrival.worker_id}] = arrival.epoch;
   pin->workers = arrival.num_workers;
   ++pin->live;
   return Hold{pin->versions, {nullptr, [this, pin](void*) {
@@ -106,6 +122,7 @@ bool Pins::Drop(const Arrival& arrival, const std::vector<uint64_t>& versions, b
   std::lock_guard lock(mutex_);
   const auto found = pins_.find(arrival.key);
   if (found == pins_.end() || found->second->versions != versions) return true;
+  if (found->second->HasGoneAheadOf(arrival)) return false;
   if (!must && (found->second->live > 0 || !found->second->HasSeen(arrival))) return false;
   pins_.erase(found);
   return true;
@@ -125,7 +142,7 @@ void Pins::Forget(Clock::time_point now) {
   size_t members = 0;
   for (const auto pin : idle) {
     const Pin& own = *pin->second;
-    const size_t size = kMembersLikeOnePin + own.versions.size() / 8 + own.askers.size() + own.reached.size();
+    const size_t size = kMembersLikeOnePin + own.versions.size() / 8 + own.asks.size() + 2 * own.reached.size();
     if (std::exchange(members, members + size) > kMostIdleMembers) pins_.erase(pin);
   }
 }

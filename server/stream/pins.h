@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -30,7 +29,7 @@ class Pins {
     std::string dataset;
     std::optional<uint64_t> epoch;  // Unless the run keeps one version.
     // These tell a run's loaders apart, and unnamed jobs from each other.
-    std::string subset;
+    std::string samples;  // A hash of what picks them.
     uint64_t world_size = 1;
     uint64_t seed = 0;
 
@@ -45,6 +44,7 @@ class Pins {
     uint64_t rank = 0;
     uint64_t worker_id = 0;
     uint64_t num_workers = 1;
+    uint64_t epoch = 0;
     uint64_t end_epoch = 0;
     bool only_asks = false;
   };
@@ -59,16 +59,19 @@ class Pins {
   // Gives the run `versions` unless it has others. If it has and they are `firm`, the error is Aborted.
   absl::StatusOr<Hold> Enter(const Arrival& arrival, const std::vector<uint64_t>& versions, bool firm,
                              Clock::time_point now);
-  // For versions that are gone. Unless it `must`, it keeps a pin that may be of a run that is under way.
+  // For versions that are gone. It keeps a pin from which another stream has begun an epoch that this one has not, and
+  // unless it `must`, any that may be of a run that is under way.
   bool Drop(const Arrival& arrival, const std::vector<uint64_t>& versions, bool must);
 
  private:
   struct Pin {
     bool HasSeen(const Arrival& arrival) const;
+    bool HasGoneAheadOf(const Arrival& arrival) const;
     bool HasLapsed(Clock::time_point now) const;
 
     std::vector<uint64_t> versions;
-    std::set<uint64_t> askers;
+    std::map<uint64_t, uint64_t> asks;                        // By rank.
+    std::map<std::pair<uint64_t, uint64_t>, uint64_t> begun;  // By rank and worker, the epoch of its latest stream.
     // By rank and worker, the epoch from which it would have to ask again; and the last that any has asked for.
     std::map<std::pair<uint64_t, uint64_t>, uint64_t> reached;
     uint64_t end_epoch = 0;

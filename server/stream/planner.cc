@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/base/weak_map.h"
+#include "server/stream/mixture_phases.h"
 
 namespace shardfeed::server {
 namespace {
@@ -29,18 +30,21 @@ uint64_t DecodedBytes(const ResolvedView& view) {
 
 class Planner::Setup {
  public:
-  Setup(Planner& planner, const StreamRequest& request, Selection selection, LengthPolicy policy)
+  Setup(Planner& planner, const StreamRequest& request, Selection selection, LengthPolicy policy,
+        const std::function<bool()>& is_wanted)
       : planner_(planner),
+        is_wanted_(is_wanted),
         request_(request),
         selection_(std::move(selection)),
         policy_(std::move(policy)),
         sharding_(request.sharding) {}
 
-  absl::StatusOr<Plan> Run(const std::function<bool()>& is_wanted) && {
+  absl::StatusOr<Plan> Run() && {
     plan_.batching = policy_.ToString();
     defaults_.settings = selection_.shuffle;
     if (policy_.filter_hash()) defaults_.hashes[OrderInput::kLengthFilter] = *policy_.filter_hash();
     if (policy_.batching_hash()) defaults_.hashes[OrderInput::kBatching] = *policy_.batching_hash();
+    if (const std::optional<uint64_t> hash = selection_.EncodersHash()) defaults_.hashes[OrderInput::kEncoders] = *hash;
     if (const std::optional<Weighting>& weighting = selection_.weighting) {
       defaults_.hashes[OrderInput::kWeights] = weighting->Hash();
       Mention(weighting->balances ? "--balance" : "--weights", weighting->field);
@@ -48,7 +52,7 @@ class Planner::Setup {
     if (!request_.view.where.empty()) Mention("--where", request_.view.where.substr(0, 200));
     SF_RETURN_IF_ERROR(selection_.is_mixture() ? ResolveMixture() : ResolveDataset());
     SF_RETURN_IF_ERROR(ResolveExtent());
-    const bool by_spans = request_.batching.is_by_spans();
+    const bool by_spans = policy_.is_by_spans();
     if (!by_spans) {
       SF_ASSIGN_OR_RETURN(schedule_, Schedule::Create(spec().range.count, spec().settings.lanes, sharding_, extent_));
       outline().batches = schedule_->batches();
@@ -66,7 +70,7 @@ class Planner::Setup {
       company.team =
           StableHash().AddText(request_.asker.caller.token).AddText(request_.job).AddText(request_.run).value();
     }
-    SF_RETURN_IF_ERROR(StartSource(company, is_wanted));
+    SF_RETURN_IF_ERROR(StartSource(company));
 
     return std::move(plan_);
   }
@@ -105,6 +109,16 @@ class Planner::Setup {
     return absl::OkStatus();
   }
 
+  // A state holds the weights themselves, since a default or an edit deep in a file changes them and no fingerprint.
+  absl::Status Weigh(const ResolvedView& view, IdRange places) {
+    std::shared_ptr<const Weights>& weights = weights_.emplace_back();
+    if (!selection_.weighting) return absl::OkStatus();
+    SF_ASSIGN_OR_RETURN(weights, ReadWeights(view.dataset(), view.samples(), places, *selection_.weighting));
+    uint64_t& hash = defaults_.hashes[OrderInput::kWeightValues];
+    hash = StableHash().AddNumber(hash).AddNumber(weights->hash).value();
+    return absl::OkStatus();
+  }
+
   // The range is taken before the filters, so that two ranges stay apart whatever each leaves out.
   absl::Status ResolveDataset() {
     std::shared_ptr<const ResolvedView>& view = selection_.sources[0].view;
@@ -112,6 +126,7 @@ class Planner::Setup {
     defaults_.hashes.merge(DataHashes(*view));
     SF_ASSIGN_OR_RETURN(IdRange range, ResolveRange(request_.order, defaults_.samples));
     SF_RETURN_IF_ERROR(Sieve(view, range));
+    SF_RETURN_IF_ERROR(Weigh(*view, range));
     SF_ASSIGN_OR_RETURN(outline().origin, ResolveOrigin(request_.order, defaults_));
     outline().origin.spec.range = range;
     places_ = {spec().range};
@@ -119,7 +134,8 @@ class Planner::Setup {
       outline().origin.spec.range = {0, selection_.weighting->draws.value_or(spec().range.count)};
     }
     specs_ = {spec()};
-    mixture_.emplace(std::vector{spec().range.count}, std::array<uint64_t, 1>{1}, spec().range.count, spec().seed);
+    mixture_.emplace(std::vector{spec().range.count}, Phases(std::array<uint64_t, 1>{1}, spec().range.count),
+                     spec().seed);
     return absl::OkStatus();
   }
 
@@ -142,35 +158,51 @@ class Planner::Setup {
       IdRange range{0, view->samples().size()};
       if (range.count == 0) return FailedPrecondition(subject, " has no samples; leave it out of the mixture");
       SF_RETURN_IF_ERROR(About(subject, Sieve(view, range)));
+      SF_RETURN_IF_ERROR(About(subject, Weigh(*view, range)));
       places_.push_back(range);
       sizes.push_back(range.count);
       bytes.push_back(DecodedBytes(*view));
     }
-    const Mixture& given = selection_.mixture;
-    std::vector<double> shares;
-    for (const auto& [name, weight] : given.sources) {
-      if (weight) shares.push_back(*weight);
-    }
-    const std::vector<uint64_t> weights = WholeWeights(shares, sizes, given.temperature.value_or(1));
-    defaults_.samples = given.epoch_samples.value_or(selection_.samples());
+    defaults_.samples = selection_.mixture.epoch_samples.value_or(selection_.samples());
+    SF_ASSIGN_OR_RETURN(const MixtureWeights weighed,
+                        WeighMixture(planner_.resources_, selection_, policy_, defaults_.samples, is_wanted_));
+    const auto& [weights, phases] = weighed;
     hashes[OrderInput::kMixture].AddNumbers(weights).AddNumber(defaults_.samples);
+    for (size_t s = 0; s < sizes.size(); ++s) {
+      const ShuffleSettings& own = selection_.sources[s].view->dataset().config().shuffle;
+      if (own.shuffle == Shuffle::kShard) hashes[OrderInput::kMixture].AddNumber(s).AddNumber(own.shuffle_files);
+    }
     for (const auto& [input, hash] : hashes) defaults_.hashes[input] = hash.value();
+    const Cursor resumed = DecodeState(request_.order.state.value_or("")).value_or(State()).cursor;
+    phases.Stamp(resumed, defaults_.hashes);
+    defaults_.next_phase_start = phases.Horizon(resumed);
     SF_ASSIGN_OR_RETURN(outline().origin, ResolveOrigin(request_.order, defaults_));
+    State& state = outline().origin.state;
+    phases.Stamp(state.cursor, state.hashes);
+    outline().next_phase_start = phases.Horizon(state.cursor);
+    plan_.phases_hash = phases.hash();
     if (spec().settings.lanes > 1) return InvalidArgument("a mixture has only one lane; remove --lanes");
 
     const std::vector<uint64_t> pools = DivideShuffleBytes(bytes, spec().settings.shuffle_bytes);
     const auto all = static_cast<double>(std::reduce(weights.begin(), weights.end()));
     for (size_t s = 0; s < sizes.size(); ++s) {
-      specs_.push_back(
-          {{0, sizes[s]}, SourceSeed(spec().seed, s), ShuffleSettings{spec().settings.shuffle, pools[s]}.Normalized()});
+      specs_.push_back({{0, sizes[s]}, SourceSeed(spec().seed, s), SourceShuffle(s, pools[s])});
       absl::StrAppend(&plan_.batching,
                       s > 0                    ? ","
                       : plan_.batching.empty() ? "--mix "
                                                : " --mix ",
                       Printable(selection_.sources[s].name), "=", static_cast<double>(weights[s]) / all);
     }
-    mixture_.emplace(std::move(sizes), weights, defaults_.samples, spec().seed);
+    mixture_.emplace(std::move(sizes), phases, spec().seed);
     return absl::OkStatus();
+  }
+
+  // One that is read a few files at a time stays so, unless nothing is shuffled.
+  ShuffleSettings SourceShuffle(size_t source, uint64_t shuffle_bytes) const {
+    const ShuffleSettings& own = selection_.sources[source].view->dataset().config().shuffle;
+    const ShuffleSettings& all = spec().settings;
+    const ShuffleSettings& chosen = own.shuffle == Shuffle::kShard && all.shuffle != Shuffle::kNone ? own : all;
+    return ShuffleSettings{chosen.shuffle, shuffle_bytes, 1, chosen.shuffle_files}.Normalized();
   }
 
   absl::Status ResolveExtent() {
@@ -204,13 +236,7 @@ class Planner::Setup {
   absl::Status ShareOrders() {
     for (size_t s = 0; s < specs_.size(); ++s) {
       const auto& [name, view, first_id] = selection_.sources[s];
-      absl::StatusOr<std::shared_ptr<const Weights>> weights = nullptr;
-      if (selection_.weighting) {
-        weights = ReadWeights(view->dataset(), view->samples(), places_[s], *selection_.weighting);
-      }
-      SF_RETURN_IF_ERROR(selection_.is_mixture() ? About("dataset " + Quoted(name), weights.status())
-                                                 : weights.status());
-      SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(view, specs_[s], *weights));
+      SharedOrder& order = *orders_.emplace_back(planner_.ShareOrder(view, specs_[s], weights_[s]));
       if (plan_.warning) continue;
       plan_.warning = PoorMixingWarning({places_[s], 0, specs_[s].settings}, order.blocks());
       if (plan_.warning && selection_.is_mixture()) {
@@ -228,24 +254,34 @@ class Planner::Setup {
     std::transform(orders_.begin(), orders_.end(), orders.begin(), std::mem_fn(&std::shared_ptr<SharedOrder>::get));
     State order = outline().origin.state;
     order.cursor = {};
+    order.hashes[OrderInput::kPhases] =
+        StableHash().AddNumber(plan_.phases_hash).AddNumber(request_.view.labels ? 1 : 0).value();
     std::lock_guard lock(planner_.mutex_);
     return FindOrMake(planner_.mixture_plans_, {orders, EncodeState(order)}, [&] {
-      return std::make_shared<MixturePlan>(selection_, orders_, *mixture_, policy_, spec().seed,
-                                           planner_.resources_.budget.total() / 128);
+      return std::make_shared<MixturePlan>(selection_, orders_, *mixture_, policy_, spec().seed, planner_.resources_);
     });
   }
 
-  absl::Status StartSource(const Company& company, const std::function<bool()>& is_wanted) {
-    const std::shared_ptr<MixturePlan> mixture_plan = ShareMixturePlan();
+  absl::Status StartSource(const Company& company) {
+    auto source =
+        std::make_unique<BatchSource>(planner_.resources_, selection_, policy_, ShareMixturePlan(),
+                                      BatchSource::Assignment{schedule_, sharding_, extent_, company, is_wanted_,
+                                                              request_.max_bad_samples - plan_.bad_samples});
+    if (policy_.is_lazy()) {  // Planning then reads, so that is admitted first.
+      SF_RETURN_IF_ERROR(source->OpenSources());
+      SF_RETURN_IF_ERROR(planner_.admission_
+                             .Admit({.rooms = source->Rooms(),
+                                     .shuffle_bytes = spec().settings.shuffle_bytes,
+                                     .was_resumed = request_.order.state.has_value()})
+                             .status());
+    }
     if (!schedule_ && request_.count_steps) {
-      SF_ASSIGN_OR_RETURN(const uint64_t units,
-                          mixture_plan->CountUnits(extent_.origin.epoch, planner_.resources_.threads, is_wanted));
+      SF_ASSIGN_OR_RETURN(const uint64_t units, source->CountUnits());
       outline().steps_per_epoch = StepsIn(units, sharding_);
       outline().steps_in_first_epoch = StepsIn(units - std::min(units, extent_.origin.position), sharding_);
     }
-    SF_ASSIGN_OR_RETURN(std::unique_ptr<BatchSource> source,
-                        BatchSource::Start(planner_.resources_, selection_, policy_, mixture_plan, schedule_, sharding_,
-                                           extent_, company, is_wanted));
+    SF_ASSIGN_OR_RETURN(const bool has_batch, source->Begin());
+    if (!has_batch) source = nullptr;
     if (source != nullptr && !schedule_) {
       plan_.first = source->first_step();
       outline().batches = kUncounted;
@@ -257,13 +293,15 @@ class Planner::Setup {
   }
 
   Planner& planner_;
+  const std::function<bool()>& is_wanted_;
   const StreamRequest& request_;
   Selection selection_;
   const LengthPolicy policy_;
   const Sharding sharding_;
   OrderDefaults defaults_;
-  std::vector<OrderSpec> specs_;  // By source, as are the next two.
+  std::vector<OrderSpec> specs_;  // By source, as are the next three.
   std::vector<IdRange> places_;
+  std::vector<std::shared_ptr<const Weights>> weights_;
   std::vector<std::shared_ptr<SharedOrder>> orders_;
   std::optional<MixtureOrder> mixture_;
   Extent extent_;
@@ -274,7 +312,7 @@ class Planner::Setup {
 absl::StatusOr<Planner::Plan> Planner::Open(const StreamRequest& request, Selection selection,
                                             const std::function<bool()>& is_wanted) {
   SF_ASSIGN_OR_RETURN(LengthPolicy policy, LengthPolicy::Resolve(request.batching, selection, request.view));
-  return Setup(*this, request, std::move(selection), std::move(policy)).Run(is_wanted);
+  return Setup(*this, request, std::move(selection), std::move(policy), is_wanted).Run();
 }
 
 std::shared_ptr<SharedOrder> Planner::ShareOrder(const std::shared_ptr<const ResolvedView>& view, const OrderSpec& spec,

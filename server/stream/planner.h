@@ -24,6 +24,7 @@ struct Outline {
   uint64_t steps_in_first_epoch = 0;
   uint64_t end_epoch = 0;
   uint64_t left_out = 0;
+  uint64_t next_phase_start = 0;
 };
 
 // From a request to its order and its source. Streams that have something in common share it. Thread-safe.
@@ -31,6 +32,7 @@ class Planner {
  public:
   struct Plan {
     Outline outline;
+    uint64_t phases_hash = 0;
     std::string batching;  // For people.
     Step first;
     std::unique_ptr<BatchSource> source;  // Null if there is no batch.

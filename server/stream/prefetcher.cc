@@ -114,8 +114,8 @@ void Prefetcher::ChooseMethod() {
             2 * std::min(spec.range.count, order_->places().count) >= view_->samples().layout().samples() &&
             TakeMostOfFilesThatFit(tracks_, room);
   const auto is_decoded_by_pools = [this](const Track& track) { return order_->RoomOf(track)->by_pools; };
-  if (spec.settings.shuffle == Shuffle::kBlock && (order_->blocks().count() < order_->places().count ||
-                                                   std::any_of(tracks_.begin(), tracks_.end(), is_decoded_by_pools))) {
+  if (spec.settings.has_pools() && (order_->blocks().count() < order_->places().count ||
+                                    std::any_of(tracks_.begin(), tracks_.end(), is_decoded_by_pools))) {
     const Step first = schedule_[0];
     Pieces pieces(tracks_.size());
     AddPool(EpochOf(first).order.PoolAt(schedule_.Position(first, 0)), pieces);

@@ -138,6 +138,7 @@ bool Producer::CollateAll(std::vector<absl::StatusOr<PlannedBatch>> planned) {
       goes_on = batch.ok() && !batch->is_last;
       if (batch.ok()) {
         context_.origin.cursor = batch->step.after;
+        source_->phases().Stamp(batch->step.after, context_.origin.hashes);
         batch->state = EncodeState(context_.origin);
       }
       queue_->Push(std::move(batch));

@@ -24,6 +24,11 @@ Difference Compare(const JobSettings& ours, const JobSettings& theirs) {
     return hash_in(ours.hashes) != hash_in(theirs.hashes);
   };
   if (differs(OrderInput::kUnreadLengths)) return {"damaged lengths", "in some samples", "them in others"};
+  if (differs(OrderInput::kWeightValues) && !differs(OrderInput::kWeights) && ours.batching == theirs.batching) {
+    return {"weights", "as they are stored now", "them as they were before a reload"};
+  }
+  if (differs(OrderInput::kEncoders)) return {"a tokenizer", "of one kind", "another, or none"};
+  if (differs(OrderInput::kPhases)) return {"phases", "of one kind", "others, or none"};
   if (differs(OrderInput::kSubset)) return {"a subset", "as it is declared now", "it as it was before a reload"};
   if (ours.hashes != theirs.hashes) {
     const bool is_alike = ours.batching == theirs.batching;
@@ -60,8 +65,9 @@ absl::StatusOr<uint64_t> Registry::Add(const JobKey& key, const JobSettings& set
   // A stream that comes back, or goes on with another epoch, takes its old place.
   const size_t replaced = std::erase_if(group.streams, [&](const auto& entry) {
     const StreamRecord& old = *entry.second;
-    return old.rank() == record->rank() && old.worker_id() == record->worker_id() && old.ended_at() &&
-           by_id_.erase(entry.first) > 0;
+    if (old.rank() != record->rank() || old.worker_id() != record->worker_id() || !old.ended_at()) return false;
+    old.AddSourcesTo(group.sources);
+    return by_id_.erase(entry.first) > 0;
   });
   if (replaced > 0 && !group.HasLiveStream()) group.restarted = now;
   const uint64_t id = uint64_t{random_()} << 32 | random_();
@@ -152,6 +158,8 @@ std::vector<JobStatus> Registry::Status(Clock::time_point now) {
     for (const auto& [settings, group] : groups) {
       JobStatus& job = jobs.emplace_back(JobStatus{key, settings});
       for (const auto& [id, stream] : group.streams) job.streams.push_back(stream->Status(now));
+      job.sources = group.sources;
+      for (const auto& [id, stream] : group.streams) stream->AddSourcesTo(job.sources);
       for (const auto& [kind, text] : group.warnings) job.warnings.push_back(text);
     }
   }

@@ -48,6 +48,7 @@ struct JobStatus {
   JobSettings settings;
   std::vector<StreamStatus> streams;
   std::vector<std::string> warnings;
+  std::map<std::string, SourceUse> sources;
 };
 
 // The streams that are live or have lately ended, by job. Thread-safe.
@@ -78,6 +79,7 @@ class Registry {
   struct Group {
     std::map<uint64_t, std::shared_ptr<StreamRecord>> streams;  // By id.
     std::map<std::string, std::string> warnings;                // By kind.
+    std::map<std::string, SourceUse> sources;                   // Of the streams whose places others have taken.
 
     Clock::time_point restarted = Clock::time_point::min();  // When it last came back to life in a place that it had.
 

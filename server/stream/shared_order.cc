@@ -50,13 +50,16 @@ SharedOrder::SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSp
       blocks_(spec.range.count == 0 ? std::vector<Segment>() : view_->samples().Segments(spec.settings.shuffle_bytes),
               places(), spec.settings.shuffle_bytes),
       table_room_{SharedRoom::Purpose::kTables, 2 * EpochOrder::TableBytes(spec, blocks_, view_->dataset().cache())} {
+  if (spec.settings.shuffle == Shuffle::kShard || view_->dataset().has_copies()) {
+    file_places_ = view_->dataset().FileStarts(samples(), places());
+  }
   if (weights_ != nullptr) table_room_.bytes += 2 * Draws::kPartBytes * Draws::MostParts(spec, blocks_);
 }
 
 std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {
   std::lock_guard lock(epochs_mutex_);
   return FindOrMake(epochs_, number, [&] {
-    return std::make_shared<const Epoch>(spec_, blocks_, weights_, number, view_->dataset().cache());
+    return std::make_shared<const Epoch>(spec_, blocks_, weights_, file_places_, number, view_->dataset().cache());
   });
 }
 
@@ -106,7 +109,7 @@ std::shared_ptr<TrackRoom> SharedOrder::RoomOf(const Track& track) {
       largest = std::max(largest, unit.size + UnitCache::kOverhead);
       scratch = std::max(scratch, unit.scratch);
     }
-    room->by_pools = spec_.settings.shuffle == Shuffle::kBlock && room->access != Access::kDirect &&
+    room->by_pools = spec_.settings.has_pools() && room->access != Access::kDirect &&
                      samples().layout().SharesUnits(*track.field, track.view->window, tallest);
     room->purpose = SharedRoom::Purpose::kDecoding;
     room->bytes = scratch + (room->by_pools ? 0 : largest);

@@ -27,14 +27,18 @@ struct SharedRoom {
 
 struct Epoch {
   // `weights` may be null.
-  Epoch(const OrderSpec& spec, const Blocks& blocks, const std::shared_ptr<const Weights>& weights, uint64_t number,
-        CacheFolder& folder)
+  Epoch(const OrderSpec& spec, const Blocks& blocks, const std::shared_ptr<const Weights>& weights,
+        std::span<const uint64_t> file_places, uint64_t number, CacheFolder& folder)
       : number(number),
         draws(weights == nullptr ? nullptr : std::make_unique<Draws>(weights, spec, blocks, number)),
-        order(spec, draws == nullptr ? blocks : draws->blocks(spec.settings.shuffle_bytes), number, folder) {}
+        file_starts(draws == nullptr ? std::vector(file_places.begin(), file_places.end())
+                                     : draws->FileStarts(file_places)),
+        order(spec, draws == nullptr ? blocks : draws->blocks(spec.settings.shuffle_bytes), number, folder,
+              file_starts) {}
 
   const uint64_t number;
   const std::unique_ptr<const Draws> draws;  // If set, the order permutes these in place of the samples.
+  const std::vector<uint64_t> file_starts;   // Among what the order permutes.
   const EpochOrder order;
   const std::shared_ptr<DecodeMeter> meter = std::make_shared<DecodeMeter>();
 };
@@ -74,6 +78,9 @@ class SharedOrder {
   IdRange places() const { return weights_ == nullptr ? spec_.range : weights_->places; }
   const Blocks& blocks() const { return blocks_; }  // Of those.
 
+  // The places at which files start, and their end last. Empty unless the order or the disk cache goes by files.
+  const std::vector<uint64_t>& file_places() const { return file_places_; }
+
   // For the tables of two epochs.
   SharedRoom& table_room() { return table_room_; }
 
@@ -98,6 +105,7 @@ class SharedOrder {
   const OrderSpec spec_;
   const std::shared_ptr<const Weights> weights_;
   const Blocks blocks_;
+  std::vector<uint64_t> file_places_;
   SharedRoom table_room_;
 
   std::mutex epochs_mutex_;

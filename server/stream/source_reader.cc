@@ -13,7 +13,9 @@ SourceReader::SourceReader(const Resources& resources, std::shared_ptr<const Res
       schedule_(schedule),
       streams_(company.streams),
       pass_(order->GetEpoch(schedule[0].epoch)),
-      read_ahead_(resources, view_, order, schedule_, company.team) {}
+      read_ahead_(resources, view_, order, schedule_, company.team) {
+  if (view_->dataset().has_copies()) expanded_.emplace(view_, order_, schedule_);
+}
 
 Gatherer& SourceReader::gatherer(size_t worker) {
   while (gatherers_.size() <= worker) gatherers_.emplace_back(resources_, view_).SetMeter(pass_->meter);
@@ -37,6 +39,10 @@ void SourceReader::Prefetch(uint64_t batch) {
 
 Claims SourceReader::Enter(const Step& step, absl::FunctionRef<bool()> can_wait) {
   SetPass(step.epoch);
+  if (expanded_ && step.valid > 0) {
+    expanded_->MoveTo({step.epoch, step.first_position},
+                      schedule_.Position(step, step.valid - 1) + 1 - step.first_position);
+  }
   return read_ahead_.ClaimPools(step, pass_, can_wait);
 }
 
@@ -45,6 +51,7 @@ void SourceReader::MoveTo(const MixtureOrder::Reach& reach) {
   Prefetch(schedule_.BatchAt(reach.first));
   if (std::exchange(claimed_, reach) == reach) return;
   SetPass(reach.first.epoch);
+  if (expanded_) expanded_->MoveTo(reach.first, reach.count);
   read_ahead_.ClaimReach(reach.first, reach.count);
 }
 

@@ -7,6 +7,7 @@
 
 #include "server/batch/gatherer.h"
 #include "server/plan/mixture_order.h"
+#include "server/stream/expanded_files.h"
 #include "server/stream/prefetcher.h"
 #include "server/stream/read_ahead.h"
 
@@ -25,12 +26,16 @@ class SourceReader {
   SourceReader(const Resources& resources, std::shared_ptr<const ResolvedView> view,
                const std::shared_ptr<SharedOrder>& order, const Schedule& schedule, const Company& company);
 
+  // Call it first. It fails if the disk cache is too small for the order.
+  absl::Status Begin() { return expanded_ ? expanded_->Begin() : absl::OkStatus(); }
+
   // One for each batch that is made at the same time.
   Gatherer& gatherer(size_t worker);
 
   ReadAhead& read_ahead() { return read_ahead_; }
   const ReadAhead& read_ahead() const { return read_ahead_; }
   uint64_t identity() const { return identity_; }  // Equal only where the same id gives the same values.
+  const std::shared_ptr<DecodeMeter>& meter() const { return pass_->meter; }
   double DecodesPerUnit() const { return pass_->meter->DecodesPerUnit(); }
 
   // For a stream whose schedule it has. The second is as ReadAhead::ClaimPools.
@@ -58,6 +63,7 @@ class SourceReader {
   ReadAhead read_ahead_;
   std::deque<Gatherer> gatherers_;
   std::optional<Prefetcher> prefetcher_;
+  std::optional<ExpandedFiles> expanded_;
   std::optional<MixtureOrder::Reach> claimed_;
 };
 

@@ -44,6 +44,16 @@ void StreamRecord::NoteBadSamples(uint64_t count, std::string last) {
   last_bad_sample_ = std::move(last);
 }
 
+void StreamRecord::NoteSource(const std::string& name, const SourceUse& use) {
+  std::lock_guard lock(mutex_);
+  sources_[name].Add(use);
+}
+
+void StreamRecord::AddSourcesTo(std::map<std::string, SourceUse>& sums) const {
+  std::lock_guard lock(mutex_);
+  for (const auto& [name, use] : sources_) sums[name].Add(use);
+}
+
 void StreamRecord::NoteSending(const Step& step, uint64_t bytes, double decodes_per_chunk) {
   constexpr size_t kMostRemembered = 1 << 16;
   std::lock_guard lock(mutex_);
@@ -153,6 +163,7 @@ StreamStatus StreamRecord::Status(Clock::time_point now) {
   status.waiting_on = Limit(now);
   status.end = end_;
   status.bad_samples = bad_samples_;
+  status.left_out = left_out_;
   status.last_bad_sample = last_bad_sample_;
   return status;
 }

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -14,6 +15,7 @@
 
 #include "absl/status/status.h"
 #include "server/plan/schedule.h"
+#include "server/stream/source_use.h"
 
 namespace shardfeed::server {
 
@@ -59,6 +61,7 @@ struct StreamStatus {
   std::optional<absl::Status> end;  // Cancelled if the client left early.
   uint64_t bad_samples = 0;
   std::string last_bad_sample;
+  uint64_t left_out = 0;  // As in a ReadyBatch.
 };
 
 // The life of one stream, as the status shows it. Thread-safe.
@@ -81,6 +84,9 @@ class StreamRecord {
   void NoteSending(const Step& step, uint64_t bytes, double decodes_per_chunk);
 
   void NoteBadSamples(uint64_t count, std::string last);
+  void NoteLeftOut(uint64_t count) { left_out_ = count; }
+  void NoteSource(const std::string& name, const SourceUse& use);
+  void AddSourcesTo(std::map<std::string, SourceUse>& sums) const;
   // What the trainer has taken, and for how long in all it has waited.
   void NoteReport(Progress consumed, Clock::duration waited, Clock::time_point now);
 
@@ -143,6 +149,8 @@ class StreamRecord {
   bool shares_memory_ = false;
   uint64_t bad_samples_ = 0;
   std::string last_bad_sample_;
+  std::atomic<uint64_t> left_out_ = 0;
+  std::map<std::string, SourceUse> sources_;
   std::vector<std::string> warned_;
   std::vector<std::string> warnings_;
   std::optional<absl::Status> end_;

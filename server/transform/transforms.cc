@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "server/transform/numeric/cast.h"
 #include "server/transform/numeric/unpack.h"
+#include "server/transform/tokens/tokenizers.h"
 
 namespace shardfeed::server {
 
@@ -18,8 +19,12 @@ std::span<const TransformKind> AllTransforms() {
   return kKinds;
 }
 
-absl::StatusOr<Transforms> Transforms::Bind(const Field& field, const FieldView& request) {
-  Transforms bound{.sample_dtype = field.dtype, .dtype = field.dtype, .widest = DTypeSize(field.dtype)};
+std::unique_ptr<Encoders> MakeEncoders(IndexStore& store, const std::filesystem::path& program, size_t cores) {
+  return std::make_unique<Tokenizers>(store, program, cores);
+}
+
+absl::StatusOr<Transforms> Transforms::Bind(const Field& field, const FieldView& request, DType input) {
+  Transforms bound{.sample_dtype = input, .dtype = input, .widest = DTypeSize(input)};
   for (const TransformKind& kind : AllTransforms()) {
     SF_ASSIGN_OR_RETURN(std::unique_ptr<const Transform> step, kind.bind(field, request, bound.dtype));
     if (step == nullptr) continue;

@@ -1,10 +1,13 @@
 #ifndef SHARDFEED_SERVER_TRANSFORM_TRANSFORMS_H_
 #define SHARDFEED_SERVER_TRANSFORM_TRANSFORMS_H_
 
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "server/format/index_store.h"
+#include "server/transform/encoder.h"
 #include "server/transform/transform.h"
 
 namespace shardfeed::server {
@@ -12,12 +15,15 @@ namespace shardfeed::server {
 // In the order in which they run.
 std::span<const TransformKind> AllTransforms();
 
+// With none declared yet. `program` is the daemon's own, beside which its helpers' files are installed.
+std::unique_ptr<Encoders> MakeEncoders(IndexStore& store, const std::filesystem::path& program, size_t cores);
+
 // Those that one field goes through. Cheap to copy.
 struct Transforms {
   using Steps = std::vector<std::shared_ptr<const Transform>>;
 
-  // Errors do not name the field.
-  static absl::StatusOr<Transforms> Bind(const Field& field, const FieldView& request);
+  // `input` is the field's type, unless it has been encoded. Errors do not name the field.
+  static absl::StatusOr<Transforms> Bind(const Field& field, const FieldView& request, DType input);
 
   bool empty() const { return of_stored_rows.empty() && of_samples.empty(); }
 

@@ -40,8 +40,9 @@ std::optional<uint64_t> ExchangeFingerprint(const Dataset& dataset) {
 
 }  // namespace
 
-Catalog::Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads)
-    : store_(store), threads_(threads) {
+Catalog::Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads,
+                 const Encoders* encoders)
+    : store_(store), threads_(threads), encoders_(encoders) {
   Apply(configs, Reopen::kAll);
 }
 
@@ -157,6 +158,11 @@ std::vector<std::string> Catalog::WarningsOn(const Slot& slot, const Dataset& da
                                     Printable(file.name()), ":", first.number, ": ", first.cause,
                                     "; shardfeed-server check --deep lists them"));
   }
+  for (const Field& field : dataset.fields()) {
+    const auto ruled = std::ranges::find_if(field.columns, &Column::rule);
+    if (ruled == field.columns.end() || ruled->rule->warning.empty()) continue;
+    if (std::ranges::count(warnings, ruled->rule->warning) == 0) warnings.push_back(ruled->rule->warning);
+  }
   for (const auto& [name, ignored] : dataset.config().subsets) {
     if ((subset != nullptr && name != *subset) || !IsFraction(dataset.config(), name) ||
         slot.first_fingerprint.value_or(dataset.fingerprint()) == dataset.fingerprint()) {
@@ -229,14 +235,17 @@ absl::StatusOr<Selection> Catalog::Select(const std::string& name, const View& v
     declared = mixtures_.at(name);
   }
   if (declared) SF_RETURN_IF_ERROR(CheckAllowed(caller, name));
-  return Selection::Resolve(name, view, batching, declared, [&](Selection::Datasets& datasets) {
-    for (auto& source : datasets) {
-      SF_ASSIGN_OR_RETURN(source.second, Find(
-                                             source.first, [&] { return cancelled(source.first); }, caller));
-    }
-    if (query == nullptr) return absl::OkStatus();
-    return ChooseVersions(datasets, declared || !view.mixture.sources.empty(), *query, cancelled);
-  });
+  return Selection::Resolve(
+      name, view, batching, declared,
+      [&](Selection::Datasets& datasets) {
+        for (auto& source : datasets) {
+          SF_ASSIGN_OR_RETURN(source.second, Find(
+                                                 source.first, [&] { return cancelled(source.first); }, caller));
+        }
+        if (query == nullptr) return absl::OkStatus();
+        return ChooseVersions(datasets, declared || !view.mixture.sources.empty(), *query, cancelled);
+      },
+      encoders_);
 }
 
 // `datasets` come with their newest versions.
@@ -285,6 +294,9 @@ std::vector<std::string> Catalog::NoteUse(const Selection& selection, const std:
   std::vector<std::string> warnings;
   std::lock_guard lock(mutex_);
   for (const Selection::Source& source : selection.sources) {
+    for (const ViewField& field : source.view->fields()) {
+      if (field.encoder != nullptr && !field.encoder->warning().empty()) warnings.push_back(field.encoder->warning());
+    }
     const std::shared_ptr<Slot> slot = SlotOf(source.name);
     if (slot == nullptr || !slot->listing.result || !slot->listing.result->ok()) continue;
     const Dataset& dataset = source.view->dataset();

@@ -47,7 +47,8 @@ class Catalog {
   // Which datasets to open again, beside those whose settings have changed.
   enum class Reopen : uint8_t { kFailed, kAll };
 
-  Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads);
+  Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads,
+          const Encoders* encoders = nullptr);
 
   // Waits for the indexing to end.
   ~Catalog();
@@ -70,6 +71,7 @@ class Catalog {
   // Mixtures have no files, so they are apart from the others.
   std::vector<Listing> List() const;
   std::vector<std::string> MixtureNames() const;
+  uint64_t texts_encoded() const { return encoders_ == nullptr ? 0 : encoders_->texts_encoded(); }
   const FileResources& resources() const { return store_.resources(); }
 
   // Whether every dataset has been opened or has failed, after waiting at most `timeout` for that.
@@ -104,6 +106,7 @@ class Catalog {
 
   IndexStore& store_;
   ThreadPool& threads_;
+  const Encoders* const encoders_;
   mutable std::mutex mutex_;
   mutable std::condition_variable settled_;
   std::vector<std::shared_ptr<Slot>> slots_;

@@ -23,6 +23,10 @@ std::vector<std::pair<const char*, std::optional<uint64_t>>> Numbers(const Batch
           {"--span-samples", given.span_samples}};
 }
 
+absl::Status NoSpans() {
+  return InvalidArgument("--span-samples and --overlong are for --max-tokens or --pack; add one, or remove them");
+}
+
 absl::Status Validate(const Batching& given) {
   const auto numbers = Numbers(given);
   for (const auto& [flag, value] : std::span(numbers).subspan(2)) {
@@ -50,8 +54,9 @@ absl::Status Validate(const Batching& given) {
   if (given.end_token && given.pack == 1) {
     return InvalidArgument("a row of one token has no room beside --end-token; raise --pack");
   }
-  if (!given.is_by_spans() && (given.span_samples || given.overlong != Overlong::kError)) {
-    return InvalidArgument("--span-samples and --overlong are for --max-tokens or --pack; add one, or remove them");
+  const bool has_filter = given.min_length.value_or(0) > 0 || given.max_length;
+  if (!given.is_by_spans() && ((given.span_samples && !has_filter) || given.overlong != Overlong::kError)) {
+    return NoSpans();
   }
   return absl::OkStatus();
 }
@@ -83,7 +88,7 @@ absl::StatusOr<LengthPolicy> LengthPolicy::Resolve(const Batching& batching, con
   SF_RETURN_IF_ERROR(Validate(batching));
   LengthPolicy policy;
   policy.batching_ = batching;
-  if (!batching.is_by_spans() && !batching.min_length && !batching.max_length) return policy;
+  if (!policy.goes_by_lengths() && !CountsTokens(selection.mixture)) return policy;
   const uint64_t tokens = batching.max_tokens.value_or(0);
   policy.budget_ = {tokens, std::min(tokens, batching.max_batch_size.value_or(tokens)),
                     batching.batch_multiple.value_or(1)};
@@ -94,9 +99,12 @@ absl::StatusOr<LengthPolicy> LengthPolicy::Resolve(const Batching& batching, con
   }
   if (policy.fields_.empty()) {
     return InvalidArgument(
-        "none of its fields is ragged, so its samples have no lengths to go by; ask for a ragged field, or use "
-        "--batch-size alone");
+        "none of its fields is ragged, so its samples have no lengths to go by; ask for a ragged field, use "
+        "--tokenize, or use --batch-size alone");
   }
+  policy.is_lazy_ = std::ranges::any_of(selection.sources,
+                                        [&](const Selection::Source& source) { return policy.IsLazy(*source.view); });
+  if (batching.span_samples && !batching.is_by_spans() && !policy.is_lazy_) return NoSpans();
   policy.Hash(selection.lead(), view);
   return policy;
 }
@@ -120,6 +128,11 @@ absl::Status LengthPolicy::AddField(size_t place, const Selection& selection) {
       "its padding alone is over --max-tokens; raise that, or lower the padding's length or multiple");
 }
 
+bool LengthPolicy::IsLazy(const ResolvedView& view) const {
+  return goes_by_lengths() &&
+         std::ranges::any_of(fields_, [&](size_t field) { return view.fields()[field].encoder != nullptr; });
+}
+
 uint64_t LengthPolicy::Room(size_t field) const {
   if (batching_.pack) return *batching_.pack - end_tokens();
   const uint64_t multiple = budget_.fields[field].multiple;
@@ -136,13 +149,14 @@ void LengthPolicy::Hash(const ResolvedView& lead, const View& view) {
     std::erase(slice, ' ');
     hash.AddText(field.field->name).AddText(slice).AddNumber(field.padding.truncate.value_or(kSaturated));
   }
+  measure_hash_ = StableHash(hash).AddText(ToString()).AddNumber(Room(0)).value();
   if (batching_.min_length.value_or(0) > 0 || batching_.max_length) {
     filter_hash_ = StableHash(hash)
                        .AddNumber(batching_.min_length.value_or(0))
                        .AddNumber(batching_.max_length.value_or(kSaturated))
                        .value();
   }
-  if (!batching_.is_by_spans()) return;
+  if (!is_by_spans()) return;
   for (const PaddedField& field : budget_.fields) hash.AddNumber(field.is_flat ? 0 : field.multiple);
   batching_hash_ =
       hash.AddNumbers(std::array{budget_.tokens, budget_.most_samples, budget_.multiple, batching_.pack.value_or(0),
@@ -162,11 +176,12 @@ std::string LengthPolicy::ToString() const {
   return absl::StrJoin(flags, " ");
 }
 
-absl::StatusOr<bool> LengthPolicy::Keeps(const ResolvedView& view, uint64_t id, std::vector<Piece>& scratch) const {
+absl::StatusOr<bool> LengthPolicy::Keeps(const ResolvedView& view, uint64_t id,
+                                         std::span<const uint64_t> lengths) const {
   absl::Status fault;
   uint64_t first_length = 0;
   for (size_t f = 0; f < fields_.size(); ++f) {
-    const uint64_t length = view.LengthOf(fields_[f], id, scratch);
+    const uint64_t length = lengths[f];
     if (length < batching_.min_length.value_or(0) || length > batching_.max_length.value_or(kSaturated)) return false;
     if (f == 0) first_length = length;
     if (batching_.pack && length != first_length && fault.ok()) {
@@ -192,6 +207,7 @@ absl::Status LengthPolicy::Damage(const ResolvedView& view) const {
 }
 
 bool LengthPolicy::KeepsAll(const ResolvedView& view) const {
+  if (!goes_by_lengths() || IsLazy(view)) return true;
   bool all_are_fine = !batching_.pack || fields_.size() == 1;
   for (size_t f = 0; f < fields_.size(); ++f) {
     const ViewField& field = view.fields()[fields_[f]];
@@ -209,6 +225,7 @@ absl::StatusOr<Sieved> LengthPolicy::Sieve(const ResolvedView& view, IdRange pla
   uint64_t left_out = 0;
   uint64_t bad = 0;
   StableHash bad_hash;
+  std::vector<uint64_t> lengths(fields_.size());
   std::vector<Piece> scratch;
   for (uint64_t place = places.first; place < places.end(); place += kPlacesAtOnce) {
     for (const IdRange& ids : view.samples().IdsAt({place, std::min(kPlacesAtOnce, places.end() - place)})) {
@@ -219,7 +236,8 @@ absl::StatusOr<Sieved> LengthPolicy::Sieve(const ResolvedView& view, IdRange pla
           ++left_out;
           continue;
         }
-        SF_ASSIGN_OR_RETURN(const bool keeps, Keeps(view, id, scratch));
+        for (size_t f = 0; f < fields_.size(); ++f) lengths[f] = view.LengthOf(fields_[f], id, scratch);
+        SF_ASSIGN_OR_RETURN(const bool keeps, Keeps(view, id, lengths));
         keeps ? kept.Add({id, 1}) : void(++left_out);
       }
     }

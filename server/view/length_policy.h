@@ -21,7 +21,13 @@ class LengthPolicy {
   uint64_t span_samples() const { return batching_.span_samples.value_or(kDefaultSpanSamples); }
   uint64_t end_tokens() const { return batching_.end_token ? 1 : 0; }
 
-  // The view's fields that are measured, by their places in it. None if the request does not go by lengths.
+  // Whether a source's lengths, which the request goes by, are found only as its spans are reached. It is then not
+  // sieved.
+  bool IsLazy(const ResolvedView& view) const;
+  bool is_lazy() const { return is_lazy_; }  // Of any source.
+  bool is_by_spans() const { return batching_.is_by_spans() || is_lazy_; }
+
+  // The view's fields that are measured, by their places in it. None unless the request or its mixture counts tokens.
   const std::vector<size_t>& fields() const { return fields_; }
   const Budget& budget() const { return budget_; }
 
@@ -33,11 +39,22 @@ class LengthPolicy {
   const std::optional<uint64_t>& filter_hash() const { return filter_hash_; }
   const std::optional<uint64_t>& batching_hash() const { return batching_hash_; }
 
+  // Of all that bears on what a sample takes, for caches.
+  uint64_t measure_hash() const { return measure_hash_; }
+
   // As flags, for people.
   std::string ToString() const;
 
-  // Whether the fields' bounds alone show that no sample is left out or too long.
+  // Whether there is nothing to sieve: the fields' bounds show that no sample is left out or too long, or it IsLazy.
   bool KeepsAll(const ResolvedView& view) const;
+
+  // `lengths` is by measured field. A sample that can't be served is an error.
+  absl::StatusOr<bool> Keeps(const ResolvedView& view, uint64_t id, std::span<const uint64_t> lengths) const;
+
+  // What a sample that is kept takes of a batch or of rows, with its end token.
+  uint64_t Taken(size_t field, uint64_t length) const {
+    return (batching_.overlong == Overlong::kTruncate ? std::min(length, Room(field)) : length) + end_tokens();
+  }
 
   // Looks at every length. A sample that can't be served is an error.
   absl::StatusOr<Sieved> Sieve(const ResolvedView& view, IdRange places) const;
@@ -45,15 +62,18 @@ class LengthPolicy {
   absl::Status Damage(const ResolvedView& view) const;
 
  private:
+  bool goes_by_lengths() const { return batching_.is_by_spans() || batching_.min_length || batching_.max_length; }
+
   // They would be segments that no tensor shows.
   bool leaves_out_empty() const { return batching_.pack && !batching_.end_token; }
   absl::Status AddField(size_t place, const Selection& selection);
   void Hash(const ResolvedView& lead, const View& view);
-  absl::StatusOr<bool> Keeps(const ResolvedView& view, uint64_t id, std::vector<Piece>& scratch) const;
 
   Batching batching_;
   std::vector<size_t> fields_;
   Budget budget_;
+  bool is_lazy_ = false;
+  uint64_t measure_hash_ = 0;
   std::optional<uint64_t> filter_hash_;
   std::optional<uint64_t> batching_hash_;
 };

@@ -39,8 +39,9 @@ struct CombinationSearch {
 
 void RecordMixtureVersions(CacheFolder& cache, const std::vector<uint64_t>& versions) {
   const std::string key = RecordKey(MixtureFingerprint(versions));
-  if (const auto path = cache.PathOf(key, "manifest"); !ReadCacheFile(path, key))
+  if (const auto path = cache.PathOf(key, "manifest"); !ReadCacheFile(path, key)) {
     cache.Store(path, key, ToWire(versions));
+  }
 }
 
 std::optional<std::vector<uint64_t>> FindMixtureVersions(const CacheFolder& cache, uint64_t fingerprint,

@@ -22,13 +22,20 @@ SampleBytes BytesOf(const ViewField& view, const Shape& shape, uint64_t value_le
     padded = SaturatingMultiply(padded, is_padded ? view.PaddedSize(shape[d]) : shape[d]);
   }
   // A blob or a variable row also has an offset or a length.
-  const uint64_t value_size = IsBlob(field.dtype) ? value_length + 8 : std::max<uint64_t>(1, DTypeSize(view.dtype));
-  const uint64_t extras = (view.mask ? 1 : 0) + (view.positions ? 8 : 0);
+  const uint64_t value_size =
+      IsBlob(field.dtype) && view.encoder == nullptr ? value_length + 8 : std::max<uint64_t>(1, DTypeSize(view.dtype));
+  const uint64_t marks = (view.labels != nullptr ? 8 : 0) + (view.assistant_mask != nullptr ? 1 : 0);
+  const uint64_t extras = (view.mask ? 1 : 0) + (view.positions ? 8 : 0) + marks;
   bytes.batch = SaturatingAdd(SaturatingMultiply(padded, value_size + extras), 8 * ragged.size());
   if (field.is_variable_row || view.rows_to_blobs) {
     bytes.batch = SaturatingAdd(bytes.batch, SaturatingMultiply(rows_of_values, 8));
   }
   if (IsReadInPlace(view)) return bytes;
+  if (view.encoder != nullptr) {
+    bytes.working = SaturatingAdd(SaturatingMultiply(2, value_length + 64),
+                                  SaturatingMultiply(values, kEncodingBytes + 2 * view.transforms.widest + marks));
+    return bytes;
+  }
 
   const uint64_t elements = SaturatingProduct(std::span(shape).first((view.has_rows ? 1 : 0) + field.row_shape.size()),
                                               field.sparse_indices != nullptr ? slice_rows : 1);
@@ -42,8 +49,9 @@ SampleBytes BytesOf(const ViewField& view, const Shape& shape, uint64_t value_le
                                 ? SaturatingMultiply(field.is_list ? 1 : rows_of_values,
                                                      SaturatingAdd(SaturatingMultiply(in_value, widest), 64))
                                 : 0;
-  bytes.working = SaturatingAdd(SaturatingAdd(SaturatingMultiply(elements, per_element), variable),
-                                SaturatingMultiply(values, IsBlob(field.dtype) ? value_length + 64 : 2 * widest));
+  bytes.working =
+      SaturatingAdd(SaturatingAdd(SaturatingMultiply(elements, per_element), variable),
+                    SaturatingMultiply(values, IsBlob(field.dtype) ? value_length + 64 : 2 * widest + marks));
   return bytes;
 }
 
@@ -70,6 +78,7 @@ void BoundSampleBytes(ViewField& view) {
     if (view.shape[d].ragged) shape[d] = std::min(shape[d], size);
   };
   if (view.has_rows && field.take == Field::Take::kSlices) shorten(0, slice_rows);
+  if (view.encoder != nullptr) shorten(0, value_length / 3 + 1);
   if (field.is_list) shorten(0, value_length);
   // The mean of a list of rows counts its numbers, so it stands for both dimensions.
   if (field.is_variable_row) shorten(shape.size() - 1, field.is_list ? 1 : value_length);

@@ -5,6 +5,9 @@
 
 namespace shardfeed::server {
 
+// What each id takes while it comes from an encoder.
+inline constexpr uint64_t kEncodingBytes = 12;
+
 // Sets the worst and the usual bytes of a field whose shape, type and padding are settled.
 void BoundSampleBytes(ViewField& view);
 

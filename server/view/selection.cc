@@ -47,6 +47,14 @@ absl::Status Reconcile(const Datasets& datasets, View& view, Shaping& shaping) {
     }
   }
   for (const auto& [field, all] : types) {
+    if (view.field_views.contains(field) && AsksForIds(view.field_views[field])) {
+      if (std::ranges::none_of(all, IsBlob)) {
+        return InvalidArgument("the field ", Quoted(field),
+                               " is text in none of its sources; leave it out of --tokenize");
+      }
+      shaping.ragged[field].insert(0);
+      continue;
+    }
     if (all.size() == 1 || !std::all_of(all.begin(), all.end(), IsInteger)) continue;
     std::optional<DType>& cast = view.field_views[field].cast;
     cast = cast.value_or(DType::kInt64);
@@ -118,6 +126,11 @@ absl::Status SetWeighting(const View& view, Selection& selection) {
   return InvalidArgument("it has both --weights and a temperature, which is for classes; remove one, or use --balance");
 }
 
+std::optional<uint64_t> CutTo(const Batching& batching) {
+  if (batching.overlong != Overlong::kTruncate || batching.max_length) return std::nullopt;
+  return batching.pack ? *batching.pack - (batching.end_token ? 1 : 0) : batching.max_tokens;
+}
+
 absl::Status AddSources(const Datasets& datasets, View view, Shaping shaping, Selection& selection) {
   if (selection.is_mixture()) {
     if (view.fields.empty()) {
@@ -147,7 +160,8 @@ absl::Status AddSources(const Datasets& datasets, View view, Shaping shaping, Se
 }  // namespace
 
 absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const View& view, const Batching& batching,
-                                             const std::optional<DatasetConfig>& declared, Find find) {
+                                             const std::optional<DatasetConfig>& declared, Find find,
+                                             const Encoders* encoders) {
   Selection selection{.name = dataset, .mixture = view.mixture};
   if (!view.mixture.sources.empty()) {
     if (!dataset.empty() && dataset != "default") {
@@ -160,6 +174,8 @@ absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const V
     selection.mixture = declared->mixture;
     if (view.mixture.epoch_samples) selection.mixture.epoch_samples = view.mixture.epoch_samples;
     if (view.mixture.temperature) selection.mixture.temperature = view.mixture.temperature;
+    if (view.mixture.mix_by) selection.mixture.mix_by = view.mixture.mix_by;
+    if (!view.mixture.phases.empty()) selection.mixture.phases = view.mixture.phases;
   }
   SF_RETURN_IF_ERROR(
       About(selection.Subject(), ValidateMixture(selection.mixture, !view.weights.empty() || !view.balance.empty())));
@@ -170,11 +186,16 @@ absl::StatusOr<Selection> Selection::Resolve(const std::string& dataset, const V
   for (const auto& [name, weight] : selection.mixture.sources) datasets[name];
   SF_RETURN_IF_ERROR(find(datasets));
   if (!selection.is_mixture()) selection.shuffle = datasets[dataset]->config().shuffle;
-  const absl::Status status =
-      AddSources(datasets, view,
-                 {batching.pack.has_value(), selection.is_mixture(),
-                  batching.is_by_spans() || batching.min_length || batching.max_length, batching.max_length},
-                 selection);
+  const absl::Status status = AddSources(
+      datasets, view,
+      {batching.pack.has_value(),
+       selection.is_mixture(),
+       batching.is_by_spans() || batching.min_length || batching.max_length || CountsTokens(selection.mixture),
+       batching.max_length,
+       {},
+       encoders,
+       CutTo(batching)},
+      selection);
   SF_RETURN_IF_ERROR(selection.is_mixture() ? About(selection.Subject(), status) : status);
   return selection;
 }
@@ -189,6 +210,19 @@ uint64_t MixtureFingerprint(std::span<const uint64_t> versions) {
   StableHash hash;
   for (size_t i = 0; i < versions.size(); ++i) hash.AddNumber(i).AddNumber(versions[i]);
   return hash.value();
+}
+
+std::optional<uint64_t> Selection::EncodersHash() const {
+  std::set<uint64_t> hashes;  // The fields' order has no part in it.
+  for (const Source& source : sources) {
+    for (const ViewField& field : source.view->fields()) {
+      if (field.encoder != nullptr) {
+        hashes.insert(StableHash().AddText(field.field->name).AddNumber(field.encoder->hash()).value());
+      }
+    }
+  }
+  if (hashes.empty()) return std::nullopt;
+  return StableHash().AddNumbers(std::vector(hashes.begin(), hashes.end())).value();
 }
 
 std::string Selection::Subject() const { return name == kUnnamedMixture ? "the mixture" : SubjectOf(name); }

@@ -29,7 +29,8 @@ struct Selection {
 
   // `declared` is the dataset's configuration, if that is a mixture. Errors name the dataset or the source.
   static absl::StatusOr<Selection> Resolve(const std::string& dataset, const View& view, const Batching& batching,
-                                           const std::optional<DatasetConfig>& declared, Find find);
+                                           const std::optional<DatasetConfig>& declared, Find find,
+                                           const Encoders* encoders);
 
   // The first source's, which differs from the others' only in its data.
   const ResolvedView& lead() const { return *sources[0].view; }
@@ -40,6 +41,9 @@ struct Selection {
   uint64_t samples() const;
   Schema Describe() const;
   uint64_t Identity() const;
+
+  // Of what turns text into ids. Nothing if nothing does.
+  std::optional<uint64_t> EncodersHash() const;
   std::vector<uint64_t> Versions() const;  // By source.
 
   // "dataset 'NAME'", to start an error with.

@@ -39,6 +39,9 @@ void AddTensors(const ViewField& field, std::vector<FieldSchema>& tensors) {
   }
   if (field.mask) tensors.push_back({field.name + kMaskSuffix, DType::kBool, {shape[0]}});
   if (field.positions) tensors.push_back({field.name + kPositionsSuffix, DType::kInt64, {shape[0]}});
+  for (const auto& added : {field.assistant_mask, field.labels}) {
+    if (added != nullptr) tensors.push_back({added->name, added->dtype, shape});
+  }
 }
 
 }  // namespace
@@ -67,6 +70,7 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
     if (!shaped.ok()) return About(absl::StrCat("field ", Quoted(name)), shaped.status());
     resolved->fields_.push_back(*std::move(shaped));
   }
+  if (view.labels) SF_RETURN_IF_ERROR(AddLabels(resolved->fields_, view));
   resolved->dataset_ = std::move(dataset);
   resolved->has_sources_ = view.sources;
   resolved->is_packed_ = shaping.is_packed;
@@ -111,6 +115,10 @@ bool ResolvedView::has_window_mask() const {
   return windows != nullptr && windows->shape().pad_before + windows->shape().pad_after > 0;
 }
 
+bool ResolvedView::has_encoders() const {
+  return std::ranges::any_of(fields_, [](const ViewField& field) { return field.encoder != nullptr; });
+}
+
 // The fingerprint covers the files, but not which field takes what from them.
 uint64_t ResolvedView::Identity() const {
   const DatasetConfig& dataset = dataset_->config();
@@ -121,6 +129,7 @@ uint64_t ResolvedView::Identity() const {
   for (const FieldConfig& config : dataset.fields) configs[config.name] = &config;
   for (const ViewField& field : fields_) {
     hash.AddText(field.name).AddText(DTypeName(field.dtype)).AddNumber(field.transforms.of_stored_rows.size());
+    if (field.encoder != nullptr) hash.AddNumber(field.encoder->hash()).AddText(field.encoder->library());
     const auto found = configs.find(field.field->name);
     if (found == configs.end()) continue;
     const FieldConfig& config = *found->second;
@@ -213,6 +222,10 @@ absl::StatusOr<std::vector<uint64_t>> ResolvedView::Lengths(absl::string_view fi
     std::vector<std::string> names;
     for (const ViewField& other : fields_) names.push_back(other.name);
     return NotFound("it has no field ", Quoted(field_name), "; choose from ", QuotedList(names));
+  }
+  if (field->encoder != nullptr) {
+    return InvalidArgument("the lengths of ", Quoted(field_name),
+                           " are known only as it is tokenised; batch by them with --max-tokens or --pack");
   }
   if (!field->has_one_length()) {
     return InvalidArgument("the field ", Quoted(field_name),

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "common/arithmetic.h"
 #include "server/dataset/dataset.h"
+#include "server/transform/encoder.h"
 #include "server/transform/transforms.h"
 #include "shardfeed/schema.h"
 #include "shardfeed/view.h"
@@ -23,6 +24,8 @@ inline constexpr char kCountsSuffix[] = "_counts";
 inline constexpr char kOffsetsSuffix[] = "_offsets";
 inline constexpr char kMaskSuffix[] = "_mask";
 inline constexpr char kPositionsSuffix[] = "_positions";
+inline constexpr char kAssistantSuffix[] = "_assistant_mask";
+inline constexpr char kLabels[] = "labels";
 inline constexpr char kWindowMask[] = "window_mask";
 inline constexpr char kSegmentIds[] = "segment_ids";
 inline constexpr char kPositionIds[] = "position_ids";
@@ -32,6 +35,9 @@ inline constexpr char kSourceDataset[] = "source_dataset";
 inline constexpr char kSourceFile[] = "source_file";
 inline constexpr char kSourceObject[] = "source_object";
 inline constexpr char kSourceRow[] = "source_row";
+
+// The label of what is not to be learnt, as PyTorch's losses have it.
+inline constexpr int64_t kIgnoredLabel = -100;
 
 // The memory that one sample's field takes.
 struct SampleBytes {
@@ -63,6 +69,7 @@ struct ViewField {
   std::vector<Dimension> shape;  // After the picks and truncation, before padding.
   std::vector<bool> dropped;     // By a single index. Such a dimension has size 1 in `shape`.
 
+  std::shared_ptr<const Encoder> encoder;  // If set, the field is text, and a sample's one dimension is its ids.
   Transforms transforms;
   DType dtype = DType::kUint8;
   bool rows_to_blobs = false;  // The last dimension's bytes become one blob.
@@ -71,6 +78,10 @@ struct ViewField {
   bool positions = false;
   int64_t padding_idx = 0;
   bool finds_padding = false;  // Values that equal padding_idx are padding.
+
+  // Null, or how the tensors of these names are laid out: as the field is.
+  std::shared_ptr<const ViewField> labels;
+  std::shared_ptr<const ViewField> assistant_mask;
 
   uint64_t longest = 0;  // Along its first ragged dimension, before a length filter lowers the bound in `shape`.
 
@@ -101,6 +112,8 @@ struct Shaping {
   bool goes_by_lengths = false;
   std::optional<uint64_t> max_length;              // Longer samples are never read.
   std::map<std::string, std::set<size_t>> ragged;  // By field, the dimensions that are so in other sources.
+  const Encoders* encoders = nullptr;
+  std::optional<uint64_t> cut_to;  // The tokens that --overlong truncate leaves, if no filter needs the whole length.
 };
 
 // A dataset through a view. Immutable.
@@ -120,6 +133,7 @@ class ResolvedView {
   bool is_packed() const { return is_packed_; }
   bool is_mixed() const { return is_mixed_; }
   bool has_window_mask() const;
+  bool has_encoders() const;
 
   // Every tensor of a batch, in order.
   Schema Describe() const;
@@ -133,7 +147,7 @@ class ResolvedView {
   // A bound for one sample, on the tensors that belong to no field.
   uint64_t layout_bytes() const;
 
-  // Of a field that has one length, in a view that goes by lengths.
+  // Of a field that has one length and no encoder, in a view that goes by lengths.
   uint64_t LengthOf(size_t field, uint64_t id, std::vector<Piece>& scratch) const;
 
   // Why some samples have no such length, and whether one has.

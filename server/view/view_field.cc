@@ -36,6 +36,7 @@ absl::Status ResolveWindow(const FieldView& request, const WindowsLayout* window
 std::vector<Dimension> UnpickedShape(const ViewField& view) {
   const Field& field = *view.field;
   if (field.sparse_indices != nullptr) return {Dimension::Fixed(field.sparse_width)};
+  if (view.encoder != nullptr) return {{0, kUnknownLength, true}};
   std::vector<Dimension> shape;
   if (view.has_rows) shape.push_back(view.window.length ? Dimension::Fixed(*view.window.length) : field.rows);
   shape.insert(shape.end(), field.row_shape.begin(), field.row_shape.end());
@@ -100,8 +101,47 @@ absl::Status ResolvePicks(const FieldView& request, const std::set<size_t>& more
   return absl::OkStatus();
 }
 
+// In a mixture, a source that has been tokenised already is only cast to match.
+absl::Status ResolveEncoder(const Shaping& shaping, FieldView& request, ViewField& view) {
+  if (!AsksForIds(request)) {
+    return request.special_tokens ? InvalidArgument("it has special tokens but is not tokenised; add --tokenize")
+                                  : absl::OkStatus();
+  }
+  if (shaping.is_mixed && IsInteger(view.field->dtype)) {
+    request.cast = request.cast.value_or(DType::kInt32);
+    return absl::OkStatus();
+  }
+  if (!IsBlob(view.field->dtype) || !UnpickedShape(view).empty()) {
+    return InvalidArgument(IsBlob(view.field->dtype) ? "a sample has several texts"
+                                                     : absl::StrCat("it holds ", DTypeName(view.field->dtype)),
+                           ", and only one text a sample can be tokenised; name another field");
+  }
+  if (shaping.encoders == nullptr) return NotFound("there is no tokenizer here; ask a daemon that has one");
+  std::optional<uint64_t> most = view.padding.truncate;
+  if (shaping.cut_to) {
+    const uint64_t multiple = std::max<uint64_t>(1, view.padding.length.value_or(view.padding.multiple));
+    most = std::min(most.value_or(UINT64_MAX), *shaping.cut_to / multiple * multiple);
+  }
+  SF_ASSIGN_OR_RETURN(view.encoder, shaping.encoders->Bind(request, request.slice.empty() ? most : std::nullopt));
+  return absl::OkStatus();
+}
+
+bool IsRowOfIntegers(const ViewField& view) {
+  return IsInteger(view.dtype) && std::ranges::count(view.dropped, false) == 1 &&
+         (view.RaggedDimensions().empty() || view.shape.size() == 1);
+}
+
+std::shared_ptr<const ViewField> LaidOutAs(ViewField view, std::string name, DType dtype, double padding) {
+  view.name = std::move(name);
+  view.dtype = dtype;
+  view.padding.value = padding;
+  view.mask = view.positions = false;
+  return std::make_shared<const ViewField>(std::move(view));
+}
+
 absl::Status ResolveType(const FieldView& request, ViewField& view) {
-  SF_ASSIGN_OR_RETURN(view.transforms, Transforms::Bind(*view.field, request));
+  SF_ASSIGN_OR_RETURN(view.transforms, Transforms::Bind(*view.field, request,
+                                                        view.encoder != nullptr ? DType::kInt32 : view.field->dtype));
   view.dtype = request.cast && IsBlob(*request.cast) ? *request.cast : view.transforms.dtype;
   view.rows_to_blobs = IsBlob(view.dtype) && !IsBlob(view.transforms.dtype);
   return absl::OkStatus();
@@ -220,11 +260,11 @@ bool IsReadInPlace(const ViewField& view) {
   const Field& field = *view.field;
   const auto takes_all = [](const Pick& pick) { return pick.IsAll(); };
   return field.elements_are_values && field.sparse_indices == nullptr && view.transforms.empty() &&
-         view.dtype == field.dtype && view.RaggedDimensions().empty() &&
+         view.labels == nullptr && view.dtype == field.dtype && view.RaggedDimensions().empty() &&
          std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
 }
 
-absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& field, const FieldView& request,
+absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& field, FieldView request,
                                        const Padding& default_padding, const WindowsLayout* windows,
                                        const Shaping& shaping) {
   ViewField view{.field = &field, .name = request.rename.empty() ? field.name : request.rename};
@@ -233,6 +273,7 @@ absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& fiel
   SF_RETURN_IF_ERROR(ResolveWindow(request, windows, view));
   view.has_rows =
       field.take == Field::Take::kRows ? windows != nullptr : !field.is_scalar && field.sparse_indices == nullptr;
+  SF_RETURN_IF_ERROR(ResolveEncoder(shaping, request, view));
   SF_RETURN_IF_ERROR(ResolveType(request, view));
   if (IsBlob(view.dtype) && !request.padding) view.padding.value = 0;  // The view's value is meant for numbers.
   if (field.is_list && view.has_rows) {
@@ -258,8 +299,31 @@ absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& fiel
   }
   SF_RETURN_IF_ERROR(CheckPadding(request, view));
   if (view.RaggedDimensions().empty()) view.padding = {};
+  if (AsksForIds(request) && !IsRowOfIntegers(view)) {
+    return InvalidArgument("its ids are not one row of integers; remove the cast or the slice");
+  }
+  if (request.chat) view.assistant_mask = LaidOutAs(view, view.name + kAssistantSuffix, DType::kBool, 0);
   BoundSampleBytes(view);
   return view;
+}
+
+absl::Status AddLabels(std::span<ViewField> fields, const View& view) {
+  auto field = std::ranges::find_if(fields, [](const ViewField& each) { return !each.RaggedDimensions().empty(); });
+  if (field == fields.end()) field = std::ranges::find_if(fields, IsRowOfIntegers);
+  if (field == fields.end() || !IsRowOfIntegers(*field)) {
+    return InvalidArgument(
+        "--labels needs a row of tokens, and ", field == fields.end() ? "no field" : "the field " + Quoted(field->name),
+        field == fields.end() ? " is" : " is not", " one; use --tokenize, or put the tokens first in --fields");
+  }
+  ViewField source = *field;
+  // A ragged field's lengths tell its padding apart, even from an end token of the same id.
+  const auto request = view.field_views.find(source.field->name);
+  source.finds_padding =
+      source.RaggedDimensions().empty() && request != view.field_views.end() && request->second.padding_idx;
+  if (source.finds_padding) source.padding_idx = *request->second.padding_idx;
+  field->labels = LaidOutAs(std::move(source), kLabels, DType::kInt64, kIgnoredLabel);
+  BoundSampleBytes(*field);
+  return absl::OkStatus();
 }
 
 }  // namespace shardfeed::server

@@ -267,7 +267,7 @@ def test_bad_states(lab, shards):
         ({"max_samples": 500}, "sample range"),
         ({"epoch": 1}, "epoch 1"),
     ]:
-        assert_names(daemon.refusal(resume=state, **options), name, "--epoch")
+        assert_names(daemon.refusal(resume=state, **options), name, "--on-change next-epoch")
     assert daemon.pull(resume=f" {state}\n", seed=3, steps=1)[0].step == 1
 
     regenerated = shutil.copytree(shards, lab.folder / "regenerated")

@@ -18,7 +18,11 @@ def test_the_installed_package_builds_the_example(lab, shards):
 
     assert "--global-batch" in succeed(example / "train_fashion", "--help")
 
-    assert {path.name for path in (prefix / "bin").iterdir()} == {"shardfeed", "shardfeed-server"}
+    assert {path.name for path in (prefix / "bin").iterdir()} == {
+        "shardfeed",
+        "shardfeed-sentencepiece",
+        "shardfeed-server",
+    }
     for header in (prefix / "include").rglob("*.h"):
         assert not re.search(r"#include.*(grpc|protobuf|\.pb\.)", header.read_text()), header
     (library,) = prefix.glob("lib*/**/libshardfeed.so")

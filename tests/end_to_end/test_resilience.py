@@ -118,7 +118,7 @@ def test_two_daemons_share_a_cache_folder_and_a_third_starts_no_helper(lab, shar
     assert third.pull() == first.pull()
     assert third.helpers_started() == 0
     assert {path: path.stat().st_mtime_ns for path in [shards, *shards.iterdir()]} == before
-    assert {path.suffix for path in lab.cache.iterdir()} <= {".index", ".chunks"}
+    assert {path.suffix for path in lab.cache.iterdir()} <= {".index", ".chunks", ".manifest"}
 
 
 def test_a_damaged_cache_costs_only_time(lab, shards, rng):

@@ -98,6 +98,9 @@ struct StreamOptions {
   OnChange on_change = OnChange::kRefuse;
   // So many samples of an epoch may become fillers because they can't be read or transformed.
   uint64_t max_bad_samples = 0;
+
+  // For the shard shuffle. If it is left out it comes from the state or the dataset, as `lanes` does.
+  std::optional<uint64_t> shuffle_files;
 };
 
 // Batches that arrive in the background. If the daemon is lost it reconnects, and neither loses nor repeats a batch.
@@ -120,7 +123,8 @@ class Stream {
   // The rank's steps in a whole epoch, over all its workers. With `new_files`, in the latest to have been opened.
   uint64_t steps_per_epoch() const;
 
-  // How many samples the length filters, and skipping long ones, leave out.
+  // How many samples the length filters, and skipping long ones, leave out. Where those go by tokenised
+  // lengths, it grows through each epoch.
   uint64_t left_out() const;
 
  private:

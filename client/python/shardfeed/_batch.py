@@ -20,6 +20,7 @@ class Place(NamedTuple):
     steps_in_epoch: int
     state: str
     ends_stream: bool
+    left_out: int = 0  # Of the epoch so far, by tokenised lengths.
 
     @property
     def ends_epoch(self) -> bool:
@@ -80,7 +81,10 @@ class Batch(Dict[str, Any]):
 
     @property
     def step_tokens(self) -> dict[str, int]:
-        """With max_tokens or pack: each ragged field's tokens in this step on all ranks, but padding and fillers."""
+        """With max_tokens or pack: each ragged field's tokens in this step on all ranks, but padding and fillers.
+
+        Under "labels" are those that are learnt.
+        """
         return dict(self._known().step_tokens)
 
     @property

@@ -27,7 +27,8 @@ class Bookmark:
     def origin(self) -> dict[str, Any] | None:
         """As options. None if the epoch is one that the restored state has just ended."""
         if self.state is not None and self.epoch == self.state_epoch and not self.is_loose:
-            return {"resume": self.state, "skip_steps": self.skip_steps}
+            mixing: dict[str, Any] = {name: self.settings[name] for name in ("mix", "phase") if name in self.settings}
+            return {"resume": self.state, "skip_steps": self.skip_steps, **mixing}
         if self.state is not None and self.epoch == self.state_epoch - 1 and self.state_position == 0:
             return None
         return {"epoch": self.epoch, "skip_steps": self.skip_steps, **self.settings}

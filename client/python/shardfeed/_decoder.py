@@ -63,7 +63,11 @@ class Decoder:
         if self.convert is not None:
             for name, values in batch.items():
                 batch[name] = self.convert(values)
-        place = None if seed is None else Place(seed, raw.epoch, raw.step, raw.steps_in_epoch, raw.state, raw.is_last)
+        place = (
+            None
+            if seed is None
+            else Place(seed, raw.epoch, raw.step, raw.steps_in_epoch, raw.state, raw.is_last, raw.left_out)
+        )
         batch._facts = Facts(ids, raw.valid, place, step_tokens, first_ids, raw.draws)
         return batch
 

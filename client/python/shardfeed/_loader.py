@@ -72,8 +72,12 @@ class Loader:
 
     @property
     def left_out(self) -> int:
-        """How many of the dataset's samples the length filters, and skipping long ones, leave out."""
-        return self._source.probe({**self._bookmark.settings, "epoch": self._bookmark.epoch}).left_out
+        """How many of the dataset's samples the length filters, and skipping long ones, leave out.
+
+        Those that go by tokenised lengths are counted as the latest pass has reached them.
+        """
+        known = self._source.probe({**self._bookmark.settings, "epoch": self._bookmark.epoch}).left_out
+        return known + (0 if self._last is None else self._last.left_out)
 
     @property
     def batch_size(self) -> int | None:
@@ -112,13 +116,16 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was yielded. Ranks with equal steps have the same."""
-        return {"state": self._consumed or self._source.state_at(self._bookmark)}
+        return {
+            "state": self._consumed or self._source.state_at(self._bookmark),
+            **self._source.reweighting.state_dict(),
+        }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """The next pass goes on from there, on any world size and batch size."""
-        if (state := state_in(state_dict)) is not None:
+        """The next pass goes on from there, on any world size and batch size, and with this loader's `mix`."""
+        if state_in(state_dict) is not None:
             self._unpark()  # It may read another version.
-            self._bookmark = self._source.restore(state)
+            self._bookmark = self._source.restore(state_dict)
             self._consumed = None
 
     def close(self) -> None:
@@ -163,10 +170,6 @@ class Loader:
         left = 0 if origin is None else self._source.probe({**origin, "count_steps": True}).steps_in_first_epoch
         return self._bookmark.epoch, left
 
-    def _expected_steps_in(self, epoch: int, present: int) -> int:
-        """For planning ahead, which must not settle a later epoch's files."""
-        return self._steps_in(present if self._source.takes_new_files else epoch)
-
     def _warn_if_cut_short(self) -> None:
         last, self._last = self._last, None
         if last is None or last.ends_epoch or last.ends_stream or not self._source.has_uneven_epochs:
@@ -198,7 +201,8 @@ class Loader:
     def _open_ended(self, request: Mapping[str, Any]) -> tuple[Stream, int]:
         parked, self._parked = self._parked, None
         if parked is not None:
-            if parked.stream.relay.is_usable and parked[1:] == (request, self._source.placer.get()):
+            asked = {name: value for name, value in request.items() if name != "versions"}  # It has the run's.
+            if parked.stream.relay.is_usable and parked[1:] == (asked, self._source.placer.get()):
                 idle_streams.discard(parked.stream)
                 return parked.stream, parked.stream.start.steps_per_epoch
             parked.stream.close()

@@ -37,6 +37,10 @@ class DatasetOptions(TypedDict, total=False):
     skip_samples: int | None
     max_samples: int | None
     fields: Sequence[str] | None
+    tokenize: str | Sequence[str] | Mapping[str, str] | None
+    special_tokens: Sequence[str] | None
+    chat: str | Sequence[str] | Mapping[str, str] | None
+    labels: bool
     window: int | str | Mapping[str, int] | None
     field_window: str | Mapping[str, tuple[int, int] | str] | None
     slice: str | Mapping[str, Any] | None
@@ -49,6 +53,8 @@ class DatasetOptions(TypedDict, total=False):
     rename: str | Mapping[str, str] | None
     sources: bool
     mix: str | Sequence[str] | Mapping[str, float] | None
+    mix_by: Literal["samples", "tokens"] | None
+    phase: str | Sequence[str] | Mapping[int | str, Mapping[str, float]] | None
     where: str | None
     weights: str | None
     balance: str | None
@@ -72,9 +78,10 @@ class LoaderOptions(DatasetOptions, total=False):
     overlong: Literal["error", "skip", "truncate", "split"] | None
     span_samples: int | None
     seed: int | None
-    shuffle: Literal["none", "global", "block"] | bool | None
+    shuffle: Literal["none", "global", "block", "shard"] | bool | None
     shuffle_bytes: int | str | None
     lanes: int | None
+    shuffle_files: int | None
     tail: Literal["pad", "drop", "uneven"] | None
     job: str | None
     rank: int | None
@@ -155,6 +162,18 @@ def _mix(name: str, value: Any) -> str:
     if sources := _names(name, value):
         return sources
     raise InvalidArgumentError(f"{name} is empty; name its datasets, or leave it out")
+
+
+def _phases(name: str, value: Any) -> list[str]:
+    if not isinstance(value, Mapping):
+        return [value] if isinstance(value, str) else [_text(name, each) for each in value]
+    return [f"{start}:{_mix(f'{name}[{start!r}]', weights)}" for start, weights in value.items()]
+
+
+def _tokenizers(name: str, value: Any) -> str:
+    if isinstance(value, Mapping):
+        value = [f"{_text(name, field)}={_text(name, tokenizer)}" for field, tokenizer in value.items()]
+    return _fields(name, value)
 
 
 def _by_field(write: Callable[[str, Any], object]) -> Callable[[str, Any], list[str]]:
@@ -257,15 +276,17 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     "server": _server,
     **dict.fromkeys(("connect_timeout", "retry_timeout"), _of_type(numbers.Real, "a number of seconds")),
     **dict.fromkeys(("subset", "tail", "job", "transport", "tls_server_name", "overlong"), _text),
-    **dict.fromkeys(("new_files", "on_change"), _text),
+    **dict.fromkeys(("new_files", "on_change", "mix_by"), _text),
     **dict.fromkeys(("where", "weights", "balance"), _filled),
     "mix": _mix,
+    "phase": _phases,
+    **dict.fromkeys(("tokenize", "chat"), _tokenizers),
     "temperature": lambda name, value: float(_real(name, value)),
     "end_token": _of_type(numbers.Integral, "a whole number"),
     **dict.fromkeys(("token_file", "tls_ca", "tls_cert", "tls_key"), _path),
     "token": _secret,
-    **dict.fromkeys(("unpack", "mask", "positions"), _names),
-    **dict.fromkeys(("sources", "valid_mask", "sample_ids", "tls"), _switch),
+    **dict.fromkeys(("unpack", "mask", "positions", "special_tokens"), _names),
+    **dict.fromkeys(("sources", "valid_mask", "sample_ids", "tls", "labels"), _switch),
     "fields": _fields,
     "window": _window,
     "field_window": _by_field(_bounds),

@@ -19,11 +19,16 @@ def program(name: str) -> str:
     raise Error(f"this copy of the shardfeed package lacks the program {name}; install the package with pip")
 
 
+def daemon_environment() -> dict[str, str]:
+    """Its tokenizers run in this Python, unless another is named."""
+    return {"SHARDFEED_PYTHON": sys.executable, **os.environ}
+
+
 def _become(name: str) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     path = program(name)
-    os.execv(path, [path, *sys.argv[1:]])
+    os.execve(path, [path, *sys.argv[1:]], daemon_environment() if name == "shardfeed-server" else os.environ)
 
 
 def run_client() -> NoReturn:

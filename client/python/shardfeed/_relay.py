@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _RETURN, _ASK, _FETCH, _JSON, _NUMBERS, _MEMORY, _BATCH, _WARNING, _ERROR = range(1, 10)
 _HEADER = struct.Struct("<2Q")
-_BATCH_HEAD = struct.Struct("<13Q")
+_BATCH_HEAD = struct.Struct("<14Q")
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_SPACE(4)
 _CLOSE_ON_EXEC, _TRUNCATED, _NO_SIGNAL = map(int, (socket.MSG_CMSG_CLOEXEC, socket.MSG_CTRUNC, socket.MSG_NOSIGNAL))
 
@@ -45,6 +45,7 @@ class RawBatch(NamedTuple):
     is_last: bool
     state: str
     draws: bytes
+    left_out: int
 
 
 class _Link(_fork.ForkAware):
@@ -159,9 +160,8 @@ class Relay:
 
     def _batch(self) -> RawBatch:
         body = self._receive()
-        number, region, offset, size, most_held, epoch, step, steps, is_last, valid, samples, draws, state_size = (
-            _BATCH_HEAD.unpack_from(body)
-        )
+        number, region, offset, size, most_held, epoch, step, steps, is_last, *counts = _BATCH_HEAD.unpack_from(body)
+        valid, left_out, samples, draws, state_size = counts
         slots = self._link.slots
         slots.on_release = self._link.send_released if most_held <= _FEW_SLOTS else None
         ids_end = _BATCH_HEAD.size + 8 * samples
@@ -180,6 +180,7 @@ class Relay:
             bool(is_last),
             body[state:layout].decode(),
             bytes(body[ids_end:state]),
+            left_out,
         )
 
     def _receive(self) -> bytearray:

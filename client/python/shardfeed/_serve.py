@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _fork
 from ._errors import Error, MissingFileError, NotFoundError, PermissionDeniedError, UnavailableError, error_for
-from ._programs import program
+from ._programs import daemon_environment, program
 from ._relay import cut_off
 
 if TYPE_CHECKING:
@@ -95,6 +95,7 @@ def serve(
     cache_dir: Path | None = None,
     cache_size: int | str | None = None,
     shared: bool = False,
+    tokenizer: Path | None = None,
 ) -> Server:
     """Starts a daemon on a socket that only this user can open, and returns once it is ready.
 
@@ -111,6 +112,7 @@ def serve(
         "--memory": memory,
         "--cache-dir": None if cache_dir is None else os.path.expanduser(cache_dir),
         "--cache-size": cache_size,
+        "--tokenizer": None if tokenizer is None else os.path.expanduser(tokenizer),
     }
     command = [program("shardfeed-server")]
     for flag, value in settings.items():
@@ -226,7 +228,12 @@ class _Lease(_fork.ForkAware):
             ours = ["--listen", self.address, "--lease", self.folder] + ["--lease-shared"] * self._shared
             # In a session of its own, so that signals meant for this rank's process group spare it.
             self._process = subprocess.Popen(
-                [*self._command, *ours], stdin=alive, stdout=self._log, stderr=self._log, start_new_session=True
+                [*self._command, *ours],
+                stdin=alive,
+                stdout=self._log,
+                stderr=self._log,
+                start_new_session=True,
+                env=daemon_environment(),
             )
             return False
 

@@ -13,6 +13,8 @@ from ._bookmark import Bookmark
 from ._errors import InvalidArgumentError, MismatchError, ResourceExhaustedError
 from ._options import BATCHING, DatasetOptions, LoaderOptions, check_options
 from ._placement import Placer
+from ._reweighting import Reweighting
+from ._versions import Versions
 
 if TYPE_CHECKING:
     from ._batch import Batch
@@ -38,6 +40,7 @@ class Start(NamedTuple):
     left_out: int
     settings: dict[str, Any]
     versions: str
+    next_phase_start: int
 
     @classmethod
     def parse(cls, text: bytearray) -> Start:
@@ -48,6 +51,8 @@ class Start(NamedTuple):
 
         settings: dict[str, Any] = {name: number(name) for name in ("seed", "shuffle_bytes", "lanes")}
         settings["shuffle"] = message["shuffle"][len("SHUFFLE_") :].lower()
+        if settings["shuffle"] == "shard":
+            settings["shuffle_files"] = number("shuffle_files")
         steps = number("batches"), number("steps_per_epoch"), number("steps_in_first_epoch")
         return cls(
             *steps,
@@ -58,6 +63,7 @@ class Start(NamedTuple):
             number("left_out"),
             settings,
             ",".join(message.get("versions", [])),
+            number("next_phase_start"),
         )
 
 
@@ -102,7 +108,10 @@ class Source:
         if "batch_size" in order and "max_tokens" in order:
             raise InvalidArgumentError("both batch_size and max_tokens are set; keep one, or use max_batch_size")
         self.batch_size: int | None = None if "max_tokens" in order else order.get("batch_size", 32)
-        self.is_by_spans = "max_tokens" in order or "pack" in order  # Then the number of steps differs by epoch.
+        self.is_packed = "pack" in order
+        is_filtered_lazily = bool({"tokenize", "chat"} & order.keys() and {"min_length", "max_length"} & order.keys())
+        self.is_by_spans = "max_tokens" in order or self.is_packed or is_filtered_lazily  # Then epochs differ in steps.
+        self.reweighting = Reweighting(order)
         self.tail: str = order.get("tail", "pad")
 
         def pick(*names: str) -> dict[str, Any]:
@@ -110,7 +119,9 @@ class Source:
 
         self.extent = pick("worker_id", "num_workers", "epochs", "steps")  # Of each pass.
         self._first = pick("resume", "epoch", "skip_steps")
-        self._settings = pick("seed", "shuffle", "shuffle_bytes", "lanes", "max_bad_samples", *BATCHING)
+        self._settings = pick(
+            "seed", "shuffle", "shuffle_bytes", "lanes", "shuffle_files", "max_bad_samples", *BATCHING
+        )
         self._dealing = pick("batch_size", "tail", "job", "transport")
         self._changes = pick("new_files", "on_change")
         self._steps_per_epoch: dict[tuple[int, int, int | None, str | None], int] = {}
@@ -118,6 +129,7 @@ class Source:
         if self.takes_new_files and self.extent.get("epochs", 1) > 1:
             raise InvalidArgumentError("with new_files each epoch is a pass of its own; leave epochs out")
         self.dataset._placer, self.dataset._run = self.placer, pick("job", "seed")
+        self.dataset._versions = Versions()
 
     @property
     def has_uneven_epochs(self) -> bool:
@@ -128,16 +140,23 @@ class Source:
 
     def first_bookmark(self) -> Bookmark:
         epoch = self._first.get("epoch")
-        bookmark = self.restore(self._first["resume"], epoch) if "resume" in self._first else Bookmark(epoch or 0)
+        bookmark = (
+            self.restore({"state": self._first["resume"]}, epoch) if "resume" in self._first else Bookmark(epoch or 0)
+        )
         bookmark.skip_steps = self._first.get("skip_steps", 0)
         return bookmark
 
-    def restore(self, state: str, epoch: int | None = None) -> Bookmark:
+    def restore(self, state_dict: Mapping[str, Any], epoch: int | None = None) -> Bookmark:
         """Has the daemon check the state against the data and the settings."""
-        options = {"resume": state, "epoch": epoch, "rank": 0, "world_size": 1, "steps": 0}
+        options = {"resume": state_dict["state"], "epoch": epoch, "rank": 0, "world_size": 1, "steps": 0}
+        options.update(self.reweighting.options_of(state_dict))
         with closing(self.dataset._relay("stream", {**self._settings, **self._changes, **options})) as relay:
             start = Start.parse(relay.answer())
         bookmark = Bookmark.restored(start, "next-epoch" in self._changes.values())
+        mixing = self.reweighting.restore(state_dict, start.next_phase_start)
+        bookmark.settings.update(mixing)
+        self.dataset._options.update(mixing)
+        self._steps_per_epoch.clear()
         self.dataset._versions.forget()
         if not bookmark.is_loose:
             self._keep_versions(start)

@@ -10,6 +10,7 @@ enum class Shuffle : uint8_t {
   kNone,    // Stored order.
   kGlobal,  // Any sample may follow any other. Slow when samples share chunks and the data outgrows the cache.
   kBlock,   // Blocks of neighbouring samples are permuted, then mixed in pools that fit in memory.
+  kShard,   // The same within a few files at a time, for files that can be read only from their start.
 };
 
 // What becomes of an epoch's last, partial step.

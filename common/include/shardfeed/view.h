@@ -64,7 +64,25 @@ struct FieldView {
   // A tensor that the view adds, such as NAME_mask, can have this and nothing else.
   std::string rename;
 
+  // Before all else, turns text into int32 ids by the daemon's tokenizer of this name, such as "default". `chat` does
+  // that to a list of messages, by its chat template, and adds NAME_assistant_mask. docs/tokens.md has the details.
+  std::optional<std::string> tokenize;
+  std::optional<std::string> chat;
+  bool special_tokens = false;
+
   bool operator==(const FieldView&) const = default;
+};
+
+// What a mixture's weights and starts count.
+enum class MixBy : uint8_t { kSamples, kTokens };
+
+// Other weights from some point on.
+struct Phase {
+  uint64_t start = 0;                 // How much has been drawn by then, over all epochs.
+  std::optional<MixBy> unit;          // What that counts; as the weights do.
+  std::map<std::string, double> mix;  // A source that is left out has 0.
+
+  bool operator==(const Phase&) const = default;
 };
 
 // Several datasets as one. docs/batching.md has the details.
@@ -74,6 +92,8 @@ struct Mixture {
 
   std::optional<double> temperature;      // A source's weight is its size to the power of 1 / this; 1.
   std::optional<uint64_t> epoch_samples;  // By default the sum of the sizes.
+  std::optional<MixBy> mix_by;            // Samples.
+  std::vector<Phase> phases;
 
   bool operator==(const Mixture&) const = default;
 };
@@ -96,6 +116,9 @@ struct View {
   // mixture, `mixture.epoch_samples` then sets the number of draws, and `mixture.temperature` tempers the classes.
   std::string weights;
   std::string balance;
+
+  // Adds `labels` for a causal model, from the first ragged field or else the first row of integers.
+  bool labels = false;
 };
 
 }  // namespace shardfeed

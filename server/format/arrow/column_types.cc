@@ -59,8 +59,9 @@ std::vector<std::string> ClassNames(const Json& feature) {
 // `datasets` stores its arrays as plain lists, under an extension whose metadata is [SHAPE, TYPE].
 Dimensions DeclaredShape(const arrow::Field& field) {
   Dimensions shape;
-  if (!field.HasMetadata() || !field.metadata()->Get("ARROW:extension:name").ValueOr("").starts_with("datasets."))
+  if (!field.HasMetadata() || !field.metadata()->Get("ARROW:extension:name").ValueOr("").starts_with("datasets.")) {
     return shape;
+  }
   simdjson::dom::parser parser;
   const auto described = ListOf(ParseMetadata(field.metadata(), "ARROW:extension:metadata", parser));
   for (const simdjson::dom::element size : ListOf(described.empty() ? Json() : described[0])) {

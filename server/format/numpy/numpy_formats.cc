@@ -11,6 +11,7 @@
 #include "server/base/wire.h"
 #include "server/format/array/array_shard.h"
 #include "server/format/numpy/python_literal.h"
+#include "server/storage/decompression.h"
 
 namespace shardfeed::server {
 namespace {
@@ -171,8 +172,9 @@ class OneArrayShard : public ArrayShard {
     const auto is_named = [name](const Member& member) { return !name.empty() && member.name == name; };
     if (std::any_of(members().begin(), members().end(), is_named)) return Found{NodeOf(0), std::string(name)};
     while (absl::ConsumePrefix(&name, "/") || absl::ConsumePrefix(&name, "./")) continue;
-    if (!absl::ConsumePrefix(&name, kSoleArray) || (!name.empty() && !absl::ConsumePrefix(&name, "/")))
+    if (!absl::ConsumePrefix(&name, kSoleArray) || (!name.empty() && !absl::ConsumePrefix(&name, "/"))) {
       return std::nullopt;
+    }
     return Found{NodeOf(0), std::string(name)};
   }
 
@@ -239,8 +241,10 @@ class Raw : public OneArrayFormat {
   bool TakesAnyStart(const FormatOptions& options) const override { return SkipBytes(options).has_value(); }
 
   absl::Status CheckStart(absl::string_view head) const override {
-    if (!absl::StartsWith(head, "\x1F\x8B\x08") && !absl::StartsWith(head, "\x28\xB5\x2F\xFD")) return absl::OkStatus();
-    return Unimplemented("it starts as a gzip or zstd file does; unpack it, or if that is chance set skip_bytes = 0");
+    // Two bytes are too few to tell gzip from numbers.
+    if (!IsCompressed(head) || (head[0] == '\x1F' && !absl::StartsWith(head, "\x1F\x8B\x08"))) return absl::OkStatus();
+    return Unimplemented(
+        "it starts as a gzip, zstd, xz or bzip2 file does; unpack it, or if that is chance set skip_bytes = 0");
   }
 
  private:

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "server/format/numbers.h"
 
 namespace shardfeed::server {
@@ -52,6 +53,7 @@ Classified ClassifyWord(absl::string_view text, const Dialect& dialect) {
   if (IsAmong(text, {"true", "false"})) return {Seen::kBoolean};
   if (IsAmong(text, {"inf", "+inf", "-inf", "infinity", "-infinity"})) return {Seen::kPointDecimal, HUGE_VALL};
   if (dialect.syntax == Syntax::kJsonl && text == "NaN") return {Seen::kPointDecimal, HUGE_VALL};  // As Python writes.
+  if (IsAmong(text, {"nan", "-nan"})) return {Seen::kNan};
   return {IsNotAvailable(text) ? Seen::kNotAvailable : Seen::kText};
 }
 
@@ -112,6 +114,36 @@ Classified Classify(absl::string_view text, const Dialect& dialect) {
   double value = 0;
   ParseDecimal(text, value);
   return {is_id || end == whole_end ? Seen::kDigits : mark == ',' ? Seen::kCommaDecimal : Seen::kPointDecimal, value};
+}
+
+bool IsFormattedNumber(absl::string_view text) {
+  constexpr size_t kLongestFormatted = 40;
+  if (text.size() > kLongestFormatted) return false;
+  const auto take_start = [&text](std::initializer_list<absl::string_view> starts) {
+    return std::ranges::any_of(starts, [&](absl::string_view start) { return absl::ConsumePrefix(&text, start); });
+  };
+  const auto take_signs = [&] {
+    while (take_start({" ",   "\u00A0", "-",   "+",   "(",   ")",   "R$",  "$",   "€",   "£",
+                       "¥",   "₹",      "₩",   "₽", "%",   "kr",  "zł",  "Kč",  "USD", "EUR",
+                       "GBP", "JPY",    "CNY", "CHF", "INR", "CAD", "AUD", "BRL", "SEK", "PLN"})) {
+      continue;
+    }
+  };
+  const auto take_digits = [&text] {
+    const size_t digits = SkipDigits(text, 0);
+    text.remove_prefix(digits);
+    return digits;
+  };
+  take_signs();
+  if (take_digits() == 0) return false;
+  for (absl::string_view before = text; take_start({",", ".", " ", "'", "\u00A0", "\u202F", "’"}); before = text) {
+    if (take_digits() == 3) continue;
+    text = before;
+    break;
+  }
+  if (take_start({",", "."}) && take_digits() == 0) return false;
+  take_signs();
+  return text.empty();
 }
 
 bool LacksNumber(const Cell& cell) {

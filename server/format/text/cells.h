@@ -22,6 +22,9 @@ struct Classified {
 // Of a kPlain or kLiteral cell's text. Spaces around it do not count.
 Classified Classify(absl::string_view text, const Dialect& dialect);
 
+// Whether text is a number with a currency sign, marks for thousands or a decimal comma.
+bool IsFormattedNumber(absl::string_view text);
+
 // Whether a cell has no value that is a number or a boolean.
 bool LacksNumber(const Cell& cell);
 
@@ -29,7 +32,7 @@ bool LacksNumber(const Cell& cell);
 template <typename Visit>
 void ForEachItem(absl::string_view list, Visit visit) {
   list = list.substr(1, list.size() - 2);
-  if (list.find_first_not_of(" \t\r") == absl::string_view::npos) return;
+  if (list.find_first_not_of(" \t\r\n") == absl::string_view::npos) return;
   for (size_t start = 0, end = 0; end < list.size(); start = end + 1) {
     for (end = start; end < list.size() && list[end] != ',';) ++end;
     visit(list.substr(start, end - start));

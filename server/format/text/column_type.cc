@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/numbers.h"
+#include "server/format/text/json_document.h"
 #include "server/format/text/surveyor.h"
 #include "server/format/text/text_shard.h"
 
@@ -47,13 +48,31 @@ class Chooser {
 
   absl::Status CheckNoneMissing(DType dtype) const {
     const Kinds among_numbers = {Seen::kMissing, Seen::kEmpty, Seen::kNotAvailable};
+    const Kinds among_integers = {Seen::kMissing, Seen::kEmpty, Seen::kNotAvailable, Seen::kNan};
     const Kinds among_text = {Seen::kMissing};
-    const Found missing = First(IsBlob(dtype) ? among_text : among_numbers);
+    const Found missing = First(IsBlob(dtype) ? among_text : IsWhole(dtype) ? among_integers : among_numbers);
     if (missing.sighting == nullptr) return absl::OkStatus();
     return FailedPrecondition(missing.Place(), ": ", name_, " has no value",
                               missing.sighting->text.empty() ? "" : " but ",
                               missing.sighting->text.empty() ? "" : Quoted(missing.sighting->text),
                               "; give the field a 'default', or leave it out with --fields");
+  }
+
+  // Among floats a null is NaN.
+  absl::Status CheckNoNullItems(DType dtype) const {
+    if (!IsWhole(dtype) || Count({Seen::kNullItem}) == 0) return absl::OkStatus();
+    return Fault(First({Seen::kNullItem}),
+                 "which has a null among integers; give the field a number as its 'default', or dtype = \"float64\"");
+  }
+
+  // For a column that is inferred to be text. Empty if there is nothing to say.
+  std::string WarningOnText() const {
+    const uint64_t formatted = Count({Seen::kFormatted});
+    if (formatted == 0 || 2 * formatted < Count({Seen::kText})) return "";
+    return std::string(Fault(First({Seen::kFormatted}),
+                             "so the field is served as text; for numbers set 'decimal', and save them with no "
+                             "currency signs or marks for thousands, or for text set dtype = \"str\"")
+                           .message());
   }
 
  private:
@@ -142,8 +161,11 @@ class Chooser {
     const bool is_list = Count({Seen::kNumberList}) > 0;
     if (Count({Seen::kText}) > 0 || (Count({Seen::kDigits}) > 0 && !is_list)) return DType::kString;
     if (Count({Seen::kBoolean}) > 0) return Count(numbers) > 0 ? DType::kString : DType::kBool;
-    if (Count(kDecimals) > 0) {
-      if (Count({Seen::kIdLike}) == Count(kDecimals)) {
+    const bool has_nan = Count({Seen::kNan}) > 0 &&
+                         (Count(numbers) > 0 || Count({Seen::kEmpty, Seen::kNotAvailable}) == 0) &&
+                         !parts_.back().file.empty();
+    if (Count(kDecimals) > 0 || has_nan) {
+      if (Count({Seen::kIdLike}) > 0 && Count({Seen::kIdLike}) == Count(kDecimals)) {
         return Fault(First({Seen::kIdLike}),
                      "which may be an id or a number; give the field dtype = \"str\" or \"float64\"");
       }
@@ -167,10 +189,6 @@ class Chooser {
       return Fault(First({Seen::kGrouped}),
                    "whose mark may part thousands; set 'decimal' to the decimal mark, and save numbers with no other");
     }
-    if (Count({Seen::kNumberList}) > 0 && Count({Seen::kNotAvailable}) > 0) {
-      return Fault(First({Seen::kNotAvailable}),
-                   "within a list of numbers; mend the file, or give the field dtype = \"str\"");
-    }
     Found misfit = First({Seen::kText, Seen::kOtherList, Seen::kObject});
     if (misfit.part == nullptr && IsWhole(dtype)) misfit = First({Seen::kFraction});
     if (misfit.part == nullptr) misfit = Misfit(dtype);
@@ -187,16 +205,27 @@ class Chooser {
 
 absl::StatusOr<std::optional<ValueRule>> ChooseTextRule(const FieldRequest& request, std::span<const Column> columns) {
   const std::optional<DefaultValue>& fallback = request.default_value;
+  std::vector<std::pair<std::string, const DocumentGuess*>> guesses;
   std::vector<Part> parts;
   for (const Column& column : columns) {
     const TextShard& file = TextShard::Of(column);
+    if (file.index().rows() > 0) guesses.emplace_back(file.name(), &file.index().guess);
     parts.push_back({file.name(), &file.SurveyOf(*column.array), file.index().dialect.syntax});
   }
 
+  SF_ASSIGN_OR_RETURN(const std::string on_documents, guesses.empty() ? "" : CheckGuesses(guesses));
+
+  // A number stands in for each null in a list, and then a list that is missing is empty.
+  const auto has_lists = [](const Part& part) { return (*part.survey)[Seen::kNumberList].count > 0; };
+  const bool is_for_items =
+      fallback && fallback->kind == DefaultValue::Kind::kLiteral && std::ranges::any_of(parts, has_lists);
   Surveyor of_default({Syntax::kJsonl});
   if (fallback) {
     constexpr std::array kTypes = {Cell::Type::kString, Cell::Type::kLiteral, Cell::Type::kList};  // By kind.
-    of_default.Add({kTypes.at(static_cast<size_t>(fallback->kind)), fallback->text}, 0);
+    const std::string as_list = absl::StrCat("[", fallback->text, "]");
+    of_default.Add(is_for_items ? Cell{Cell::Type::kList, as_list}
+                                : Cell{kTypes.at(static_cast<size_t>(fallback->kind)), fallback->text},
+                   0);
     // It is written with a point, whatever the files have.
     std::swap(of_default.survey()[Seen::kPointDecimal], of_default.survey()[Seen::kOtherDecimal]);
     parts.push_back({"", &of_default.survey(), Syntax::kJsonl});
@@ -205,10 +234,15 @@ absl::StatusOr<std::optional<ValueRule>> ChooseTextRule(const FieldRequest& requ
   SF_ASSIGN_OR_RETURN(const Member member, chooser.Choose(request.dtype));
   ValueRule rule{TypeWith(member)};
   const DType dtype = member.dtype;
+  rule.warning = on_documents.empty() && IsBlob(dtype) && !request.dtype ? chooser.WarningOnText() : on_documents;
+  if (!is_for_items) SF_RETURN_IF_ERROR(chooser.CheckNoNullItems(dtype));
   if (!fallback) {
     SF_RETURN_IF_ERROR(chooser.CheckNoneMissing(dtype));
   } else if (IsBlob(dtype)) {
     rule.fallback = fallback->text;
+  } else if (is_for_items) {
+    rule.fallback = "";
+    rule.null_item = fallback->text;
   } else {
     AppendNumbers(fallback->kind == DefaultValue::Kind::kList ? fallback->text : absl::StrCat("[", fallback->text, "]"),
                   dtype, rule.fallback.emplace());

@@ -47,7 +47,7 @@ class IndexBuilder {
         return absl::OkStatus();
       }
     }
-    if (rows() == 0 || line - rows() != line_offsets_.back().second) line_offsets_.emplace_back(rows(), line - rows());
+    if (rows() == 0 || line - rows() != line_shifts_.back().shift) line_shifts_.push_back({rows(), line - rows()});
     if (dialect.syntax == Syntax::kLines) {
       columns_[0].Add({Cell::Type::kPlain, record}, line);
     } else {
@@ -56,6 +56,9 @@ class IndexBuilder {
     row_starts_.Add(offset);
     return absl::OkStatus();
   }
+
+  // For JSON: whatever is no object is a bad line.
+  void ExpectObjects() { has_objects_ = true; }
 
   // Whether a fault now is one of a row, and not of the header.
   bool is_among_rows() const { return !IsDelimited(index_.dialect.syntax) || header_; }
@@ -66,7 +69,7 @@ class IndexBuilder {
     if (IsBlank(record) || index_.dialect.syntax == Syntax::kLines) return absl::OkStatus();
     if (IsDelimited(index_.dialect.syntax)) return CheckCells(record, splitter_.Split(record, index_.dialect));
     if (has_objects_ && !absl::StartsWith(absl::StripLeadingAsciiWhitespace(record), "{")) {
-      return InvalidArgument("it is no JSON object, as the lines before it are; mend the line");
+      return InvalidArgument("it is no JSON object, as the other lines are; mend the line");
     }
     std::vector<uint64_t> keys;
     SF_RETURN_IF_ERROR(json_.Parse(record, [&](absl::string_view path, const Cell&) {
@@ -77,7 +80,7 @@ class IndexBuilder {
     if (std::adjacent_find(keys.begin(), keys.end()) != keys.end()) {
       return InvalidArgument("it has a key twice; keep one");
     }
-    has_objects_ |= rows() == 0 && absl::StartsWith(absl::StripLeadingAsciiWhitespace(record), "{");
+
     return absl::OkStatus();
   }
 
@@ -98,6 +101,7 @@ class IndexBuilder {
       index_.entries.push_back({std::move(name), Entry::Kind::kArray, static_cast<uint32_t>(number)});
     }
     index_.FinishTable();
+    if (options_.gives_lines) index_.line_shifts = std::move(line_shifts_);
     row_starts_.Add(size);
     return std::move(index_);
   }
@@ -139,9 +143,7 @@ class IndexBuilder {
 
   void SkipToRow(Surveyor& column) const {
     if (column.rows() == rows()) return;
-    const auto after =
-        std::upper_bound(line_offsets_.begin(), line_offsets_.end(), std::pair(column.rows(), UINT64_MAX));
-    column.SkipTo(rows(), column.rows() + std::prev(after)->second);
+    column.SkipTo(rows(), LineOf(column.rows(), line_shifts_));
   }
 
   // Many a TSV has quotes as plain text.
@@ -192,8 +194,10 @@ class IndexBuilder {
   absl::Status AddJson(absl::string_view record, uint64_t line) {
     constexpr size_t kLongestKey = 4096;
     const bool is_list = absl::StartsWith(absl::StripLeadingAsciiWhitespace(record), "[");
-    if (is_list && rows() == 0 && (absl::StrContains(record, '{') || absl::StripAsciiWhitespace(record) == "[")) {
-      return InvalidArgument("it is a list of records; write each on a line of its own, as `jq -c '.[]'` does");
+    if (is_list && rows() == 0 && !index_.dialect.is_list &&
+        (absl::StrContains(record, '{') || absl::StripAsciiWhitespace(record) == "[")) {
+      return InvalidArgument(
+          "it is one of several lists of records; write each record on a line of its own, as `jq -c '.[]'` does");
     }
     size_t next = 0;  // Most lines have their keys in one order.
     return json_.Parse(record, [&](absl::string_view path, const Cell& cell) {
@@ -226,7 +230,7 @@ class IndexBuilder {
   std::vector<std::string> names_;
   std::unordered_map<std::string, size_t> numbers_;
   std::vector<Surveyor> columns_;
-  std::vector<std::pair<uint64_t, uint64_t>> line_offsets_;  // From a row on, how far its line is ahead of its number.
+  std::vector<LineShift> line_shifts_;
   CellSplitter splitter_;
   JsonRecordParser json_{true};
 };

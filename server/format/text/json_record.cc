@@ -23,7 +23,7 @@ absl::Status Check(simdjson::error_code error) {
     case simdjson::SUCCESS:
       return absl::OkStatus();
     case simdjson::STRING_ERROR:
-      return NotJson("a string has a bad escape, or half of a surrogate pair");
+      return NotJson("a string has a bad escape");
     case simdjson::UNCLOSED_STRING:
       return NotJson("a string is not closed");
     case simdjson::UNESCAPED_CHARS:
@@ -34,6 +34,20 @@ absl::Status Check(simdjson::error_code error) {
 }
 
 absl::string_view ViewOf(std::string_view text) { return {text.data(), text.size()}; }
+
+// Calls visit(place) for the four digits of each escape that is half of a surrogate pair, with no other half.
+template <typename Visit>
+void ForEachLoneSurrogate(absl::string_view text, Visit visit) {
+  const auto is_escape = [text](size_t at, absl::string_view second_digits) {
+    return at + 6 <= text.size() && text[at] == '\\' && text[at + 1] == 'u' &&
+           absl::ascii_tolower(text[at + 2]) == 'd' &&
+           absl::StrContains(second_digits, absl::ascii_tolower(text[at + 3]));
+  };
+  for (size_t at = 0; (at = text.find('\\', at)) != absl::string_view::npos; at += 2) {
+    if (!is_escape(at, "89abcdef")) continue;
+    is_escape(at, "89ab") && is_escape(at + 6, "cdef") ? void(at += 6) : visit(at + 2);
+  }
+}
 
 // Of what lies between a string's quotes. It is checked a piece at a time, and no piece ends within an escape.
 absl::StatusOr<size_t> UnescapedSize(absl::string_view escaped) {
@@ -70,9 +84,13 @@ class JsonRecordParser::Walker {
     line = absl::StripLeadingAsciiWhitespace(line);
     static_assert(kPadding >= simdjson::SIMDJSON_PADDING);
     const bool is_object = absl::StartsWith(line, "{");
-    if (!is_indexing_ || !is_object || line.size() < kVeryLongRow) {
+    bool is_copied = !is_indexing_ || !is_object || line.size() < kVeryLongRow;
+    if (!is_copied) ForEachLoneSurrogate(line, [&](size_t) { is_copied = true; });
+    if (is_copied) {
       padded_.clear();
       is_object ? absl::StrAppend(&padded_, line) : absl::StrAppend(&padded_, "{\"", kBareValueKey, "\":", line, "}");
+      // Text that was cut inside an emoji has these. UTF-8 has no form for them.
+      ForEachLoneSurrogate(padded_, [this](size_t place) { padded_.replace(place, 4, "fffd"); });
       padded_.append(kPadding, ' ');
       line = absl::string_view(padded_).substr(0, padded_.size() - kPadding);
     }

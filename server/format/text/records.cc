@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "common/status.h"
+#include "server/format/text/json_document.h"
 
 namespace shardfeed::server {
 namespace {
@@ -27,6 +28,10 @@ size_t ClosingQuote(absl::string_view text, size_t opening) {
 }  // namespace
 
 absl::StatusOr<std::optional<Record>> FirstRecord(absl::string_view text, const Dialect& dialect, bool is_end_of_file) {
+  if (dialect.is_list) {
+    const size_t size = JsonValueSize(text).value_or(is_end_of_file ? text.size() : 0);
+    return size == 0 ? std::nullopt : std::optional(Record{text.substr(0, size), size});
+  }
   size_t end = text.find(dialect.newline);
   for (size_t at = 0; dialect.quotes && (at = text.substr(0, end).find('"', at)) != kNone; ++at) {
     if (!StartsCell(text, at, dialect)) continue;

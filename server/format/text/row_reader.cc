@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -108,7 +109,9 @@ bool TextRowReader::Write(const Cell& cell, const Wanted& wanted) {
                               ? LacksNumber(cell)
                               : cell.type == Cell::Type::kMissing || (has_default && cell.type == Cell::Type::kPlain &&
                                                                       absl::StripAsciiWhitespace(cell.text).empty());
-  if (is_missing && !has_default) return false;
+  if (is_missing && !has_default) {  // Only NaN is a number all the same.
+    return member.kind == ValueKind::kNumber && ToNumber(cell.text, member.dtype, wanted.out);
+  }
   absl::string_view value = is_missing ? *wanted.rule->fallback : cell.text;
   if (member.kind == ValueKind::kNumber) {
     if (is_missing) std::memcpy(wanted.out, value.data(), value.size());
@@ -119,6 +122,11 @@ bool TextRowReader::Write(const Cell& cell, const Wanted& wanted) {
   if (!is_missing && value.size() > survey.longest_text) return false;
   if (!is_missing && member.kind == ValueKind::kVariableRow) {
     numbers_.clear();
+    std::string filled;
+    if (survey[Seen::kNullItem].count > 0) {
+      value = filled = absl::StrReplaceAll(
+          value, {{"null", has_default && !wanted.rule->null_item.empty() ? wanted.rule->null_item : "NaN"}});
+    }
     if (!AppendNumbers(value, member.dtype, numbers_)) return false;
     const uint64_t length = numbers_.size() / member.item_size();
     if (length < survey.shortest_list || length > survey.longest_list) return false;

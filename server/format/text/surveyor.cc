@@ -25,6 +25,9 @@ void Surveyor::NoteValue(absl::string_view text, uint64_t line) {
   const bool is_unmarked =
       found.kind == Seen::kPointDecimal && dialect_.decimal_comma && text.find('.') == absl::string_view::npos;
   Note(is_unmarked ? Seen::kOtherDecimal : found.kind, text, line);
+  if (found.kind == Seen::kText && IsDelimited(dialect_.syntax) && IsFormattedNumber(text)) {
+    Note(Seen::kFormatted, text, line);
+  }
   if (!found.is_number()) return;
   if (dialect_.decimal_point && dialect_.decimal_comma && std::abs(found.value) >= 1 && std::abs(found.value) < 1000) {
     const absl::string_view digits = absl::StripTrailingAsciiWhitespace(text);
@@ -59,7 +62,7 @@ void Surveyor::NoteList(absl::string_view list, uint64_t line) {
   Note(Seen::kNumberList, list, line);
   uint64_t length = 0;
   ForEachItem(list, [&](absl::string_view item) {
-    NoteValue(item, line);
+    absl::StripAsciiWhitespace(item) == "null" ? Note(Seen::kNullItem, list, line) : NoteValue(item, line);
     ++length;
   });
   survey_.list_items += length;

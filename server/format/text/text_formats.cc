@@ -10,10 +10,17 @@
 namespace shardfeed::server {
 namespace {
 
-CopySpec CopyOf(const std::shared_ptr<const ByteSource>& source, const TextOptions& options, std::string reason) {
-  const TextEncoding encoding = options.encoding.value_or(TextEncoding::kUnicode);
-  return {source->name(), absl::StrCat(source->version(), " as text ", static_cast<int>(encoding)), std::move(reason),
-          [source, encoding](ByteSink sink) { return ReadAsUtf8(*source, encoding, sink); }, source};
+// The file's bytes in UTF-8: itself, or a copy that is made when it is needed.
+std::shared_ptr<const ByteSource> TextOf(const Opening& opening, const TextIndex& index) {
+  const std::shared_ptr<const ByteSource>& source = opening.source;
+  if (index.copy_reason.empty()) return source;
+  const TextEncoding encoding = TextOptions::From(opening.options).encoding.value_or(TextEncoding::kUnicode);
+  FileResources& files = opening.resources.files;
+  return DeferCopy(
+      files.disk, files.expansions,
+      {source->name(), absl::StrCat(source->version(), " as text ", static_cast<int>(encoding)), index.copy_reason,
+       [source, encoding](ByteSink sink) { return ReadAsUtf8(*source, encoding, sink); }, source},
+      index.text_size);
 }
 
 class TextFormat : public Format {
@@ -32,32 +39,29 @@ class TextFormat : public Format {
     const TextOptions text = TextOptions::From(options);
     return KeyOf(options.format, text.delimiter, text.header, text.columns, text.quotes, text.decimal, text.encoding,
                  text.skip_lines, text.keeps_blank_lines) +
-           (text.skips_bad_lines ? "+skips" : "");
+           (text.skips_bad_lines ? "+skips" : "") + (text.records ? "+records " + *text.records : "") +
+           (text.gives_lines ? "+lines" : "");
   }
 
-  std::string IndexVersion() const override { return "2"; }
+  std::string IndexVersion() const override { return "4"; }
 
   absl::StatusOr<std::unique_ptr<const Shard>> Index(const Opening& opening) const override {
     const TextOptions options = TextOptions::From(opening.options);
     TableWriter<uint64_t> row_starts(opening.resources.cache, opening.NameOf("rows"),
                                      TableWriter<uint64_t>::Keep::kIfLarge);
-    Scanner scanner(opening.source->name(), syntax_, options, row_starts);
+    Scanner scanner(*opening.source, syntax_, options, row_starts);
     StreamHash checksum;
     const auto add = [&](uint64_t, absl::string_view bytes) {
       checksum.Add(bytes);
       return scanner.Add(bytes);
     };
-    SF_ASSIGN_OR_RETURN(std::string reason,
-                        WhyDecoded(*opening.source, options.encoding.value_or(TextEncoding::kUnicode)));
-    std::shared_ptr<const ByteSource> text = opening.source;
-    if (reason.empty()) {
-      SF_RETURN_IF_ERROR(ReadThrough(*text, add));
-    } else {
-      SF_ASSIGN_OR_RETURN(text, MakeCopy(opening.resources.files.disk, CopyOf(opening.source, options, reason), add));
-    }
+    const TextEncoding encoding = options.encoding.value_or(TextEncoding::kUnicode);
+    SF_ASSIGN_OR_RETURN(std::string reason, WhyDecoded(*opening.source, encoding));
+    SF_RETURN_IF_ERROR(ReadAsUtf8(*opening.source, encoding, add));
     SF_ASSIGN_OR_RETURN(TextIndex index, scanner.Finish());
     index.checksum = checksum.value();
     index.copy_reason = std::move(reason);
+    std::shared_ptr<const ByteSource> text = TextOf(opening, index);
     return std::make_unique<TextShard>(*this, opening, std::move(index), row_starts.Finish(), std::move(text));
   }
 
@@ -67,11 +71,7 @@ class TextFormat : public Format {
     std::optional<Table<uint64_t>> row_starts =
         Table<uint64_t>::Load(std::string(saved), opening.resources.cache, opening.NameOf("rows"));
     if (!row_starts || row_starts->empty() || row_starts->size() - 1 != index.rows()) return nullptr;
-    std::shared_ptr<const ByteSource> text = opening.source;
-    if (!index.copy_reason.empty()) {
-      const CopySpec copy = CopyOf(opening.source, TextOptions::From(opening.options), index.copy_reason);
-      SF_ASSIGN_OR_RETURN(text, OpenCopy(opening.resources.files.disk, copy, row_starts->back()));
-    }
+    std::shared_ptr<const ByteSource> text = TextOf(opening, index);
     return std::make_unique<TextShard>(*this, opening, std::move(index), *std::move(row_starts), std::move(text));
   }
 

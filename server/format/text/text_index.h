@@ -38,9 +38,10 @@ struct Dialect {
   bool skips_spaces = false;  // Before each cell.
   bool decimal_point = true;
   bool decimal_comma = false;
+  bool is_list = false;  // The records are the items of one JSON list, and not lines.
 
   auto Fields() {
-    return std::tie(syntax, newline, is_crlf, delimiter, quotes, skips_spaces, decimal_point, decimal_comma);
+    return std::tie(syntax, newline, is_crlf, delimiter, quotes, skips_spaces, decimal_point, decimal_comma, is_list);
   }
 };
 
@@ -49,6 +50,7 @@ enum class Seen : uint8_t {
   kMissing,       // JSON's null, or an absent key.
   kEmpty,         // An empty cell.
   kNotAvailable,  // A word such as NA, which stands for a missing value only among numbers.
+  kNan,           // A number, unless the field has a default.
   kBoolean,
   kInteger,
   kPointDecimal,
@@ -57,9 +59,11 @@ enum class Seen : uint8_t {
   kDigits,        // An integer that would not come back as it was written, such as 007.
   kText,
   // These are counted beside the ones above.
-  kFraction,  // A decimal that is not exactly an integer.
-  kGrouped,   // A decimal such as 1.234, whose mark may part thousands.
-  kIdLike,    // A decimal such as 12E3 in a CSV: with no mark and no sign, it may be an id.
+  kFraction,   // A decimal that is not exactly an integer.
+  kGrouped,    // A decimal such as 1.234, whose mark may part thousands.
+  kIdLike,     // A decimal such as 12E3 in a CSV: with no mark and no sign, it may be an id.
+  kFormatted,  // Text such as 1,234.50 or $12.
+  kNullItem,   // A null in a list of numbers.
   kScalar,
   kNumberList,  // Its items are counted too.
   kOtherList,
@@ -119,6 +123,28 @@ struct KeptCell {
   auto Fields() { return std::tie(row, column, type, is_kept, text); }
 };
 
+// From a row on, how far its line is ahead of its number.
+struct LineShift {
+  uint64_t row = 0;
+  uint64_t shift = 0;
+  auto Fields() { return std::tie(row, shift); }
+};
+
+// It wraps round where rows share a line.
+inline uint64_t LineOf(uint64_t row, const std::vector<LineShift>& shifts) {
+  return row + std::prev(std::ranges::upper_bound(shifts, row, {}, &LineShift::row))->shift;
+}
+
+// What was made of a file that is one JSON document, where 'records' did not say.
+struct DocumentGuess {
+  enum class Kind : uint8_t { kNone, kUnwrapped, kOneSample };
+
+  Kind kind = Kind::kNone;
+  std::string key;  // Of its one list of objects, if it has that.
+
+  auto Fields() { return std::tie(kind, key); }
+};
+
 // The arrays are the columns. The last stands for any that the file lacks, and has no name.
 struct TextIndex : Tree {
   Dialect dialect;
@@ -127,6 +153,9 @@ struct TextIndex : Tree {
   std::vector<uint64_t> blanks_before;  // For each blank line that was skipped, the next row.
   std::vector<KeptCell> kept_cells;     // All that the very long rows have, by row.
   BadLines bad_lines;
+  std::vector<LineShift> line_shifts;  // Only if source_row gives lines.
+  uint64_t text_size = 0;
+  DocumentGuess guess;
 
   uint64_t rows() const { return arrays[0].shape[0]; }
 
@@ -137,16 +166,17 @@ struct TextIndex : Tree {
     const auto is_whole = [](const ColumnSurvey& column) { return column.sightings.size() == kKindsSeen; };
     const auto is_cell = [this](const KeptCell& cell) { return cell.column < columns.size(); };
     const auto is_array = [](const Entry& entry) { return entry.kind == Entry::Kind::kArray; };
-    return Tree::IsValid() && (bad_lines.count == 0) == bad_lines.first.empty() && !columns.empty() &&
-           columns.size() == arrays.size() && std::all_of(arrays.begin(), arrays.end(), is_column) &&
+    return Tree::IsValid() && (line_shifts.empty() || line_shifts[0].row == 0) &&
+           (bad_lines.count == 0) == bad_lines.first.empty() && !columns.empty() && columns.size() == arrays.size() &&
+           std::all_of(arrays.begin(), arrays.end(), is_column) &&
            std::all_of(columns.begin(), columns.end(), is_whole) &&
            std::all_of(kept_cells.begin(), kept_cells.end(), is_cell) &&
            std::all_of(entries.begin(), entries.end(), is_array);
   }
 
   auto Fields() {
-    return std::tuple_cat(Tree::Fields(),
-                          std::tie(dialect, copy_reason, columns, blanks_before, kept_cells, bad_lines));
+    return std::tuple_cat(Tree::Fields(), std::tie(dialect, copy_reason, columns, blanks_before, kept_cells, bad_lines,
+                                                   line_shifts, text_size, guess));
   }
 };
 

@@ -46,6 +46,12 @@ absl::StatusOr<OptionValue> ParseBadLines(const OptionValue& written) {
   return InvalidArgument(Quoted(text), R"( is no choice; write "error" or "skip")");
 }
 
+absl::StatusOr<OptionValue> ParseSourceRow(const OptionValue& written) {
+  const auto& text = std::get<std::string>(written);
+  if (text == "row" || text == "line") return text == "line";
+  return InvalidArgument(Quoted(text), R"( is no choice; write "row" or "line")");
+}
+
 absl::StatusOr<OptionValue> ParseColumns(const OptionValue& written) {
   std::set<std::string> seen;
   for (const std::string& name : std::get<std::vector<std::string>>(written)) {
@@ -68,7 +74,9 @@ std::vector<OptionSpec> TextOptions::Specs() {
           {"encoding", kText, ParseEncoding},
           {"skip_lines", kCount},
           {"blank_lines", kText, ParseBlankLines},
-          {"bad_lines", kText, ParseBadLines}};
+          {"bad_lines", kText, ParseBadLines},
+          {"records", kText},
+          {"source_row", kText, ParseSourceRow}};
 }
 
 TextOptions TextOptions::From(const FormatOptions& options) {
@@ -77,7 +85,9 @@ TextOptions TextOptions::From(const FormatOptions& options) {
                    .quotes = options.Get<bool>("quotes"),
                    .skip_lines = options.Get<uint64_t>("skip_lines"),
                    .keeps_blank_lines = options.Get<bool>("blank_lines"),
-                   .skips_bad_lines = options.Get<bool>("bad_lines").value_or(false)};
+                   .skips_bad_lines = options.Get<bool>("bad_lines").value_or(false),
+                   .records = options.Get<std::string>("records"),
+                   .gives_lines = options.Get<bool>("source_row").value_or(false)};
   if (const auto delimiter = options.Get<std::string>("delimiter")) text.delimiter = delimiter->front();
   if (const auto decimal = options.Get<std::string>("decimal")) text.decimal = decimal->front();
   if (const auto encoding = options.Get<std::string>("encoding")) {

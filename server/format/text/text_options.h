@@ -24,6 +24,8 @@ struct TextOptions {
   std::optional<uint64_t> skip_lines;
   std::optional<bool> keeps_blank_lines;
   bool skips_bad_lines = false;
+  std::optional<std::string> records;
+  bool gives_lines = false;  // As source_row.
 };
 
 }  // namespace shardfeed::server

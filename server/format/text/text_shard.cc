@@ -45,7 +45,8 @@ std::optional<Node> TextShard::SoleColumn() const {
 
 // Keys come and go in JSON, but CSV files with other headers are likely to be other data.
 bool TextShard::IsOptional(const Array& array) const {
-  return index_.dialect.syntax == Syntax::kJsonl && SurveyOf(array)[Seen::kMissing].count > 0;
+  const ColumnSurvey& survey = SurveyOf(array);
+  return index_.dialect.syntax == Syntax::kJsonl && survey[Seen::kMissing].count + survey[Seen::kNullItem].count > 0;
 }
 
 std::optional<std::span<const uint64_t>> TextShard::SkippedBlanks() const {

@@ -12,7 +12,8 @@ namespace shardfeed::server {
 // A text file. Each row is read alone, and parsed once for all its columns.
 class TextShard : public Shard {
  public:
-  // `text` is the file's bytes in UTF-8: itself, or a copy in the cache. `row_starts` are in that, with its size last.
+  // `text` is the file's bytes in UTF-8: itself, or a copy in the cache. `row_starts` are in that, with the end of the
+  // last.
   TextShard(const Format& format, const Opening& opening, TextIndex index, Table<uint64_t> row_starts,
             std::shared_ptr<const ByteSource> text);
 
@@ -41,11 +42,15 @@ class TextShard : public Shard {
   std::optional<Node> AbsentColumn() const override { return NodeOf(index_.arrays.size() - 1); }
   bool IsOptional(const Array& array) const override;
   std::optional<std::span<const uint64_t>> SkippedBlanks() const override;
+  uint64_t SourceRow(uint64_t row) const override {
+    return index_.line_shifts.empty() ? row : LineOf(row, index_.line_shifts);
+  }
 
   Units UnitsOf(const Column& /*column*/, const Projection& /*projection*/) const override {
     return {.rows = index_.rows()};
   }
   void AddRanges(const Column& column, const Projection& projection, Run rows, RangeSet& ranges) const override;
+  const ByteSource* expanded_copy() const override { return index_.copy_reason.empty() ? nullptr : text_.get(); }
   bool is_remote() const override { return text_->prefetch_room() > 0; }
   uint64_t OwnBytes(const Array& /*array*/) const override { return 0; }
   std::unique_ptr<RowReader> NewReader() const override;

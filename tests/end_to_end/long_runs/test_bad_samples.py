@@ -192,3 +192,12 @@ def test_a_deep_check_lists_what_is_bad(lab, twins):
     assert "dataset 'default': 10 bad samples from sample 30 (row 30 of part-1.h5): " in result.stdout
     assert "a.jsonl:2: it is not one whole JSON value" in result.stdout
     assert "dataset 'sound': read 100 samples, with 0 bad samples and 0 bad lines" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.jsonl", "123\n" + '{"n": 1}\n' * 4), ("a.csv", 'n,t\n5,"a\n77,b\nc",extra\n' + "1,x\n" * 4)]
+)
+def test_a_bad_first_line_and_all_lines_of_a_bad_record_are_left_out(lab, name, text):
+    (lab.folder / name).write_text(text)
+    daemon = lab.serve(config=f"[dataset.default]\nfiles = '{name}'\nbad_lines = 'skip'")
+    assert daemon.everything()["n"].tolist() == [1] * 4

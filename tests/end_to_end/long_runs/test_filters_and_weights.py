@@ -219,3 +219,18 @@ def test_shares_stay_put_as_files_are_added_and_the_data_is_moved(lab):
     after = subsets(daemon)
     assert {name: [n for n in numbers if n >= 2000] for name, numbers in after.items()} == before
     assert subsets(lab.serve(config=SHARES.format(shutil.copytree(data, lab.folder / "copy")))) == after
+
+
+def test_a_state_is_refused_once_the_weights_have_other_values(lab):
+    (lab.folder / "a.jsonl").write_text('{"w": 1.0}\n{"w": null}\n' * 50)
+    config = "[dataset.default]\nfiles = 'a.jsonl'\nfields.w = {{ default = {} }}"
+    state = lab.serve(config=config.format(1.0)).pull(weights="w")[0].state
+    assert "weights have other values" in lab.serve(config=config.format(5.0)).refusal(weights="w", resume=state)
+
+
+@pytest.mark.unsanitized
+def test_a_filter_on_long_texts_keeps_to_the_memory(lab):
+    (lab.folder / "a.jsonl").write_text(f'{{"n": 1, "text": "{"a" * 60_000}"}}\n' * 4200)
+    daemon = lab.serve(lab.folder / "a.jsonl", memory="64M")
+    assert len(daemon.everything(fields="n", where='text != ""').ids) == 4200
+    assert daemon.peak_memory() < (64 + 150) << 20

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from growing import add_part, numbers_in, numbers_of, reload
-from harness import Batch, error_line, free_port, wait_until
+from harness import CLIENT, Batch, error_line, free_port, wait_until, words
 
 TWO = {"world_size": 2, "batch_size": 10}
 MIXED = "[dataset.a]\nfiles = 'a'\n[dataset.b]\nfiles = 'b'\n[dataset.default]\nmix = { a = 1, b = 2 }"
@@ -220,3 +220,53 @@ def test_a_fraction_warns_when_its_dataset_has_changed(lab, data):
     daemon = lab.serve(config=config)
     assert "the fraction 'b' holds other samples" in daemon.command("pull", "default", subset="b").stderr
     assert daemon.command("pull", "default").stderr == ""
+
+
+def test_on_change_does_not_put_a_late_rank_on_other_files(lab, data):
+    daemon = lab.serve(data)
+    options = {"job": "j", "on_change": "next-epoch", **TWO}
+    daemon.pull(rank=0, **options)
+    add_part(data, 2, rows=90), add_part(data, 3)
+    reload(daemon, 3)
+    assert "since another rank began epoch 0" in daemon.refusal(rank=1, **options)
+    assert len(numbers_in(*(daemon.pull(rank=rank, **options) for rank in range(2)))) == 290
+
+
+def test_a_rank_waits_for_a_rendezvous_that_starts_late(lab, data):
+    address = f"127.0.0.1:{free_port()}"
+    own, meeting = lab.serve(data), {"SHARDFEED_RENDEZVOUS": address}
+    assert "rendezvous" in own.refusal(rank=1, job="j", env=meeting, retry_timeout=0.5, **TWO)
+    early = lab.start(
+        words(CLIENT, "pull", "default", values=True, server=own.address, rank=1, job="j", **TWO), meeting
+    )
+    add_part(data, 3)
+    late = lab.serve(data, listen=address, cache_dir=lab.folder / "other")
+    second = take(early)
+    assert numbers_in(second, late.pull(rank=0, job="j", env=meeting, **TWO)) == numbers_of(1, 2)
+
+
+def test_loaders_of_two_ranges_each_keep_their_pin(lab, data):
+    daemon = lab.serve(data)
+    ranges = [{"max_samples": 20, "job": "j", **TWO}, {"skip_samples": 20, "job": "j", **TWO}]
+    early = [daemon.pull(rank=0, **each) for each in ranges]
+    add_part(data, 0)
+    reload(daemon, 3)
+    assert numbers_in(*early, *(daemon.pull(rank=1, **each) for each in ranges)) == numbers_of(1, 2)
+
+
+def test_new_files_do_not_hide_a_change_of_settings(lab, data):
+    daemon = lab.serve(data)
+    state = daemon.pull(where="n < 1050")[-1].state
+    add_part(data, 3)
+    reload(daemon, 3)
+    assert "another subset" in daemon.refusal(resume=state, new_files="next-epoch")
+    lenient = {"resume": state, "on_change": "next-epoch"}
+    assert "epoch 1 takes the newest" in daemon.command("pull", "default", where="n < 1050", **lenient).stderr
+    assert "another subset" in daemon.command("pull", "default", **lenient).stderr
+
+
+def test_a_rescan_never_pairs_the_wrong_files(lab):
+    for name in ("x1", "x2", "x3", "y1", "y2", "y3"):
+        (lab.folder / f"{name}.jsonl").write_text(f'{{"n": {name[1]}}}\n' if name not in ("x2", "y3") else '{"n"')
+    fields = "".join(f"fields.{each} = {{ files = '{each}*.jsonl', path = 'n' }}\n" for each in "xy")
+    assert "files go in pairs" in lab.refusal(config=f"[dataset.default]\nrescan_seconds = 1\n{fields}")

@@ -228,20 +228,30 @@ def test_three_ranks_take_a_budgets_remaining_batches_in_turn(budget, tmp_path, 
         assert seen == []
 
 
-def test_the_trainer_refuses_to_evaluate_by_a_budget_before_it_trains(budget, tmp_path):
-    loader = Loader(**budget[0])
-    trainer = bert_trainer(tmp_path, loader, {"held out": loader}, eval_strategy="epoch")
-    for attempt in (trainer.train, trainer.evaluate, lambda: trainer.predict(loader)):
-        with pytest.raises(shardfeed.InvalidArgumentError, match="batch_size alone"):
-            attempt()
-    assert trainer.state.global_step == 0
+def test_with_max_steps_the_trainer_counts_no_epoch_and_resumes_within_them(budget, tmp_path, monkeypatch):
+    keywords, epochs = budget
+    monkeypatch.setattr(Loader, "_steps_in", None)
+    monkeypatch.setattr(Loader, "_steps_left", None)
+    expected, ends = [batch for epoch in epochs for batch in epoch], batches_kept(epochs, 2)
+    assert train_noting(tmp_path, Loader(**keywords), save_steps=1, max_steps=len(ends)) == expected
+    for step, kept in enumerate(ends[:-1], 1):
+        resume = str(tmp_path / f"checkpoint-{step}")
+        assert train_noting(tmp_path / "again", Loader(**keywords), resume, max_steps=len(ends)) == expected[kept:]
+
+
+def test_the_trainer_evaluates_a_budget_by_sample_and_refuses_to_predict(sentences, tmp_path):
+    trainer = bert_trainer(tmp_path, None)
+    trainer.compute_metrics = lambda result: {"rows": len(result.predictions), "sum": result.predictions.sum()}
+    plain = trainer.evaluate(Loader(**sentences, mask=["input_ids"]))
+    loader = Loader(server=sentences["server"], max_tokens=18, mask=["input_ids"])
+    budgeted = trainer.evaluate(loader)
+    for metric in ("eval_loss", "eval_rows", "eval_sum"):
+        assert budgeted[metric] == pytest.approx(plain[metric], rel=1e-4)
+    with pytest.raises(shardfeed.InvalidArgumentError, match="batch_size alone"):
+        trainer.predict(loader)
 
 
 def test_packed_rows_give_the_trainer_the_loss_of_their_samples_alone(budget, tmp_path):
-    def with_labels(batch):  # As in docs/frameworks.md.
-        ignored = (batch["position_ids"] == 0) | (batch["segment_ids"] == 0)
-        return {**batch, "labels": batch["input_ids"].masked_fill(ignored, -100)}
-
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     torch.manual_seed(0)
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=30, initializer_range=1.0, **sizes))
@@ -250,7 +260,11 @@ def test_packed_rows_give_the_trainer_the_loss_of_their_samples_alone(budget, tm
         for tokens in (batch["input_ids"] for batch in alone):
             losses += [float(model(tokens, labels=tokens).loss)] * (tokens.numel() - 1)
     arguments = training_arguments(tmp_path, num_train_epochs=1)
-    loader = Loader(server=server, pack=16, batch_size=12, transform=with_labels)
-    result = Trainer(model, arguments, train_dataset=loader).train()
+    loader = Loader(server=server, pack=16, batch_size=12, labels=True)
+    trainer = Trainer(model, arguments, train_dataset=loader)
+    for batching in ({"pack": 16, "batch_size": 5}, {"max_tokens": 18, "mask": ["input_ids"]}):
+        metrics = trainer.evaluate(Loader(server=server, labels=True, **batching))
+        assert metrics["eval_loss"] == pytest.approx(np.mean(losses), rel=1e-4)
+    result = trainer.train()
     assert result.global_step == 1
     assert result.training_loss == pytest.approx(np.mean(losses), rel=1e-4)

@@ -201,3 +201,10 @@ def test_each_draw_has_its_own_seed_on_any_world_size(server):
     assert len(seeds(1)) == 90
     assert seeds(1) == seeds(3)
     assert len(shardfeed.Dataset(server=server, where="label == 0")) == 33
+
+
+def test_workers_that_are_the_first_to_ask_settle_the_version_of_random_access(server, grow):
+    chosen = torch.utils.data.Subset(shardfeed.torch.MapDataset(server=server), [0, 1, 2, 3])
+    for number in (0, 2):
+        assert torch.cat([each["n"] for each in DataLoader(chosen, num_workers=2)]).tolist() == [1000, 1001, 1002, 1003]
+        grow(number)

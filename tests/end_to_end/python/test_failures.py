@@ -34,7 +34,8 @@ def test_an_error_has_a_fitting_class_and_the_daemons_message(daemon, options, k
     with pytest.raises(kinds[0]) as caught:
         list(Loader(**options))
     assert all(isinstance(pickle.loads(pickle.dumps(caught.value)), kind) for kind in kinds)
-    assert daemon.refusal(**options) == f"shardfeed: {caught.value}"
+    in_flags = str(caught.value).replace("max_bad_samples", "--max-bad-samples")  # Each names the caller's setting.
+    assert daemon.refusal(**options) == f"shardfeed: {in_flags}"
 
 
 def test_errors_of_the_files_the_memory_and_the_connection(lab, rng):

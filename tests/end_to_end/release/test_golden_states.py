@@ -60,6 +60,12 @@ CASES = {
             "balance of a filter": {"balance": "label", "temperature": 3, "where": "score > 0.2 or label == 1"},
         }.items()
     },
+    **{
+        f"{name}, shards": (name, {**SMALL, "shuffle": "shard", "shuffle_files": 2, **more})
+        for name, more in {"chunked": {"lanes": 2}, "jsonl": BUDGET, "mixed": {}}.items()
+    },
+    "phases": ("default", {**SMALL, "mix": "heap=1,jsonl=3", "phase": "900:heap=5,jsonl=1", "epoch_samples": 1500}),
+    "mixed by tokens": ("default", {**PACK, "mix": "heap=1,jsonl=3", "mix_by": "tokens", "labels": True}),
     "balanced mixture": ("default", {**SMALL, "mix": "csv,tsv", "balance": "text", "where": "id > 20"}),
     "bad samples": ("csv", {**SMALL, "cast": "id=uint8", "max_bad_samples": 99, "weights": "share"}),
 }

@@ -6,6 +6,7 @@
 #include <parquet/arrow/writer.h>
 
 #include <numeric>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "common/status.h"
@@ -41,15 +42,53 @@ std::string SampleTable(bool is_parquet) {
   return (*out->Finish())->ToString();
 }
 
+// In fairseq's layout, with SampleNumbers() as the sequences' lengths.
+std::string SampleTokenIndex() {
+  std::string index("MMIDIDX\0\0", 9);
+  const auto append = [&](auto number) { index.append(reinterpret_cast<const char*>(&number), sizeof(number)); };
+  append(uint64_t{1});
+  append(uint8_t{5});
+  append(kSampleRows);
+  for (const int64_t length : SampleNumbers()) append(static_cast<int32_t>(length));
+  int64_t offset = 0;
+  for (const int64_t length : SampleNumbers()) append(std::exchange(offset, offset + 8 * length));
+  return index;
+}
+
+absl::StatusOr<std::vector<int64_t>> NumbersIn(const Column& column, Run rows) {
+  const size_t size = column.type().element_size;
+  Values values{Buffer(rows.count * size)};
+  SF_RETURN_IF_ERROR(column.file->Read(column, Projection(), rows, values));
+  if (column.member->kind == ValueKind::kVariableRow) {
+    std::vector<const std::byte*> references;
+    references.reserve(rows.count);
+    for (uint64_t i = 0; i < rows.count; ++i) references.push_back(&values.elements.span()[i * size]);
+    SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, column.file->LengthsAt(column, references));
+    return std::vector<int64_t>(lengths.begin(), lengths.end());
+  }
+  std::vector<int64_t> numbers(rows.count);
+  ExtractNumbers(*column.member, ValueOffsets(*column.member), values.elements.span(), size,
+                 reinterpret_cast<std::byte*>(numbers.data()));
+  return numbers;
+}
+
+absl::StatusOr<std::vector<int64_t>> NumbersIn(const Column& column) {
+  if (column.member->kind == ValueKind::kVariableRow) return NumbersIn(column, {0, column.shape()[0]});
+  SF_ASSIGN_OR_RETURN(const auto counts, ReadCounts(column));
+  return std::vector<int64_t>(counts.begin(), counts.end());
+}
+
 // A file whose first column has SampleNumbers().
 std::string SampleFile(absl::string_view format) {
   if (format == "parquet" || format == "arrow") return SampleTable(format == "parquet");
+  if (format == "megatron") return SampleTokenIndex();
   const std::vector<int64_t> numbers = SampleNumbers();
   std::string bytes(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t));
   if (format == "raw" || format == "hdf5") return bytes;
   const std::string header = "{'descr': '<i8', 'fortran_order': False, 'shape': (50,)}";
-  if (format == "npy")
+  if (format == "npy") {
     return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header + bytes;
+  }
   std::string text = format == "csv" || format == "tsv" ? "data\n" : "";
   for (const int64_t number : numbers) absl::StrAppend(&text, number, "\n");
   return text;
@@ -88,7 +127,7 @@ TEST_P(Conformance, AnIndexThatWasSavedGivesTheSameValues) {
   const std::unique_ptr<const Shard> loaded = format().Load(shards_.Prepare(file_), indexed->Save()).value();
   ASSERT_NE(loaded, nullptr);
   EXPECT_EQ(loaded->Save(), indexed->Save());
-  EXPECT_THAT(ReadCounts(ColumnIn(*loaded).value()).value(), ::testing::ElementsAreArray(SampleNumbers()));
+  EXPECT_THAT(NumbersIn(ColumnIn(*loaded).value()).value(), ::testing::ElementsAreArray(SampleNumbers()));
   EXPECT_EQ(format().Load(shards_.Prepare(file_), "").value(), nullptr);
 }
 
@@ -101,11 +140,7 @@ TEST_P(Conformance, UnitsCoverTheRowsAndAnyRunReadsAlone) {
     const server::Run unit = units.Rows(units.NumberOf(first));
     ASSERT_TRUE(unit.first <= first && first < unit.end() && unit.count <= units.height);
     const server::Run rows{first, std::min<uint64_t>(20, kSampleRows - first)};
-    Values values{Buffer(rows.count * column.type().element_size)};
-    ASSERT_EQ(ErrorOf(shard->Read(column, Projection(), rows, values)), "");
-    std::vector<int64_t> numbers(rows.count);
-    ExtractNumbers(*column.member, ValueOffsets(*column.member), values.elements.span(), column.type().element_size,
-                   reinterpret_cast<std::byte*>(numbers.data()));
+    const std::vector<int64_t> numbers = NumbersIn(column, rows).value();
     for (uint64_t i = 0; i < rows.count; ++i) ASSERT_EQ(numbers[i], SampleNumbers()[first + i]);
   }
 }
@@ -118,7 +153,7 @@ TEST_P(Conformance, DamageAtAnyPlaceIsSurvivedAndAnErrorNamesTheFile) {
       const absl::StatusOr<std::unique_ptr<const Shard>> shard = Index(bytes);
       const absl::StatusOr<Column> column = shard.ok() ? ColumnIn(**shard) : shard.status();
       const absl::Status status =
-          column.ok() && column->shape()[0] < 1000 ? ReadCounts(*column).status() : column.status();
+          column.ok() && column->shape()[0] < 1000 ? NumbersIn(*column).status() : column.status();
       ASSERT_TRUE(status.ok() || absl::StrContains(status.message(), "/memory")) << status;
     }
   }

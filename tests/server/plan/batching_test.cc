@@ -2,6 +2,7 @@
 #include <rapidcheck.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <map>
@@ -48,7 +49,7 @@ struct Epochs {
 
   std::vector<uint64_t> Ids(uint64_t epoch) const {
     std::vector<uint64_t> ids;
-    for (const auto& [source, at] : MixtureOrder(sizes, weights, epoch_samples, 1).Stretch(epoch, 0)) {
+    for (const auto& [source, at] : MixtureOrder(sizes, Phases(weights, epoch_samples), 1).Stretch(epoch, 0)) {
       ids.push_back(source * kIdsInSource + at.epoch * sizes[source] + at.position);
     }
     return ids;
@@ -205,7 +206,7 @@ TEST(Mixtures, EachSourceKeepsToItsShareAndGoesThroughItsPassesInOrder) {
     }
     const uint64_t epoch_samples = Between(1, 2500);
     const uint64_t first_epoch = Between(0, 1) * Between(0, 1'000'000);
-    const MixtureOrder order(sizes, weights, epoch_samples, Between(0, 9));
+    const MixtureOrder order(sizes, Phases(weights, epoch_samples), Between(0, 9));
     const auto all = static_cast<long double>(std::reduce(weights.begin(), weights.end()));
     std::vector<uint64_t> counts;
     for (const auto& [first, count] : order.ReachOf(first_epoch, {})) {
@@ -227,9 +228,34 @@ TEST(Mixtures, EachSourceKeepsToItsShareAndGoesThroughItsPassesInOrder) {
   });
 }
 
+TEST(Mixtures, APhaseChangesNothingBeforeItAndEachSourceGoesOn) {
+  Check([] {
+    const uint64_t epoch_samples = Between(1, 5000);
+    const std::vector<uint64_t> sizes = {Between(1, 3000), Between(1, 3000)};
+    const Phases plain(std::vector{Between(0, 9), Between(1, 9)}, epoch_samples, Between(0, 1) * Between(1, 2000));
+    Phases changed = plain;
+    const uint64_t start = Between(0, 2 * epoch_samples);
+    changed.Add(start, std::vector<uint64_t>{1, 0});
+    RC_ASSERT(changed.last_begin() >= start);
+    std::array<uint64_t, 2> counts{};
+    for (uint64_t epoch = 0; epoch < 3; ++epoch) {
+      for (uint64_t stretch = 0; stretch * MixtureOrder::kStretch < epoch_samples; ++stretch) {
+        const bool has_begun = epoch * epoch_samples + stretch * MixtureOrder::kStretch >= changed.last_begin();
+        const auto before = MixtureOrder(sizes, plain, 1).Stretch(epoch, stretch);
+        const auto draws = MixtureOrder(sizes, changed, 1).Stretch(epoch, stretch);
+        for (size_t i = 0; i < draws.size(); ++i) {
+          const auto& [source, at] = draws[i];
+          RC_ASSERT(source == (has_begun ? 0 : before[i].source));
+          RC_ASSERT(at.epoch * sizes[source] + at.position == counts[source]++);
+        }
+      }
+    }
+  });
+}
+
 TEST(Mixtures, ATinyWeightCountsAndNoRankIsTiedToASource) {
   const std::vector<uint64_t> sizes = {10, 10, 10};
-  const MixtureOrder order(sizes, WholeWeights(std::vector{1.0, 1.0, 2e-9}, sizes, 1), 1'000'000'000, 0);
+  const MixtureOrder order(sizes, Phases(WholeWeights(std::vector{1.0, 1.0, 2e-9}, sizes, 1), 1'000'000'000), 0);
   EXPECT_EQ(order.ReachOf(5, {})[2].first.position, 5U);
   const std::vector<MixtureOrder::Draw> draws = order.Stretch(0, 0);
   uint64_t of_first = 0;
@@ -265,8 +291,9 @@ TEST(Golden, BudgetsRowsAndMixtures) {
   const auto append = [](std::string* out, const MixtureOrder::Draw& draw) {
     absl::StrAppend(out, std::string(1, static_cast<char>('a' + draw.source)), draw.at.epoch, ".", draw.at.position);
   };
-  EXPECT_EQ(absl::StrJoin(MixtureOrder({3, 50, 4}, std::vector<uint64_t>{3, 2, 1}, 12, 7).Stretch(1, 0), " ", append),
-            "b0.4 a2.0 b0.5 a2.1 c0.2 b0.6 a2.2 b0.7 a3.0 c0.3 a3.1 a3.2");
+  EXPECT_EQ(
+      absl::StrJoin(MixtureOrder({3, 50, 4}, Phases(std::vector<uint64_t>{3, 2, 1}, 12), 7).Stretch(1, 0), " ", append),
+      "b0.4 a2.0 b0.5 a2.1 c0.2 b0.6 a2.2 b0.7 a3.0 c0.3 a3.1 a3.2");
   EXPECT_EQ(EncodeState({7, {}, {3, 1000, 8, 17}, {{OrderInput::kBatching, 99}}}), "sf1-BwKAgICABAED6AcGY0AIQRGXqTtZ");
 }
 

@@ -30,9 +30,11 @@ struct Data {
     }
     data.request = {.epoch = Between(0, 3),
                     .seed = *rc::gen::arbitrary<uint64_t>(),
-                    .shuffle = *rc::gen::element(Shuffle::kNone, Shuffle::kGlobal, Shuffle::kBlock, Shuffle::kBlock),
+                    .shuffle = *rc::gen::element(Shuffle::kNone, Shuffle::kGlobal, Shuffle::kBlock, Shuffle::kBlock,
+                                                 Shuffle::kShard),
                     .shuffle_bytes = Between(1, 5000),
                     .lanes = Between(1, 6)};
+    if (data.request.shuffle == Shuffle::kShard) data.request.shuffle_files = Between(1, 4);
     if (Between(0, 2) == 0) {
       data.request.skip_samples = Between(0, data.defaults.samples - 1);
       data.request.max_samples = Between(1, data.defaults.samples);
@@ -42,12 +44,28 @@ struct Data {
 
   Origin origin() const { return ResolveOrigin(request, defaults).value(); }
 
-  std::vector<uint64_t> Order(uint64_t epoch) const {
+  // Of the files that have some of the range, and its end.
+  std::vector<uint64_t> FileStarts() const {
+    const IdRange range = origin().spec.range;
+    std::vector<uint64_t> starts = {range.first};
+    uint64_t end = 0;
+    for (const Segment& file : files) {
+      end += file.samples;
+      if (end > starts.back() && starts.back() < range.end()) starts.push_back(std::min(end, range.end()));
+    }
+    return starts;
+  }
+
+  EpochOrder OrderOf(uint64_t epoch, CacheFolder& folder) const {
     const OrderSpec spec = origin().spec;
+    return {spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), epoch, folder, FileStarts()};
+  }
+
+  std::vector<uint64_t> Order(uint64_t epoch) const {
     CacheFolder no_folder("");
-    const EpochOrder order(spec, Blocks(files, spec.range, spec.settings.shuffle_bytes), epoch, no_folder);
+    const EpochOrder order = OrderOf(epoch, no_folder);
     EpochOrder::Reader reader(order);
-    std::vector<uint64_t> ids(spec.range.count);
+    std::vector<uint64_t> ids(origin().spec.range.count);
     for (uint64_t position = 0; position < ids.size(); ++position) ids[position] = reader.IdAt(position);
     return ids;
   }
@@ -97,6 +115,25 @@ std::multiset<Cursor> Range(Cursor from, uint64_t end_epoch, uint64_t samples) {
     for (; from.position < samples; ++from.position) positions.insert(from);
   }
   return positions;
+}
+
+TEST(Promises, TheShardShuffleReadsOnlyItsGroupsFewFiles) {
+  Check([] {
+    Data data = Data::Any();
+    data.request.shuffle = Shuffle::kShard;
+    data.request.shuffle_files = Between(1, 3);
+    CacheFolder no_folder("");
+    const EpochOrder order = data.OrderOf(0, no_folder);
+    const std::vector<uint64_t> ids = data.Order(0);
+    const std::vector<uint64_t> starts = data.FileStarts();
+    for (uint64_t position = 0; position < ids.size(); ++position) {
+      const EpochOrder::Group group = order.GroupAt(position);
+      const std::vector<size_t> files = order.FilesOf(group.number);
+      const size_t file = std::ranges::upper_bound(starts, ids[position]) - starts.begin() - 1;
+      RC_ASSERT(position <= group.last_position && files.size() <= *data.request.shuffle_files);
+      RC_ASSERT(std::ranges::count(files, file) == 1);
+    }
+  });
 }
 
 TEST(Promises, AnEpochIsAPermutationOfItsRange) {

@@ -64,7 +64,7 @@ TEST_F(DiskCacheTest, ADamagedPageReadsAsMissing) {
 }
 
 TEST_F(DiskCacheTest, WritersKeepToTheLimitAndSpareWhatIsPinned) {
-  cache_.Pin(9);
+  const DiskCache::Pin pin(cache_, 9);
   ASSERT_TRUE(cache_.Grow(9, kCell).ok());
   Write(cache_, 9, 0, kCell);
   EXPECT_FALSE(cache_.Grow(9, 5 * kCell).ok());

@@ -57,8 +57,8 @@ class TransformConformance : public DatasetTest, public ::testing::WithParamInte
 
 TEST_P(TransformConformance, IsLeftOutUnlessAskedFor) {
   EXPECT_EQ(GetParam().bind(field_, {}, field_.dtype).value(), nullptr);
-  EXPECT_TRUE(Transforms::Bind(field_, {}).value().empty());
-  EXPECT_EQ(Transforms::Bind(field_, ExampleOf(GetParam()).request).value().dtype, step_->output());
+  EXPECT_TRUE(Transforms::Bind(field_, {}, field_.dtype).value().empty());
+  EXPECT_EQ(Transforms::Bind(field_, ExampleOf(GetParam()).request, field_.dtype).value().dtype, step_->output());
 }
 
 TEST_P(TransformConformance, GivesItsResultForAnyNumberOfValues) {

@@ -26,8 +26,9 @@ TEST(ParseSlice, FillsInAnEllipsisAndNamesWhatIsWrong) {
   const std::vector<SliceItem> items = ParseSlice("2, ..., [4, -1]", 4).value();
   EXPECT_TRUE(items[0].drops_dimension && items[1].pick.IsAll() && items[2].pick.IsAll());
   EXPECT_THAT(items[3].pick.list, ElementsAre(4, -1));
-  for (const char* text : {"1,2,3", "::0", "a", "[1", "...,..."})
+  for (const char* text : {"1,2,3", "::0", "a", "[1", "...,..."}) {
     EXPECT_THAT(ErrorOf(ParseSlice(text, 2)), HasSubstr("; ")) << text;
+  }
 }
 
 TEST_F(ViewTest, TheSchemaHasEachTensorThatABatchWill) {

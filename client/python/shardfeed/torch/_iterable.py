@@ -53,8 +53,8 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """The next pass, and only that, goes on from `{"state": batch.state}`."""
-        if (state := state_in(state_dict)) is not None:
-            self._board.restore(self._source.restore(state))
+        if state_in(state_dict) is not None:
+            self._board.restore(self._source.restore(state_dict))
 
     def __iter__(self) -> Iterator[Batch]:
         worker = torch.utils.data.get_worker_info()

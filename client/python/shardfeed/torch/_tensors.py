@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any, Dict
 import torch
 
 from .. import _dataset, _loader
+from .._options import DatasetOptions
+from ._board import Board
 from ._device import Mover
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from numpy.typing import NDArray
+    from typing_extensions import Unpack
 
 
 def _to_tensor(values: NDArray[Any]) -> Any:
@@ -21,6 +24,10 @@ class MapDataset(_dataset.Dataset, torch.utils.data.Dataset[Dict[str, Any]]):
     """A shardfeed.Dataset of tensors, for a DataLoader with a sampler of your own. Each batch is one request."""
 
     _convert = _to_tensor
+
+    def __init__(self, dataset: str = "default", **options: Unpack[DatasetOptions]) -> None:
+        super().__init__(dataset, **options)
+        self._versions = Board()  # A DataLoader's workers may be the first to ask, and they come and go.
 
     def __getitems__(self, indexes: Sequence[int]) -> list[dict[str, Any]]:
         """Ragged fields are padded to the longest among these samples, so that they can be stacked."""

@@ -1,0 +1,49 @@
+"""Evaluation's collectives, for Hugging Face's Trainer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from accelerate.utils import recursively_apply
+
+
+class Gatherer:
+    """Gathers one step's rows from all ranks, in the loader's order and without fillers. Ranks may differ in rows."""
+
+    def __init__(self, accelerator: Any) -> None:
+        self._accelerator = accelerator
+        self._loss_and_weight = torch.zeros(2, dtype=torch.float64)
+
+    def begin_step(self, rows: int, valid: int, has_loss: bool) -> None:
+        device = self._accelerator.device
+        self._size = int(self._accelerator.gather(torch.tensor([rows], device=device)).max())
+        self._loss_is_next = has_loss
+        self._is_valid = self._interleave((torch.arange(self._size) < valid).to(device, torch.int32)).bool()
+
+    def add_loss(self, mean: torch.Tensor, weight: int) -> None:
+        if weight:  # The mean of nothing is NaN.
+            self._loss_and_weight += torch.tensor([float(mean) * weight, weight], dtype=torch.float64)
+
+    def mean_loss(self) -> float:
+        """Of all that was added, on all ranks."""
+        gathered = self._accelerator.gather(self._loss_and_weight.to(self._accelerator.device, torch.float32))
+        loss, weight = gathered.reshape(-1, 2).sum(0)
+        return float(loss / weight)
+
+    def __call__(self, data: Any) -> Any:
+        if self._loss_is_next:  # It is the batch's mean, repeated for the Trainer's idea of the batch size.
+            self._loss_is_next = False
+            data = data[:1].expand(self._size)
+        return recursively_apply(self._gather, data)
+
+    def _gather(self, rows: torch.Tensor) -> torch.Tensor:
+        if rows.dim() == 0 or len(rows) > self._size:
+            gathered: torch.Tensor = self._accelerator.gather(rows)  # It is not by sample.
+            return gathered
+        padded = torch.cat([rows, rows.new_zeros(self._size - len(rows), *rows.shape[1:])])
+        return self._interleave(padded)[self._is_valid]
+
+    def _interleave(self, rows: torch.Tensor) -> torch.Tensor:
+        gathered: torch.Tensor = self._accelerator.gather(rows.contiguous())
+        return gathered.reshape(-1, self._size, *rows.shape[1:]).transpose(0, 1).flatten(0, 1)
