@@ -36,7 +36,7 @@ def touch(batch: Batch) -> tuple[int, int]:
         if hasattr(tensor, "numpy"):
             values = tensor.numpy()
             values.reshape(-1)[:: 4096 // values.itemsize].tobytes()
-            samples, size = len(values), size + values.nbytes
+            samples, size = samples or len(values), size + values.nbytes
         elif not samples and isinstance(tensor, list) and tensor and isinstance(tensor[0], str):
             samples, size = len(tensor), size + sum(map(len, tensor))
     return samples, size

@@ -13,12 +13,13 @@ import remote
 import scaling
 import scenarios
 import throughput
+import tokens
 import weights
 from results import Report
 from workloads import WORKLOADS, Data
 
 PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling"]
-PARTS += ["remote", "json_lines", "web", "parquet_starts", "weights", "batching", "all_reduce"]
+PARTS += ["remote", "json_lines", "web", "web_tokens", "parquet_starts", "weights", "batching", "all_reduce"]
 
 
 def parse() -> argparse.Namespace:
@@ -53,6 +54,7 @@ def main() -> None:
         "remote": lambda: remote.report_hdf5(args, out),
         "json_lines": lambda: remote.report_json_lines(args, out),
         "web": lambda: parquet.report_web(args, out),
+        "web_tokens": lambda: tokens.report(args, out),
         "parquet_starts": lambda: parquet.report_starts(args, out),
         "weights": lambda: weights.report(args, out),
         "batching": lambda: batching.report(args, out),
