@@ -1,6 +1,7 @@
 #include "server/plan/draws.h"
 
 #include <algorithm>
+#include <array>
 
 #include "common/arithmetic.h"
 #include "server/base/hash.h"
@@ -102,31 +103,61 @@ const Draws::Part& Draws::PartOf(uint64_t draw) const {
       std::partition_point(parts_.begin(), parts_.end(), [draw](const Part& part) { return part.start <= draw; }));
 }
 
-uint64_t Draws::PlaceOf(uint64_t draw) const {
+void Draws::ToPlaces(std::span<uint64_t> draws) const {
+  for (size_t i = 0; i < draws.size(); i += kAtOnce) {
+    SearchTogether(draws.subspan(i, std::min(kAtOnce, draws.size() - i)));
+  }
+}
+
+// The time goes in waiting for the tables' memory. So each stage is done for all draws, whose waits then overlap.
+void Draws::SearchTogether(std::span<uint64_t> draws) const {
+  struct Search {
+    uint64_t stored;  // The draw's number in stored order.
+    uint64_t first_group, last_group;
+    uint64_t place, end;  // Among the weights.
+    uint64_t needed;      // Its sample is the first whose weight takes the sum up to this.
+  };
   const Weights& weights = *weights_;
-  const Part& part = PartOf(draw);
-  const uint64_t in_block = part.offset + (draw - part.start) * part.stride;
-  const uint64_t stored = part.draws.first + in_block;
+  std::array<Search, kAtOnce> room{};
+  const std::span searches = std::span(room).first(draws.size());
+  for (size_t i = 0; i < draws.size(); ++i) {
+    const Part& part = PartOf(draws[i]);
+    const uint64_t in_block = part.offset + (draws[i] - part.start) * part.stride;
+    const uint64_t first = part.places.first - weights.places.first;
+    const double share = static_cast<double>(in_block) / static_cast<double>(part.draws.count);
+    const uint64_t guess = first + static_cast<uint64_t>(share * static_cast<double>(part.places.count));
+    searches[i] = {part.draws.first + in_block, first / Weights::kGroup,
+                   (first + part.places.count - 1) / Weights::kGroup, guess};
+  }
+  // In a loop of its own, a lookup's address is translated while the next ones' are.
+  for (const Search& search : searches) {
+    const uint64_t group = search.place / Weights::kGroup;
+    __builtin_prefetch(weights.group_sums.begin() + group - std::min<uint64_t>(group, 4));
+    __builtin_prefetch(weights.group_sums.begin() + std::min(group + 4, search.last_group));
+  }
 
-  const uint64_t first = part.places.first - weights.places.first;
-  const double share = static_cast<double>(in_block) / static_cast<double>(part.draws.count);
-  const uint64_t guess = first + static_cast<uint64_t>(share * static_cast<double>(part.places.count));
-  const Wide point = Wide{stored + 1} * weights.total();
-  const uint64_t number =
-      FirstWhere(first / Weights::kGroup, (first + part.places.count - 1) / Weights::kGroup, guess / Weights::kGroup,
-                 [&](uint64_t each) { return Wide{weights.group_sums[each + 1]} * count_ + offset_ >= point; });
+  for (Search& search : searches) {
+    const Wide point = Wide{search.stored + 1} * weights.total();
+    const uint64_t number =
+        FirstWhere(search.first_group, search.last_group, search.place / Weights::kGroup,
+                   [&](uint64_t each) { return Wide{weights.group_sums[each + 1]} * count_ + offset_ >= point; });
+    search.place = number * Weights::kGroup;
+    search.end = std::min(search.place + Weights::kGroup, weights.places.count);
 
-  const uint64_t* const sums = weights.sums.begin() + number * Weights::kGroup;
-  const uint64_t size = std::min(Weights::kGroup, weights.places.count - number * Weights::kGroup);
-  for (uint64_t i = 0; i < size; i += 8) __builtin_prefetch(sums + i + 1);
-  const Group group = GroupAt(number);
-  const uint64_t needed =
-      weights.group_sums[number] +
-      static_cast<uint64_t>((Wide{stored - group.first_draw + 1} * weights.total() - group.offset + count_ - 1) /
-                            count_);
-  uint64_t passed = 0;
-  for (uint64_t i = 1; i < size; ++i) passed += sums[i] < needed ? 1 : 0;
-  return weights.places.first + number * Weights::kGroup + passed;
+    const Group group = GroupAt(number);
+    search.needed =
+        weights.group_sums[number] +
+        static_cast<uint64_t>(
+            (Wide{search.stored - group.first_draw + 1} * weights.total() - group.offset + count_ - 1) / count_);
+  }
+
+  for (uint64_t step = Weights::kGroup / 2; step > 0; step /= 2) {
+    for (Search& search : searches) {
+      const uint64_t next = std::min(search.place + step, search.end - 1);
+      search.place += (next - search.place) * static_cast<uint64_t>(weights.sums[next] < search.needed);
+    }
+  }
+  for (size_t i = 0; i < draws.size(); ++i) draws[i] = weights.places.first + searches[i].place;
 }
 
 }  // namespace shardfeed::server

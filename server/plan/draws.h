@@ -42,13 +42,15 @@ class Draws {
   Blocks blocks(uint64_t shuffle_bytes) const;
   // The stored block that a draw is from.
   IdRange PlacesAround(uint64_t draw) const { return PartOf(draw).places; }
-  uint64_t PlaceOf(uint64_t draw) const;
+  // Replaces each draw by its sample's place. Many at once are several times quicker.
+  void ToPlaces(std::span<uint64_t> draws) const;
 
   // For places at which files start, the draws before each.
   std::vector<uint64_t> FileStarts(std::span<const uint64_t> places) const;
 
  private:
   using Wide = __uint128_t;
+  static constexpr size_t kAtOnce = 64;
 
   struct Part {
     uint64_t start;  // Its first number.
@@ -65,6 +67,7 @@ class Draws {
     uint64_t offset;
   };
 
+  void SearchTogether(std::span<uint64_t> draws) const;
   Group GroupAt(uint64_t number) const;
   uint64_t DrawsBefore(uint64_t place) const;
   const Part& PartOf(uint64_t draw) const;

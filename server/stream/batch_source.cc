@@ -189,8 +189,9 @@ std::vector<uint64_t> BatchSource::DrawsOf(const Deal& deal) const {
 PlannedBatch BatchSource::Plan(Deal deal) {
   std::vector<uint64_t> ids(schedule_ ? deal.step.samples : deal.items.size());
   for (size_t i = 0; i < ids.size(); ++i) {
-    ids[i] = schedule_ ? reader_.IdAt(deal.step.epoch, schedule_->Position(deal.step, i)) : deal.items[i].id;
+    ids[i] = schedule_ ? schedule_->Position(deal.step, i) : deal.items[i].id;
   }
+  if (schedule_) reader_.ToIds(deal.step.epoch, ids);
   PlannedBatch planned{std::move(deal)};
   planned.parts = BatchParts::Sort(selection_, ids, [&](size_t source) -> Gatherer& {
     return sources_[planned.sources.emplace_back(source)].gatherer(0);

@@ -1,6 +1,7 @@
 #include "server/stream/mixture_plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/status.h"
 #include "common/text.h"
@@ -46,6 +47,11 @@ uint64_t MixturePlan::Reader::IdAt(uint64_t epoch, uint64_t position) {
   return plan_.selection_.sources[source].first_id + sources_[source].IdAt(at);
 }
 
+void MixturePlan::Reader::ToIds(uint64_t epoch, std::span<uint64_t> positions) {
+  if (!plan_.selection_.is_mixture()) return sources_[0].ToIds(epoch, positions);
+  for (uint64_t& each : positions) each = IdAt(epoch, each);
+}
+
 IdRange MixturePlan::PositionsOf(IdRange spans) const {
   const uint64_t first = spans.first * policy_.span_samples();
   return {first, std::min(spans.count * policy_.span_samples(), mixture_.epoch_samples() - first)};
@@ -53,10 +59,9 @@ IdRange MixturePlan::PositionsOf(IdRange spans) const {
 
 absl::StatusOr<PlannedSpan> MixturePlan::Plan(uint64_t epoch, uint64_t number, Reader& reader, Encode encode) {
   const IdRange positions = PositionsOf({number, 1});
-  std::vector<uint64_t> drawn;
-  for (uint64_t position = positions.first; position < positions.end(); ++position) {
-    drawn.push_back(reader.IdAt(epoch, position));
-  }
+  std::vector<uint64_t> drawn(positions.count);
+  std::iota(drawn.begin(), drawn.end(), positions.first);
+  reader.ToIds(epoch, drawn);
   PlannedSpan span;
   if (policy_.is_lazy()) {
     std::lock_guard lock(encoding_mutex_);

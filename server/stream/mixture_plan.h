@@ -43,6 +43,9 @@ class MixturePlan {
 
     uint64_t IdAt(uint64_t epoch, uint64_t position);
 
+    // Replaces each position by its id.
+    void ToIds(uint64_t epoch, std::span<uint64_t> positions);
+
    private:
     MixturePlan& plan_;
     std::pair<uint64_t, uint64_t> stretch_;

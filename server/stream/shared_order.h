@@ -127,10 +127,17 @@ class OrderReader {
     return epoch_;
   }
 
+  // Replaces each of an epoch's positions by its id.
+  void ToIds(uint64_t epoch, std::span<uint64_t> positions) {
+    EpochOf(epoch);
+    for (uint64_t& each : positions) each = reader_->IdAt(each);
+    if (epoch_->draws != nullptr) epoch_->draws->ToPlaces(positions);
+    for (uint64_t& each : positions) each = order_->samples().IdAt(each);
+  }
+
   uint64_t IdAt(Cursor at) {
-    EpochOf(at.epoch);
-    const uint64_t number = reader_->IdAt(at.position);
-    return order_->samples().IdAt(epoch_->draws == nullptr ? number : epoch_->draws->PlaceOf(number));
+    ToIds(at.epoch, {&at.position, 1});
+    return at.position;
   }
 
  private:

@@ -28,7 +28,8 @@ struct WeightedOrder {
     for (uint64_t position = 0; position < spec.range.count; ++position) {
       const uint64_t draw = reader.IdAt(position);
       const IdRange around = draws.PlacesAround(draw);
-      EXPECT_LT(places.emplace_back(draws.PlaceOf(draw)) - around.first, around.count);
+      draws.ToPlaces({&places.emplace_back(draw), 1});
+      EXPECT_LT(places.back() - around.first, around.count);
     }
     return places;
   }
