@@ -147,6 +147,10 @@ grpc::Status FeedService::PinVersion(grpc::ServerContext* context, const v1::Pin
   return gate_.Serve(*context, [&](const Caller& caller) {
     SF_ASSIGN_OR_RETURN(const StreamRequest request, RequestOf(message->stream(), caller));
     SF_RETURN_IF_ERROR(request.sharding.Validate());
+    if (request.view.mixture.sources.empty()) SF_RETURN_IF_ERROR(CheckAllowed(caller, request.dataset));
+    for (const auto& [name, weight] : request.view.mixture.sources) {
+      SF_RETURN_IF_ERROR(CheckAllowed(caller, name));
+    }
     const Pins::Arrival arrival = Pins::Arrival::Of(request);
     const Pins::Clock::time_point now = Pins::Clock::now();
     SF_ASSIGN_OR_RETURN(const Pins::Hold hold,

@@ -13,12 +13,6 @@ namespace shardfeed::server {
 
 namespace {
 
-absl::Status CheckAllowed(const Caller& caller, const std::string& name) {
-  if (caller.MayRead(name)) return absl::OkStatus();
-  return absl::PermissionDeniedError(absl::StrCat("the token ", Quoted(caller.token), " does not allow dataset ",
-                                                  Quoted(name), "; use another token, or have it added to this one"));
-}
-
 bool IsFraction(const DatasetConfig& config, const std::string& subset) {
   const auto found = config.subsets.find(subset);
   return found != config.subsets.end() && config.subsets.at(found->second.except.value_or(subset)).fraction;
@@ -39,6 +33,12 @@ std::optional<uint64_t> ExchangeFingerprint(const Dataset& dataset) {
 }
 
 }  // namespace
+
+absl::Status CheckAllowed(const Caller& caller, const std::string& name) {
+  if (caller.MayRead(name)) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat("the token ", Quoted(caller.token), " does not allow dataset ",
+                                                  Quoted(name), "; use another token, or have it added to this one"));
+}
 
 Catalog::Catalog(const std::vector<DatasetConfig>& configs, IndexStore& store, ThreadPool& threads,
                  const Encoders* encoders)

@@ -115,6 +115,8 @@ class Catalog {
   uint64_t revision_ = 0;
 };
 
+absl::Status CheckAllowed(const Caller& caller, const std::string& name);
+
 }  // namespace shardfeed::server
 
 #endif  // SHARDFEED_SERVER_VIEW_CATALOG_H_
