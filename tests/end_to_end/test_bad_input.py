@@ -244,7 +244,7 @@ def test_bad_requests(lab, shards):
         ({"epochs": 0}, ["--epochs"]),
         ({"epoch": 2**64 - 1}, ["--epoch"]),
         ({"lanes": 0}, ["lanes"]),
-        ({"shuffle": "random"}, ["'random'", "none, global or block"]),
+        ({"shuffle": "random"}, ["'random'", "none, global, block or shard"]),
         ({"shuffle_bytes": "1X"}, ["--shuffle-bytes", "'1X'"]),
         ({"skip_samples": 1000}, ["--skip-samples"]),
         ({"ids": "5,1000"}, ["sample 1000"]),
@@ -273,7 +273,7 @@ def test_bad_states(lab, shards):
     regenerated = shutil.copytree(shards, lab.folder / "regenerated")
     with h5py.File(regenerated / "part-2.h5", "a") as file:
         file["y"][0] = 99
-    assert_names(lab.serve(regenerated).refusal(resume=state), "other data", "--epoch")
+    assert_names(lab.serve(regenerated).refusal(resume=state), "other data", "--on-change next-epoch")
 
 
 def test_bad_flags(lab, shards):

@@ -200,7 +200,7 @@ FAULTS = {
     "not UTF-8": ({"a_txt": b"fine\ncaf\xe9\n"}, "a.txt:2", "encoding"),
     "cut record": ({"a_jsonl": '{"x": 1}\n{"x": [2'}, "a.jsonl:2", "JSON"),
     "two records": ({"a_jsonl": '{"x": 1}{"x": 2}\n'}, "a.jsonl:1", "JSON"),
-    "a JSON document": ({"a_json": '[{"x": 1}, {"x": 2}]'}, "a.json:1", "jq"),
+    "a cut JSON document": ({"a_json": '[{"x": 1}, {"x": 2}'}, "a.json:1", "cut short"),
     "deep nesting": ({"a_jsonl": '{"x": ' + "[" * 100_000 + "]" * 100_000 + "}"}, "a.jsonl:1", "128 deep"),
     "cut gzip": ({"a_txt_gz": gzip.compress(b"line\n" * 99)[:-9]}, "a.txt.gz", "cut short"),
     "cut zstd": ({"a_txt_zst": zstandard.compress(b"line\n" * 99)[:-2]}, "a.txt.zst", "cut short"),
@@ -212,7 +212,7 @@ FAULTS = {
     "a padded title": ({"a_csv": "My export,\n,\nsrc,tgt\neins,one\n"}, "a.csv:3", "'skip_lines'"),
     "two header rows": ({"a_csv": "Text,,Meta\nsrc,tgt,by\neins,one,me\n"}, "a.csv:2", "'skip_lines'"),
     "a huge integer": ({"a_jsonl": f'{{"x": 1.5}}\n{{"x": 2.5}}\n{{"x": {10**20}}}'}, "a.jsonl:3", "'dtype'"),
-    "an indented document": ({"a_json": '[\n  {"x": 1}\n]'}, "a.json:1", "jq"),
+    "an indented document": ({"a_json": '[\n  {"x": 1}\n  {"x": 2}\n]'}, "a.json:3", "comma is missing"),
     "a web page": ({"a_csv": "\n<!DOCTYPE html>\n<h1>Sign in</h1>\n"}, "a.csv", "web page"),
     "too many columns": ({"a_csv": ",".join(f"c{i}" for i in range(65_537))}, "a.csv:1", "65,536 columns"),
     "no rows": ({"a_csv": "x,y\n"}, "a.csv", "no row"),
@@ -256,8 +256,8 @@ def test_one_compressed_file_feeds_many_ranks_and_resumes(lab, tmp_path):
         assert list(map(len, batch["s"])) == [i % 200 for i in batch.ids]
     assert sorted(each.name for each in tmp_path.glob("big*")) == [path.name]
     for options in ({"cache_size": "1M"}, {"cache_dir": ""}):
-        error = lab.refusal(path, **options)
-        assert "big.jsonl.gz: it is compressed" in error
+        error = lab.serve(path, **options).refusal()
+        assert "its compressed files need" in error
         assert "no room" in error
 
 
@@ -300,4 +300,6 @@ def test_a_very_long_string_is_measured_and_checked_like_a_short_one(lab):
     (lab.folder / "a.jsonl").write_text("\n".join(lines))
     assert [text.decode() for text in lab.serve(lab.folder / "a.jsonl").everything()["text"]] == texts
     (lab.folder / "b.jsonl").write_text(lines[1].replace('", "n"', '\\ud83d", "n"'))
+    assert lab.serve(lab.folder / "b.jsonl").everything()["text"][0].decode() == texts[1] + "\ufffd"
+    (lab.folder / "b.jsonl").write_text(lines[1].replace('", "n"', '\\q", "n"'))
     assert "b.jsonl:1: it is not one whole JSON value (a string has a bad escape" in lab.refusal(lab.folder / "b.jsonl")
