@@ -1,7 +1,6 @@
 """Text becomes ids, and then everything works as on stored ones."""
 
 import collections
-import io
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -11,10 +10,9 @@ import pytest
 import torch
 import transformers
 
-import sentencepiece
 import shardfeed.torch
 from harness import valid_ids, write
-from texts import SENTENCES, documents, plain_ids, rows_of, segments_of, train, write_lines
+from texts import documents, plain_ids, rows_of, segments_of, train, train_pieces, write_lines
 
 TEXTS = documents(600)
 PACK = {"tokenize": "text", "pack": 64, "end_token": 1, "overlong": "split", "span_samples": 50}
@@ -47,12 +45,7 @@ def test_any_formats_text_is_tokenised(lab, small, kind):
 
 
 def test_parallel_text_gets_a_budget_with_a_tokenizer_for_each_side(lab, small):
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(SENTENCES), model_writer=model, vocab_size=200, hard_vocab_limit=False, minloglevel=2
-    )
-    (lab.folder / "pieces.model").write_bytes(model.getvalue())
-    pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    pieces = train_pieces(lab.folder / "pieces.model")
     sides = {name: [" ".join(text.split()) for text in documents(300, name)] for name in ("src", "tgt")}
     for name, lines in sides.items():
         (lab.folder / f"{name}.txt").write_text("\n".join(lines) + "\n")

@@ -6,6 +6,8 @@ import random
 import tokenizers
 import transformers
 
+import sentencepiece
+
 SENTENCES = [
     "The quick brown fox didn't jump over 1,234 lazy dogs.",
     "Größere Straßen führen über die Brücke, naïve café.",
@@ -58,6 +60,14 @@ def train(folder, size=500):
     made = transformers.PreTrainedTokenizerFast(tokenizer_object=own, eos_token=END, chat_template=TEMPLATE)
     made.save_pretrained(folder)
     return made
+
+
+def train_pieces(path):
+    """The same for SentencePiece."""
+    with path.open("wb") as file:
+        settings = {"vocab_size": 200, "hard_vocab_limit": False, "minloglevel": 2}
+        sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(SENTENCES), model_writer=file, **settings)
+    return sentencepiece.SentencePieceProcessor(str(path))
 
 
 def plain_ids(tokenizer, texts):
