@@ -6,6 +6,11 @@ pytest.register_assert_rewrite("harness")
 from harness import Lab  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    long_files = {item.path for item in items if item.get_closest_marker("long")}
+    items.sort(key=lambda item: item.path not in long_files)
+
+
 @pytest.fixture
 def lab(tmp_path):
     lab = Lab(tmp_path)

@@ -52,6 +52,7 @@ def check_array(daemon, name, file, path, dataset, member):
     return None
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not CORPUS, reason="SHARDFEED_CORPUS is not set")
 @pytest.mark.parametrize("plug_ins", [False, True], ids=["bare", "with_plug_ins"])
 def test_every_array_equals_h5pys_or_is_refused_by_name(lab, plug_ins):
