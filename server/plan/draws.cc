@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
-#include "common/arithmetic.h"
 #include "server/base/hash.h"
 #include "server/plan/block_line.h"
 #include "server/plan/permutation.h"
@@ -14,10 +14,27 @@ namespace {
 // Beyond one for each block, there are at most this many parts, or as many again.
 constexpr uint64_t kFurtherParts = 1 << 14;
 
+constexpr uint64_t kPartBytes = 192;
+
+// A search takes as long as listing this many samples.
+constexpr uint64_t kListedForSearch = 64;
+// Samples of shorter blocks are so large that searching for them costs nothing to speak of.
+constexpr uint64_t kShortestListed = 256;
+constexpr uint64_t kLargestList = 1 << 28;
+
 uint64_t Below(uint64_t bound, uint64_t random) { return static_cast<uint64_t>(__uint128_t{bound} * random >> 64); }
 
 bool IsSplit(const OrderSpec& spec, const Blocks& stored) {
   return spec.settings.has_pools() && stored.total_bytes() > spec.settings.shuffle_bytes;
+}
+
+// For the lists of a pool and a half. Each part is in one pool, so older lists are seldom wanted again.
+uint64_t ListRoom(const Weights& weights, const OrderSpec& spec, const Blocks& stored) {
+  if (!spec.settings.has_pools()) return 0;
+  const uint64_t samples = weights.places.count;
+  const uint64_t all = RisingList::Bytes(std::min(spec.range.count, 2 * samples), samples);
+  const uint64_t pool = spec.settings.shuffle_bytes;
+  return 3 * (IsSplit(spec, stored) ? MultiplyDivide(all, pool, stored.total_bytes()) : all) / 2;
 }
 
 }  // namespace
@@ -36,11 +53,18 @@ Draws::Draws(std::shared_ptr<const Weights> weights, const OrderSpec& spec, cons
     : weights_(std::move(weights)),
       count_(spec.range.count),
       key_(DeriveKey({spec.seed, epoch, kDrawKey})),
-      offset_(Below(weights_->total(), key_)) {
-  if (!spec.settings.has_pools()) {
-    parts_.push_back({0, {0, count_}, 0, 1, weights_->places, stored.total_bytes()});
-    return;
+      offset_(Below(weights_->total(), key_)),
+      list_room_(ListRoom(*weights_, spec, stored)) {
+  if (spec.settings.has_pools()) {
+    CutParts(spec, stored);
+  } else {
+    parts_ = {{{0, count_}, 0, 1, weights_->places, stored.total_bytes()}};
+    starts_ = {0};
   }
+  listings_ = std::vector<Listing>(parts_.size());
+}
+
+void Draws::CutParts(const OrderSpec& spec, const Blocks& stored) {
   const uint64_t least = DivideRoundingUp(count_, std::max(stored.count(), kFurtherParts));
   for (uint64_t number = 0, start = 0; number < stored.count(); ++number) {
     const IdRange places = stored.Block(number);
@@ -48,8 +72,9 @@ Draws::Draws(std::shared_ptr<const Weights> weights, const OrderSpec& spec, cons
     const uint64_t size = std::max(places.count, least);
     const uint64_t parts = IsSplit(spec, stored) ? std::max<uint64_t>(1, (draws.count + size / 2) / size) : 1;
     for (uint64_t offset = 0; offset < std::min(parts, draws.count); ++offset) {
-      parts_.push_back({start, draws, offset, parts, places, stored.Bytes(places)});
-      start += DivideRoundingUp(draws.count - offset, parts);
+      parts_.push_back({draws, offset, parts, places, stored.Bytes(places)});
+      starts_.push_back(start);
+      start += parts_.back().count();
     }
   }
 }
@@ -60,13 +85,14 @@ uint64_t Draws::MostParts(const OrderSpec& spec, const Blocks& stored) {
                   stored.count() + (IsSplit(spec, stored) ? std::max(stored.count(), kFurtherParts) : 0));
 }
 
+uint64_t Draws::MostBytes(const Weights& weights, const OrderSpec& spec, const Blocks& stored) {
+  return kPartBytes * MostParts(spec, stored) + ListRoom(weights, spec, stored);
+}
+
 Blocks Draws::blocks(uint64_t shuffle_bytes) const {
   std::vector<Segment> segments;
   segments.reserve(parts_.size());
-  for (const Part& part : parts_) {
-    const uint64_t draws = DivideRoundingUp(part.draws.count - part.offset, part.stride);
-    segments.push_back({draws, part.bytes, draws});
-  }
+  for (const Part& part : parts_) segments.push_back({part.count(), part.bytes, part.count()});
   return {segments, {0, count_}, shuffle_bytes};
 }
 
@@ -98,19 +124,75 @@ std::vector<uint64_t> Draws::FileStarts(std::span<const uint64_t> places) const 
   return starts;
 }
 
-const Draws::Part& Draws::PartOf(uint64_t draw) const {
-  return *std::prev(
-      std::partition_point(parts_.begin(), parts_.end(), [draw](const Part& part) { return part.start <= draw; }));
+// Without branches, which would be guessed wrong half the time.
+size_t Draws::PartOf(uint64_t draw) const {
+  size_t part = 0;
+  for (size_t left = starts_.size(); left > 1; left -= left / 2) {
+    part += left / 2 * static_cast<size_t>(starts_[part + left / 2] <= draw);
+  }
+  return part;
 }
 
 void Draws::ToPlaces(std::span<uint64_t> draws) const {
-  for (size_t i = 0; i < draws.size(); i += kAtOnce) {
-    SearchTogether(draws.subspan(i, std::min(kAtOnce, draws.size() - i)));
+  std::array<Lookup, kAtOnce> room{};
+  for (size_t first = 0; first < draws.size(); first += kAtOnce) {
+    const std::span lookups = std::span(room).first(std::min(kAtOnce, draws.size() - first));
+    for (size_t i = 0; i < lookups.size(); ++i) lookups[i] = {&draws[first + i], PartOf(draws[first + i])};
+    const std::span unlisted = ReadLists(lookups);
+    if (unlisted.empty()) continue;
+    SearchTogether(unlisted);
+    for (const Lookup& lookup : unlisted) CountSearch(lookup.part);
   }
 }
 
+// Returns the lookups whose parts have no list.
+std::span<Draws::Lookup> Draws::ReadLists(std::span<Lookup> lookups) const {
+  std::shared_lock lock(mutex_);
+  const auto is_unlisted = [this](const Lookup& each) { return listings_[each.part].places == nullptr; };
+  const std::span listed(std::partition(lookups.begin(), lookups.end(), is_unlisted), lookups.end());
+  for (const auto& [draw, part] : listed) listings_[part].places->Prefetch(*draw - starts_[part]);
+  for (const auto& [draw, part] : listed) {
+    *draw = parts_[part].places.first + (*listings_[part].places)[*draw - starts_[part]];
+  }
+  return lookups.first(lookups.size() - listed.size());
+}
+
+void Draws::CountSearch(size_t number) const {
+  const Part& part = parts_[number];
+  if (part.places.count < kShortestListed || part.list_bytes() > std::min(list_room_, kLargestList)) return;
+  if (++listings_[number].searches != 1 + std::max(part.places.count, part.count()) / kListedForSearch) return;
+  auto places = std::make_unique<const RisingList>(ListPlaces(part));
+
+  std::lock_guard lock(mutex_);
+  for (listed_bytes_ += part.list_bytes(); listed_bytes_ > list_room_; listed_.pop_front()) {
+    listed_bytes_ -= parts_[listed_.front()].list_bytes();
+    listings_[listed_.front()].places.reset();
+    listings_[listed_.front()].searches = 0;
+  }
+  listed_.push_back(number);
+  listings_[number].places = std::move(places);
+}
+
+RisingList Draws::ListPlaces(const Part& part) const {
+  const Weights& weights = *weights_;
+  const uint64_t total = weights.total();
+  const uint64_t first = part.places.first - weights.places.first;
+  RisingList list(part.count(), part.places.count);
+  for (uint64_t place = first, draw = part.draws.first + part.offset; draw < part.draws.end();) {
+    const uint64_t number = place / Weights::kGroup;
+    const Group group = GroupAt(number);
+    Wide point = Wide{draw - group.first_draw + 1} * total;
+    for (const uint64_t end = std::min((number + 1) * Weights::kGroup, first + part.places.count); place < end;
+         ++place) {
+      const Wide reach = Wide{weights.sums[place + 1] - weights.group_sums[number]} * count_ + group.offset;
+      for (; point <= reach; draw += part.stride, point += Wide{part.stride} * total) list.Add(place - first);
+    }
+  }
+  return list;
+}
+
 // The time goes in waiting for the tables' memory. So each stage is done for all draws, whose waits then overlap.
-void Draws::SearchTogether(std::span<uint64_t> draws) const {
+void Draws::SearchTogether(std::span<const Lookup> lookups) const {
   struct Search {
     uint64_t stored;  // The draw's number in stored order.
     uint64_t first_group, last_group;
@@ -119,10 +201,10 @@ void Draws::SearchTogether(std::span<uint64_t> draws) const {
   };
   const Weights& weights = *weights_;
   std::array<Search, kAtOnce> room{};
-  const std::span searches = std::span(room).first(draws.size());
-  for (size_t i = 0; i < draws.size(); ++i) {
-    const Part& part = PartOf(draws[i]);
-    const uint64_t in_block = part.offset + (draws[i] - part.start) * part.stride;
+  const std::span searches = std::span(room).first(lookups.size());
+  for (size_t i = 0; i < lookups.size(); ++i) {
+    const Part& part = parts_[lookups[i].part];
+    const uint64_t in_block = part.offset + (*lookups[i].draw - starts_[lookups[i].part]) * part.stride;
     const uint64_t first = part.places.first - weights.places.first;
     const double share = static_cast<double>(in_block) / static_cast<double>(part.draws.count);
     const uint64_t guess = first + static_cast<uint64_t>(share * static_cast<double>(part.places.count));
@@ -157,7 +239,7 @@ void Draws::SearchTogether(std::span<uint64_t> draws) const {
       search.place += (next - search.place) * static_cast<uint64_t>(weights.sums[next] < search.needed);
     }
   }
-  for (size_t i = 0; i < draws.size(); ++i) draws[i] = weights.places.first + searches[i].place;
+  for (size_t i = 0; i < lookups.size(); ++i) *lookups[i].draw = weights.places.first + searches[i].place;
 }
 
 }  // namespace shardfeed::server

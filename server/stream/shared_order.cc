@@ -53,7 +53,7 @@ SharedOrder::SharedOrder(std::shared_ptr<const ResolvedView> view, const OrderSp
   if (spec.settings.shuffle == Shuffle::kShard || view_->dataset().has_copies()) {
     file_places_ = view_->dataset().FileStarts(samples(), places());
   }
-  if (weights_ != nullptr) table_room_.bytes += 2 * Draws::kPartBytes * Draws::MostParts(spec, blocks_);
+  if (weights_ != nullptr) table_room_.bytes += 2 * Draws::MostBytes(*weights_, spec, blocks_);
 }
 
 std::shared_ptr<const Epoch> SharedOrder::GetEpoch(uint64_t number) {

@@ -1,5 +1,8 @@
 #include "server/plan/draws.h"
 
+#include <future>
+#include <numeric>
+#include <random>
 #include <set>
 
 #include "server/plan/epoch_order.h"
@@ -55,6 +58,39 @@ TEST(Draws, EachSampleGetsTheFloorOrTheCeilingOfItsShare) {
       const uint64_t total = order.weights->total();
       RC_ASSERT((counts[i] == share / total || counts[i] == (share + total - 1) / total));
     }
+  });
+}
+
+// Without pools nothing is listed. With them, lists are made, used and dropped under the threads' feet.
+TEST(Draws, ListedDrawsFindTheSamplesThatSearchesDo) {
+  Check([] {
+    std::vector<uint64_t> each(Between(256, 1500));
+    const uint64_t largest = uint64_t{1} << Between(0, 45);
+    const uint64_t rarity = uint64_t{1} << Between(0, 7);
+    std::mt19937_64 random(Between(0, 1 << 30));
+    for (uint64_t& weight : each) weight = random() % rarity == 0 ? random() % largest : 0;
+    each[Between(0, each.size() - 1)] += Between(1, 500 * largest);
+    const uint64_t count = Between(1, 4 * each.size());
+    WeightedOrder order(each, Between(0, 70), {{0, count}, Between(0, 9), {Shuffle::kNone}});
+    const std::vector<uint64_t> searched = order.Places(0);
+
+    order.spec.settings = {Shuffle::kBlock, Between(4000, 20'000), 1};
+    const uint64_t samples = order.weights->places.end();
+    const Blocks stored(std::vector{Segment{samples, 10 * samples, Between(256, 400)}}, order.weights->places,
+                        order.spec.settings.shuffle_bytes);
+    const Draws draws(order.weights, order.spec, stored, 0);
+    const auto find_all = [&] {
+      std::vector<uint64_t> places(count);
+      std::iota(places.begin(), places.end(), 0);
+      draws.ToPlaces(places);
+      return places;
+    };
+    std::future<std::vector<uint64_t>> other = std::async(std::launch::async, find_all);
+    std::vector<uint64_t> places = find_all();
+    RC_ASSERT(places == other.get());
+    RC_ASSERT(places == find_all());
+    std::ranges::sort(places);
+    RC_ASSERT(places == searched);
   });
 }
 
