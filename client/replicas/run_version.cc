@@ -68,16 +68,21 @@ Outcome AgreeOnVersions(const Connection& connection, const std::vector<Replica>
   *question.mutable_stream() = request;
   auto& versions = *question.mutable_stream()->mutable_view()->mutable_versions();
   std::vector<MeetingPlace> met(places.size());
+  // With a daemon on each node, nothing else joins the ranks. The nodes start at different times, and looking up a name
+  // can take seconds.
+  const bool is_only_link = !firm && places.size() == 2 && connection.Replicas().size() == 1;
   const auto ask_all = [&](size_t first) {
     std::vector<std::jthread> calls;
     for (size_t i = first; i < met.size(); ++i) {
       if (!met[i].outcome.status.ok()) continue;
       calls.emplace_back([&, i, deadline = PinDeadline()] {
-        const auto gives_up = [&] { return cancelled() || std::chrono::system_clock::now() > deadline; };
+        const auto gives_up = [&] {
+          return cancelled() || (!(is_only_link && i == 0) && std::chrono::system_clock::now() > deadline);
+        };
         const absl::StatusOr<Channel> channel =
             met[i].channel.grpc == nullptr ? Dial(places[i], connection.options(), true, gives_up) : met[i].channel;
         met[i] = {channel.value_or(Channel()), {channel.status()}};
-        if (channel.ok()) met[i].Ask(question, deadline);
+        if (channel.ok()) met[i].Ask(question, PinDeadline());
       });
     }
   };
@@ -87,8 +92,6 @@ Outcome AgreeOnVersions(const Connection& connection, const std::vector<Replica>
   if (!firm) {
     versions.Clear();
     ask_all(0);
-    // With a daemon on each node, nothing else joins the ranks, and the nodes start at different times.
-    const bool is_only_link = places.size() == 2 && connection.Replicas().size() == 1;
     const Deadline give_up = std::chrono::system_clock::now() + connection.options().retry_timeout;
     while (is_only_link && !met[0].outcome.status.ok() && !met[0].outcome.was_refused &&
            !absl::IsUnimplemented(met[0].outcome.status)) {

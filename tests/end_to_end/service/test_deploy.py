@@ -157,6 +157,10 @@ def test_the_manifests_own_arguments_and_configuration_serve_their_job(lab, auth
     assert json.loads(process.stderr.readline())["level"] == "info"
     assert node.passes(container, "livenessProbe")
     wait_until(lambda: node.passes(container, "readinessProbe"), "it is ready")
+    if name == "per-node":  # Its one replica is the rendezvous. Here it shares the node's ports.
+        sandbox, container = node.sandbox(objects["StatefulSet", "shardfeed"])
+        replica = lab.start([*sandbox, SERVER, *container["args"], "--metrics=127.0.0.1:0"])
+        assert replica.stdout.readline().startswith("listening on "), replica.stderr.read()
 
     trainers = []
     for rank in range(2):
