@@ -42,7 +42,7 @@ def debian_packages(files: list[Path]) -> dict[Path, str]:
     return {spellings[name]: package for package, name in owners}
 
 
-def copy_licences(files: dict[str, Path], folder: Path) -> None:
+def copy_licences(files: dict[str, Path], helper_packages: Path, folder: Path) -> None:
     folder.mkdir()
     packages = debian_packages(list(files.values()))
     origins = {}
@@ -70,6 +70,10 @@ def copy_licences(files: dict[str, Path], folder: Path) -> None:
                 f"warning: {file} is in no Debian package; add its licence before you pass the wheel on",
                 file=sys.stderr,
             )
+    for about in sorted(helper_packages.glob("*.dist-info")):  # A wheel can't hold these folders themselves.
+        name, version = about.stem.split("-")
+        shutil.copy(next(about.glob("**/LICENSE*")), folder / name)
+        rows.append(f"{name}\t{name}\tits makers' wheel {version}")
     (folder / "INDEX").write_text("\n".join(rows) + "\n")
 
 
@@ -91,7 +95,7 @@ def main() -> None:
     shutil.copytree(args.programs / "../lib/shardfeed/tokens", args.out / "lib/shardfeed/tokens")
     # These are all headers, so they are inside the programs.
     inside = {"CLI11": Path("/usr/include/CLI/CLI.hpp"), "toml++": Path("/usr/include/toml++/toml.h")}
-    copy_licences({**libraries, **inside}, args.out / "licenses")
+    copy_licences({**libraries, **inside}, args.out / "lib/shardfeed/tokens/packages", args.out / "licenses")
 
 
 if __name__ == "__main__":

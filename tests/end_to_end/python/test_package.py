@@ -45,8 +45,10 @@ def test_it_needs_numpy_alone_is_typed_and_has_each_librarys_licence(wheel):
     assert "shardfeed/py.typed" in names
     assert "-py3-none-" in wheel.name
     terms = {row[0]: f"shardfeed/licenses/{row[1]}" for row in index}
-    libraries = [Path(name).name for name in names if name.startswith("shardfeed/lib/")]
-    assert {"libc.so.6", "ld.so"} <= set(libraries)
+    libraries = re.findall(
+        r"^shardfeed/lib/(?:shardfeed/tokens/packages/(?=\w+/)|(?!shardfeed/))([^/\n]+)", "\n".join(names), re.MULTILINE
+    )
+    assert {"libc.so.6", "ld.so", "tokenizers", "jinja2"} <= set(libraries)
     assert all(terms[library] in names for library in libraries)
 
 
