@@ -12,7 +12,7 @@ target_link_libraries(shardfeed_client PUBLIC shardfeed_proto)
 set_target_properties(shardfeed_client PROPERTIES POSITION_INDEPENDENT_CODE ON)
 shardfeed_own(shardfeed_client)
 
-shardfeed_program(shardfeed_command cli shardfeed_client CLI11::CLI11 PkgConfig::deflate)
+shardfeed_program(shardfeed_command cli shardfeed_client CLI11::CLI11 PkgConfig::deflate PkgConfig::png)
 set_target_properties(shardfeed_command PROPERTIES OUTPUT_NAME shardfeed)
 
 shardfeed_shared_library(shardfeed shardfeed shardfeed_client)

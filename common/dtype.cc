@@ -31,6 +31,7 @@ constexpr auto kTraits = std::to_array<Traits>({
     {"complex128", 16},
     {"str", 0},
     {"bytes", 0},
+    {"bfloat16", 2},
 });
 
 }  // namespace

@@ -41,6 +41,7 @@ void Fill(const FieldView& field, v1::FieldView& message) {
   if (field.tokenize) message.set_tokenize(ValidUtf8(*field.tokenize));
   if (field.chat) message.set_chat(ValidUtf8(*field.chat));
   message.set_special_tokens(field.special_tokens);
+  message.set_image(ValidUtf8(field.image));
 }
 
 absl::StatusOr<FieldView> Read(const v1::FieldView& message) {
@@ -54,7 +55,8 @@ absl::StatusOr<FieldView> Read(const v1::FieldView& message) {
                   .rename = message.rename(),
                   .tokenize = SF_OPTIONAL(message, tokenize),
                   .chat = SF_OPTIONAL(message, chat),
-                  .special_tokens = message.special_tokens()};
+                  .special_tokens = message.special_tokens(),
+                  .image = message.image()};
   if (message.has_padding()) field.padding = Read(message.padding());
   if (!message.cast().empty()) {
     SF_ASSIGN_OR_RETURN(field.cast, ParseDType(message.cast()));
@@ -115,7 +117,7 @@ absl::StatusOr<Tail> FromProto(v1::Tail tail) {
 absl::StatusOr<DType> ParseDType(absl::string_view name) {
   if (const std::optional<DType> dtype = DTypeFromName(name)) return *dtype;
   std::vector<std::string> names;
-  for (int i = 0; i <= static_cast<int>(DType::kBytes); ++i) names.emplace_back(DTypeName(static_cast<DType>(i)));
+  for (int i = 0; i <= static_cast<int>(DType::kBFloat16); ++i) names.emplace_back(DTypeName(static_cast<DType>(i)));
   return InvalidArgument(Quoted(name), " is not a known type; choose from ", QuotedList(names));
 }
 

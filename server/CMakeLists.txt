@@ -4,9 +4,9 @@ shardfeed_library(shardfeed_plan plan shardfeed_base)
 shardfeed_library(shardfeed_storage "storage;storage/http;storage/hub;storage/remote;storage/s3" shardfeed_base absl::time
                   PkgConfig::remote PkgConfig::streams BZip2::BZip2 simdjson::simdjson)
 
-shardfeed_library(shardfeed_format
-                  "format;format/array;format/arrow;format/hdf5;format/megatron;format/numpy;format/parquet;format/text"
-                  shardfeed_storage absl::inlined_vector)
+set(format_folders array arrow files hdf5 megatron numpy parquet tar text)
+list(TRANSFORM format_folders PREPEND format/)
+shardfeed_library(shardfeed_format "format;${format_folders}" shardfeed_storage absl::inlined_vector)
 target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate PkgConfig::hdf5 ${SZIP_LIBRARY}
                       shardfeed_arrow)
 target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF5_VERSION="${hdf5_VERSION}"
@@ -14,7 +14,8 @@ target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF
 
 shardfeed_library(shardfeed_convention convention shardfeed_format)
 shardfeed_library(shardfeed_dataset dataset shardfeed_convention shardfeed_plan)
-shardfeed_library(shardfeed_transform "transform;transform/numeric;transform/tokens" shardfeed_dataset)
+shardfeed_library(shardfeed_transform "transform;transform/image;transform/numeric;transform/tokens" shardfeed_dataset
+                  PkgConfig::pictures)
 shardfeed_program(shardfeed-sentencepiece transform/tokens/sentencepiece shardfeed_common PkgConfig::sentencepiece)
 target_compile_definitions(shardfeed-sentencepiece PRIVATE SHARDFEED_SENTENCEPIECE_VERSION="${sentencepiece_VERSION}")
 include(${PROJECT_SOURCE_DIR}/cmake/token_helpers.cmake)

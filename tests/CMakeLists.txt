@@ -1,3 +1,9 @@
+# Of each property. The thread sanitizer is thirty times slower, and is there for the few that start threads.
+set(cases 500)
+if(SHARDFEED_SANITIZE STREQUAL thread)
+  set(cases 100)
+endif()
+
 # shardfeed_test(NAME LABEL FOLDER DEPENDENCY...)
 # Tests labelled `unit` link no gRPC, and also run under the sanitizers.
 function(shardfeed_test name label folder)
@@ -9,7 +15,7 @@ function(shardfeed_test name label folder)
   endif()
   shardfeed_own(${name})
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=500")
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=${cases}")
   if(label STREQUAL unit)
     add_dependencies(unit_tests ${name})
   endif()
@@ -65,6 +71,10 @@ add_executable(limits bench/limits.cc)
 target_link_libraries(limits PRIVATE shardfeed_common PkgConfig::deflate)
 shardfeed_own(limits)
 
+add_executable(crops bench/crops.cc)
+target_link_libraries(crops PRIVATE PkgConfig::pictures Threads::Threads)
+shardfeed_own(crops)
+
 if(SHARDFEED_HAS_CUDA)
   add_library(device_headers INTERFACE)
   target_include_directories(device_headers INTERFACE ${PROJECT_SOURCE_DIR}/client/cuda/include)
@@ -82,7 +92,7 @@ endif()
 
 # The unit tests run these on seeded mutations; `./dev fuzz` runs them under libFuzzer.
 add_library(shardfeed_fuzz_targets STATIC fuzz/targets.cc fuzz/seeds.cc)
-target_link_libraries(shardfeed_fuzz_targets PUBLIC shardfeed_test_support shardfeed_dataset PRIVATE PkgConfig::codecs
+target_link_libraries(shardfeed_fuzz_targets PUBLIC shardfeed_test_support shardfeed_transform PRIVATE PkgConfig::codecs
                       PkgConfig::deflate)
 shardfeed_own(shardfeed_fuzz_targets)
 add_library(shardfeed_fuzz_entry OBJECT fuzz/entry.cc)

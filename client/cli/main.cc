@@ -211,6 +211,10 @@ int Main(int argc, char** argv) {
   CLI::App& pull = AddCommand(app, "pull", "Receive batches, as a trainer would", client);
   pull.add_flag("--json", json, "Print a line for each batch");
   pull.add_flag("--values", values, "Like --json, with each field's bytes in base64");
+  std::string preview;
+  const CLI::Option& previews = *pull.add_option("--preview", preview, "Save the first batch's pictures as one sheet")
+                                     ->type_name("FILE.png")
+                                     ->excludes("--json", "--values");
   CLI::Option* ids_flag =
       AddParsed(pull, "--ids", "I,J", ids, ParseIds, "Fetch these samples as one batch, in place of a stream");
   std::vector<CLI::Option*> order_flags = AddOrderFlags(pull, client, stream);
@@ -272,6 +276,7 @@ int Main(int argc, char** argv) {
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)
                               : status.parsed()  ? PrintStatus(client, watch)
                               : lengths.parsed() ? PrintLengths(client, stream, field)
+                              : previews         ? Preview(client, stream, ids, preview)
                               : ids.empty()      ? Pull(client, stream, output)
                                                  : PullIds(client, stream, ids, output);
   return result.ok() ? 0 : Fail(result);

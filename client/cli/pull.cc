@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/batch_json.h"
+#include "client/cli/preview.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -115,6 +116,20 @@ absl::Status PullIds(const ClientOptions& client_options, const StreamOptions& o
   SF_ASSIGN_OR_RETURN(const Batch batch, client.Fetch(options.dataset, ids, options.view));
   tally.Add(batch);
   return Print(output == Output::kSummary ? tally.Summary() : BatchJson(batch, output == Output::kValues));
+}
+
+absl::Status Preview(const ClientOptions& client_options, StreamOptions options, const std::vector<uint64_t>& ids,
+                     const std::string& path) {
+  SF_RETURN_IF_ERROR(PrepareForPreview(options.view));
+  SF_ASSIGN_OR_RETURN(const Client client, Client::Create(client_options));
+  if (!ids.empty()) {
+    SF_ASSIGN_OR_RETURN(const Batch batch, client.Fetch(options.dataset, ids, options.view));
+    return SavePreview(batch, options.view, path);
+  }
+  options.steps = 1;
+  SF_ASSIGN_OR_RETURN(Stream stream, client.Open(options));
+  SF_ASSIGN_OR_RETURN(std::optional<Batch> batch, stream.Next());
+  return SavePreview(batch ? *std::move(batch) : Batch(), options.view, path);
 }
 
 absl::Status PrintLengths(const ClientOptions& client_options, const StreamOptions& options, const std::string& field) {

@@ -23,6 +23,10 @@ absl::Status Pull(ClientOptions client_options, const StreamOptions& options, Ou
 absl::Status PullIds(const ClientOptions& client_options, const StreamOptions& options,
                      const std::vector<uint64_t>& ids, Output output);
 
+// Saves the pictures of the given samples, or else of the first batch.
+absl::Status Preview(const ClientOptions& client_options, StreamOptions options, const std::vector<uint64_t>& ids,
+                     const std::string& path);
+
 // Prints each sample's id and the field's length in it.
 absl::Status PrintLengths(const ClientOptions& client_options, const StreamOptions& options, const std::string& field);
 

@@ -192,6 +192,18 @@ absl::Status SetTokenizer(absl::string_view text, View& view) {
   return absl::OkStatus();
 }
 
+absl::Status SetImage(absl::string_view text, View& view) {
+  const size_t colon = text.rfind(':');
+  if (colon == absl::string_view::npos || colon == 0 || colon + 1 == text.size()) {
+    return InvalidArgument(Quoted(text),
+                           " does not name a field and steps; write FIELD:STEP,STEP, such as image:decode");
+  }
+  std::string& steps = view.field_views[std::string(text.substr(0, colon))].image;
+  if (!steps.empty()) return InvalidArgument(Quoted(text.substr(0, colon)), " is named twice; give its steps together");
+  steps = std::string(text.substr(colon + 1));
+  return absl::OkStatus();
+}
+
 template <std::string View::*kMember>
 absl::Status SetOnce(absl::string_view text, View& view) {
   if (absl::StripAsciiWhitespace(text).empty()) {
@@ -225,6 +237,7 @@ const std::vector<ViewFlag>& ViewFlags() {
       {"--special-tokens", "A,B", "With the model's special tokens", SetSwitch<&FieldView::special_tokens>},
       {"--chat", "FIELD[=TOKENIZER]", "Turn lists of messages into ids, by the chat template",
        SetTokenizer<&FieldView::chat>},
+      {"--image", "FIELD:STEP,STEP", "Decode and augment pictures: image:random_resized_crop=224,flip", SetImage},
       {"--window", "SETTINGS", "Windows of rows: length=N,stride=N,step=N,pad_before=N,pad_after=N", SetWindow},
       {"--field-window", "FIELD=START:STOP", "A field's part of each window", SetFieldWindow},
       {"--slice", "FIELD=INDEXES", "Part of each sample, as numpy writes it: 0:3,[4,1]", SetText<&FieldView::slice>},

@@ -120,6 +120,10 @@ class TableWriter {
     writer_.Append({reinterpret_cast<const char*>(&item), sizeof(T)});
     ++size_;
   }
+  void AddAll(std::span<const T> items) {
+    writer_.Append({reinterpret_cast<const char*>(items.data()), items.size_bytes()});
+    size_ += items.size();
+  }
   Table<T> Finish() { return Table<T>(writer_.Finish()); }
 
  private:

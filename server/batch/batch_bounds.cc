@@ -4,6 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "common/buffer.h"
+#include "server/base/machine.h"
 #include "server/batch/batch_plan.h"
 
 namespace shardfeed::server {
@@ -63,10 +64,14 @@ BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional
   BatchBounds bounds = BoundBy(&ViewField::usual, view, samples, tokens, most_cut);
   bounds.bytes = std::min(worst.bytes, std::max(bounds.bytes, kLeastBytes));
   bounds.working_bytes = std::min(worst.working_bytes, std::max(bounds.working_bytes, kLeastBytes));
-  // Rows that are cut out of cached units are copied whole, and a text may give any number of ids. Neither bound
-  // allows for that.
+  constexpr uint64_t kUsualDecoding = 3 << 20;
+  static const uint64_t cores = UsableCores();
+  if (view.has_pictures())
+    bounds.working_bytes = SaturatingAdd(bounds.working_bytes, std::min(samples, cores) * kUsualDecoding);
+  // Rows that are cut out of cached units are copied whole, a text may give any number of ids, and a picture may take
+  // any room to decode. Neither bound allows for that.
   const auto is_cached = [](const ViewField& field) {
-    return field.field->values_are_cached || field.encoder != nullptr;
+    return field.field->values_are_cached || field.encoder != nullptr || field.pictures != nullptr;
   };
   bounds.is_usual = bounds.bytes < worst.bytes || bounds.working_bytes < worst.working_bytes ||
                     std::any_of(view.fields().begin(), view.fields().end(), is_cached);

@@ -8,6 +8,7 @@
 #include "server/batch/labels.h"
 #include "server/batch/long_rows.h"
 #include "server/batch/packed_tensors.h"
+#include "server/batch/picture_batch.h"
 #include "server/batch/value_edits.h"
 
 namespace shardfeed::server {
@@ -26,7 +27,7 @@ class Collator {
       if (IsInPlace(f)) {
         AddInPlace(f);
       } else {
-        SF_RETURN_IF_ERROR(AddExtracted(f));
+        SF_RETURN_IF_ERROR(view_.fields()[f].pictures != nullptr ? AddPictures(f) : AddExtracted(f));
       }
     }
     AddLayoutTensors();
@@ -36,11 +37,14 @@ class Collator {
     for (PendingTensor& tensor : tensors_) {
       places_.push_back(
           {view_.FinalName(std::move(tensor.name)), tensor.dtype, std::move(tensor.shape), size, tensor.size});
-      size += RoundUp(tensor.size, Buffer::kAlignment);
+      size = SaturatingAdd(size, RoundUp(std::min(tensor.size, kMaxArrayBytes), Buffer::kAlignment));
     }
     SF_RETURN_IF_ERROR(room_.Charge(size));
     out_ = allocate(size);
     SF_RETURN_IF_ERROR(ReadInPlace());
+    for (const auto& [pictures, tensor] : pictures_) {
+      SF_RETURN_IF_ERROR(pictures.Render(resources().threads, out_ + places_[tensor].offset));
+    }
     for (size_t i = 0; i < tensors_.size(); ++i) {
       std::byte* const out = out_ + places_[i].offset;
       if (tensors_[i].write != nullptr) tensors_[i].write(out);
@@ -87,9 +91,11 @@ class Collator {
     return absl::OkStatus();
   }
 
-  absl::Status AddExtracted(size_t f) {
+  const Resources& resources() const { return batch_.parts[0].gatherer->resources(); }
+
+  // By part, or none if the batch is blank.
+  absl::StatusOr<std::vector<FieldValues>> Extract(size_t f) {
     std::vector<FieldValues> parts;
-    if (batch_.is_blank) parts.push_back(BlankValues(view_.fields()[f], batch_.samples()));
     for (size_t p = 0; p < batch_.parts.size() && !batch_.is_blank; ++p) {
       const auto& [gatherer, plan] = batch_.parts[p];
       const ViewField& field = gatherer->view().fields()[f];
@@ -104,7 +110,26 @@ class Collator {
       const std::vector<server::Run>& cuts = plan.fields[f].cuts;
       parts.push_back(cuts.empty() ? std::move(values) : CutValues(field, std::move(values), cuts));
     }
+    return parts;
+  }
+
+  absl::Status AddPictures(size_t f) {
+    SF_ASSIGN_OR_RETURN(std::vector<FieldValues> values, Extract(f));
+    std::vector<PictureBatch::Part> parts;
+    for (size_t p = 0; p < values.size(); ++p) {
+      const ResolvedView& view = batch_.parts[p].gatherer->view();
+      parts.push_back({&view, &view.fields()[f], batch_.parts[p].plan.ids, std::move(values[p])});
+    }
+    SF_ASSIGN_OR_RETURN(PictureBatch pictures, PictureBatch::Plan(view_.fields()[f], std::move(parts), batch_.part_of,
+                                                                  batch_.seeds, resources(), room_));
+    pictures_.emplace_back(std::move(pictures), tensors_.size()).first.AddTensors(tensors_);
+    return absl::OkStatus();
+  }
+
+  absl::Status AddExtracted(size_t f) {
     const ViewField& field = view_.fields()[f];
+    SF_ASSIGN_OR_RETURN(std::vector<FieldValues> parts, Extract(f));
+    if (batch_.is_blank) parts.push_back(BlankValues(field, batch_.samples()));
     FieldValues values = parts.size() == 1 ? std::move(parts[0]) : JoinValues(field, std::move(parts), batch_.part_of);
     const bool is_first_ragged = !field.RaggedDimensions().empty() && !std::exchange(has_ragged_, true);
     if (is_first_ragged && batch_.lengths != nullptr) NoteLengths(field, values);
@@ -195,7 +220,7 @@ class Collator {
       const SampleLocation source = view.samples().layout().SourceOf(part.plan.ids[i]);
       datasets.emplace_back(view.dataset().config().name);
       files.push_back(view.dataset().FileOf(source.object));
-      objects.emplace_back(view.dataset().PathOf(source.object));
+      objects.emplace_back(view.dataset().PathOf(source));
       rows.push_back(view.dataset().ShardOf(source.object).SourceRow(source.row));
     });
     if (view_.is_mixed()) {
@@ -213,7 +238,8 @@ class Collator {
   Arena viewed_;
   std::vector<PendingTensor> tensors_;
   std::vector<TensorPlace> places_;
-  std::vector<std::pair<size_t, size_t>> in_place_;  // Fields, and their tensors.
+  std::vector<std::pair<size_t, size_t>> in_place_;        // Fields, and their tensors.
+  std::vector<std::pair<PictureBatch, size_t>> pictures_;  // Likewise.
   std::byte* out_ = nullptr;
   bool has_ragged_ = false;
 };

@@ -42,6 +42,7 @@ struct BatchParts {
 
   std::vector<Part> parts;        // None is empty.
   std::vector<uint32_t> part_of;  // For each sample of the batch, unless there is only one part.
+  std::vector<uint64_t> seeds;    // For each sample, if the view has pictures.
   const PackedRows* packed = nullptr;
   size_t valid = SIZE_MAX;                   // The samples after so many are fillers.
   std::vector<uint64_t>* lengths = nullptr;  // If set, it gets each sample's tokens in the first ragged field.

@@ -80,7 +80,12 @@ absl::string_view Dataset::StableNameOf(size_t object) const {
 }
 
 absl::string_view Dataset::FileOf(size_t object) const {
-  return absl::string_view(objects_[object].file->name()).substr(common_folder_.size());
+  const absl::string_view name = absl::string_view(objects_[object].file->name()).substr(common_folder_.size());
+  return name.empty() ? "./" : name;
+}
+
+absl::string_view Dataset::PathOf(const SampleLocation& place) const {
+  return ShardOf(place.object).FileOfRow(place.row).value_or(PathOf(place.object));
 }
 
 absl::StatusOr<std::optional<WindowShape>> Dataset::ResolveWindow(const Window& window) const {

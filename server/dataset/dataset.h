@@ -93,6 +93,7 @@ class Dataset {
   // An object's file, relative to the folder that holds them all, and its path there.
   absl::string_view FileOf(size_t object) const;
   const std::string& PathOf(size_t object) const { return objects_[object].path; }
+  absl::string_view PathOf(const SampleLocation& place) const;  // Or in a folder of files, the sample's own.
   const Shard& ShardOf(size_t object) const { return *objects_[object].file; }
 
   // Its file relative to the fixed part of a pattern, which does not move as files are added. For a dataset with a

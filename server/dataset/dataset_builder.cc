@@ -1,5 +1,6 @@
 // Dataset::Open: from a configuration and files to fields, a layout and subsets.
 #include <algorithm>
+#include <climits>
 #include <mutex>
 #include <set>
 #include <unordered_map>
@@ -55,6 +56,7 @@ class DatasetBuilder {
   const std::vector<const Shard*>& FilesOf(const FieldConfig& field) const { return files_.at(PatternsOf(field)); }
 
   absl::Status OpenFiles(IndexProgress& progress, const FileChoice& choice) {
+    if (choice.only != nullptr) set_.WantListings(*choice.only);
     if (config_.fields.empty()) files_[PatternsOf({})];
     for (const FieldConfig& field : config_.fields) files_[PatternsOf(field)];
 
@@ -299,8 +301,8 @@ class DatasetBuilder {
     }
 
     for (size_t i = 0; i < dataset_->objects_.size(); ++i) {
-      dataset_->longest_source_ =
-          std::max(dataset_->longest_source_, dataset_->FileOf(i).size() + dataset_->PathOf(i).size());
+      const size_t object = dataset_->ShardOf(i).source()->folder() != nullptr ? PATH_MAX : dataset_->PathOf(i).size();
+      dataset_->longest_source_ = std::max(dataset_->longest_source_, dataset_->FileOf(i).size() + object);
     }
 
     // Of the root, and of the groups that hold all the objects.

@@ -11,7 +11,7 @@
 
 namespace shardfeed::server {
 
-// Some of a dataset's files, by the sorted hashes of their names.
+// Some of a dataset's files, by the sorted hashes of their names, and of the listings of those that are folders.
 using Manifest = std::vector<uint64_t>;
 
 inline uint64_t HashOfName(absl::string_view name) { return StableHash().AddText(name).value(); }

@@ -46,7 +46,9 @@ class SubsetRule {
       for (uint64_t id = range.first; id < range.end(); ++id) {
         const SampleLocation place = layout_.SourceOf(id);
         if (std::exchange(object, place.object) != place.object) name = NameOf(place.object);
-        taken.push_back(IsInShare(name, by_row ? place.row : 0) ? 1 : 0);
+        // In a folder, a new file moves the rows after it.
+        const std::optional<absl::string_view> own = dataset_.ShardOf(place.object).FileOfRow(place.row);
+        taken.push_back(IsInShare(name, own ? StableHash().AddText(*own).value() : by_row ? place.row : 0) ? 1 : 0);
       }
     }
     return taken;

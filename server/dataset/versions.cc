@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/base/cache_file.h"
 #include "server/base/wire.h"
+#include "server/storage/folder_source.h"
 
 namespace shardfeed::server {
 namespace {
@@ -25,7 +26,9 @@ Manifest ManifestOf(const Dataset& dataset, Keeps keeps) {
   Manifest manifest;
   for (const std::vector<const Shard*>& files : dataset.listings()) {
     for (size_t i = 0; i < files.size(); ++i) {
-      if (keeps(*files[i], files.size() - 1 - i)) manifest.push_back(HashOfName(files[i]->name()));
+      if (!keeps(*files[i], files.size() - 1 - i)) continue;
+      manifest.push_back(HashOfName(files[i]->name()));
+      if (const FolderSource* folder = files[i]->source()->folder()) manifest.push_back(folder->listing().hash());
     }
   }
   std::sort(manifest.begin(), manifest.end());
@@ -34,6 +37,16 @@ Manifest ManifestOf(const Dataset& dataset, Keeps keeps) {
 
 Manifest ManifestOf(const Dataset& dataset) {
   return ManifestOf(dataset, [](const Shard&, size_t) { return true; });
+}
+
+void StoreManifest(const Dataset& dataset, CacheFolder& cache) {
+  for (const std::vector<const Shard*>& files : dataset.listings()) {
+    for (const Shard* file : files) {
+      if (const FolderSource* folder = file->source()->folder()) folder->Preserve();
+    }
+  }
+  const std::string key = ManifestKey(dataset.config().name, dataset.fingerprint());
+  cache.Store(cache.PathOf(key, "manifest"), key, ToWire(ManifestOf(dataset)));
 }
 
 // What the dataset may have been before it grew, the likeliest first: its first files by name, and its oldest. Files
@@ -92,9 +105,7 @@ std::shared_ptr<const Dataset> Versions::FindKept(uint64_t fingerprint) {
   const bool is_sound = kept == kept_.begin() || kept->is_checked;
   lock.unlock();
 
-  if (const std::string key = ManifestKey(dataset->config().name, fingerprint); is_first_use) {
-    store_.cache().Store(store_.cache().PathOf(key, "manifest"), key, ToWire(ManifestOf(*dataset)));
-  }
+  if (is_first_use) StoreManifest(*dataset, store_.cache());
   if (is_sound) return dataset;
   const bool is_unchanged = dataset->IsUnchanged();
   lock.lock();

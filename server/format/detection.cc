@@ -15,12 +15,15 @@
 #include "server/format/formats.h"
 #include "server/storage/decoding.h"
 #include "server/storage/file_system.h"
+#include "server/storage/folder_listing.h"
 #include "server/storage/url.h"
 
 namespace shardfeed::server {
 namespace {
 
 using namespace std::string_view_literals;
+
+constexpr std::string_view kLfsPointer = "version https://git-lfs";
 
 // A kind of file that is not served.
 struct Foreign {
@@ -35,8 +38,8 @@ constexpr auto kForeign = std::to_array<Foreign>({
     {".npz", "", "a zip archive of numpy's arrays; unpack it"},
     {".xlsx", "", "a spreadsheet; export it as CSV"},
     {".7z", "7z\xBC\xAF\x27\x1C", "a 7-Zip archive; unpack it"},
-    {".tar", "ustar\0"sv, "a tar archive; unpack it", 257},
-    {".tar", "ustar  \0"sv, "a tar archive; unpack it", 257},
+    {".ustar", "ustar\0"sv, "a tar archive; set 'format' (--format) to tar, or unpack it", 257},
+    {".gtar", "ustar  \0"sv, "a tar archive; set 'format' (--format) to tar, or unpack it", 257},
     {".avro", "Obj\1", "an Avro file, which is not served; convert it"},
     {".orc", "", "an ORC file, which is not served; convert it"},
     {".sqlite", "SQLite format 3\0"sv, "an SQLite database; export its table"},
@@ -53,6 +56,13 @@ bool IsNote(absl::string_view name) {
       std::to_array<absl::string_view>({"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"});
   return std::find(kNotes.begin(), kNotes.end(), name) != kNotes.end() ||
          (absl::StartsWith(name, "cache-") && absl::EndsWith(name, ".arrow"));
+}
+
+// It says what a folder holds, or under which terms. By themselves, such files are not its data.
+bool IsAboutItsFolder(absl::string_view name) {
+  constexpr auto kNames =
+      std::to_array<absl::string_view>({"readme.txt", "license.txt", "licence.txt", "_info.json", "sizes.json"});
+  return std::ranges::count(kNames, absl::AsciiStrToLower(name)) > 0;
 }
 
 // URLs that differ only in their queries are numbered.
@@ -84,6 +94,11 @@ const Foreign* ForeignByEnding(absl::string_view name) {
   return found == kForeign.end() ? nullptr : &*found;
 }
 
+const Format& FormatOfFolders() {
+  return **std::ranges::find_if(AllFormats(),
+                                [](const Format* each) { return each->traits().is_typical_in_folder != nullptr; });
+}
+
 bool IsWebPage(absl::string_view head) {
   const absl::string_view start = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(head, kByteOrderMark));
   return absl::StartsWithIgnoreCase(start, "<!doctype html") || absl::StartsWithIgnoreCase(start, "<html");
@@ -97,10 +112,10 @@ absl::Status CheckServed(absl::string_view name, const std::string& head, const 
   }
   if (!expected.traits().may_be_compressed && WithoutCompression(name) != name) {
     return Unimplemented(
-        "only the text formats may be compressed as a whole; unpack it, or if it is text set 'format' (--format)");
+        "only text and tars may be compressed as a whole; unpack it, or if it is text set 'format' (--format)");
   }
   SF_RETURN_IF_ERROR(expected.CheckStart(head));
-  if (head.starts_with("version https://git-lfs")) {
+  if (head.starts_with(kLfsPointer)) {
     return DataLoss("it is a Git LFS pointer, not the data; run `git lfs pull`");
   }
   for (const Foreign& foreign : kForeign) {
@@ -132,13 +147,15 @@ const Format& ExpectedFormat(absl::string_view name, const FormatOptions& option
 
 absl::StatusOr<const Format*> DetectFormat(const ByteSource& source, const FormatOptions& options) {
   const std::string name = Printable(source.name());
+  if (source.folder() != nullptr) return &FormatOfFolders();
   const Format& expected = ExpectedFormat(source.name(), options);
   SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(512));
   if (IsWebPage(head) && (IsUrl(source.name()) || !options.format || !expected.traits().may_be_web_page)) {
     return DataLoss(name, ": it is a web page, such as one to sign in or a folder's index; check the URL and its ",
                     "credentials, or if the page is the data serve a local copy with format = \"lines\"");
   }
-  if (expected.TakesAnyStart(options)) return &expected;
+  if (expected.TakesAnyStart(options) || (expected.traits().starts_with_name && !head.starts_with(kLfsPointer)))
+    return &expected;
   for (const Format* found : AllFormats()) {
     if (found->traits().magic.empty() || !absl::StartsWith(head, found->traits().magic)) continue;
     if (!options.format || found == &expected) return found;
@@ -181,6 +198,48 @@ bool DataFolderRule::IsPart(absl::string_view folder) const {
   return equals != absl::string_view::npos && equals > 0 && folder[0] != '.';
 }
 
+bool DataFolderRule::IsOfInterest(absl::string_view name) const {
+  const auto is_companion = [name](const Format* format) {
+    return !format->traits().companion.empty() && absl::EndsWith(name, format->traits().companion);
+  };
+  return !FormatOfFolders().traits().is_typical_in_folder(name) &&
+         (IsDataFile(name) || ForeignByEnding(name) != nullptr || std::ranges::any_of(AllFormats(), is_companion));
+}
+
+bool DataFolderRule::takes_folders_whole() const { return format_ == IdOf(FormatOfFolders()); }
+
+bool DataFolderRule::GivesWay(absl::string_view name) const {
+  return ByEnding(name).rank == Format::Ending::kArchiveRank;
+}
+
+// It looks at the first few names of the first few folders, so that a wrong path is refused quickly.
+bool DataFolderRule::TakesWhole(FolderTree& tree) const {
+  constexpr size_t kMostFolders = 32;
+  constexpr size_t kNamesInFolder = 256;
+  if (format_ || has_dtype_) return false;
+  int64_t lead = 0;  // Of the typical files over data files.
+  std::vector<std::string> folders = {""};
+  for (size_t looked = 0; looked < kMostFolders && !folders.empty(); ++looked) {
+    const std::string folder = std::move(folders.back());
+    folders.pop_back();
+    size_t names = 0;
+    tree.ForEachName(folder,
+                     [&](absl::string_view name, bool is_folder) {
+                       if (is_folder) {
+                         folders.push_back(absl::StrCat(folder, name, "/"));
+                       } else if (FormatOfFolders().traits().is_typical_in_folder(name)) {
+                         ++lead;
+                       } else if (const Named named = ByEnding(name);
+                                  named.format != nullptr && (named.rank == 1 || GivesWay(name))) {
+                         --lead;
+                       }
+                       return ++names < kNamesInFolder;
+                     })
+        .IgnoreError();
+  }
+  return lead > 0;
+}
+
 absl::Status DataFolderRule::Pick(std::vector<std::string>& names) const {
   std::map<std::pair<int, FormatId>, std::vector<std::string>> kinds;
   const std::set<std::string> all(names.begin(), names.end());
@@ -198,6 +257,8 @@ absl::Status DataFolderRule::Pick(std::vector<std::string>& names) const {
       foreign_file_ = absl::StrCat(Quoted(name), " is ", foreign->what);
     }
   }
+  std::erase_if(kinds,
+                [this](const auto& kind) { return !format_ && std::ranges::all_of(kind.second, IsAboutItsFolder); });
   if (kinds.empty()) return absl::OkStatus();
   auto& [kind, first] = *kinds.begin();
   if (const auto next = std::next(kinds.begin()); next != kinds.end() && next->first.first == kind.first) {
@@ -227,8 +288,12 @@ absl::Status DataFolderRule::NoneIn(absl::string_view folder) const {
       if (Allows(*format)) endings.push_back(ending.text);
     }
   }
-  return NotFound(folder, ": no file in this folder ends in ", absl::StrJoin(endings, ", "),
-                  "; name the files with a glob, such as '**/*", endings[0], "' for those in subfolders");
+  if (endings.empty()) return NotFound(folder, ": it is no folder that holds files; name one without a glob");
+  return NotFound(
+      folder, ": no file in this folder ends in ", absl::StrJoin(endings, ", "),
+      "; name the files with a glob, such as '**/*", endings[0], "' for those in subfolders",
+      format_ ? ""
+              : absl::StrCat(", or if each file is a sample set 'format' (--format) to ", FormatOfFolders().name()));
 }
 
 }  // namespace shardfeed::server

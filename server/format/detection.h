@@ -36,8 +36,12 @@ class DataFolderRule : public FolderRule {
   explicit DataFolderRule(const FormatOptions& options) : format_(options.format), has_dtype_(options.dtype) {}
 
   bool IsPart(absl::string_view folder) const override;
+  bool IsOfInterest(absl::string_view name) const override;
   absl::Status Pick(std::vector<std::string>& names) const override;
   bool IsDataFile(absl::string_view name) const override;
+  bool takes_folders_whole() const override;
+  bool TakesWhole(FolderTree& tree) const override;
+  bool GivesWay(absl::string_view name) const override;
   absl::Status NoneIn(absl::string_view folder) const override;
 
  private:

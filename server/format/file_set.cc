@@ -28,7 +28,10 @@ std::string IndexProgress::ToString() const {
 
 absl::StatusOr<std::shared_ptr<const Shard>> FileSet::Open(const FileRequest& request, std::atomic<uint64_t>* items,
                                                            const Screening* screening) {
-  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source, system_.Open(request.name));
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source,
+                      system_.IsFolder(request.name)
+                          ? system_.OpenFolder(request.name, store_.cache(), wanted_listings_)
+                          : system_.Open(request.name));
   if (screening != nullptr) SF_RETURN_IF_ERROR(screening->check(*source));
   return store_.Open(std::move(source), *request.options, items);
 }

@@ -50,6 +50,9 @@ class FileSet {
 
   FileSystem& system() { return system_; }
 
+  // Folders are opened as these preserved listings have them, if any is theirs.
+  void WantListings(std::vector<uint64_t> hashes) { wanted_listings_ = std::move(hashes); }
+
   // Each also allows whatever lies in or below a file's folder. Errors name the file.
   absl::StatusOr<const Shard*> Add(const FileRequest& request);
   // With `screening`, a file that fails it or can't be indexed is null, unless the fault may lie with its store.
@@ -97,6 +100,7 @@ class FileSet {
 
   IndexStore& store_;
   FileSystem system_;
+  std::vector<uint64_t> wanted_listings_;
   LinkTargets link_targets_;
   std::deque<ValueRule> rules_;
   std::map<std::string, std::shared_ptr<const Shard>> files_;

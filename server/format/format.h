@@ -54,6 +54,9 @@ struct FieldRequest {
 class Format {
  public:
   struct Ending {
+    // The highest. Beside other data, an archive is likely to be what that was unpacked from.
+    static constexpr int kArchiveRank = 4;
+
     absl::string_view text;
     int rank = 1;  // In a folder, files of a higher one are taken for notes beside the data.
   };
@@ -69,10 +72,14 @@ class Format {
     absl::string_view companion;  // If not empty, the ending of a file beside each, which holds its values.
     std::vector<OptionSpec> options;
     ChooseRule choose_rule = nullptr;  // Formats that have the same can share a field.
+    // If set, it takes a folder whole. One is taken for its own if it holds more files of which this holds than data
+    // files.
+    bool (*is_typical_in_folder)(absl::string_view name) = nullptr;
     bool is_table = true;
     bool infers_types = false;       // From the values, unless a dtype is declared.
     bool may_be_compressed = false;  // As a whole.
     bool may_be_web_page = false;
+    bool starts_with_name = false;          // Which may look like another format's magic.
     bool needs_dtype = false;               // Which also implies the format, for a name that implies none.
     bool has_uneven_units = false;          // A block of an order then ends on a unit's bound in the largest field.
     bool has_parts = false;                 // A folder's files may lie in folders named KEY=VALUE.

@@ -8,10 +8,12 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/arrow/arrow_format.h"
+#include "server/format/files/files_format.h"
 #include "server/format/hdf5/hdf5_format.h"
 #include "server/format/megatron/megatron_format.h"
 #include "server/format/numpy/numpy_formats.h"
 #include "server/format/parquet/parquet_format.h"
+#include "server/format/tar/tar_format.h"
 #include "server/format/text/text_formats.h"
 
 namespace shardfeed::server {
@@ -29,6 +31,8 @@ std::span<const Format* const> AllFormats() {
       &ParquetFormat(),
       &ArrowFormat(),
       &MegatronFormat(),
+      &TarFormat(),
+      &FilesFormat(),
   });
   return formats;
 }

@@ -56,7 +56,7 @@ absl::StatusOr<std::unique_ptr<const Shard>> IndexStore::LoadOrIndex(const Openi
     SF_ASSIGN_OR_RETURN(std::unique_ptr<const Shard> shard, AllFormats()[id]->Load(opening, saved));
     if (shard != nullptr) return shard;
   }
-  const Tickets tickets = PrefetchEnds(*opening.source);
+  const Tickets tickets = opening.source->folder() == nullptr ? PrefetchEnds(*opening.source) : Tickets();
   SF_ASSIGN_OR_RETURN(const Format* format, DetectFormat(*opening.source, opening.options));
   SF_ASSIGN_OR_RETURN(std::unique_ptr<const Shard> shard, format->Index(opening));
   Store(opening, *shard);

@@ -41,6 +41,7 @@ void WithType(DType dtype, Visit visit) {
     case DType::kUint32: return visit(uint32_t{});
     case DType::kUint64: return visit(uint64_t{});
     case DType::kFloat16: return visit(Float16{});
+    case DType::kBFloat16: return visit(BFloat16{});
     case DType::kFloat32: return visit(float{});
     case DType::kFloat64: return visit(double{});
     case DType::kComplex64: return visit(std::complex<float>{});
@@ -70,6 +71,12 @@ Float16 ToHalf(double value) {
   return {static_cast<uint16_t>(sign | bits)};
 }
 
+// To nearest even, as PyTorch rounds.
+BFloat16 ToBFloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return {static_cast<uint16_t>(std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+}
+
 // A value that C++ can compute with.
 template <typename T>
 auto Load(const std::byte* bytes, size_t i) {
@@ -79,6 +86,8 @@ auto Load(const std::byte* bytes, size_t i) {
     return static_cast<uint8_t>(value.byte != 0);
   } else if constexpr (std::is_same_v<T, Float16>) {
     return FromHalf(value);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return std::bit_cast<float>(uint32_t{value.bits} << 16);
   } else {
     return value;
   }
@@ -99,6 +108,10 @@ To Convert(From value, bool& fits) {
   } else if constexpr (std::is_same_v<To, Float16>) {
     const Float16 half = ToHalf(static_cast<double>(value));
     fits &= (half.bits & 0x7FFF) != 0x7C00 || std::isinf(static_cast<double>(value));
+    return half;
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    const BFloat16 half = ToBFloat16(static_cast<float>(value));
+    fits &= (half.bits & 0x7FFF) != 0x7F80 || std::isinf(static_cast<double>(value));
     return half;
   } else if constexpr (std::is_floating_point_v<To>) {
     const To result = static_cast<To>(value);

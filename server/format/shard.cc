@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "common/arithmetic.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "server/base/hash.h"
 #include "server/format/format.h"
 
@@ -63,6 +64,10 @@ std::vector<std::string> Shard::ColumnNames() const {
   std::vector<std::string> names(entries.size());
   std::transform(entries.begin(), entries.end(), names.begin(), [](Entry& entry) { return std::move(entry.name); });
   return names;
+}
+
+std::string Shard::DescribeRow(uint64_t row) const {
+  return absl::StrCat(Printable(name()), ": row ", FormatCount(row));
 }
 
 absl::StatusOr<std::unique_ptr<OtherFiles>> Shard::FindOtherFiles(const Array& /*array*/, FileSet& /*set*/) const {

@@ -143,6 +143,11 @@ class Shard {
 
   // What source_row calls a row.
   virtual uint64_t SourceRow(uint64_t row) const { return row; }
+  // Where each row is a file of its own: its path, after this name.
+  virtual std::optional<absl::string_view> FileOfRow(uint64_t /*row*/) const { return std::nullopt; }
+
+  // The file and the row, to start an error with.
+  virtual std::string DescribeRow(uint64_t row) const;
   virtual const BadLines* bad_lines() const { return nullptr; }  // Null if there are none.
 
   // --- Other files.

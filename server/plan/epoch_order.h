@@ -45,8 +45,7 @@ class EpochOrder {
   };
 
   // `spec` has normalized settings, and `blocks` was cut for it. The bounds of many pools are kept in `folder`. The
-  // shard
-  // shuffle needs each file's first id, and the range's end last.
+  // shard shuffle needs each file's first id, and the range's end last.
   EpochOrder(const OrderSpec& spec, Blocks blocks, uint64_t epoch, CacheFolder& folder,
              std::span<const uint64_t> file_starts = {});
 

@@ -16,6 +16,8 @@
 
 namespace shardfeed::server {
 
+class FolderSource;
+
 // Consecutive bytes of a file.
 struct ByteSpan {
   uint64_t offset = 0;
@@ -61,6 +63,9 @@ class ByteSource {
   virtual std::optional<int64_t> modified() const { return std::nullopt; }
   virtual bool IsOpenForWriting() const { return false; }
 
+  // Itself, if it is a folder.
+  virtual const FolderSource* folder() const { return nullptr; }
+
   // A descriptor to lend to a helper. Null if the bytes can only be had through Read.
   virtual absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const { return nullptr; }
 
@@ -71,8 +76,7 @@ class ByteSource {
   virtual void Prefetch(ByteSpan /*bytes*/, Due /*due*/, Tickets& /*tickets*/) const {}
 
   // Of a copy that is made when it is needed: has it made in the background, and keeps it from eviction for as long as
-  // the
-  // result lives. It fails if the disk cache has no room for that.
+  // the result lives. It fails if the disk cache has no room for that.
   virtual absl::StatusOr<std::shared_ptr<const void>> Keep() const { return nullptr; }
 
   absl::Status ReadAt(uint64_t offset, std::span<std::byte> out) const {

@@ -12,8 +12,11 @@
 #include "server/base/names.h"
 #include "server/storage/braces.h"
 #include "server/storage/decoding.h"
+#include "server/storage/folder_source.h"
 #include "server/storage/local_file.h"
+#include "server/storage/local_tree.h"
 #include "server/storage/remote/remote_file.h"
+#include "server/storage/remote/remote_tree.h"
 #include "server/storage/remote/store.h"
 
 namespace shardfeed::server {
@@ -93,8 +96,57 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::Open(const std::st
   return source;
 }
 
+bool FileSystem::IsFolder(const std::string& name) {
+  std::lock_guard lock(mutex_);
+  return folders_.contains(name);
+}
+
+std::unique_ptr<FolderTree> FileSystem::TreeOf(const std::string& name, const std::optional<Url>& url) {
+  return url ? RemoteTree(store_, *url) : LocalTree(name, resources_.descriptors);
+}
+
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolder(const std::string& name, CacheFolder& cache,
+                                                                         std::span<const uint64_t> wanted) {
+  std::unique_lock lock(mutex_);
+  const std::optional<Url> url = folders_.at(name);
+  lock.unlock();
+  return FolderSource::Make(name, TreeOf(name, url), cache, wanted);
+}
+
+// False if it is no folder that the rule takes whole.
+bool FileSystem::AddWhole(const std::string& pattern, const std::filesystem::path& base, const FolderRule& rule,
+                          std::vector<std::string>& names) {
+  std::optional<Url> url;
+  std::string name;
+  if (IsUrl(pattern)) {
+    const absl::StatusOr<Url> typed = Trusted(pattern);
+    if (!typed.ok() || HasWildcard(typed->path) || rule.IsDataFile(typed->path)) return false;
+    url = typed->WithPath(typed->path + (typed->path.ends_with('/') ? "" : "/"));
+    name = url->name();
+  } else {
+    std::error_code ignored;
+    if (pattern.empty() || !std::filesystem::is_directory(base / pattern, ignored)) return false;
+    name = std::filesystem::canonical(base / pattern, ignored) / "";
+  }
+  if (!rule.takes_folders_whole() && !rule.TakesWhole(*TreeOf(name, url))) return false;
+  std::lock_guard lock(mutex_);
+  folders_[names.emplace_back(name)] = url;
+  return true;
+}
+
 absl::Status FileSystem::AddPattern(const std::string& pattern, const std::filesystem::path& base,
                                     const FolderRule& rule, std::vector<std::string>& names) {
+  if (rule.takes_folders_whole() && AddWhole(pattern, base, rule, names)) return absl::OkStatus();
+  std::vector<std::string> files;
+  absl::Status status = AddFiles(pattern, base, rule, files);
+  const bool may_be_whole = status.ok() ? !IsUrl(pattern) && rule.GivesWay(files[0]) : absl::IsNotFound(status);
+  if (may_be_whole && AddWhole(pattern, base, rule, names)) return absl::OkStatus();
+  std::ranges::move(files, std::back_inserter(names));
+  return status;
+}
+
+absl::Status FileSystem::AddFiles(const std::string& pattern, const std::filesystem::path& base, const FolderRule& rule,
+                                  std::vector<std::string>& names) {
   SF_RETURN_IF_ERROR(CheckNoStrayUrl(pattern));
   std::error_code ignored;
   std::vector<std::string> expanded = {pattern};

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/base/cache_folder.h"
 #include "server/base/machine.h"
 #include "server/storage/byte_source.h"
 #include "server/storage/descriptor_pool.h"
@@ -60,12 +61,22 @@ class FileSystem {
   // The version that the file had when it was first opened or listed here.
   absl::StatusOr<std::shared_ptr<const ByteSource>> Open(const std::string& name);
 
+  // Whether List gave this name for a folder that is taken whole. It ends in '/'. `wanted` is as for a FolderSource.
+  bool IsFolder(const std::string& name);
+  absl::StatusOr<std::shared_ptr<const ByteSource>> OpenFolder(const std::string& name, CacheFolder& cache,
+                                                               std::span<const uint64_t> wanted);
+
  private:
   absl::StatusOr<Url> Trusted(const std::string& text);
   std::string Remember(RemoteEntry entry);
   absl::StatusOr<RemoteEntry> Recall(const std::string& name);
   absl::Status AddPattern(const std::string& pattern, const std::filesystem::path& base, const FolderRule& rule,
                           std::vector<std::string>& names);
+  absl::Status AddFiles(const std::string& pattern, const std::filesystem::path& base, const FolderRule& rule,
+                        std::vector<std::string>& names);
+  bool AddWhole(const std::string& pattern, const std::filesystem::path& base, const FolderRule& rule,
+                std::vector<std::string>& names);
+  std::unique_ptr<FolderTree> TreeOf(const std::string& name, const std::optional<Url>& url);
   absl::Status AddManifest(const std::string& manifest, std::vector<std::string>& names);
 
   FileResources& resources_;
@@ -76,6 +87,7 @@ class FileSystem {
   std::map<std::string, size_t> namesakes_;    // How many URLs have each name but for their queries.
   std::map<std::string, std::string> logins_;  // By origin.
   std::map<std::string, std::weak_ptr<const ByteSource>> open_;
+  std::map<std::string, std::optional<Url>> folders_;
 };
 
 }  // namespace shardfeed::server

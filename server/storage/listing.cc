@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/names.h"
@@ -15,11 +16,12 @@ namespace {
 namespace fs = std::filesystem;
 
 // Hidden entries included. A folder that can't be read is an error, since its files would be left out in silence.
-absl::StatusOr<std::vector<fs::directory_entry>> Entries(const fs::path& folder) {
+absl::StatusOr<std::vector<fs::directory_entry>> Entries(const fs::path& folder,
+                                                         absl::FunctionRef<bool(const fs::directory_entry&)> keeps) {
   std::vector<fs::directory_entry> entries;
   std::error_code error;
   for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator(); at.increment(error)) {
-    entries.push_back(*at);
+    if (keeps(*at)) entries.push_back(*at);
   }
   if (!error || error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory) return entries;
   return FailedPrecondition(Printable(folder.string()), ": ", error.message(), "; let the daemon's user list it");
@@ -44,7 +46,11 @@ std::string Tidy(const fs::path& path) {
 
 absl::Status AddNames(const fs::path& folder, const fs::path& part, const FolderRule& rule,
                       std::vector<std::string>& names) {
-  SF_ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(part.empty() ? folder : folder / part));
+  const auto keeps = [&](const fs::directory_entry& entry) {
+    std::error_code ignored;
+    return entry.is_directory(ignored) || rule.IsOfInterest(entry.path().native());
+  };
+  SF_ASSIGN_OR_RETURN(const auto entries, Entries(part.empty() ? folder : folder / part, keeps));
   for (const fs::directory_entry& entry : entries) {
     const fs::path name = entry.path().filename();
     if (std::error_code ignored; !entry.is_directory(ignored)) {
@@ -76,10 +82,12 @@ absl::Status AddMatches(const fs::path& at, std::span<const std::string> parts, 
   if (!HasWildcard(part) || Exists(at / part)) return AddMatches(at / part, parts.subspan(1), rule, files);
   const bool any_depth = part == "**";
   if (any_depth) SF_RETURN_IF_ERROR(AddMatches(at, parts.subspan(1), rule, files));
-  SF_ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(at));
+  const auto matches = [&](const fs::directory_entry& entry) {
+    return MatchesWildcard(part, entry.path().filename().string());
+  };
+  SF_ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(at, matches));
   for (const fs::directory_entry& entry : entries) {
     std::error_code ignored;
-    if (!MatchesWildcard(part, entry.path().filename().string())) continue;
     if (any_depth && (entry.is_symlink(ignored) || !entry.is_directory(ignored))) continue;
     SF_RETURN_IF_ERROR(AddMatches(entry.path(), any_depth ? parts : parts.subspan(1), rule, files));
   }

@@ -10,6 +10,8 @@
 
 namespace shardfeed::server {
 
+class FolderTree;
+
 // Which of a folder's files are its data.
 class FolderRule {
  public:
@@ -18,10 +20,20 @@ class FolderRule {
   // Whether a subfolder's files are offered to Pick too, as "SUBFOLDER/NAME".
   virtual bool IsPart(absl::string_view /*folder*/) const { return false; }
 
+  // Whether Pick has any use for a file. Others are not held meanwhile.
+  virtual bool IsOfInterest(absl::string_view /*name*/) const { return true; }
+
   // Narrows the names of a folder's files. An error gives the cause and the way out.
   virtual absl::Status Pick(std::vector<std::string>& names) const = 0;
 
   virtual bool IsDataFile(absl::string_view name) const = 0;
+
+  // Whether every folder is taken whole, as one source; and whether one that has no data files is.
+  virtual bool takes_folders_whole() const { return false; }
+  virtual bool TakesWhole(FolderTree& /*tree*/) const { return false; }
+
+  // Whether a folder that could be taken whole is, though this file of it has been picked.
+  virtual bool GivesWay(absl::string_view /*name*/) const { return false; }
 
   // The error for a folder that has none.
   virtual absl::Status NoneIn(absl::string_view folder) const = 0;

@@ -109,7 +109,7 @@ class LocalFile : public ByteSource {
     return absl::OkStatus();
   }
 
-  std::optional<int64_t> modified() const override { return modified_.tv_sec * 1'000'000'000 + modified_.tv_nsec; }
+  std::optional<int64_t> modified() const override { return NanosecondsOf(modified_); }
 
   // The kernel grants no lease on such a file. It tells only the file's owner, and knows only of this host's writers.
   bool IsOpenForWriting() const override {
@@ -137,11 +137,7 @@ class LocalFile : public ByteSource {
            info.st_mtim.tv_nsec == modified_.tv_nsec;
   }
 
-  absl::Status Changed(absl::string_view how) const {
-    return MarkLasting(FailedPrecondition(
-        Printable(path_), ": the file ", how,
-        " while it was being served; reload the daemon (SIGHUP) to serve the files as they are now"));
-  }
+  absl::Status Changed(absl::string_view how) const { return LocalFileChanged(path_, how); }
 
   absl::Status Lost(int error) const { return error == ENOENT ? Changed("was removed") : CannotOpen(path_, error); }
 
@@ -154,6 +150,12 @@ class LocalFile : public ByteSource {
 };
 
 }  // namespace
+
+absl::Status LocalFileChanged(const std::string& path, absl::string_view how) {
+  return MarkLasting(
+      FailedPrecondition(Printable(path), ": the file ", how,
+                         " while it was being served; reload the daemon (SIGHUP) to serve the files as they are now"));
+}
 
 absl::StatusOr<std::shared_ptr<const ByteSource>> OpenLocalFile(const std::string& path, DescriptorPool& pool) {
   struct stat info {};

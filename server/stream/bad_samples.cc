@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<absl::Status>> FindFaults(size_t samples,
 std::string DescribeBadSample(const Selection& selection, const BadSample& sample) {
   const auto& [name, view, first_id] = selection.sources[selection.SourceOf(sample.id)];
   const SampleLocation place = view->samples().layout().SourceOf(sample.id - first_id);
-  const std::string& object = view->dataset().PathOf(place.object);
+  const absl::string_view object = view->dataset().PathOf(place);
   const absl::string_view message = sample.fault.message();
   return absl::StrCat("sample ", sample.id, " (row ", place.row, " of ", object.empty() ? "" : Quoted(object) + " in ",
                       Printable(view->dataset().FileOf(place.object)), "): ", message.substr(0, message.rfind("; ")));

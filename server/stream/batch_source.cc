@@ -173,9 +173,8 @@ void BatchSource::PlanAhead(uint64_t batches) {
 }
 
 // Each stands for a place in the order, and is below 2^53 so that JSON keeps it.
-std::vector<uint64_t> BatchSource::DrawsOf(const Deal& deal) const {
+std::vector<uint64_t> BatchSource::PlacesOf(const Deal& deal) const {
   std::vector<uint64_t> draws;
-  if (!selection_.weighting) return draws;
   for (size_t i = 0; schedule_ && i < deal.step.samples; ++i) draws.push_back(schedule_->Position(deal.step, i));
   for (size_t unit = 0; unit + 1 < deal.starts.size(); ++unit) {
     const uint64_t position = deal.step.first_position + unit * sharding_.world_size;
@@ -184,6 +183,19 @@ std::vector<uint64_t> BatchSource::DrawsOf(const Deal& deal) const {
     }
   }
   return draws;
+}
+
+std::vector<uint64_t> BatchSource::DrawsOf(const Deal& deal) const {
+  return selection_.weighting ? PlacesOf(deal) : std::vector<uint64_t>();
+}
+
+// Runs are repeated by these. Where a sample may come several times in an epoch, its place tells those apart.
+std::vector<uint64_t> BatchSource::SeedsOf(const Deal& deal, std::span<const uint64_t> ids) const {
+  if (!selection_.lead().has_pictures()) return {};
+  std::vector<uint64_t> seeds = selection_.is_mixture() ? PlacesOf(deal) : DrawsOf(deal);
+  seeds.resize(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) seeds[i] = DeriveKey({plan_->seed(), deal.step.epoch, ids[i], seeds[i]});
+  return seeds;
 }
 
 PlannedBatch BatchSource::Plan(Deal deal) {
@@ -196,6 +208,7 @@ PlannedBatch BatchSource::Plan(Deal deal) {
   planned.parts = BatchParts::Sort(selection_, ids, [&](size_t source) -> Gatherer& {
     return sources_[planned.sources.emplace_back(source)].gatherer(0);
   });
+  planned.parts.seeds = SeedsOf(planned.deal, ids);
   planned.ids = std::move(ids);
   planned.parts.valid = planned.deal.step.valid;
   planned.left_out = reached_.left_out;
@@ -303,6 +316,9 @@ BatchParts BatchSource::PartsOf(const PlannedBatch& planned, std::span<const siz
                 .parts[std::ranges::find(planned.sources, sources.emplace_back(source)) - planned.sources.begin()]
                 .gatherer;
   });
+  for (size_t i = 0; i < samples.size() && !planned.parts.seeds.empty(); ++i) {
+    parts.seeds.push_back(planned.parts.seeds[samples[i]]);
+  }
   Shape(planned.deal, items, sources, parts);
   return parts;
 }

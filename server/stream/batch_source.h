@@ -99,7 +99,9 @@ class BatchSource {
   absl::StatusOr<std::optional<Deal>> NextDeal();
   std::vector<MixtureOrder::Reach> ReachOf(const Deal& deal) const;
   PlannedBatch Plan(Deal deal);
+  std::vector<uint64_t> PlacesOf(const Deal& deal) const;
   std::vector<uint64_t> DrawsOf(const Deal& deal) const;
+  std::vector<uint64_t> SeedsOf(const Deal& deal, std::span<const uint64_t> ids) const;
   void Shape(const Deal& deal, std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const;
   void Supply(const Deal& deal, BatchParts& parts, std::span<const size_t> sources) const;
   void Cut(std::span<const Item> items, std::span<const size_t> sources, BatchParts& parts) const;

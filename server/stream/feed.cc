@@ -1,5 +1,6 @@
 #include "server/stream/feed.h"
 
+#include <random>
 #include <thread>
 
 #include "absl/strings/str_format.h"
@@ -344,10 +345,11 @@ absl::Status Feed::FetchFrom(const Selection& selection, FetchRequest& request, 
                                                                    .largest_batch = shares_.limits().batch_bytes});
   const Step step{.samples = ids.size(), .valid = ids.size()};
   std::unique_lock turn(seat);
-  SF_ASSIGN_OR_RETURN(
-      ReadyBatch batch,
-      queue->Fill(BatchParts::Sort(selection, ids, [&](size_t source) -> Gatherer& { return gatherers.at(source); }),
-                  step));
+  BatchParts parts = BatchParts::Sort(selection, ids, [&](size_t source) -> Gatherer& { return gatherers.at(source); });
+  if (selection.lead().has_pictures()) {  // There is no order to take seeds from, so each call has new ones.
+    std::generate_n(std::back_inserter(parts.seeds), ids.size(), std::mt19937_64(std::random_device()()));
+  }
+  SF_ASSIGN_OR_RETURN(ReadyBatch batch, queue->Fill(parts, step));
   batch.ids = std::move(ids);
   batch.first_ids = selection.FirstIds();
   turn.unlock();

@@ -32,6 +32,7 @@ class MixturePlan {
   MixturePlan(Selection selection, std::vector<std::shared_ptr<SharedOrder>> orders, MixtureOrder mixture,
               LengthPolicy policy, uint64_t seed, const Resources& resources);
 
+  uint64_t seed() const { return seed_; }
   const MixtureOrder& mixture() const { return mixture_; }
   const std::shared_ptr<SharedOrder>& order(size_t source) const { return orders_[source]; }
   SharedRoom& span_room() { return span_room_; }

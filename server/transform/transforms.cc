@@ -4,6 +4,7 @@
 #include <array>
 
 #include "common/status.h"
+#include "server/transform/image/image_transform.h"
 #include "server/transform/numeric/cast.h"
 #include "server/transform/numeric/unpack.h"
 #include "server/transform/tokens/tokenizers.h"
@@ -21,6 +22,10 @@ std::span<const TransformKind> AllTransforms() {
 
 std::unique_ptr<Encoders> MakeEncoders(IndexStore& store, const std::filesystem::path& program, size_t cores) {
   return std::make_unique<Tokenizers>(store, program, cores);
+}
+
+absl::StatusOr<std::shared_ptr<const PictureTransform>> BindPictures(const FieldView& request) {
+  return image::Bind(request);
 }
 
 absl::StatusOr<Transforms> Transforms::Bind(const Field& field, const FieldView& request, DType input) {

@@ -8,6 +8,7 @@
 
 #include "server/format/index_store.h"
 #include "server/transform/encoder.h"
+#include "server/transform/picture_transform.h"
 #include "server/transform/transform.h"
 
 namespace shardfeed::server {
@@ -17,6 +18,9 @@ std::span<const TransformKind> AllTransforms();
 
 // With none declared yet. `program` is the daemon's own, beside which its helpers' files are installed.
 std::unique_ptr<Encoders> MakeEncoders(IndexStore& store, const std::filesystem::path& program, size_t cores);
+
+// For a request that has `image`. It takes the place of the other transforms. Errors do not name the field.
+absl::StatusOr<std::shared_ptr<const PictureTransform>> BindPictures(const FieldView& request);
 
 // Those that one field goes through. Cheap to copy.
 struct Transforms {

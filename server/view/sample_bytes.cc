@@ -4,6 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "server/format/numbers.h"
+#include "server/view/picture_field.h"
 
 namespace shardfeed::server {
 namespace {
@@ -62,6 +63,18 @@ uint64_t UsualLength(uint64_t mean, uint64_t longest, bool is_padded) {
   return std::min(longest, SaturatingMultiply(std::max<uint64_t>(1, mean), is_padded ? 4 : 2));
 }
 
+// A side that only a picture's header would tell counts as `unknown_side`.
+void AddPictures(const PictureField& pictures, uint64_t unknown_side, SampleBytes& bytes) {
+  constexpr uint64_t kBytesForPlan = 1024;
+  const ViewField& tensor = pictures.tensor;
+  uint64_t size = DTypeSize(tensor.dtype);
+  for (const Dimension& each : tensor.shape) {
+    size = SaturatingMultiply(size, each.ragged ? tensor.PaddedSize(unknown_side) : each.most);
+  }
+  bytes.batch = SaturatingAdd(size, SaturatingProduct(pictures.frames, (kBoxNumbers + 2) * sizeof(int64_t)));
+  bytes.working = SaturatingAdd(bytes.working, SaturatingProduct(pictures.frames, kBytesForPlan));
+}
+
 }  // namespace
 
 void BoundSampleBytes(ViewField& view) {
@@ -83,6 +96,10 @@ void BoundSampleBytes(ViewField& view) {
   // The mean of a list of rows counts its numbers, so it stands for both dimensions.
   if (field.is_variable_row) shorten(shape.size() - 1, field.is_list ? 1 : value_length);
   view.usual = BytesOf(view, shape, value_length, slice_rows);
+  if (view.pictures == nullptr) return;
+  constexpr uint64_t kUsualSide = 512;
+  AddPictures(*view.pictures, kUnknownLength, view.worst);
+  AddPictures(*view.pictures, kUsualSide, view.usual);
 }
 
 }  // namespace shardfeed::server

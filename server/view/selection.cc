@@ -55,6 +55,7 @@ absl::Status Reconcile(const Datasets& datasets, View& view, Shaping& shaping) {
       shaping.ragged[field].insert(0);
       continue;
     }
+    if (view.field_views.contains(field) && !view.field_views[field].image.empty()) continue;
     if (all.size() == 1 || !std::all_of(all.begin(), all.end(), IsInteger)) continue;
     std::optional<DType>& cast = view.field_views[field].cast;
     cast = cast.value_or(DType::kInt64);
@@ -84,8 +85,8 @@ std::vector<std::string> LabelsOf(const ViewField& field) {
 absl::Status CheckAlike(const Selection::Source& first, const Selection::Source& other) {
   const std::string both = absl::StrCat(Quoted(first.name), " and ", Quoted(other.name));
   for (size_t f = 0; f < first.view->fields().size(); ++f) {
-    const ViewField& ours = first.view->fields()[f];
-    const ViewField& theirs = other.view->fields()[f];
+    const ViewField& ours = first.view->fields()[f].tensor();
+    const ViewField& theirs = other.view->fields()[f].tensor();
     if (FormatKind(ours) != FormatKind(theirs)) {
       return FailedPrecondition("the field ", Quoted(ours.name), " is ", FormatKind(ours), " in ", Quoted(first.name),
                                 " but ", FormatKind(theirs), " in ", Quoted(other.name),

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/format/column_reads.h"
+#include "server/view/picture_field.h"
 #include "server/view/view_field.h"
 
 namespace shardfeed::server {
@@ -119,6 +120,10 @@ bool ResolvedView::has_encoders() const {
   return std::ranges::any_of(fields_, [](const ViewField& field) { return field.encoder != nullptr; });
 }
 
+bool ResolvedView::has_pictures() const {
+  return std::ranges::any_of(fields_, [](const ViewField& field) { return field.pictures != nullptr; });
+}
+
 // The fingerprint covers the files, but not which field takes what from them.
 uint64_t ResolvedView::Identity() const {
   const DatasetConfig& dataset = dataset_->config();
@@ -146,7 +151,13 @@ uint64_t ResolvedView::Identity() const {
 
 Schema ResolvedView::Describe() const {
   Schema schema{.samples = samples_->size(), .attributes = dataset_->attributes()};
-  for (const ViewField& field : fields_) AddTensors(field, schema.fields);
+  for (const ViewField& field : fields_) {
+    AddTensors(field.tensor(), schema.fields);
+    if (field.pictures == nullptr || !field.pictures->transform->output().has_box) continue;
+    SchemaShape shape(field.pictures->frames.begin(), field.pictures->frames.end());
+    shape.emplace_back(kBoxNumbers);
+    schema.fields.push_back({field.name + kBoxSuffix, DType::kInt64, shape});
+  }
   if (has_window_mask()) schema.fields.push_back({kWindowMask, DType::kBool, {samples_->windows()->shape().length}});
   if (has_sources_) {
     if (is_mixed_) schema.fields.push_back({kSourceDataset, DType::kString});

@@ -25,6 +25,7 @@ inline constexpr char kOffsetsSuffix[] = "_offsets";
 inline constexpr char kMaskSuffix[] = "_mask";
 inline constexpr char kPositionsSuffix[] = "_positions";
 inline constexpr char kAssistantSuffix[] = "_assistant_mask";
+inline constexpr char kBoxSuffix[] = "_box";
 inline constexpr char kLabels[] = "labels";
 inline constexpr char kWindowMask[] = "window_mask";
 inline constexpr char kSegmentIds[] = "segment_ids";
@@ -45,6 +46,8 @@ struct SampleBytes {
   uint64_t working = 0;  // While it is collated.
   uint64_t length = 0;   // Along its first ragged dimension.
 };
+
+struct PictureField;
 
 // A field as a request wants it.
 //
@@ -69,10 +72,12 @@ struct ViewField {
   std::vector<Dimension> shape;  // After the picks and truncation, before padding.
   std::vector<bool> dropped;     // By a single index. Such a dimension has size 1 in `shape`.
 
-  std::shared_ptr<const Encoder> encoder;  // If set, the field is text, and a sample's one dimension is its ids.
+  std::shared_ptr<const Encoder> encoder;        // If set, the field is text, and a sample's one dimension is its ids.
+  std::shared_ptr<const PictureField> pictures;  // If set, the batch has these in place of the values.
   Transforms transforms;
   DType dtype = DType::kUint8;
   bool rows_to_blobs = false;  // The last dimension's bytes become one blob.
+  bool is_rendered = false;    // It is a PictureField's tensor, whose shape owes nothing to the stored one.
   Padding padding;
   bool mask = false;
   bool positions = false;
@@ -87,6 +92,9 @@ struct ViewField {
 
   SampleBytes worst;
   SampleBytes usual;  // The same, unless some samples are far above the mean, or may be.
+
+  // What describes its tensor: itself, unless it has pictures.
+  const ViewField& tensor() const;
 
   // The dimensions that are padded or flattened, which a blob's is not.
   size_t padded_rank() const { return shape.size() - (rows_to_blobs ? 1 : 0); }
@@ -134,6 +142,7 @@ class ResolvedView {
   bool is_mixed() const { return is_mixed_; }
   bool has_window_mask() const;
   bool has_encoders() const;
+  bool has_pictures() const;
 
   // Every tensor of a batch, in order.
   Schema Describe() const;

@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/numbers.h"
+#include "server/view/picture_field.h"
 #include "server/view/sample_bytes.h"
 #include "server/view/slice.h"
 
@@ -205,6 +206,39 @@ absl::Status ResolveMask(const FieldView& request, ViewField& view) {
   return CheckPaddingValue(static_cast<double>(view.padding_idx), view.finds_padding ? view.dtype : DType::kInt64);
 }
 
+// The field is read as it is stored. The request's cast and padding are for the pictures.
+absl::StatusOr<ViewField> ResolvePictures(const Dataset& dataset, const Field& field, const FieldView& request,
+                                          const WindowsLayout* windows, const Shaping& shaping) {
+  if (AsksForIds(request) || request.special_tokens || request.unpack || request.mask || request.positions) {
+    return InvalidArgument("--image does not go with --tokenize, --chat, --unpack, --mask or --positions; keep one");
+  }
+  FieldView as_stored{request.window_offset, request.window_length, request.slice};
+  as_stored.rename = request.rename;
+  SF_ASSIGN_OR_RETURN(ViewField view, ResolveField(dataset, field, as_stored, {}, windows, {}));
+  const bool is_windowed = view.window.length.has_value();
+  if (PictureField::HoldsFiles(field,
+                               std::count(view.dropped.begin() + (is_windowed ? 1 : 0), view.dropped.end(), false))) {
+    as_stored.cast = DType::kBytes;
+    SF_ASSIGN_OR_RETURN(view, ResolveField(dataset, field, as_stored, {}, windows, {}));
+  }
+  if (shaping.goes_by_lengths && !view.RaggedDimensions().empty()) {
+    return InvalidArgument("its pictures differ in size, and can't be batched by length; use --batch-size alone");
+  }
+  SF_ASSIGN_OR_RETURN(PictureField pictures, PictureField::Resolve(view, is_windowed, request));
+  Padding& padding = pictures.tensor.padding = request.padding.value_or(Padding());  // The view's is for sequences.
+  if (padding.flat || padding.truncate) {
+    return InvalidArgument("pictures can't be flat or truncated; crop them with a step of --image");
+  }
+  for (Dimension& dimension : pictures.tensor.shape) {
+    if (dimension.ragged && padding.length) dimension.most = *padding.length;
+  }
+  padding.value = padding.value.value_or(0);
+  SF_RETURN_IF_ERROR(CheckPadding(request, pictures.tensor));
+  view.pictures = std::make_shared<const PictureField>(std::move(pictures));
+  BoundSampleBytes(view);
+  return view;
+}
+
 // Whether the request can be checked only against each value's length, which the indexes do not give.
 bool NeedsUnknownLengths(const FieldView& request, const ViewField& view) {
   if (view.value_length.most != kUnknownLength) return false;
@@ -239,8 +273,10 @@ std::vector<size_t> ViewField::RaggedDimensions() const {
   return ragged;
 }
 
+const ViewField& ViewField::tensor() const { return pictures == nullptr ? *this : pictures->tensor; }
+
 bool ViewField::has_many_variable_rows() const {
-  return field->is_variable_row && !rows_to_blobs && shape.back().ragged &&
+  return field->is_variable_row && !is_rendered && !rows_to_blobs && shape.back().ragged &&
          std::count(dropped.begin(), dropped.end() - 1, false) > 0;
 }
 
@@ -260,13 +296,14 @@ bool IsReadInPlace(const ViewField& view) {
   const Field& field = *view.field;
   const auto takes_all = [](const Pick& pick) { return pick.IsAll(); };
   return field.elements_are_values && field.sparse_indices == nullptr && view.transforms.empty() &&
-         view.labels == nullptr && view.dtype == field.dtype && view.RaggedDimensions().empty() &&
-         std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
+         view.labels == nullptr && view.pictures == nullptr && view.dtype == field.dtype &&
+         view.RaggedDimensions().empty() && std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
 }
 
 absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& field, FieldView request,
                                        const Padding& default_padding, const WindowsLayout* windows,
                                        const Shaping& shaping) {
+  if (!request.image.empty()) return ResolvePictures(dataset, field, request, windows, shaping);
   ViewField view{.field = &field, .name = request.rename.empty() ? field.name : request.rename};
   view.padding = request.padding.value_or(default_padding);
   view.value_length = field.value_length;
@@ -308,7 +345,8 @@ absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& fiel
 }
 
 absl::Status AddLabels(std::span<ViewField> fields, const View& view) {
-  auto field = std::ranges::find_if(fields, [](const ViewField& each) { return !each.RaggedDimensions().empty(); });
+  auto field = std::ranges::find_if(
+      fields, [](const ViewField& each) { return each.pictures == nullptr && !each.RaggedDimensions().empty(); });
   if (field == fields.end()) field = std::ranges::find_if(fields, IsRowOfIntegers);
   if (field == fields.end() || !IsRowOfIntegers(*field)) {
     return InvalidArgument(

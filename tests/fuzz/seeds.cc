@@ -1,6 +1,7 @@
 #include <blosc.h>
 #include <libdeflate.h>
 #include <lz4.h>
+#include <png.h>
 #include <zstd.h>
 
 extern "C" {
@@ -13,6 +14,10 @@ extern "C" {
 #include "server/format/array/filters.h"
 #include "server/plan/state.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/tars.h"
+
+// It needs <cstdio>, which the others bring.
+#include <jpeglib.h>
 
 namespace shardfeed::server {
 namespace {
@@ -113,6 +118,48 @@ std::vector<std::string> NpySeeds() {
 std::vector<std::string> TextSeeds() {
   return {"0{\"a\": [1, -2], \"b\": {\"c\": \"\\u00e9\"}, \"d\": 1e3}\n\n{\"d\": 2, \"a\": [], \"b\": {\"c\": \"\"}}",
           "1id;note;cost\r\n007;\"a \"\"b\"\"\n\";1,5\r\n8;;2\r\n", "2a\tb\n1\ttrue\n", "3\xEF\xBB\xBFone\n\ntwo"};
+}
+
+std::vector<std::string> TarSeeds() {
+  return {TarMemberOf("pax", "16 path=a/1.jpg\n10 size=3\n", 'x') + TarMemberOf("short", "abc") +
+          TarMemberOf("long", "a/1.json", 'L') + TarMemberOf("short", R"({"a": [1], "b": {"c": "d"}})") +
+          TarMemberOf("a/1.cls", "7\n") + TarMemberOf("a/2.cls", "8") + TarEnd()};
+}
+
+std::vector<std::string> PictureSeeds() {
+  constexpr int kSide = 18;
+  std::vector<uint8_t> pixels(size_t{3} * kSide * kSide);
+  for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = i / 7;
+  std::string png(4096, '\0');
+  png_image image{.version = PNG_IMAGE_VERSION, .width = kSide, .height = kSide, .format = PNG_FORMAT_GRAY};
+  size_t size = png.size();
+  png_image_write_to_memory(&image, png.data(), &size, 0, pixels.data(), 0, nullptr);
+  png.resize(size);
+
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct info{.err = jpeg_std_error(&errors)};
+  jpeg_create_compress(&info);
+  std::string jpeg(4096, '\0');
+  auto* out = reinterpret_cast<uint8_t*>(jpeg.data());
+  size = jpeg.size();
+  jpeg_mem_dest(&info, &out, &size);
+  std::tie(info.image_width, info.image_height, info.input_components) = std::tuple(kSide, kSide, 3);
+  info.in_color_space = JCS_RGB;
+  jpeg_set_defaults(&info);
+  info.optimize_coding = TRUE;
+  jpeg_start_compress(&info, TRUE);
+  const std::string exif = absl::StrCat(LittleEndian(0x66697845, 6), "II*", LittleEndian(8 << 8, 5), LittleEndian(1, 2),
+                                        LittleEndian(0x1'0003'0112, 8), LittleEndian(6, 8));
+  jpeg_write_marker(&info, JPEG_APP0 + 1, reinterpret_cast<const uint8_t*>(exif.data()), exif.size());
+  for (uint8_t* row = pixels.data(); info.next_scanline < kSide; row += kSide) jpeg_write_scanlines(&info, &row, 1);
+  jpeg_finish_compress(&info);
+  jpeg_destroy_compress(&info);
+  jpeg.resize(size);
+  return {png, jpeg};
+}
+
+std::vector<std::string> StepsSeeds() {
+  return {"resize=5 max_size=6 filter=bicubic,random_crop=7x9 padding=3/1 padding_mode=reflect,normalize std=2,box"};
 }
 
 std::vector<std::string> StateSeeds() {

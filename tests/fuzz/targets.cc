@@ -12,9 +12,12 @@
 #include "server/format/hdf5/stored_chunk_table.h"
 #include "server/format/numbers.h"
 #include "server/format/numpy/numpy_formats.h"
+#include "server/format/tar/tar_format.h"
 #include "server/format/text/text_formats.h"
 #include "server/plan/state.h"
+#include "server/transform/transforms.h"
 #include "tests/support/shards.h"
+#include "tests/support/tars.h"
 
 namespace shardfeed::server {
 namespace {
@@ -98,11 +101,9 @@ bool FuzzNpy(absl::string_view input) {
   return true;
 }
 
-// A letter for the format, and then the file. Every column that is given a type must read to its end.
-bool FuzzText(absl::string_view input) {
-  if (input.empty()) return false;
-  const Format& format = *std::array{&JsonLinesFormat(), &CsvFormat(), &TsvFormat(), &LinesFormat()}[input[0] & 3];
-  const absl::StatusOr<std::unique_ptr<const Shard>> file = format.Index(InMemory(input.substr(1)));
+// Every column that is given a type must read to its end.
+bool FuzzTable(const Format& format, absl::string_view input) {
+  const absl::StatusOr<std::unique_ptr<const Shard>> file = format.Index(InMemory(input));
   if (!file.ok()) return false;
   for (const Entry& entry : (*file)->tree().entries) {
     Column column{file->get(), &(*file)->tree().arrays[entry.target]};
@@ -115,6 +116,40 @@ bool FuzzText(absl::string_view input) {
   return true;
 }
 
+// A letter for the format, and then the file.
+bool FuzzText(absl::string_view input) {
+  const std::array formats = {&JsonLinesFormat(), &CsvFormat(), &TsvFormat(), &LinesFormat()};
+  return !input.empty() && FuzzTable(*formats[input[0] & 3], input.substr(1));
+}
+
+// Whatever has a type where a header does is given a right checksum, so that changes to it are looked at.
+bool FuzzTar(absl::string_view input) {
+  std::string archive(input);
+  for (size_t at = 0; at + kTarBlock <= archive.size(); at += kTarBlock) {
+    if (archive[at + 156] != '\0') SetTarChecksum(&archive[at]);
+  }
+  return FuzzTable(TarFormat(), archive);
+}
+
+bool RendersPicture(const std::string& steps, const PictureSource& source) {
+  const auto transform = BindPictures({.image = steps});
+  if (!transform.ok()) return false;
+  const auto plan = (*transform)->Plan(source, source.bytes.size());
+  if (!plan.ok() || (*plan)->working_bytes > 16 * kLargestOutput) return false;
+  const PictureTransform::Output& output = (*transform)->output();
+  const uint64_t row = (*plan)->size.width * DTypeSize(output.dtype) * (output.channels_last ? output.channels : 1);
+  const uint64_t plane = (*plan)->size.height * row;
+  const Buffer out(plane * (output.channels_last ? 1 : output.channels));
+  return (*plan)->Render({out.data(), row, plane}).ok();
+}
+
+bool FuzzPicture(absl::string_view input) {
+  RendersPicture("mask", {input});
+  return RendersPicture("orient,random_resized_crop=9", {input});
+}
+
+bool FuzzSteps(absl::string_view input) { return RendersPicture(std::string(input), {"0123456789ab", 1, {3, 4}}); }
+
 bool FuzzState(absl::string_view input) {
   const absl::StatusOr<State> state = DecodeState(input);
   if (!state.ok()) return false;
@@ -125,8 +160,9 @@ bool FuzzState(absl::string_view input) {
 }  // namespace
 
 std::vector<FuzzTarget> FuzzTargets() {
-  return {{"chunk", FuzzChunk, ChunkSeeds}, {"heap", FuzzHeap, HeapSeeds},    {"index", FuzzIndex, IndexSeeds},
-          {"npy", FuzzNpy, NpySeeds},       {"state", FuzzState, StateSeeds}, {"text", FuzzText, TextSeeds}};
+  return {{"chunk", FuzzChunk, ChunkSeeds}, {"heap", FuzzHeap, HeapSeeds},          {"index", FuzzIndex, IndexSeeds},
+          {"npy", FuzzNpy, NpySeeds},       {"state", FuzzState, StateSeeds},       {"text", FuzzText, TextSeeds},
+          {"tar", FuzzTar, TarSeeds},       {"picture", FuzzPicture, PictureSeeds}, {"steps", FuzzSteps, StepsSeeds}};
 }
 
 }  // namespace shardfeed::server

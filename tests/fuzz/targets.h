@@ -26,7 +26,10 @@ std::vector<std::string> ChunkSeeds();
 std::vector<std::string> HeapSeeds();
 std::vector<std::string> IndexSeeds();
 std::vector<std::string> NpySeeds();
+std::vector<std::string> PictureSeeds();
 std::vector<std::string> StateSeeds();
+std::vector<std::string> StepsSeeds();
+std::vector<std::string> TarSeeds();
 std::vector<std::string> TextSeeds();
 
 }  // namespace shardfeed::server

@@ -18,13 +18,17 @@ if TYPE_CHECKING:
 
     from ._relay import RawBatch
 
+# numpy has no bfloat16. Its bits come in a record, so that they are not taken for integers.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+_NOT_NUMPYS = {"str": "str", "bytes": "bytes", "bfloat16": BFLOAT16}
+
 
 @lru_cache(maxsize=256)
 def _parse(layout: bytes) -> tuple[list[tuple[str, Any, list[int], int]], dict[str, int], list[int]]:
     """The tensors, the step's tokens, and a mixture's first ids."""
     tensors, first_ids = json.loads(layout)
     places = [
-        (name, dtype if dtype in ("str", "bytes") else np.dtype(dtype), shape, offset)
+        (name, _NOT_NUMPYS[dtype] if dtype in _NOT_NUMPYS else np.dtype(dtype), shape, offset)
         for name, dtype, shape, offset, _ in tensors
     ]
     return places, {name: tokens for name, _, _, _, tokens in tensors if tokens is not None}, first_ids

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Callable, Literal, TypedDict
 import numpy as np
 
 from ._errors import InvalidArgumentError
+from ._pictures import picture_flags
 from ._serve import Server
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class DatasetOptions(TypedDict, total=False):
     special_tokens: Sequence[str] | None
     chat: str | Sequence[str] | Mapping[str, str] | None
     labels: bool
+    image: Any  # Steps as text or a torchvision Compose, or a dict of those by field.
     window: int | str | Mapping[str, int] | None
     field_window: str | Mapping[str, tuple[int, int] | str] | None
     slice: str | Mapping[str, Any] | None
@@ -287,6 +289,7 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     "token": _secret,
     **dict.fromkeys(("unpack", "mask", "positions", "special_tokens"), _names),
     **dict.fromkeys(("sources", "valid_mask", "sample_ids", "tls", "labels"), _switch),
+    "image": picture_flags,
     "fields": _fields,
     "window": _window,
     "field_window": _by_field(_bounds),
@@ -312,7 +315,11 @@ def check_options(owner: str, options: Mapping[str, Any], kind: type) -> dict[st
             way_out = _FROM_DATALOADER.get(name, f"the nearest is '{nearest}'")
             raise TypeError(f"{owner} has no keyword '{name}'; {way_out}")
     converters = {**dict.fromkeys(known, count), **_CONVERTERS}
-    return {name: converters[name](name, value) for name, value in options.items() if value is not None}
+    checked = {name: converters[name](name, value) for name, value in options.items() if value is not None}
+    if "image" in checked:
+        checked["image"], casts = checked["image"]
+        checked["cast"] = [*casts, *checked.get("cast", [])]
+    return checked
 
 
 def to_flags(options: Mapping[str, Any]) -> list[str]:

@@ -28,8 +28,9 @@ enum class DType : uint8_t {
   kFloat64,
   kComplex64,
   kComplex128,
-  kString,  // Text of any length, as stored: usually UTF-8.
-  kBytes,   // Blobs of any length.
+  kString,    // Text of any length, as stored: usually UTF-8.
+  kBytes,     // Blobs of any length.
+  kBFloat16,  // Only where a view casts to it.
 };
 
 // numpy's name for the type, such as "float32".
@@ -53,6 +54,7 @@ template <> inline constexpr std::optional<DType> kDTypeOf<uint16_t> = DType::kU
 template <> inline constexpr std::optional<DType> kDTypeOf<uint32_t> = DType::kUint32;
 template <> inline constexpr std::optional<DType> kDTypeOf<uint64_t> = DType::kUint64;
 template <> inline constexpr std::optional<DType> kDTypeOf<Float16> = DType::kFloat16;
+template <> inline constexpr std::optional<DType> kDTypeOf<BFloat16> = DType::kBFloat16;
 template <> inline constexpr std::optional<DType> kDTypeOf<float> = DType::kFloat32;
 template <> inline constexpr std::optional<DType> kDTypeOf<double> = DType::kFloat64;
 template <> inline constexpr std::optional<DType> kDTypeOf<std::complex<float>> = DType::kComplex64;

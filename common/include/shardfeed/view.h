@@ -70,6 +70,10 @@ struct FieldView {
   std::optional<std::string> chat;
   bool special_tokens = false;
 
+  // After the slice, decodes pictures and takes them through these steps, such as "random_resized_crop=224,flip".
+  // docs/pictures.md has the details.
+  std::string image;
+
   bool operator==(const FieldView&) const = default;
 };
 

@@ -7,8 +7,8 @@
 #include "common/text.h"
 #include "server/format/numbers.h"
 #include "server/format/text/json_document.h"
+#include "server/format/text/surveyed_shard.h"
 #include "server/format/text/surveyor.h"
-#include "server/format/text/text_shard.h"
 
 namespace shardfeed::server {
 namespace {
@@ -19,7 +19,7 @@ constexpr Kinds kDecimals = {Seen::kPointDecimal, Seen::kCommaDecimal, Seen::kOt
 
 // One file's share of a column.
 struct Part {
-  std::string file;  // Empty for the default value.
+  const SurveyedShard* file;  // Null for the default value.
   const ColumnSurvey* survey;
   Syntax syntax;
 };
@@ -81,7 +81,7 @@ class Chooser {
     const Sighting* sighting = nullptr;
 
     std::string Place() const {
-      return part->file.empty() ? "its default" : absl::StrCat(Printable(part->file), ":", sighting->line);
+      return part->file == nullptr ? "its default" : part->file->DescribeLine(sighting->line);
     }
   };
 
@@ -148,7 +148,7 @@ class Chooser {
     if (Count({Seen::kOtherList, Seen::kObject}) > 0) return DType::kString;
     // JSON says what each value is. In a CSV, a few words among many numbers are likely to be slips.
     const uint64_t words = Count({Seen::kText, Seen::kBoolean});
-    const bool has_text_default = parts_.back().file.empty() && (*parts_.back().survey)[Seen::kText].count > 0;
+    const bool has_text_default = parts_.back().file == nullptr && (*parts_.back().survey)[Seen::kText].count > 0;
     if (parts_[0].syntax == Syntax::kJsonl) {
       SF_RETURN_IF_ERROR(NotBoth({Seen::kText}, {Seen::kBoolean, Seen::kDigits}));
       SF_RETURN_IF_ERROR(NotBoth({Seen::kDigits}, kDecimals, "give the field a 'dtype'"));
@@ -163,7 +163,7 @@ class Chooser {
     if (Count({Seen::kBoolean}) > 0) return Count(numbers) > 0 ? DType::kString : DType::kBool;
     const bool has_nan = Count({Seen::kNan}) > 0 &&
                          (Count(numbers) > 0 || Count({Seen::kEmpty, Seen::kNotAvailable}) == 0) &&
-                         !parts_.back().file.empty();
+                         parts_.back().file != nullptr;
     if (Count(kDecimals) > 0 || has_nan) {
       if (Count({Seen::kIdLike}) > 0 && Count({Seen::kIdLike}) == Count(kDecimals)) {
         return Fault(First({Seen::kIdLike}),
@@ -208,9 +208,9 @@ absl::StatusOr<std::optional<ValueRule>> ChooseTextRule(const FieldRequest& requ
   std::vector<std::pair<std::string, const DocumentGuess*>> guesses;
   std::vector<Part> parts;
   for (const Column& column : columns) {
-    const TextShard& file = TextShard::Of(column);
+    const SurveyedShard& file = SurveyedShard::Of(column);
     if (file.index().rows() > 0) guesses.emplace_back(file.name(), &file.index().guess);
-    parts.push_back({file.name(), &file.SurveyOf(*column.array), file.index().dialect.syntax});
+    parts.push_back({&file, &file.SurveyOf(*column.array), file.index().dialect.syntax});
   }
 
   SF_ASSIGN_OR_RETURN(const std::string on_documents, guesses.empty() ? "" : CheckGuesses(guesses));
@@ -228,7 +228,7 @@ absl::StatusOr<std::optional<ValueRule>> ChooseTextRule(const FieldRequest& requ
                    0);
     // It is written with a point, whatever the files have.
     std::swap(of_default.survey()[Seen::kPointDecimal], of_default.survey()[Seen::kOtherDecimal]);
-    parts.push_back({"", &of_default.survey(), Syntax::kJsonl});
+    parts.push_back({nullptr, &of_default.survey(), Syntax::kJsonl});
   }
   const Chooser chooser(request.name, std::move(parts));
   SF_ASSIGN_OR_RETURN(const Member member, chooser.Choose(request.dtype));
@@ -250,9 +250,10 @@ absl::StatusOr<std::optional<ValueRule>> ChooseTextRule(const FieldRequest& requ
   return rule;
 }
 
-Type TypeInOneFile(const ColumnSurvey& survey, Syntax syntax) {
-  return TypeWith(
-      Chooser("", {{"file", &survey, syntax}}).Choose(std::nullopt).value_or(MemberOf(DType::kString, false)));
+Type TypeInOneFile(const SurveyedShard& file, const ColumnSurvey& survey) {
+  return TypeWith(Chooser("", {{&file, &survey, file.index().dialect.syntax}})
+                      .Choose(std::nullopt)
+                      .value_or(MemberOf(DType::kString, false)));
 }
 
 }  // namespace shardfeed::server

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "server/format/format.h"
-#include "server/format/text/text_index.h"
+#include "server/format/text/surveyed_shard.h"
 
 namespace shardfeed::server {
 
@@ -14,7 +14,7 @@ namespace shardfeed::server {
 absl::StatusOr<std::optional<ValueRule>> ChooseTextRule(const FieldRequest& request, std::span<const Column> columns);
 
 // The type that a column would have if its file were the only one; text if that is not clear.
-Type TypeInOneFile(const ColumnSurvey& survey, Syntax syntax);
+Type TypeInOneFile(const SurveyedShard& file, const ColumnSurvey& survey);
 
 }  // namespace shardfeed::server
 

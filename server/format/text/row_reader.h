@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "server/format/text/cell_writer.h"
 #include "server/format/text/json_record.h"
 #include "server/format/text/records.h"
 #include "server/format/text/text_shard.h"
@@ -15,29 +16,23 @@ class TextRowReader : public RowReader {
  public:
   absl::Status Queue(const Column& column, const Projection& projection, Run rows, std::byte* out) override;
   absl::Status Flush() override;
-  Arena TakeArena() override { return std::exchange(arena_, {}); }
+  Arena TakeArena() override { return std::exchange(writer_.arena, {}); }
 
  private:
-  struct Wanted {
-    const TextShard* file;
-    uint64_t row;
-    size_t column;
-    const ValueRule* rule;
-    std::byte* out;
-  };
+  using Wanted = WantedCell;
+
+  static const TextShard& FileOf(const Wanted& wanted) { return static_cast<const TextShard&>(*wanted.file); }
 
   bool TakeKept(const Wanted& wanted);
   absl::Status ReadRows(std::span<const Wanted> wanted, uint64_t bytes);
   bool ReadRow(absl::string_view bytes, std::span<const Wanted> wanted);
-  bool Write(const Cell& cell, const Wanted& wanted);
 
   std::vector<Wanted> queued_;
   std::string stored_;
   std::vector<Cell> cells_;
-  std::string numbers_;
   CellSplitter splitter_;
   JsonRecordParser json_{false};
-  Arena arena_;
+  CellWriter writer_;
 };
 
 }  // namespace shardfeed::server

@@ -70,6 +70,12 @@ void Surveyor::NoteList(absl::string_view list, uint64_t line) {
   survey_.longest_list = std::max(survey_.longest_list, length);
 }
 
+void Surveyor::AddUnread(uint64_t size, uint64_t line) {
+  Add({Cell::Type::kString}, line);
+  survey_.text_bytes += size;
+  survey_.longest_text = std::max(survey_.longest_text, size);
+}
+
 void Surveyor::Add(const Cell& cell, uint64_t line) {
   survey_.text_bytes += cell.text.size();
   survey_.longest_text = std::max<uint64_t>(survey_.longest_text, cell.text.size());

@@ -22,6 +22,9 @@ class Surveyor {
   // Adds the next row.
   void Add(const Cell& cell, uint64_t line);
 
+  // Adds a row that is text or bytes, of which only the size is known.
+  void AddUnread(uint64_t size, uint64_t line);
+
   ColumnSurvey& survey() { return survey_; }
 
  private:

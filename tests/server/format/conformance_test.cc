@@ -15,6 +15,7 @@
 #include "server/format/formats.h"
 #include "server/format/numbers.h"
 #include "tests/support/shards.h"
+#include "tests/support/tars.h"
 #include "tests/support/testing.h"
 
 namespace shardfeed::server {
@@ -89,6 +90,11 @@ std::string SampleFile(absl::string_view format) {
   if (format == "npy") {
     return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header + bytes;
   }
+  if (format == "tar") {
+    std::string archive;
+    for (const int64_t number : numbers) archive += TarMemberOf(absl::StrCat(number, ".cls"), absl::StrCat(number));
+    return archive + TarEnd();
+  }
   std::string text = format == "csv" || format == "tsv" ? "data\n" : "";
   for (const int64_t number : numbers) absl::StrAppend(&text, number, "\n");
   return text;
@@ -146,7 +152,8 @@ TEST_P(Conformance, UnitsCoverTheRowsAndAnyRunReadsAlone) {
 }
 
 TEST_P(Conformance, DamageAtAnyPlaceIsSurvivedAndAnErrorNamesTheFile) {
-  for (size_t place = 0; place < file_.size(); ++place) {
+  const size_t step = format().name() == "tar" ? 211 : 1;  // Its samples are alike, so this meets many places in one.
+  for (size_t place = 0; place < file_.size(); place += step) {
     std::string changed = file_;
     changed[place] = static_cast<char>(changed[place] ^ (place % 2 == 0 ? 0x81 : 0x10));
     for (const std::string& bytes : {changed, file_.substr(0, place)}) {
@@ -159,7 +166,14 @@ TEST_P(Conformance, DamageAtAnyPlaceIsSurvivedAndAnErrorNamesTheFile) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Conformance, ::testing::ValuesIn(AllFormats().begin(), AllFormats().end()),
+// A folder is no run of bytes. The end-to-end tests put it through the same.
+std::vector<const Format*> FormatsOfFiles() {
+  std::vector<const Format*> formats(AllFormats().begin(), AllFormats().end());
+  std::erase_if(formats, [](const Format* each) { return each->traits().is_typical_in_folder != nullptr; });
+  return formats;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Conformance, ::testing::ValuesIn(FormatsOfFiles()),
                          [](const auto& each) { return std::string(each.param->name()); });
 
 }  // namespace

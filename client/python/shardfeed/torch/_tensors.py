@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Dict
 import torch
 
 from .. import _dataset, _loader
+from .._decoder import BFLOAT16
 from .._options import DatasetOptions
 from ._board import Board
 from ._device import Mover
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 
 def _to_tensor(values: NDArray[Any]) -> Any:
+    if values.dtype is BFLOAT16:
+        return torch.from_numpy(values.view("int16")).view(torch.bfloat16)
     return values.tolist() if values.dtype.hasobject else torch.from_numpy(values)
 
 
