@@ -9,6 +9,7 @@ import chart
 import collectives
 import machine
 import parquet
+import photos
 import remote
 import scaling
 import scenarios
@@ -19,7 +20,7 @@ from results import Report
 from workloads import WORKLOADS, Data
 
 PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling"]
-PARTS += ["remote", "json_lines", "web", "web_tokens", "parquet_starts", "weights", "batching", "all_reduce"]
+PARTS += ["remote", "json_lines", "web", "web_tokens", "parquet_starts", "photos", "weights", "batching", "all_reduce"]
 
 
 def parse() -> argparse.Namespace:
@@ -56,6 +57,7 @@ def main() -> None:
         "web": lambda: parquet.report_web(args, out),
         "web_tokens": lambda: tokens.report(args, out),
         "parquet_starts": lambda: parquet.report_starts(args, out),
+        "photos": lambda: photos.report(args, out),
         "weights": lambda: weights.report(args, out),
         "batching": lambda: batching.report(args, out),
         "all_reduce": lambda: collectives.report(args.programs, args.folder, args.rounds, out),
