@@ -48,39 +48,45 @@ bool UsesAvx2(Instructions instructions) {
                              _mm256_packs_epi32(_mm256_srav_epi32(c, by), _mm256_srav_epi32(d, by)));
 }
 
-// One column's sums in two rows.
-[[gnu::target("avx2")]] inline __m256i SumAcross(const Pixel* upper, const Pixel* lower, const Kernel& kernel,
-                                                 size_t column) {
+// One column's sums in two rows. Most kernels have no more taps than are taken at once, and then there is no loop.
+template <bool kIsShort>
+[[gnu::target("avx2")]] inline __m256i SumAcross(const Pixel* upper, const Pixel* lower, Interval taps,
+                                                 const int16_t* weights, __m256i sums) {
   // Of four pixels, these pair the channels of the first two, and of the last two.
   const __m256i first_two =
       _mm256_broadcastsi128_si256(_mm_setr_epi8(0, -1, 4, -1, 1, -1, 5, -1, 2, -1, 6, -1, -1, -1, -1, -1));
   const __m256i last_two =
       _mm256_broadcastsi128_si256(_mm_setr_epi8(8, -1, 12, -1, 9, -1, 13, -1, 10, -1, 14, -1, -1, -1, -1, -1));
-  const auto [first, count] = kernel.taps[column];
-  const int16_t* const weights = kernel.WeightsOf(column);
-  __m256i sums = _mm256_set1_epi32(1 << kernel.shift >> 1);
-  for (int64_t tap = 0; tap < count; tap += Kernel::kTapsAtOnce) {
-    const __m256i pixels = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(lower + first + tap),
-                                               reinterpret_cast<const __m128i*>(upper + first + tap));
+  for (int64_t tap = 0; tap < (kIsShort ? 1 : taps.count); tap += Kernel::kTapsAtOnce) {
+    const __m256i pixels = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(lower + taps.first + tap),
+                                               reinterpret_cast<const __m128i*>(upper + taps.first + tap));
     sums = AddProducts(sums, _mm256_shuffle_epi8(pixels, first_two), WeightPair(weights + tap));
     sums = AddProducts(sums, _mm256_shuffle_epi8(pixels, last_two), WeightPair(weights + tap + 2));
   }
   return sums;
 }
 
-// Returns the number of columns that it has done.
+// Returns the number of columns that it has done. A vector's store may alias anything, so what the loops need is
+// copied.
+template <bool kIsShort>
 [[gnu::target("avx2")]] int64_t AcrossWithAvx2(const Pixels& source, const Kernel& kernel, const Pixels& result) {
   const auto [height, width] = result.size();
+  const int64_t stride = kernel.stride;
+  const int shift = kernel.shift;
+  const __m256i half = _mm256_set1_epi32(1 << shift >> 1);
   for (int64_t row = 0; row < height; row += 2) {
     const int64_t next = std::min(row + 1, height - 1);
-    const Pixel* const upper = source.Row(row);
-    const Pixel* const lower = source.Row(next);
-    for (int64_t column = 0; column + 4 <= width; column += 4) {
-      _mm256_storeu2_m128i(
-          reinterpret_cast<__m128i*>(result.Row(next) + column), reinterpret_cast<__m128i*>(result.Row(row) + column),
-          ToPixels(SumAcross(upper, lower, kernel, column), SumAcross(upper, lower, kernel, column + 1),
-                   SumAcross(upper, lower, kernel, column + 2), SumAcross(upper, lower, kernel, column + 3),
-                   kernel.shift));
+    const Pixel *const upper = source.Row(row), *const lower = source.Row(next);
+    Pixel *const upper_out = result.Row(row), *const lower_out = result.Row(next);
+    const Interval* taps = kernel.taps.data();
+    const int16_t* weights = kernel.weights.data();
+    for (int64_t column = 0; column + 4 <= width; column += 4, taps += 4, weights += 4 * stride) {
+      _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(lower_out + column),
+                           reinterpret_cast<__m128i*>(upper_out + column),
+                           ToPixels(SumAcross<kIsShort>(upper, lower, taps[0], weights, half),
+                                    SumAcross<kIsShort>(upper, lower, taps[1], weights + stride, half),
+                                    SumAcross<kIsShort>(upper, lower, taps[2], weights + 2 * stride, half),
+                                    SumAcross<kIsShort>(upper, lower, taps[3], weights + 3 * stride, half), shift));
     }
   }
   return width / 4 * 4;
@@ -89,15 +95,19 @@ bool UsesAvx2(Instructions instructions) {
 [[gnu::target("avx2")]] int64_t DownWithAvx2(const Pixels& source, const Kernel& kernel, const Pixels& result) {
   const auto [height, width] = result.size();
   const __m256i zero = _mm256_setzero_si256();
+  const int shift = kernel.shift;
+  const ptrdiff_t down = source.down();
   for (int64_t row = 0; row < height; ++row) {
     const auto [first, count] = kernel.taps[row];
     const int16_t* const weights = kernel.WeightsOf(row);
+    const Pixel* const top = source.Row(first);
+    Pixel* const out = result.Row(row);
     for (int64_t column = 0; column + 8 <= width; column += 8) {
-      __m256i a = _mm256_set1_epi32(1 << kernel.shift >> 1), b = a, c = a, d = a;
+      __m256i a = _mm256_set1_epi32(1 << shift >> 1), b = a, c = a, d = a;
       for (int64_t tap = 0; tap < count; tap += 2) {
-        const __m256i upper = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source.Row(first + tap) + column));
-        const __m256i lower = _mm256_loadu_si256(
-            reinterpret_cast<const __m256i*>(source.Row(first + std::min(tap + 1, count - 1)) + column));
+        const Pixel* const in = top + tap * down + column;
+        const __m256i upper = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in));
+        const __m256i lower = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(tap + 1 < count ? in + down : in));
         const __m256i pair = WeightPair(weights + tap);
         const __m256i left = _mm256_unpacklo_epi8(upper, lower);
         const __m256i right = _mm256_unpackhi_epi8(upper, lower);
@@ -106,7 +116,7 @@ bool UsesAvx2(Instructions instructions) {
         c = AddProducts(c, _mm256_unpacklo_epi8(right, zero), pair);
         d = AddProducts(d, _mm256_unpackhi_epi8(right, zero), pair);
       }
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(result.Row(row) + column), ToPixels(a, b, c, d, kernel.shift));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + column), ToPixels(a, b, c, d, shift));
     }
   }
   return width / 8 * 8;
@@ -119,7 +129,8 @@ Pixels ConvolveAcross(const Pixels& source, const Kernel& kernel, [[maybe_unused
   Pixels result({source.size().height, std::ssize(kernel.taps)});
   int64_t done = 0;
 #ifdef __x86_64__
-  if (UsesAvx2(instructions)) done = AcrossWithAvx2(source, kernel, result);
+  const bool is_short = std::ranges::max(kernel.taps, {}, &Interval::count).count <= Kernel::kTapsAtOnce;
+  if (UsesAvx2(instructions)) done = (is_short ? AcrossWithAvx2<true> : AcrossWithAvx2<false>)(source, kernel, result);
 #endif
   for (int64_t row = 0; row < result.size().height; ++row) {
     for (int64_t column = done; column < result.size().width; ++column) {

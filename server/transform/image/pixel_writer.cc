@@ -1,5 +1,6 @@
 #include "server/transform/image/pixel_writer.h"
 
+#include <algorithm>
 #include <array>
 
 #include "common/status.h"
@@ -11,16 +12,18 @@ namespace {
 
 constexpr size_t kLevels = 256;
 
-template <ptrdiff_t kAcross>
+// Its rows are contiguous, one way or the other. The compiler vectorises splitting only forwards.
 void WriteBytePlanes(const Pixels& pixels, const PictureTarget& target) {
-  WithWideVectors([&pixels, target, size = pixels.size()] {
+  const Pixels turned({pixels.across() == 1 ? 0 : 1, pixels.size().width});
+  WithWideVectors([&pixels, target, size = pixels.size(), spare = turned.Row(0)] {
     for (int64_t row = 0; row < size.height; ++row) {
-      const Pixel* __restrict const in = pixels.Row(row);
+      if (pixels.across() != 1) std::reverse_copy(pixels.Row(row) + 1 - size.width, pixels.Row(row) + 1, spare);
+      const Pixel* __restrict const in = pixels.across() == 1 ? pixels.Row(row) : spare;
       auto* __restrict const red = reinterpret_cast<uint8_t*>(target.first + row * target.row_stride);
       uint8_t* __restrict const green = red + target.plane_stride;
       uint8_t* __restrict const blue = green + target.plane_stride;
       for (int64_t column = 0; column < size.width; ++column) {
-        const Pixel pixel = in[kAcross * column];
+        const Pixel pixel = in[column];
         red[column] = pixel;
         green[column] = pixel >> 8;
         blue[column] = pixel >> 16;
@@ -70,9 +73,9 @@ void PixelWriter::WriteLevels(const Pixels& pixels, const PictureTarget& target)
 }
 
 void PixelWriter::Write(const Pixels& pixels, const PictureTarget& target) const {
-  if (output_.dtype == DType::kUint8 && output_.channels == 3 && !output_.channels_last) {
-    if (pixels.across() == 1) return WriteBytePlanes<1>(pixels, target);
-    if (pixels.across() == -1) return WriteBytePlanes<-1>(pixels, target);
+  if (output_.dtype == DType::kUint8 && output_.channels == 3 && !output_.channels_last &&
+      std::abs(pixels.across()) == 1) {
+    return WriteBytePlanes(pixels, target);
   }
   // clang-format off
   switch (DTypeSize(output_.dtype)) {

@@ -55,6 +55,7 @@ class Pixels {
   Size size() const { return size_; }
   Pixel* Row(int64_t row) const { return first_ + row * down_; }
   Pixel& At(int64_t row, int64_t column) const { return Row(row)[column * across_]; }
+  ptrdiff_t down() const { return down_; }
   ptrdiff_t across() const { return across_; }
 
   void Crop(Region region) {

@@ -36,6 +36,7 @@ class Axis {
     constexpr int kMostShift = 22;  // So that sums fit in 32 bits.
     Kernel kernel{.stride = stride(), .shift = kMostShift};
     std::vector<double> exact(wanted.count * kernel.stride);
+    kernel.taps.reserve(wanted.count);
     const int64_t origin = TapsOf(wanted.first).first;
     for (int64_t i = 0; i < wanted.count; ++i) {
       const Interval taps = TapsOf(wanted.first + i);
@@ -62,7 +63,7 @@ class Axis {
 
   Interval TapsOf(int64_t i) const {
     const auto bound = [&](double offset) {
-      return std::clamp<int64_t>(static_cast<int64_t>(std::floor(CentreOf(i) + offset + 0.5)), 0, from_);
+      return std::clamp<int64_t>(static_cast<int64_t>(CentreOf(i) + offset + 0.5), 0, from_);
     };
     return {bound(-support_), bound(support_) - bound(-support_)};
   }
