@@ -66,8 +66,9 @@ BatchBounds BoundBatch(const ResolvedView& view, uint64_t samples, std::optional
   bounds.working_bytes = std::min(worst.working_bytes, std::max(bounds.working_bytes, kLeastBytes));
   constexpr uint64_t kUsualDecoding = 3 << 20;
   static const uint64_t cores = UsableCores();
-  if (view.has_pictures())
+  if (view.has_pictures()) {
     bounds.working_bytes = SaturatingAdd(bounds.working_bytes, std::min(samples, cores) * kUsualDecoding);
+  }
   // Rows that are cut out of cached units are copied whole, a text may give any number of ids, and a picture may take
   // any room to decode. Neither bound allows for that.
   const auto is_cached = [](const ViewField& field) {

@@ -39,8 +39,9 @@ absl::StatusOr<PictureBatch> PictureBatch::Plan(const ViewField& field, std::vec
   SF_RETURN_IF_ERROR(ForEachInPortions(threads, batch.pictures_.size(), kHeadersAtOnce, [&](size_t i) {
     Picture& picture = batch.pictures_[i];
     auto plan = batch.field_->transform->Plan(picture.source, seeds[i / batch.frames_]);
-    if (plan.ok()) picture.plan = *std::move(plan);
-    return picture.plan != nullptr ? absl::OkStatus() : batch.Blame(picture, plan.status());
+    if (!plan.ok()) return batch.Blame(picture, plan.status());
+    picture.plan = *std::move(plan);
+    return absl::OkStatus();
   }));
   SF_RETURN_IF_ERROR(batch.Measure());
 

@@ -154,8 +154,9 @@ absl::StatusOr<const Format*> DetectFormat(const ByteSource& source, const Forma
     return DataLoss(name, ": it is a web page, such as one to sign in or a folder's index; check the URL and its ",
                     "credentials, or if the page is the data serve a local copy with format = \"lines\"");
   }
-  if (expected.TakesAnyStart(options) || (expected.traits().starts_with_name && !head.starts_with(kLfsPointer)))
+  if (expected.TakesAnyStart(options) || (expected.traits().starts_with_name && !head.starts_with(kLfsPointer))) {
     return &expected;
+  }
   for (const Format* found : AllFormats()) {
     if (found->traits().magic.empty() || !absl::StartsWith(head, found->traits().magic)) continue;
     if (!options.format || found == &expected) return found;

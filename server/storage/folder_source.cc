@@ -77,8 +77,9 @@ absl::Status FolderSource::ReadPart(uint64_t entry, uint64_t offset, std::span<s
   const absl::StatusOr<std::shared_ptr<const ByteSource>> file = OpenFile(entry);
   absl::Status status = !file.ok() || out.empty() ? file.status() : (*file)->ReadAt(offset, out);
   // A file that is rewritten leaves its folder's stamp as it was, and a reload must find it.
-  if (std::error_code ignored; IsLastingDamage(status))
+  if (std::error_code ignored; IsLastingDamage(status)) {
     std::filesystem::remove(LastListingPath(cache_, name_), ignored);
+  }
   return status;
 }
 
@@ -101,8 +102,9 @@ void FolderSource::Prefetch(ByteSpan bytes, Due due, Tickets& tickets) const {
   for (uint64_t at = bytes.offset; at < std::min(bytes.end(), size());) {
     const uint64_t entry = listing_.EntryAt(at);
     const ByteSpan own = listing_.BytesOf(entry);
-    if (const auto file = OpenFile(entry); file.ok())
+    if (const auto file = OpenFile(entry); file.ok()) {
       (*file)->Prefetch({at - own.offset, bytes.end() - at}, due, tickets);
+    }
     at = own.end();
   }
 }

@@ -34,8 +34,9 @@ class FoldersOnDisk : public FolderTree {
     std::vector<FileStamp> stamps;
     for (const std::string& path : paths) {
       struct stat info {};
-      if (stat((root_ + path).c_str(), &info) != 0 && errno != ENOENT && errno != ELOOP && errno != ENOTDIR)
+      if (stat((root_ + path).c_str(), &info) != 0 && errno != ENOENT && errno != ELOOP && errno != ENOTDIR) {
         return CannotList(path);
+      }
       stamps.push_back({S_ISREG(info.st_mode) ? static_cast<uint64_t>(info.st_size) : 0, NanosecondsOf(info.st_mtim)});
     }
     return stamps;

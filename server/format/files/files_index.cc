@@ -22,8 +22,9 @@ FilesIndex FilesIndex::Build(const FolderListing& listing, TableWriter<Row>& row
   constexpr uint64_t kMostFilesForPicture = 4;      // Each may have a caption, boxes and the like beside it.
   std::array<std::array<uint64_t, 2>, 2> counts{};  // By whether it is a picture, and whether it is in a subfolder.
   for (uint64_t i = 0; i < listing.size(); ++i) {
-    if (!listing.IsFolder(i))
+    if (!listing.IsFolder(i)) {
       ++counts[IsPictureName(listing.PathOf(i)) ? 1 : 0][IsInSubfolder(listing.PathOf(i)) ? 1 : 0];
+    }
   }
   const uint64_t pictures = counts[1][0] + counts[1][1];
   FilesIndex index{.are_pictures = pictures * kMostFilesForPicture >= pictures + counts[0][0] + counts[0][1]};
@@ -34,8 +35,9 @@ FilesIndex FilesIndex::Build(const FolderListing& listing, TableWriter<Row>& row
   for (uint64_t i = 0; i < listing.size(); ++i) {
     const absl::string_view path = listing.PathOf(i);
     if (listing.IsFolder(i)) {
-      if (has_classes && std::ranges::count(path, '/') == 1)
+      if (has_classes && std::ranges::count(path, '/') == 1) {
         index.classes.emplace_back(path.substr(0, path.size() - 1));
+      }
       continue;
     }
     if (IsInSubfolder(path) != has_classes || (index.are_pictures && !IsPictureName(path))) {

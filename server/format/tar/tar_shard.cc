@@ -136,8 +136,9 @@ DirectRead TarShard::PlanRead(const Column& column, const Projection& /*projecti
   constexpr uint64_t kCostOfCall = 4096;
   DirectRead read;
   for (uint64_t row = rows.first; row < rows.end(); ++row) {
-    if (const TarIndex::Member* member = tar_.MemberOf(row, column.number()))
+    if (const TarIndex::Member* member = tar_.MemberOf(row, column.number())) {
       read.cost += kCostOfCall + member->bytes.size;
+    }
   }
   return read;
 }

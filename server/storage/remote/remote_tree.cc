@@ -54,8 +54,9 @@ class FoldersInStore : public FolderTree {
                                                          const FileStamp& stamp) const override {
     ObjectInfo info{stamp.size};
     absl::string_view saved = stamp.remote;
-    if (!TakeWire(saved, info.etag) || !TakeWire(saved, info.etag_is_weak) || !TakeWire(saved, info.modified))
+    if (!TakeWire(saved, info.etag) || !TakeWire(saved, info.etag_is_weak) || !TakeWire(saved, info.modified)) {
       info = {};
+    }
     const Url url = At(path);
     return OpenRemoteFile(store_, url.name(), url, std::move(info));
   }

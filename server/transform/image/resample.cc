@@ -63,7 +63,7 @@ class Axis {
 
   Interval TapsOf(int64_t i) const {
     const auto bound = [&](double offset) {
-      return std::clamp<int64_t>(static_cast<int64_t>(CentreOf(i) + offset + 0.5), 0, from_);
+      return std::clamp<int64_t>(static_cast<int64_t>(std::floor(CentreOf(i) + offset + 0.5)), 0, from_);
     };
     return {bound(-support_), bound(support_) - bound(-support_)};
   }

@@ -135,8 +135,9 @@ void AddRandomCrop(Settings& settings, Recipe& recipe) {
   step.border.mode = static_cast<Border::Mode>(
       settings.TakeChoice("padding_mode", {"constant", "edge", "reflect", "symmetric"}).value_or(0));
   const std::vector<double> fill = settings.TakeNumbers("fill", {"/", {1, 3}, 0, 255, true, "0 or RED/GREEN/BLUE"});
-  for (size_t c = 0; c < 3 && !fill.empty(); ++c)
+  for (size_t c = 0; c < 3 && !fill.empty(); ++c) {
     step.border.fill |= static_cast<Pixel>(fill[c % fill.size()]) << 8 * c;
+  }
 }
 
 void AddRandomResizedCrop(Settings& settings, Recipe& recipe) {
@@ -202,9 +203,9 @@ absl::Status AddStep(absl::string_view text, Recipe& recipe) {
   Settings settings(text);
   const auto known = std::ranges::find(kStepNames, settings.name(), &StepName::name);
   if (known == kStepNames.end()) {
-    std::vector<std::string> names;
-    for (const StepName& each : kStepNames) names.emplace_back(each.name);
-    return InvalidArgument(Quoted(settings.name()), " is not a step; choose from ", absl::StrJoin(names, ", "));
+    const auto append = [](std::string* out, const StepName& each) { absl::StrAppend(out, each.name); };
+    return InvalidArgument(Quoted(settings.name()), " is not a step; choose from ",
+                           absl::StrJoin(kStepNames, ", ", append));
   }
   const size_t before = recipe.steps.size();
   const bool was_normalized = recipe.normalization.has_value();

@@ -28,8 +28,9 @@ Pixels Noise(Region region, uint64_t seed) {
 std::vector<Pixel> ColoursOf(const Pixels& pixels) {
   std::vector<Pixel> colours;
   for (int64_t row = 0; row < pixels.size().height; ++row) {
-    for (int64_t column = 0; column < pixels.size().width; ++column)
+    for (int64_t column = 0; column < pixels.size().width; ++column) {
       colours.push_back(pixels.At(row, column) & 0xFFFFFF);
+    }
   }
   return colours;
 }
