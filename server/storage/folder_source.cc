@@ -19,12 +19,14 @@ std::filesystem::path LastListingPath(const CacheFolder& cache, const std::strin
 
 std::string PreservedName(const std::string& name, uint64_t hash) { return absl::StrCat(name, "\n", hash); }
 
+// It looks at every folder, and at enough files to notice if many have been rewritten.
 std::optional<FolderListing> LastListing(FolderTree& tree, const std::string& name, const CacheFolder& cache) {
+  constexpr uint64_t kFilesLookedAt = 4096;
   uint64_t hash = 0;
   if (!FromWire(ReadCacheFile(LastListingPath(cache, name), name).value_or(""), hash)) return std::nullopt;
   std::optional<FolderListing> listing = FolderListing::Load(cache, name, hash);
   for (uint64_t i = 0; listing && i < listing->size(); ++i) {
-    if (!listing->IsFolder(i)) continue;
+    if (!listing->IsFolder(i) && i % (1 + listing->size() / kFilesLookedAt) != 0) continue;
     const auto now = tree.StampsOf(std::vector{std::string(listing->PathOf(i))});
     if (!now.ok() || (*now)[0].modified != listing->StampOf(i).modified) return std::nullopt;
   }

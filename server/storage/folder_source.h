@@ -15,8 +15,8 @@ namespace shardfeed::server {
 // change to it shows only then.
 class FolderSource : public ByteSource {
  public:
-  // `name` ends in '/'. It takes a listing that has been preserved, if `wanted` has its hash; or else the last, if no
-  // folder has changed since; or else a new one.
+  // `name` ends in '/'. It takes a listing that has been preserved, if `wanted` has its hash; or else the last, if
+  // nothing is seen to have changed; or else a new one.
   static absl::StatusOr<std::shared_ptr<const FolderSource>> Make(std::string name, std::unique_ptr<FolderTree> tree,
                                                                   CacheFolder& cache, std::span<const uint64_t> wanted);
 

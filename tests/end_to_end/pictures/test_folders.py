@@ -82,9 +82,8 @@ def test_a_link_that_goes_round_is_named(lab):
 
 def test_a_changed_file_is_found_when_it_is_read_and_a_reload_takes_it_up(lab):
     folder = folder_of(lab, NAMES)
-    assert lab.serve(folder).stop() == 0
+    daemon = lab.serve(folder)
     (folder / "b/1.jpg").write_bytes(b"longer than it was")
-    daemon = lab.serve(folder)  # No folder has changed, so the listing is the cached one.
     assert "b/1.jpg: the file changed" in daemon.refusal()
     assert len(valid_ids(daemon.pull(max_bad_samples=1))) == len(NAMES) - 1
     daemon.process.send_signal(signal.SIGHUP)
@@ -92,6 +91,13 @@ def test_a_changed_file_is_found_when_it_is_read_and_a_reload_takes_it_up(lab):
     assert b"longer than it was" in daemon.everything()["image"].tolist()
     (folder / "a/x.jpg").unlink()
     assert "a/x.jpg: the file was removed" in daemon.refusal()
+
+
+def test_files_that_were_rewritten_between_starts_are_served_as_they_are_now(lab):
+    folder = folder_of(lab, NAMES)
+    assert lab.serve(folder).stop() == 0
+    write_folder(folder, dict.fromkeys(NAMES, b"new"))  # No folder's time changes.
+    assert set(lab.serve(folder).everything()["image"]) == {b"new"}
 
 
 def test_a_run_and_its_splits_stay_put_when_files_are_added(lab):
