@@ -99,6 +99,13 @@ const Format& FormatOfFolders() {
                                 [](const Format* each) { return each->traits().is_typical_in_folder != nullptr; });
 }
 
+// A typical file speaks for taking its folder whole, and a data file against. What may be a note has no say.
+int VoteForWhole(absl::string_view name) {
+  if (FormatOfFolders().traits().is_typical_in_folder(name)) return 1;
+  const int rank = ByEnding(name).rank;
+  return rank == 1 || rank == Format::Ending::kArchiveRank ? -1 : 0;
+}
+
 bool IsWebPage(absl::string_view head) {
   const absl::string_view start = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(head, kByteOrderMark));
   return absl::StartsWithIgnoreCase(start, "<!doctype html") || absl::StartsWithIgnoreCase(start, "<html");
@@ -224,19 +231,15 @@ bool DataFolderRule::TakesWhole(FolderTree& tree) const {
     const std::string folder = std::move(folders.back());
     folders.pop_back();
     size_t names = 0;
-    tree.ForEachName(folder,
-                     [&](absl::string_view name, bool is_folder) {
-                       if (is_folder) {
-                         folders.push_back(absl::StrCat(folder, name, "/"));
-                       } else if (FormatOfFolders().traits().is_typical_in_folder(name)) {
-                         ++lead;
-                       } else if (const Named named = ByEnding(name);
-                                  named.format != nullptr && (named.rank == 1 || GivesWay(name))) {
-                         --lead;
-                       }
-                       return ++names < kNamesInFolder;
-                     })
-        .IgnoreError();
+    const auto look_at = [&](absl::string_view name, bool is_folder) {
+      if (is_folder) {
+        folders.push_back(absl::StrCat(folder, name, "/"));
+      } else {
+        lead += VoteForWhole(name);
+      }
+      return ++names < kNamesInFolder;
+    };
+    tree.ForEachName(folder, look_at).IgnoreError();
   }
   return lead > 0;
 }

@@ -128,10 +128,9 @@ class FilesShard : public Shard {
 absl::StatusOr<std::optional<ValueRule>> ChooseFilesRule(const FieldRequest& request, std::span<const Column> columns) {
   SF_RETURN_IF_ERROR(CheckNothingDeclared(request, columns).status());
   for (const Column& column : columns) {
+    if (column.number() != FilesShard::kContents) continue;
     std::string warning = FilesShard::Of(column).Warning();
-    if (!warning.empty() && column.number() == FilesShard::kContents) {
-      return ValueRule{.type = column.type(), .warning = std::move(warning)};
-    }
+    if (!warning.empty()) return ValueRule{.type = column.type(), .warning = std::move(warning)};
   }
   return std::nullopt;
 }

@@ -58,10 +58,9 @@ class MemberReader : public RowReader {
     std::vector<const Queued*> keys;
     for (const Queued& cell : cells) {
       const TarColumn::Kind kind = file.tar().columns[cell.column].kind;
-      const Type& type = cell.rule != nullptr ? cell.rule->type : file.NodeOf(cell.column).type();
       if (kind == TarColumn::Kind::kJsonKey) {
         keys.push_back(&cell);
-      } else if (kind != TarColumn::Kind::kInteger && type.members[0].kind == ValueKind::kVariableBytes) {
+      } else if (kind != TarColumn::Kind::kInteger && cell.member().kind == ValueKind::kVariableBytes) {
         PutView(contents, cell.out);
       } else if (!writer_.Write({Cell::Type::kPlain, absl::StripAsciiWhitespace(contents)}, cell)) {
         return cell.Fault();

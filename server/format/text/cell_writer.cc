@@ -16,7 +16,7 @@ absl::Status WantedCell::Fault() const {
 
 bool CellWriter::Write(const Cell& cell, const WantedCell& wanted) {
   const Array& array = wanted.file->tree().arrays[wanted.column];
-  const Member& member = (wanted.rule != nullptr ? wanted.rule->type : wanted.file->TypeOf(array)).members[0];
+  const Member& member = wanted.member();
 
   const bool has_default = wanted.rule != nullptr && wanted.rule->fallback;
   const bool is_missing = member.kind != ValueKind::kVariableBytes

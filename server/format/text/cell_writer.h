@@ -16,6 +16,8 @@ struct WantedCell {
   const ValueRule* rule;
   std::byte* out;
 
+  const Member& member() const { return (rule != nullptr ? rule->type : file->NodeOf(column).type()).members[0]; }
+
   // The error for one that CellWriter refuses.
   absl::Status Fault() const;
 };
