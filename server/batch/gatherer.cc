@@ -24,7 +24,7 @@ constexpr uint64_t kBytesAhead = 512;
 }  // namespace
 
 Gatherer::Gatherer(const Resources& resources, std::shared_ptr<const ResolvedView> view)
-    : resources_(resources),
+    : resources_(resources.For(view->dataset())),
       view_(std::move(view)),
       tracks_(TracksOf(*view_)),
       started_(std::chrono::steady_clock::now()) {

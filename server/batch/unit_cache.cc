@@ -69,14 +69,14 @@ UnitCache::Claim::~Claim() {
 }
 
 UnitCache::UnitCache(MemoryBudget& budget, size_t read_ahead_threads)
-    : budget_(budget), partitions_(std::max<size_t>(1, read_ahead_threads / 4)) {
-  for (size_t i = 0; i < read_ahead_threads; ++i) threads_.emplace_back([this] { ReadAhead(); });
-}
+    : budget_(budget), partitions_(std::max<size_t>(1, read_ahead_threads / 4)), threads_in_pool_(read_ahead_threads) {}
 
 UnitCache::~UnitCache() {
   stopping_ = true;
-  work_.NotifyAll();
-  for (std::thread& thread : threads_) thread.join();
+  for (Pool& pool : pools_) {
+    pool.work.NotifyAll();
+    for (std::thread& thread : pool.threads) thread.join();
+  }
 }
 
 UnitCache::Entry& UnitCache::Find(Partition& partition, const Unit& unit) {
@@ -93,11 +93,11 @@ UnitCache::Entry& UnitCache::Find(Partition& partition, const Unit& unit) {
 void UnitCache::File(Entry& entry, Discards& discards) {
   Partition& partition = *entry.partition;
   if (entry.loader != nullptr && (entry.rank() == 0 || entry.loading || entry.ready)) {
+    --pools_[entry.loader->pool()].queued;
     discards.loaders.push_back(std::move(entry.loader));
-    --queued_;
   }
   Queue* queue = entry.ready               ? &partition.resident[entry.rank()]
-                 : entry.loader != nullptr ? &partition.to_load[entry.rank()]
+                 : entry.loader != nullptr ? &partition.to_load[entry.loader->pool()][entry.rank()]
                                            : nullptr;
   if (queue != entry.queue) {
     if (entry.queue != nullptr) entry.queue->erase(entry.place);
@@ -154,7 +154,9 @@ bool UnitCache::TakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards
 
 void UnitCache::NoteRoom() {
   room_.NotifyAll();
-  if (queued_ > 0) work_.NotifyOne();
+  for (Pool& pool : pools_) {
+    if (pool.queued > 0) pool.work.NotifyOne();
+  }
 }
 
 // The entry is marked as loading, and has taken its room.
@@ -248,6 +250,11 @@ absl::Status UnitCache::Use(const Unit& unit, const UnitLoader& loader, absl::Fu
 std::unique_ptr<UnitCache::Claim> UnitCache::Want(std::span<const Unit> units,
                                                   const std::shared_ptr<const UnitLoader>& loader, Need need) {
   auto claim = std::make_unique<Claim>(*this, need);
+  const size_t number = loader->pool();
+  Pool& pool = pools_[number];
+  std::call_once(pool.started, [&] {
+    while (pool.threads.size() < threads_in_pool_) pool.threads.emplace_back(&UnitCache::ReadAhead, this, number);
+  });
   // The records of tiny units take as much room as their bytes, and that room must not be another's.
   if (need == Need::kSoon) {
     units = units.first(std::min<uint64_t>(units.size(), (budget_.total() - budget_.reserved()) / (4 * kOverhead)));
@@ -264,7 +271,7 @@ std::unique_ptr<UnitCache::Claim> UnitCache::Want(std::span<const Unit> units,
         if (!entry.ready && !entry.loading && entry.loader == nullptr) {
           entry.loader = loader;
           entry.unit.column = units[i].column;
-          ++queued_;
+          ++pool.queued;
         }
         File(entry, discards);
       });
@@ -307,11 +314,12 @@ std::pair<uint64_t, uint64_t> UnitCache::hits_and_misses() const {
 }
 
 // Marks the most urgent unit as loading, if there is room for it beside all that are claimed.
-UnitCache::Entry* UnitCache::TakeNextToLoad(Unit& unit, std::shared_ptr<const UnitLoader>& loader, Discards& discards) {
+UnitCache::Entry* UnitCache::TakeNextToLoad(size_t pool, Unit& unit, std::shared_ptr<const UnitLoader>& loader,
+                                            Discards& discards) {
   const size_t start = turn_++;
-  for (size_t i = 0; i < 2 * partitions_.size() && queued_ > 0; ++i) {
+  for (size_t i = 0; i < 2 * partitions_.size() && pools_[pool].queued > 0; ++i) {
     Partition& partition = partitions_[(start + i) % partitions_.size()];
-    const Queue& queue = partition.to_load[2 - i / partitions_.size()];
+    const Queue& queue = partition.to_load[pool][2 - i / partitions_.size()];
     for (std::unique_lock lock(partition.mutex); !queue.empty();) {
       const uint64_t taken = queue.front()->unit.size + queue.front()->unit.scratch;
       lock.unlock();
@@ -334,19 +342,20 @@ UnitCache::Entry* UnitCache::TakeNextToLoad(Unit& unit, std::shared_ptr<const Un
   return nullptr;
 }
 
-void UnitCache::ReadAhead() {
+void UnitCache::ReadAhead(size_t pool) {
+  EventCount& work = pools_[pool].work;
   while (true) {
     Discards discards;
     Unit unit{};
     std::shared_ptr<const UnitLoader> loader;
     Entry* entry = nullptr;
-    work_.Until([&] {
-      entry = stopping_ ? nullptr : TakeNextToLoad(unit, loader, discards);
+    work.Until([&] {
+      entry = stopping_ ? nullptr : TakeNextToLoad(pool, unit, loader, discards);
       if (entry == nullptr) discards.Free();
       return entry != nullptr || stopping_;
     });
     if (entry == nullptr) return;
-    if (queued_ > 0) work_.NotifyOne();
+    if (pools_[pool].queued > 0) work.NotifyOne();
     Load(*entry, unit, *loader, discards).IgnoreError();  // Whoever needs the unit tries again, and gets the error.
   }
 }

@@ -18,6 +18,7 @@
 #include "absl/status/status.h"
 #include "server/base/event_count.h"
 #include "server/base/memory_budget.h"
+#include "server/base/store_threads.h"
 #include "server/format/values.h"
 
 namespace shardfeed::server {
@@ -45,6 +46,7 @@ class UnitLoader {
  public:
   virtual ~UnitLoader() = default;
   virtual absl::Status Load(const Unit& unit, Values& out) const = 0;
+  virtual size_t pool() const { return 0; }  // Whose threads load ahead, as StoreThreads numbers them.
 };
 
 // Decoded units, shared by all streams within the budget's cache room. However many threads want a unit at once, it
@@ -79,6 +81,7 @@ class UnitCache {
     std::vector<Entry*> entries_;
   };
 
+  // Each pool that is used gets `read_ahead_threads`.
   UnitCache(MemoryBudget& budget, size_t read_ahead_threads);
   ~UnitCache();
 
@@ -129,10 +132,16 @@ class UnitCache {
     mutable std::mutex mutex;
     std::condition_variable loaded;
     std::unordered_map<UnitKey, Entry, KeyHash> entries;
-    std::array<Queue, 3> resident;  // By rank, the oldest first.
-    std::array<Queue, 3> to_load;   // Likewise.
+    std::array<Queue, 3> resident;                     // By rank, the oldest first.
+    std::array<std::array<Queue, 3>, kPools> to_load;  // By pool, and then likewise.
     uint64_t hits = 0;
     uint64_t misses = 0;
+  };
+  struct Pool {
+    std::atomic<uint64_t> queued = 0;  // Units to be loaded ahead.
+    EventCount work;
+    std::once_flag started;
+    std::vector<std::thread> threads;
   };
   class Discards;
 
@@ -150,9 +159,9 @@ class UnitCache {
   // These need none locked.
   bool TakeRoom(uint64_t bytes, size_t highest_rank, Discards& discards);
   absl::Status Load(Entry& entry, const Unit& unit, const UnitLoader& loader, Discards& discards);
-  Entry* TakeNextToLoad(Unit& unit, std::shared_ptr<const UnitLoader>& loader, Discards& discards);
+  Entry* TakeNextToLoad(size_t pool, Unit& unit, std::shared_ptr<const UnitLoader>& loader, Discards& discards);
   void NoteRoom();
-  void ReadAhead();
+  void ReadAhead(size_t pool);
 
   MemoryBudget& budget_;
   mutable std::vector<Partition> partitions_;
@@ -160,12 +169,11 @@ class UnitCache {
   std::atomic<uint64_t> used_ = 0;
   std::atomic<uint64_t> needed_now_ = 0;
   std::atomic<uint64_t> holders_of_room_ = 0;  // Units that are resident or being loaded.
-  std::atomic<uint64_t> queued_ = 0;           // To be loaded ahead.
   std::atomic<int64_t> freed_since_trim_ = 0;
   std::atomic<bool> stopping_ = false;
   EventCount room_;
-  EventCount work_;
-  std::vector<std::thread> threads_;
+  const size_t threads_in_pool_;
+  std::array<Pool, kPools> pools_;
 };
 
 }  // namespace shardfeed::server

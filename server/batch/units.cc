@@ -23,6 +23,8 @@ class TrackLoader : public UnitLoader {
     return status;
   }
 
+  size_t pool() const override { return view_->dataset().pool(); }
+
  private:
   const std::shared_ptr<const ResolvedView> view_;
   const Track track_;

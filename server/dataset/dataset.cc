@@ -45,7 +45,7 @@ absl::StatusOr<const ValueLengths*> Dataset::LengthsOf(const Field& field) const
   all_lock.unlock();
   std::lock_guard lock(lazy.mutex);
   if (!lazy.lengths) {
-    SF_ASSIGN_OR_RETURN(lazy.lengths, ReadValueLengths(files_.store(), threads_, field));
+    SF_ASSIGN_OR_RETURN(lazy.lengths, ReadValueLengths(files_.store(), threads(), field));
   }
   return &*lazy.lengths;
 }

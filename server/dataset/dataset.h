@@ -117,7 +117,9 @@ class Dataset {
   // From the cache folder if it is there. A dataset keeps only a few of each `kind`.
   absl::StatusOr<Table<uint64_t>> CachedTable(absl::string_view kind, uint64_t key,
                                               absl::FunctionRef<absl::Status(TableWriter<uint64_t>&)> fill) const;
-  ThreadPool& threads() const { return threads_; }
+  // For work that reads it: its stores' pool, or the one that it was opened with if it is local.
+  ThreadPool& threads() const { return *pool_.threads; }
+  size_t pool() const { return pool_.number; }
   CacheFolder& cache() const { return files_.store().cache(); }
 
  private:
@@ -129,7 +131,7 @@ class Dataset {
   };
 
   Dataset(DatasetConfig config, IndexStore& store, ThreadPool& threads)
-      : config_(std::move(config)), files_(store, config_.remote), threads_(threads) {}
+      : config_(std::move(config)), files_(store, config_.remote), pool_{0, &threads} {}
 
   absl::StatusOr<std::optional<WindowShape>> ResolveWindow(const Window& window) const;
   absl::StatusOr<std::shared_ptr<const SampleSet>> StoredSamples(const std::string& subset,
@@ -138,7 +140,7 @@ class Dataset {
 
   DatasetConfig config_;
   FileSet files_;
-  ThreadPool& threads_;
+  StoreThreads::Pool pool_;
   std::string common_folder_;
   std::vector<std::string> fixed_folders_;
   std::vector<std::vector<const Shard*>> listings_;

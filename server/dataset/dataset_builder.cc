@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -38,6 +39,7 @@ class DatasetBuilder {
     SF_RETURN_IF_ERROR(*config_.layout == LayoutKind::kRecords ? BuildRecordFields() : BuildFields());
     SF_RETURN_IF_ERROR(CountBadLines());
     SF_RETURN_IF_ERROR(BuildLayout());
+    ChoosePool();
     SF_RETURN_IF_ERROR(BuildSubsets());
     Summarize();
     SF_ASSIGN_OR_RETURN(dataset_->fingerprint_, Fingerprint(data_files_, dataset_->common_folder_, dataset_->objects_,
@@ -84,7 +86,7 @@ class DatasetBuilder {
       }
     }
     SortNaturally(requests, &FileRequest::name);
-    SF_ASSIGN_OR_RETURN(data_files_, choice.scan == nullptr ? set_.AddAll(requests, dataset_->threads_, progress)
+    SF_ASSIGN_OR_RETURN(data_files_, choice.scan == nullptr ? set_.AddAll(requests, dataset_->threads(), progress)
                                                             : AddWholeFiles(requests, progress, choice));
 
     std::vector<std::string> all_names;
@@ -122,7 +124,7 @@ class DatasetBuilder {
       return FailedPrecondition(Printable(file.name()), ": it may still be being written; wait until it is at rest");
     }};
     SF_ASSIGN_OR_RETURN(std::vector<const Shard*> files,
-                        set_.AddAll(requests, dataset_->threads_, progress, &screening));
+                        set_.AddAll(requests, dataset_->threads(), progress, &screening));
     std::sort(scan.seen.begin(), scan.seen.end());
     std::vector<FileRequest> whole;
     for (size_t i = 0; i < files.size(); ++i) {
@@ -254,6 +256,15 @@ class DatasetBuilder {
     }
     dataset_->layout_ = MakeObjectsLayout(dataset_->fields_, file_starts);
     return absl::OkStatus();
+  }
+
+  void ChoosePool() {
+    std::set<std::string> origins;
+    for (const Shard* file : data_files_) origins.insert(OriginOf(file->name()));
+    origins.erase("");
+    if (origins.empty()) return;
+    StoreThreads& pools = set_.store().resources().store_threads;
+    dataset_->pool_ = pools.PoolOf(absl::StrJoin(origins, " "), dataset_->threads().size());
   }
 
   absl::Status BuildSubsets() {

@@ -57,7 +57,7 @@ absl::StatusOr<uint64_t> Fingerprint(std::span<const Shard* const> files, const 
   StableHash hash;
   for (const Shard* file : files) {
     hash.AddText(absl::string_view(file->name()).substr(common_folder.size()));
-    hash.AddNumber(file->source()->size()).AddNumber(file->tree().checksum);
+    hash.AddNumber(file->fingerprinted_size()).AddNumber(file->tree().checksum);
   }
   for (const Object& object : objects) {
     if (!object.path.empty()) hash.AddText(object.path);

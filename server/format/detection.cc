@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/log.h"
 #include "server/base/names.h"
 #include "server/format/formats.h"
 #include "server/storage/decoding.h"
@@ -116,6 +117,9 @@ absl::Status CheckServed(absl::string_view name, const std::string& head, const 
                          const FormatOptions& options) {
   if (const Foreign* foreign = options.format || options.dtype ? nullptr : ForeignByEnding(name)) {
     return Unimplemented("it is ", foreign->what);
+  }
+  if (!options.format && !options.dtype && FormatOfFolders().traits().is_typical_in_folder(name)) {
+    return InvalidArgument("it is a picture, and those are served by the folder; name that, without a glob");
   }
   if (!expected.traits().may_be_compressed && WithoutCompression(name) != name) {
     return Unimplemented(
@@ -242,6 +246,14 @@ bool DataFolderRule::TakesWhole(FolderTree& tree) const {
     tree.ForEachName(folder, look_at).IgnoreError();
   }
   return lead > 0;
+}
+
+void DataFolderRule::WarnIfWhole(FolderTree& tree, const std::vector<std::string>& picked) const {
+  constexpr size_t kMostTables = 8;
+  if (picked.size() > kMostTables || !ByEnding(picked[0]).format->traits().is_table || !TakesWhole(tree)) return;
+  LogWarning(absl::StrCat(Printable(picked[0]),
+                          " is served, and not the pictures beside it; for those set 'format' (--format) to ",
+                          FormatOfFolders().name(), ", and name their folder, or a table that names them"));
 }
 
 absl::Status DataFolderRule::Pick(std::vector<std::string>& names) const {

@@ -42,6 +42,7 @@ class DataFolderRule : public FolderRule {
   bool takes_folders_whole() const override;
   bool TakesWhole(FolderTree& tree) const override;
   bool GivesWay(absl::string_view name) const override;
+  void WarnIfWhole(FolderTree& tree, const std::vector<std::string>& picked) const override;
   absl::Status NoneIn(absl::string_view folder) const override;
 
  private:

@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
+#include "server/format/detection.h"
 #include "server/format/formats.h"
 #include "server/storage/url.h"
 
@@ -26,12 +27,16 @@ std::string IndexProgress::ToString() const {
                       " objects and chunks");
 }
 
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSet::OpenSource(const FileRequest& request) {
+  const auto& [name, options] = request;
+  if (system_.IsFolder(name)) return system_.OpenFolder(name, store_.cache(), wanted_listings_);
+  const std::optional<std::string> folder = ExpectedFormat(name, *options).FolderNamedBy(name, *options);
+  return folder ? system_.OpenFolderOf(name, *folder, store_.cache(), wanted_listings_) : system_.Open(name);
+}
+
 absl::StatusOr<std::shared_ptr<const Shard>> FileSet::Open(const FileRequest& request, std::atomic<uint64_t>* items,
                                                            const Screening* screening) {
-  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source,
-                      system_.IsFolder(request.name)
-                          ? system_.OpenFolder(request.name, store_.cache(), wanted_listings_)
-                          : system_.Open(request.name));
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source, OpenSource(request));
   if (screening != nullptr) SF_RETURN_IF_ERROR(screening->check(*source));
   return store_.Open(std::move(source), *request.options, items);
 }

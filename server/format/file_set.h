@@ -96,6 +96,7 @@ class FileSet {
   absl::StatusOr<Node> Follow(Node group, const Entry& child, Trail& trail);
   absl::StatusOr<std::shared_ptr<const Shard>> Open(const FileRequest& request, std::atomic<uint64_t>* items = nullptr,
                                                     const Screening* screening = nullptr);
+  absl::StatusOr<std::shared_ptr<const ByteSource>> OpenSource(const FileRequest& request);
   const Shard* Adopt(const std::shared_ptr<const Shard>& file);
 
   IndexStore& store_;

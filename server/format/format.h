@@ -18,7 +18,7 @@
 namespace shardfeed::server {
 
 class HelperPool;
-struct FileResources;
+class FileResources;
 
 // What formats may use. It outlives their shards.
 struct FormatResources {
@@ -102,6 +102,11 @@ class Format {
   // format's, as a cause and a way out.
   virtual bool TakesAnyStart(const FormatOptions& /*options*/) const { return false; }
   virtual absl::Status CheckStart(absl::string_view /*head*/) const { return absl::OkStatus(); }
+
+  // If the file names others, which are the samples: their folder, relative to its own. That is then what is opened.
+  virtual std::optional<std::string> FolderNamedBy(absl::string_view /*file*/, const FormatOptions& /*options*/) const {
+    return std::nullopt;
+  }
 
   // Errors name the file.
   virtual absl::StatusOr<std::unique_ptr<const Shard>> Index(const Opening& opening) const = 0;

@@ -49,6 +49,18 @@ absl::StatusOr<FormatId> ParseFormat(absl::string_view name) {
   return InvalidArgument(Quoted(name), " is not a format; choose from ", FormatNames());
 }
 
+std::string SaveWithFormat(const Shard& shard) {
+  return absl::StrCat(ToWire(IdOf(shard.format())), ToWire(shard.format().IndexVersion()), shard.Save());
+}
+
+absl::StatusOr<std::unique_ptr<const Shard>> LoadWithFormat(const Opening& opening, absl::string_view saved) {
+  uint8_t id = 0;
+  std::string version;
+  const bool is_current = TakeWire(saved, id) && TakeWire(saved, version) && id < AllFormats().size() &&
+                          version == AllFormats()[id]->IndexVersion();
+  return is_current ? AllFormats()[id]->Load(opening, saved) : nullptr;
+}
+
 std::string FormatNames() {
   return absl::StrJoin(AllFormats(), ", ",
                        [](std::string* out, const Format* each) { absl::StrAppend(out, each->name()); });

@@ -19,6 +19,10 @@ absl::StatusOr<FormatId> ParseFormat(absl::string_view name);
 // "hdf5, npy, ...".
 std::string FormatNames();
 
+// A shard's index, after its format's place and version. Loading gives null if the file must be indexed again.
+std::string SaveWithFormat(const Shard& shard);
+absl::StatusOr<std::unique_ptr<const Shard>> LoadWithFormat(const Opening& opening, absl::string_view saved);
+
 }  // namespace shardfeed::server
 
 #endif  // SHARDFEED_SERVER_FORMAT_FORMATS_H_

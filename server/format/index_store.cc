@@ -44,28 +44,20 @@ absl::StatusOr<std::shared_ptr<const Shard>> IndexStore::Open(std::shared_ptr<co
   return file;
 }
 
-// A cached index is its format's place, that format's version, and what the shard saved.
 absl::StatusOr<std::unique_ptr<const Shard>> IndexStore::LoadOrIndex(const Opening& opening) {
   const auto& [name, key] = opening.index_name;
   const std::string cached = ReadCacheFile(cache_.PathOf(name, "index"), key).value_or("");
-  absl::string_view saved = cached;
-  uint8_t id = 0;
-  std::string version;
-  if (TakeWire(saved, id) && TakeWire(saved, version) && id < AllFormats().size() &&
-      version == AllFormats()[id]->IndexVersion()) {
-    SF_ASSIGN_OR_RETURN(std::unique_ptr<const Shard> shard, AllFormats()[id]->Load(opening, saved));
-    if (shard != nullptr) return shard;
-  }
+  SF_ASSIGN_OR_RETURN(std::unique_ptr<const Shard> shard, LoadWithFormat(opening, cached));
+  if (shard != nullptr) return shard;
   const Tickets tickets = opening.source->folder() == nullptr ? PrefetchEnds(*opening.source) : Tickets();
   SF_ASSIGN_OR_RETURN(const Format* format, DetectFormat(*opening.source, opening.options));
-  SF_ASSIGN_OR_RETURN(std::unique_ptr<const Shard> shard, format->Index(opening));
+  SF_ASSIGN_OR_RETURN(shard, format->Index(opening));
   Store(opening, *shard);
   return shard;
 }
 
 void IndexStore::Store(const Opening& opening, const Shard& shard) {
-  cache_.Store(cache_.PathOf(opening.index_name.name, "index"), opening.index_name.key,
-               absl::StrCat(ToWire(IdOf(shard.format())), ToWire(shard.format().IndexVersion()), shard.Save()));
+  cache_.Store(cache_.PathOf(opening.index_name.name, "index"), opening.index_name.key, SaveWithFormat(shard));
 }
 
 }  // namespace shardfeed::server

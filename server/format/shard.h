@@ -117,6 +117,9 @@ class Shard {
   uint64_t NumberOf(const Array& array) const { return &array - tree_.arrays.data(); }
   Node NodeOf(uint64_t array) const { return {this, nullptr, &tree_.arrays[array]}; }
 
+  // What the fingerprint takes for the file's size.
+  virtual uint64_t fingerprinted_size() const { return source_->size(); }
+
   // What Format::Load takes.
   virtual std::string Save() const = 0;
 

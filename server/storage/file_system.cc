@@ -69,10 +69,9 @@ std::string FileSystem::Remember(RemoteEntry entry) {
 absl::StatusOr<RemoteEntry> FileSystem::Recall(const std::string& name) {
   std::lock_guard lock(mutex_);
   if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
-  const size_t path = std::min(name.size(), name.find('/', name.find("://") + 3));
-  SF_ASSIGN_OR_RETURN(Url origin, ParseUrl(name.substr(0, path)));
+  SF_ASSIGN_OR_RETURN(Url origin, ParseUrl(OriginOf(name)));
   if (const auto login = logins_.find(origin.origin()); login != logins_.end()) origin.login = login->second;
-  return RemoteEntry{origin.WithPath(name.substr(path))};
+  return RemoteEntry{origin.WithPath(name.substr(OriginOf(name).size()))};
 }
 
 absl::StatusOr<std::string> FileSystem::NameOf(const std::string& path_or_url, const std::filesystem::path& base) {
@@ -113,6 +112,24 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolder(const s
   return FolderSource::Make(name, TreeOf(name, url), cache, wanted);
 }
 
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolderOf(const std::string& table,
+                                                                           const std::string& folder,
+                                                                           CacheFolder& cache,
+                                                                           std::span<const uint64_t> wanted) {
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source, Open(table));
+  const auto beside = [&](const std::filesystem::path& file) { return file.parent_path() / folder / ""; };
+  std::optional<Url> url;
+  if (IsUrl(table)) {
+    SF_ASSIGN_OR_RETURN(const RemoteEntry own, Recall(table));
+    url = own.url.WithPath(beside(own.url.path).lexically_normal());
+  } else if (std::error_code ignored; !std::filesystem::is_directory(beside(table), ignored)) {
+    return NotFound(Printable(beside(table).string()),
+                    ": there is no such folder; name the one that holds the files of ", Printable(table));
+  }
+  const std::string name = url ? url->name() : ResolveFolders(beside(table));
+  return FolderSource::Make(name, TreeOf(name, url), cache, wanted, std::move(source));
+}
+
 // False if it is no folder that the rule takes whole.
 bool FileSystem::AddWhole(const std::string& pattern, const std::filesystem::path& base, const FolderRule& rule,
                           std::vector<std::string>& names) {
@@ -141,6 +158,9 @@ absl::Status FileSystem::AddPattern(const std::string& pattern, const std::files
   absl::Status status = AddFiles(pattern, base, rule, files);
   const bool may_be_whole = status.ok() ? !IsUrl(pattern) && rule.GivesWay(files[0]) : absl::IsNotFound(status);
   if (may_be_whole && AddWhole(pattern, base, rule, names)) return absl::OkStatus();
+  if (std::error_code ignored; status.ok() && std::filesystem::is_directory(base / pattern, ignored)) {
+    rule.WarnIfWhole(*TreeOf(base / pattern / "", std::nullopt), files);
+  }
   std::ranges::move(files, std::back_inserter(names));
   return status;
 }

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "server/base/cache_folder.h"
 #include "server/base/machine.h"
+#include "server/base/store_threads.h"
 #include "server/storage/byte_source.h"
 #include "server/storage/descriptor_pool.h"
 #include "server/storage/listing.h"
@@ -21,19 +22,26 @@
 namespace shardfeed::server {
 
 // What the files of all datasets share. Thread-safe, and must outlive them.
-struct FileResources {
+class FileResources {
+ public:
   // `cache_folder` may be empty. `buffer_bytes` is as for Network.
   FileResources(size_t open_files, const std::filesystem::path& cache_folder, uint64_t cache_bytes,
                 uint64_t buffer_bytes)
       : descriptors(open_files - open_files / 4),
         disk(cache_folder.empty() ? cache_folder : cache_folder / "data", cache_bytes, open_files / 4),
-        network(disk, buffer_bytes),
-        expansions(UsableCores()) {}
+        network(disk, buffer_bytes) {}
+
+  // Expands compressed files, one for each core. Each store's have a queue of their own.
+  FetchQueue& ExpansionsOf(const ByteSource& file) { return expansions_.Of(OriginOf(file.name())); }
 
   DescriptorPool descriptors;
   DiskCache disk;
   Network network;
-  FetchQueue expansions;  // Of compressed files, one for each core.
+  StoreThreads store_threads;
+  std::mutex long_record;  // Held while a very long record is indexed, so that memory has only one.
+
+ private:
+  FetchQueues expansions_{UsableCores()};
 };
 
 // Paths, folders, globs and URLs, which may have braces; and manifests, which hold a path or a URL on each line.
@@ -65,6 +73,10 @@ class FileSystem {
   bool IsFolder(const std::string& name);
   absl::StatusOr<std::shared_ptr<const ByteSource>> OpenFolder(const std::string& name, CacheFolder& cache,
                                                                std::span<const uint64_t> wanted);
+
+  // The folder whose files a table names. `folder` is relative to the table's own.
+  absl::StatusOr<std::shared_ptr<const ByteSource>> OpenFolderOf(const std::string& table, const std::string& folder,
+                                                                 CacheFolder& cache, std::span<const uint64_t> wanted);
 
  private:
   absl::StatusOr<Url> Trusted(const std::string& text);

@@ -13,6 +13,15 @@ TableName ListingTable(const std::string& name, absl::string_view table, uint64_
   return {absl::StrCat(name, "\n", table), absl::StrCat("listing 1\n", name, "\n", table, "\n", hash)};
 }
 
+bool IsListedBefore(absl::string_view a, absl::string_view b) {
+  const size_t common = std::ranges::mismatch(a, b).in1 - a.begin();
+  const auto key = [start = a.substr(0, common).rfind('/') + 1](absl::string_view path) {
+    const size_t slash = path.find('/', start);
+    return std::pair(slash != absl::string_view::npos, path.substr(0, slash));
+  };
+  return key(a) < key(b);
+}
+
 // Names end to end, since a folder may have millions.
 class PackedNames {
  public:
@@ -126,6 +135,13 @@ void FolderListing::Save(CacheFolder& cache, const std::string& name) const {
 
 FileStamp FolderListing::StampOf(uint64_t i) const {
   return {BytesOf(i).size, entries_[i].modified, std::string(TextOf(i).substr(PathOf(i).size() + 1))};
+}
+
+uint64_t FolderListing::LowerBound(absl::string_view path) const {
+  return std::partition_point(
+             entries_.begin(), entries_.begin() + size(),
+             [&](const Entry& entry) { return IsListedBefore(PathOf(&entry - entries_.begin()), path); }) -
+         entries_.begin();
 }
 
 uint64_t FolderListing::EntryAt(uint64_t byte) const {

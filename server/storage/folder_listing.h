@@ -62,6 +62,9 @@ class FolderListing {
   bool IsFolder(uint64_t i) const { return PathOf(i).empty() || PathOf(i).back() == '/'; }
   FileStamp StampOf(uint64_t i) const;
 
+  // The first entry that does not come before a path; size() if there is none.
+  uint64_t LowerBound(absl::string_view path) const;
+
   // As if the files lay end to end.
   ByteSpan BytesOf(uint64_t i) const { return {entries_[i].start, entries_[i + 1].start - entries_[i].start}; }
   uint64_t total_bytes() const { return entries_.back().start; }

@@ -47,7 +47,8 @@ bool WasAtRest(const FolderListing& listing, int64_t listed_at) {
 absl::StatusOr<std::shared_ptr<const FolderSource>> FolderSource::Make(std::string name,
                                                                        std::unique_ptr<FolderTree> tree,
                                                                        CacheFolder& cache,
-                                                                       std::span<const uint64_t> wanted) {
+                                                                       std::span<const uint64_t> wanted,
+                                                                       std::shared_ptr<const ByteSource> table) {
   std::optional<FolderListing> listing;
   for (size_t i = 0; i < wanted.size() && !listing; ++i) {
     listing = FolderListing::Load(cache, PreservedName(name, wanted[i]), wanted[i]);
@@ -62,7 +63,7 @@ absl::StatusOr<std::shared_ptr<const FolderSource>> FolderSource::Make(std::stri
     }
   }
   return std::shared_ptr<const FolderSource>(
-      new FolderSource(std::move(name), std::move(tree), cache, *std::move(listing)));
+      new FolderSource(std::move(name), std::move(tree), cache, *std::move(listing), std::move(table)));
 }
 
 void FolderSource::Preserve() const { listing_.Save(cache_, PreservedName(name_, listing_.hash())); }

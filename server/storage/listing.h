@@ -35,6 +35,9 @@ class FolderRule {
   // Whether a folder that could be taken whole is, though this file of it has been picked.
   virtual bool GivesWay(absl::string_view /*name*/) const { return false; }
 
+  // For a folder of which these files have been picked, though it could be taken whole.
+  virtual void WarnIfWhole(FolderTree& /*tree*/, const std::vector<std::string>& /*picked*/) const {}
+
   // The error for a folder that has none.
   virtual absl::Status NoneIn(absl::string_view folder) const = 0;
 };

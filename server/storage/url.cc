@@ -60,6 +60,10 @@ bool IsUrl(absl::string_view text) {
   return end != kNone && end > 0 && std::all_of(text.begin(), text.begin() + end, absl::ascii_isalnum);
 }
 
+std::string OriginOf(absl::string_view name) {
+  return IsUrl(name) ? std::string(name.substr(0, name.find('/', name.find("://") + 3))) : "";
+}
+
 std::string WithoutSecrets(absl::string_view text) {
   if (!IsUrl(text) || IsInBucket(text)) return std::string(text);
   text = text.substr(0, text.find('?'));

@@ -32,6 +32,9 @@ struct Url {
   Url WithPath(const std::string& other) const;
 };
 
+// The start of a file's name that tells its server or bucket. Empty for a path.
+std::string OriginOf(absl::string_view name);
+
 // The text as it was typed, but for an HTTP URL's login and query.
 std::string WithoutSecrets(absl::string_view text);
 

@@ -65,12 +65,14 @@ std::optional<MemoryBudget::Reservation> Admission::TryAdmit(const MemoryNeed& n
 absl::Status Admission::Refusal(const MemoryNeed& need) {
   std::array<uint64_t, 3> bytes{};  // By purpose.
   uint64_t own_tables = 0;          // They are admitted first.
+  uint64_t least = 0;               // Of the pools.
   {
     std::lock_guard lock(mutex_);
     for (const SharedRoom* room : need.rooms) {
       uint64_t& sum = bytes[static_cast<size_t>(room->purpose)];
       const bool is_own = room->reservation && room->purpose == SharedRoom::Purpose::kTables;
       if (!room->reservation || is_own) sum = SaturatingAdd(sum, room->bytes);
+      if (!room->reservation && room->purpose == SharedRoom::Purpose::kPool) least += room->least;
       own_tables += is_own ? room->bytes : 0;
     }
   }
@@ -85,10 +87,13 @@ absl::Status Admission::Refusal(const MemoryNeed& need) {
   };
   add(need.batch_bytes, absl::StrCat(" for batches of ", CountOf(need.batch_samples, "sample")),
       need.is_by_tokens ? "ask for fewer fields, fewer rows or tokens" : "lower --batch-size");
-  add(pools, " for the decoded chunks of a shuffle pool",
+  // Smaller pools can't help if one unit is too much.
+  const uint64_t fixed = SaturatingAdd(least, decoding) > resources_.budget.total() ? least : 0;
+  add(pools - fixed, " for the decoded chunks of a shuffle pool",
       absl::StrCat(need.was_resumed ? "start an epoch afresh with --epoch and " : "", "lower --shuffle-bytes from ",
                    SizeSetting(need.shuffle_bytes)));
-  add(decoding, " for decoding a row of chunks", "ask for fewer fields");
+  add(decoding + fixed, " for decoding a row of chunks or a row group",
+      "ask for fewer fields, store the data in smaller pieces");
   add(tables, " for the order's tables", "raise --shuffle-bytes");
   const uint64_t taken = std::max(own_tables, resources_.budget.reserved()) - own_tables;
   return ResourceExhausted("it needs ", FormatSize(total), " (", absl::StrJoin(parts, ", "),

@@ -18,7 +18,7 @@ namespace shardfeed::server {
 
 BatchSource::BatchSource(const Resources& resources, Selection selection, LengthPolicy policy,
                          std::shared_ptr<MixturePlan> plan, Assignment assignment)
-    : resources_(resources),
+    : resources_(resources.For(selection)),
       selection_(std::move(selection)),
       policy_(std::move(policy)),
       plan_(std::move(plan)),

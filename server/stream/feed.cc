@@ -244,8 +244,8 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                         session.seat.get(),
                         shares_.limits().batch_bytes,
                         request.max_bad_samples > 0};
-  SF_ASSIGN_OR_RETURN(session.producer,
-                      Producer::Start(resources_, admission_, std::move(plan.source), std::move(context)));
+  SF_ASSIGN_OR_RETURN(session.producer, Producer::Start(resources_.For(selection), admission_, std::move(plan.source),
+                                                        std::move(context)));
   session.start.slots = session.producer->shared_slots();
   if (session.start.slots != nullptr) record->NoteSharedMemory();
   return absl::OkStatus();

@@ -164,8 +164,8 @@ class Planner::Setup {
       bytes.push_back(DecodedBytes(*view));
     }
     defaults_.samples = selection_.mixture.epoch_samples.value_or(selection_.samples());
-    SF_ASSIGN_OR_RETURN(const MixtureWeights weighed,
-                        WeighMixture(planner_.resources_, selection_, policy_, defaults_.samples, is_wanted_));
+    SF_ASSIGN_OR_RETURN(const MixtureWeights weighed, WeighMixture(planner_.resources_.For(selection_), selection_,
+                                                                   policy_, defaults_.samples, is_wanted_));
     const auto& [weights, phases] = weighed;
     hashes[OrderInput::kMixture].AddNumbers(weights).AddNumber(defaults_.samples);
     for (size_t s = 0; s < sizes.size(); ++s) {

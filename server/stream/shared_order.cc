@@ -112,6 +112,7 @@ std::shared_ptr<TrackRoom> SharedOrder::RoomOf(const Track& track) {
     room->by_pools = spec_.settings.has_pools() && room->access != Access::kDirect &&
                      samples().layout().SharesUnits(*track.field, track.view->window, tallest);
     room->purpose = SharedRoom::Purpose::kDecoding;
+    room->least = largest;
     room->bytes = scratch + (room->by_pools ? 0 : largest);
     return room;
   });
@@ -134,6 +135,7 @@ std::shared_ptr<PoolRoom> SharedOrder::RoomOf(const Track& track, TrackRoom& tra
   auto room = std::make_shared<PoolRoom>();
   room->purpose = SharedRoom::Purpose::kPool;
   room->bytes = track_room.access == Access::kCached ? PoolBytes(track, lane, origin) : 0;
+  room->least = std::min(room->bytes, track_room.least);
   room->team = team;
   room->first_epoch = origin.epoch;
   rooms.push_back(room);

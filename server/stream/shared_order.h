@@ -22,6 +22,7 @@ struct SharedRoom {
 
   Purpose purpose = Purpose::kTables;
   uint64_t bytes = 0;
+  uint64_t least = 0;                                    // The track's largest unit, which no setting makes smaller.
   std::optional<MemoryBudget::Reservation> reservation;  // Guarded by the admission's lock.
 };
 

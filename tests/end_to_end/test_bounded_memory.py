@@ -62,6 +62,27 @@ def test_one_very_long_text_waits_for_room_and_the_rest_do_not_pay_for_it(lab, n
     assert all(batch["text"].tolist() == [texts[i].encode() for i in batch.ids] for batch in batches)
 
 
+@pytest.mark.parametrize("ending", ["jsonl", "csv"])
+def test_several_huge_lines_are_not_held_at_once_while_they_are_indexed(lab, ending):
+    (folder := lab.folder / "huge").mkdir()
+    text = 'a "quoted" word\n' * (6 * MIB)
+    row = json.dumps({"id": 1, "text": text}) if ending == "jsonl" else 'id,text\n1,"' + text.replace('"', '""') + '"'
+    (folder / f"0.{ending}").write_text(row + "\n")
+    for number in range(1, 4):
+        os.link(folder / f"0.{ending}", folder / f"{number}.{ending}")
+    with within(lab.launch(folder, memory="16M", threads=4), 16) as daemon:
+        assert daemon.wait_until_ready().everything(fields="id")["id"].tolist() == [1] * 4
+    (batch,) = lab.serve(folder / f"0.{ending}").pull(batch_size=1)
+    assert batch["text"].tolist() == [text.encode()]
+
+
+def test_a_row_group_that_can_never_fit_is_not_blamed_on_the_shuffle(lab):
+    pq.write_table(pa.table({"x": np.zeros(20 * MIB)}), lab.folder / "a.parquet", row_group_size=20 * MIB)
+    error = lab.serve(lab.folder / "a.parquet", memory="64M").refusal()
+    assert "store the data in smaller pieces" in error
+    assert "--shuffle-bytes" not in error
+
+
 def test_a_batch_that_can_never_fit_is_refused_when_it_comes(lab):
     rows = [[1] * 3] * 5000 + [[1] * 500_000]
     (lab.folder / "a.jsonl").write_text("".join(f"{row}\n" for row in rows))

@@ -12,7 +12,8 @@ namespace shardfeed::server {
 // A file that is a string.
 class MemorySource : public ByteSource {
  public:
-  explicit MemorySource(std::string bytes) : bytes_(std::move(bytes)) {}
+  explicit MemorySource(std::string bytes, std::string name = "/memory")
+      : name_(std::move(name)), bytes_(std::move(bytes)) {}
 
   const std::string& name() const override { return name_; }
   uint64_t size() const override { return bytes_.size(); }
@@ -29,7 +30,7 @@ class MemorySource : public ByteSource {
   }
 
  private:
-  const std::string name_ = "/memory";
+  const std::string name_;
   const std::string bytes_;
 };
 

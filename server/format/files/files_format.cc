@@ -5,24 +5,32 @@
 #include <cstring>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/array/array_shard.h"
+#include "server/format/files/file_table.h"
 #include "server/format/files/files_index.h"
+#include "server/format/formats.h"
 #include "server/storage/folder_source.h"
 
 namespace shardfeed::server {
 namespace {
 
+constexpr char kOfTable[] = "table/";  // Before the name of a column that a file's own field has too.
+
 class FilesShard : public Shard {
  public:
   enum Number : uint8_t { kContents, kPath, kLabel };
 
-  FilesShard(const Format& format, const Opening& opening, FilesIndex index, Table<FilesIndex::Row> rows)
+  // `table` is null unless one names the files. Its columns are then served beside them.
+  FilesShard(const Format& format, const Opening& opening, FilesIndex index, Table<FilesIndex::Row> rows,
+             std::unique_ptr<const Shard> table)
       : Shard(format, opening, columns_),
         folder_(*opening.source->folder()),
         index_(std::move(index)),
         rows_(std::move(rows)),
+        table_(std::move(table)),
         columns_{.arrays = std::vector(types_.size(), Array{{rows_.size()}}), .checksum = index_.checksum} {
     const auto blobs = [](DType dtype) {
       const Member member{.kind = ValueKind::kVariableBytes, .dtype = dtype, .size = kViewSize};
@@ -56,10 +64,39 @@ class FilesShard : public Shard {
                         index_.classes.empty() ? " at its top" : " in its subfolders");
   }
 
-  std::string Save() const override { return ToWire(index_) + rows_.Save(); }
+  std::string Save() const override {
+    return ToWire(index_) + ToWire(table_ == nullptr ? "" : SaveWithFormat(*table_)) + rows_.Save();
+  }
+
+  // Files that the table does not name may come and go.
+  uint64_t fingerprinted_size() const override { return table_ == nullptr ? folder_.size() : index_.bytes; }
+
+  std::optional<Found> FindColumn(absl::string_view name) const override {
+    std::optional<Found> found = Shard::FindColumn(name);
+    if (!found && table_ != nullptr) found = table_->FindColumn(name);
+    return found || table_ == nullptr ? found : table_->FindColumn(absl::StripPrefix(name, kOfTable));
+  }
+
+  std::vector<std::string> ColumnNames() const override {
+    std::vector<std::string> names = Shard::ColumnNames();
+    for (const std::string& name : table_ == nullptr ? std::vector<std::string>() : table_->ColumnNames()) {
+      if (name != index_.column) names.push_back(Shard::FindColumn(name) ? kOfTable + name : name);
+    }
+    return names;
+  }
+
+  std::optional<Node> AbsentColumn() const override {
+    return table_ == nullptr ? std::nullopt : table_->AbsentColumn();
+  }
+  bool IsOptional(const Array& array) const override {
+    const bool is_own = std::ranges::any_of(columns_.arrays, [&](const Array& each) { return &each == &array; });
+    return !is_own && table_->IsOptional(array);
+  }
+  const BadLines* bad_lines() const override { return table_ == nullptr ? nullptr : table_->bad_lines(); }
+
   const Type& TypeOf(const Array& array) const override { return types_[NumberOf(array)]; }
   StorageSummary SummarizeStorage(const Array& /*array*/) const override { return {}; }
-  std::string DescribeRow(uint64_t row) const override { return Printable(absl::StrCat(name(), PathOf(row))); }
+  std::string DescribeRow(uint64_t row) const override { return Printable(absl::StrCat(folder_.path(), PathOf(row))); }
   std::optional<absl::string_view> FileOfRow(uint64_t row) const override { return PathOf(row); }
 
   Units UnitsOf(const Column& /*column*/, const Projection& /*projection*/) const override {
@@ -121,6 +158,7 @@ class FilesShard : public Shard {
   const FolderSource& folder_;
   const FilesIndex index_;
   const Table<FilesIndex::Row> rows_;
+  const std::unique_ptr<const Shard> table_;
   std::array<Type, 3> types_;
   Tree columns_;
 };
@@ -137,30 +175,53 @@ absl::StatusOr<std::optional<ValueRule>> ChooseFilesRule(const FieldRequest& req
 
 class Files : public Format {
  public:
-  Files() : Format({.name = "files", .choose_rule = ChooseFilesRule, .is_typical_in_folder = IsPictureName}) {}
+  Files()
+      : Format({.name = "files",
+                .options = FileTable::Specs(),
+                .choose_rule = ChooseFilesRule,
+                .is_typical_in_folder = IsPictureName}) {}
 
-  std::string OptionsKey(const FormatOptions& /*options*/) const override { return KeyOf(); }
-  std::string IndexVersion() const override { return "1"; }
+  std::string OptionsKey(const FormatOptions& options) const override {
+    return KeyOf() + FileTable::OptionsKey(options);
+  }
+  std::string IndexVersion() const override { return "2"; }
+
+  std::optional<std::string> FolderNamedBy(absl::string_view file, const FormatOptions& options) const override {
+    return FileTable::FolderOf(file, options);
+  }
 
   absl::StatusOr<std::unique_ptr<const Shard>> Index(const Opening& opening) const override {
-    const ByteSource& source = *opening.source;
-    if (source.folder() == nullptr) {
-      return InvalidArgument(Printable(source.name()),
-                             ": it is a file, and the format 'files' takes folders; name its folder");
+    const std::string name = Printable(opening.source->name());
+    const FolderSource* folder = opening.source->folder();
+    if (folder == nullptr) {
+      return InvalidArgument(name, ": the format 'files' takes folders, and tables that name files; name its folder");
     }
     TableWriter<FilesIndex::Row> rows(opening.resources.cache, opening.NameOf("rows"),
                                       TableWriter<FilesIndex::Row>::Keep::kIfLarge);
-    FilesIndex index = FilesIndex::Build(source.folder()->listing(), rows);
-    if (rows.size() == 0) return NotFound(Printable(source.name()), ": it holds no file; check the path");
-    return std::make_unique<FilesShard>(*this, opening, std::move(index), rows.Finish());
+    FilesIndex index;
+    std::unique_ptr<const Shard> table;
+    if (folder->table() == nullptr) {
+      index = FilesIndex::Build(folder->listing(), rows);
+    } else {
+      SF_ASSIGN_OR_RETURN(table, FileTable::Index(opening));
+      SF_ASSIGN_OR_RETURN(index, FileTable::Match(opening, *table, rows));
+    }
+    if (rows.size() == 0) return NotFound(name, ": it holds no file; check the path");
+    return std::make_unique<FilesShard>(*this, opening, std::move(index), rows.Finish(), std::move(table));
   }
 
   absl::StatusOr<std::unique_ptr<const Shard>> Load(const Opening& opening, absl::string_view saved) const override {
+    const FolderSource* folder = opening.source->folder();
     FilesIndex index;
-    if (opening.source->folder() == nullptr || !TakeWire(saved, index)) return nullptr;
+    std::string saved_table;
+    if (folder == nullptr || !TakeWire(saved, index) || !TakeWire(saved, saved_table)) return nullptr;
     auto rows = Table<FilesIndex::Row>::Load(std::string(saved), opening.resources.cache, opening.NameOf("rows"));
-    if (!rows) return nullptr;
-    return std::make_unique<FilesShard>(*this, opening, std::move(index), *std::move(rows));
+    std::unique_ptr<const Shard> table;
+    if (folder->table() != nullptr) {
+      SF_ASSIGN_OR_RETURN(table, FileTable::Load(opening, saved_table));
+    }
+    if (!rows || (table == nullptr) != (folder->table() == nullptr)) return nullptr;
+    return std::make_unique<FilesShard>(*this, opening, std::move(index), *std::move(rows), std::move(table));
   }
 };
 

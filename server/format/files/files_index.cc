@@ -18,6 +18,18 @@ bool IsPictureName(absl::string_view name) {
   return std::ranges::any_of(kEndings, [name](absl::string_view end) { return absl::EndsWithIgnoreCase(name, end); });
 }
 
+void FilesIndex::Add(const FolderListing& listing, uint64_t entry, TableWriter<Row>& rows, StableHash& hash) {
+  const absl::string_view path = listing.PathOf(entry);
+  const uint64_t size = listing.BytesOf(entry).size;
+  rows.Add({entry, std::ssize(classes) - 1});
+  hash.AddText(path).AddNumber(size).AddNumber(classes.size());
+  bytes += size;
+  shortest = std::min(shortest, size);
+  longest = std::max(longest, size);
+  path_bytes += path.size();
+  longest_path = std::max<uint64_t>(longest_path, path.size());
+}
+
 FilesIndex FilesIndex::Build(const FolderListing& listing, TableWriter<Row>& rows) {
   constexpr uint64_t kMostFilesForPicture = 4;      // Each may have a caption, boxes and the like beside it.
   std::array<std::array<uint64_t, 2>, 2> counts{};  // By whether it is a picture, and whether it is in a subfolder.
@@ -44,14 +56,7 @@ FilesIndex FilesIndex::Build(const FolderListing& listing, TableWriter<Row>& row
       if (index.left_out++ == 0) index.first_left_out = std::string(path);
       continue;
     }
-    const uint64_t size = listing.BytesOf(i).size;
-    rows.Add({i, std::ssize(index.classes) - 1});
-    checksum.AddText(path).AddNumber(size).AddNumber(index.classes.size());
-    index.bytes += size;
-    index.shortest = std::min(index.shortest, size);
-    index.longest = std::max(index.longest, size);
-    index.path_bytes += path.size();
-    index.longest_path = std::max<uint64_t>(index.longest_path, path.size());
+    index.Add(listing, i, rows, checksum);
   }
   index.checksum = checksum.value();
   return index;

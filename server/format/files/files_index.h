@@ -23,6 +23,10 @@ struct FilesIndex {
 
   static FilesIndex Build(const FolderListing& listing, TableWriter<Row>& rows);
 
+  // Makes an entry the next sample, of the last class.
+  void Add(const FolderListing& listing, uint64_t entry, TableWriter<Row>& rows, StableHash& hash);
+
+  std::string column;  // That names the files, if a table does.
   bool are_pictures = false;
   std::vector<std::string> classes;  // Empty if the folder is flat.
   uint64_t bytes = 0;
@@ -35,8 +39,8 @@ struct FilesIndex {
   uint64_t checksum = 0;  // Of the samples' paths, sizes and labels.
 
   auto Fields() {
-    return std::tie(are_pictures, classes, bytes, shortest, longest, path_bytes, longest_path, left_out, first_left_out,
-                    checksum);
+    return std::tie(column, are_pictures, classes, bytes, shortest, longest, path_bytes, longest_path, left_out,
+                    first_left_out, checksum);
   }
 };
 

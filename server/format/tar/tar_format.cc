@@ -39,7 +39,7 @@ std::shared_ptr<const ByteSource> ArchiveOf(const Opening& opening, const TextIn
                         [&](absl::string_view bytes) { return sink(std::exchange(size, size + bytes.size()), bytes); });
   };
   FileResources& files = opening.resources.files;
-  return DeferCopy(files.disk, files.expansions,
+  return DeferCopy(files.disk, files.ExpansionsOf(*opening.source),
                    {source->name(), source->version() + " expanded", survey.copy_reason, expand, source},
                    survey.text_size);
 }

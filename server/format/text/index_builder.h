@@ -231,7 +231,7 @@ class IndexBuilder {
   std::unordered_map<std::string, size_t> numbers_;
   std::vector<Surveyor> columns_;
   std::vector<LineShift> line_shifts_;
-  CellSplitter splitter_;
+  CellSplitter splitter_ = CellSplitter::ForSurvey();
   JsonRecordParser json_{true};
 };
 

@@ -49,6 +49,20 @@ absl::StatusOr<std::optional<Record>> FirstRecord(absl::string_view text, const 
   return record;
 }
 
+absl::string_view CellSplitter::Unquote(absl::string_view cell, const Dialect& dialect) {
+  const bool has_quotes = absl::StrContains(cell, '"');
+  if (!has_quotes && !absl::StrContains(cell, '\r')) return cell;
+  const bool copies = cell.size() <= longest_copy_;
+  size_t size = 0;
+  for (size_t i = 0; i < cell.size(); i += cell[i] == '"' ? 2 : 1) {
+    // Line ends within cells are saved as the file's own are.
+    if (cell[i] == '\r' && dialect.is_crlf && i + 1 < cell.size() && cell[i + 1] == '\n') continue;
+    if (copies) unquoted_ += cell[i] == dialect.newline ? '\n' : cell[i];
+    ++size;
+  }
+  return copies ? absl::string_view(unquoted_).substr(unquoted_.size() - size) : cell.substr(0, size);
+}
+
 const std::vector<absl::string_view>& CellSplitter::Split(absl::string_view record, const Dialect& dialect) {
   cells_.clear();
   unquoted_.clear();
@@ -63,13 +77,7 @@ const std::vector<absl::string_view>& CellSplitter::Split(absl::string_view reco
       cells_.push_back(record.substr(start, at - start));
       continue;
     }
-    const size_t first = unquoted_.size();
-    for (size_t i = start + 1; i < closing; i += record[i] == '"' ? 2 : 1) {
-      // Line ends within cells are saved as the file's own are.
-      if (record[i] == '\r' && dialect.is_crlf && i + 1 < closing && record[i + 1] == '\n') continue;
-      unquoted_ += record[i] == dialect.newline ? '\n' : record[i];
-    }
-    cells_.push_back(absl::string_view(unquoted_).substr(first));
+    cells_.push_back(Unquote(record.substr(start + 1, closing - start - 1), dialect));
   }
   return cells_;
 }

@@ -23,12 +23,22 @@ absl::StatusOr<std::optional<Record>> FirstRecord(absl::string_view text, const 
 
 class CellSplitter {
  public:
+  // A survey needs only the size of a long quoted cell, so that is not copied to unquote it.
+  static CellSplitter ForSurvey() {
+    CellSplitter splitter;
+    splitter.longest_copy_ = kVeryLongRow / 2;
+    return splitter;
+  }
+
   // `record` is from FirstRecord. The cells have no quotes, and last until the next call, or as long as the record.
   const std::vector<absl::string_view>& Split(absl::string_view record, const Dialect& dialect);
 
  private:
+  absl::string_view Unquote(absl::string_view cell, const Dialect& dialect);
+
   std::vector<absl::string_view> cells_;
   std::string unquoted_;
+  size_t longest_copy_ = SIZE_MAX;
 };
 
 }  // namespace shardfeed::server

@@ -29,20 +29,23 @@ bool MostLinesAreObjects(absl::string_view head, char newline) {
 
 }  // namespace
 
-Scanner::Scanner(const ByteSource& source, Syntax syntax, const TextOptions& options, TableWriter<uint64_t>& row_starts)
+Scanner::Scanner(const ByteSource& source, Syntax syntax, const TextOptions& options, TableWriter<uint64_t>& row_starts,
+                 std::mutex& long_record)
     : source_(source),
       name_(Printable(source.name())),
       syntax_(syntax),
       options_(options),
       row_starts_(row_starts),
-      lines_to_skip_(options.skip_lines.value_or(0)) {}
+      lines_to_skip_(options.skip_lines.value_or(0)),
+      long_record_(long_record, std::defer_lock) {}
 
 Scanner::~Scanner() = default;
 
 absl::Status Scanner::Add(absl::string_view bytes) {
+  if (held_.size() > kVeryLongRow && !long_record_) long_record_.lock();
   // A string that grew by steps would hold a very long record twice. Pages that it does not reach cost nothing.
   const size_t needed = held_.size() + bytes.size() + JsonRecordParser::kPadding;
-  if (needed > held_.capacity()) held_.reserve(needed + (held_.size() > kVeryLongRow ? kLongestRecord : 0));
+  if (needed > held_.capacity()) held_.reserve(needed + (held_.size() > kHead ? kLongestRecord : 0));
   held_.append(bytes.data(), bytes.size());
   return held_.size() < next_try_ ? absl::OkStatus() : Drain(false);
 }
@@ -68,6 +71,10 @@ absl::Status Scanner::Drain(bool is_end) {
   if (!status.ok()) return About(absl::StrCat(name_, ":", line_), status);
   offset_ += held_.size() - rest.size();
   held_.erase(0, held_.size() - rest.size());
+  if (long_record_ && held_.size() <= kVeryLongRow) {
+    held_.shrink_to_fit();
+    long_record_.unlock();
+  }
   next_try_ = std::min<uint64_t>(std::max(kHead, 2 * held_.size()),
                                  kLongestRecord + 1);  // So a long record is not searched often.
   return absl::OkStatus();

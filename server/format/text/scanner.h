@@ -2,6 +2,7 @@
 #define SHARDFEED_SERVER_FORMAT_TEXT_SCANNER_H_
 
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -17,8 +18,9 @@ class IndexBuilder;
 class Scanner {
  public:
   // `row_starts` gets the offset of each row, and the end of the last. It reads `source` only to search a JSON
-  // document.
-  Scanner(const ByteSource& source, Syntax syntax, const TextOptions& options, TableWriter<uint64_t>& row_starts);
+  // document, and locks `long_record` while it holds a very long one.
+  Scanner(const ByteSource& source, Syntax syntax, const TextOptions& options, TableWriter<uint64_t>& row_starts,
+          std::mutex& long_record);
   ~Scanner();
 
   absl::Status Add(absl::string_view bytes);
@@ -51,6 +53,7 @@ class Scanner {
   std::unique_ptr<IndexBuilder> builder_;
   BadLines bad_lines_;
   DocumentGuess guess_;
+  std::unique_lock<std::mutex> long_record_;
   std::string held_;
   uint64_t offset_ = 0;  // Of what is held.
   uint64_t line_ = 1;

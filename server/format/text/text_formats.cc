@@ -17,7 +17,7 @@ std::shared_ptr<const ByteSource> TextOf(const Opening& opening, const TextIndex
   const TextEncoding encoding = TextOptions::From(opening.options).encoding.value_or(TextEncoding::kUnicode);
   FileResources& files = opening.resources.files;
   return DeferCopy(
-      files.disk, files.expansions,
+      files.disk, files.ExpansionsOf(*source),
       {source->name(), absl::StrCat(source->version(), " as text ", static_cast<int>(encoding)), index.copy_reason,
        [source, encoding](ByteSink sink) { return ReadAsUtf8(*source, encoding, sink); }, source},
       index.text_size);
@@ -49,7 +49,7 @@ class TextFormat : public Format {
     const TextOptions options = TextOptions::From(opening.options);
     TableWriter<uint64_t> row_starts(opening.resources.cache, opening.NameOf("rows"),
                                      TableWriter<uint64_t>::Keep::kIfLarge);
-    Scanner scanner(*opening.source, syntax_, options, row_starts);
+    Scanner scanner(*opening.source, syntax_, options, row_starts, opening.resources.files.long_record);
     StreamHash checksum;
     const auto add = [&](uint64_t, absl::string_view bytes) {
       checksum.Add(bytes);

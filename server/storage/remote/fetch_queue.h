@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <thread>
 
 #include "server/storage/byte_source.h"
@@ -54,6 +55,22 @@ class FetchQueue {
   size_t idle_ = 0;
   uint64_t bytes_ = 0;
   bool stopping_ = false;
+};
+
+// A queue for each server, so that one's outage does not hold up the others. Thread-safe.
+class FetchQueues {
+ public:
+  explicit FetchQueues(uint64_t bytes_in_flight) : most_bytes_(bytes_in_flight) {}
+
+  FetchQueue& Of(const std::string& origin) {
+    std::lock_guard lock(mutex_);
+    return queues_.try_emplace(origin, most_bytes_).first->second;
+  }
+
+ private:
+  const uint64_t most_bytes_;
+  std::mutex mutex_;
+  std::map<std::string, FetchQueue> queues_;
 };
 
 }  // namespace shardfeed::server

@@ -4,9 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <map>
-#include <mutex>
-#include <string>
 
 #include "server/storage/disk_cache.h"
 #include "server/storage/remote/fetch_queue.h"
@@ -19,13 +16,7 @@ namespace shardfeed::server {
 class Network {
  public:
   // `buffer_bytes` may be in flight from each server, and as many again are kept if the disk cache can't take them.
-  Network(DiskCache& disk, uint64_t buffer_bytes) : disk(disk), spare(buffer_bytes) {}
-
-  // Servers have queues of their own, so that one's outage does not hold up the others.
-  FetchQueue& QueueOf(const std::string& origin) {
-    std::lock_guard lock(mutex_);
-    return queues_.try_emplace(origin, spare.limit()).first->second;
-  }
+  Network(DiskCache& disk, uint64_t buffer_bytes) : disk(disk), spare(buffer_bytes), queues(buffer_bytes) {}
 
   // Half, since the rest is what was read last.
   uint64_t prefetch_room() const { return std::max(disk.room(), spare.limit()) / 2; }
@@ -37,10 +28,7 @@ class Network {
   std::atomic<uint64_t> bytes_missed = 0;  // and how many of them had to be waited for.
   std::atomic<bool> is_rechecking = false;
   std::atomic<bool> has_warned_of_disk = false;
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, FetchQueue> queues_;
+  FetchQueues queues;  // Last, since its jobs use the rest.
 };
 
 }  // namespace shardfeed::server

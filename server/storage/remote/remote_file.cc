@@ -26,7 +26,7 @@ class RemoteFile : public ByteSource, public std::enable_shared_from_this<Remote
  public:
   RemoteFile(Network& network, std::string name, std::string version, RemoteObject object)
       : network_(network),
-        queue_(network.QueueOf(object.url().origin())),
+        queue_(network.queues.Of(object.url().origin())),
         name_(std::move(name)),
         version_(std::move(version)),
         identity_(StableHash().AddText(object.url().name()).AddText(version_).value()),

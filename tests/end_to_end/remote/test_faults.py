@@ -253,6 +253,20 @@ def test_tls_is_verified(lab, nginx, path):
     assert "not trusted" in lab.refusal(config=config(f"https://localhost:{nginx.tls_port}{path}", trusted))
 
 
+def test_an_outage_of_one_store_leaves_other_jobs_their_decoding_ahead(lab, proxy, path, nginx, noise):
+    others = {"local": noise, "remote": f"http://127.0.0.1:{nginx.port}{path}"}
+    settings = "".join(f'\n[dataset.{name}]\nfiles = "{place}/part-{{0..2}}.h5"' for name, place in others.items())
+    daemon = lab.serve(config=config(proxy.url + path, "remote.timeout_seconds = 600") + settings, threads=2)
+    proxy.behave = Exchange.stall
+    before = len(proxy.seen)
+    daemon.start_pull(fields="x", batch_size=1)
+    wait_until(lambda: len(proxy.seen) > before + 2, "the first job waits for its store")
+    for name in others:
+        # It takes no batch, so it needs only the chunks of its queue, and the rest are decoded ahead.
+        daemon.start_pull(name, fields="x", batch_size=1, values=True)
+        wait_until(lambda name=name: daemon.dataset(name).get("chunks_decoded") == "300", "its pool is decoded")
+
+
 def test_a_client_can_leave_during_an_outage(lab, proxy, path):
     daemon = lab.serve(config=config(proxy.url + path, "remote.retry_seconds = 2"))
     proxy.behave = Exchange.reset

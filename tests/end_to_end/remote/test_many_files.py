@@ -1,5 +1,7 @@
 """Tars and folders of small files in stores."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -36,3 +38,13 @@ def test_tars_give_what_local_ones_do(lab, folder, store, request):
     place = request.getfixturevalue(store).publish(tars)
     daemon = lab.serve(config=f'[dataset.default]\nfiles = "{place.url}/"\n{place.settings}', env=place.env)
     assert daemon.pull(**EPOCH) == lab.serve(tars).pull(**EPOCH)
+
+
+@pytest.mark.parametrize("store", ["nginx", "minio"])
+def test_a_table_names_files_beside_it(lab, folder, store, request):
+    shutil.copytree(folder, own := lab.folder / "set")
+    (own / "train.csv").write_text("name,age\n" + "".join(f"dog é/young/{i} #.jpg,{i}\n" for i in range(40)))
+    place = request.getfixturevalue(store).publish(own)
+    daemon = lab.serve(f"{place.url}/train.csv", format="files", env=place.env)
+    assert daemon.pull(**EPOCH) == lab.serve(own / "train.csv", format="files").pull(**EPOCH)
+    assert [len(each) for each in daemon.everything()["image"]] == [1000 * i for i in range(40)]

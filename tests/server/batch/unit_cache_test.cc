@@ -27,6 +27,9 @@ class Loader : public UnitLoader {
     return fails ? DataLoss("damaged") : absl::OkStatus();
   }
 
+  size_t pool() const override { return own_pool; }
+
+  size_t own_pool = 0;
   mutable std::atomic<int> loads = 0;
   std::atomic<bool> open = true;
   std::atomic<bool> fails = false;
@@ -129,6 +132,21 @@ TEST_F(UnitCacheTest, PartitionsShareOneRoomAndKeepWhatIsNeededNow) {
   EXPECT_EQ(pinned_loader->loads, 8);
   cache.FitToBudget();
   EXPECT_LE(cache.used_bytes(), budget.total());
+}
+
+TEST(UnitCachePools, LoadsThatWaitForAStoreHoldUpNoOthers) {
+  MemoryBudget budget(100 * kCost);
+  UnitCache cache(budget, 2);
+  const std::array loaders = {std::make_shared<Loader>(), std::make_shared<Loader>(), std::make_shared<Loader>()};
+  for (size_t pool = 0; pool < loaders.size(); ++pool) loaders[pool]->own_pool = pool;
+  loaders[1]->open = false;
+  const auto stalled = cache.Want(std::vector{Numbered(1), Numbered(2), Numbered(3)}, loaders[1], Need::kNow);
+  EXPECT_TRUE(Eventually([&] { return loaders[1]->loads == 2; }));
+  const auto local = cache.Want(std::vector{Numbered(4)}, loaders[0], Need::kSoon);
+  const auto remote = cache.Want(std::vector{Numbered(5)}, loaders[2], Need::kSoon);
+  EXPECT_TRUE(Eventually([&] { return loaders[0]->loads == 1 && loaders[2]->loads == 1; }));
+  loaders[1]->open = true;
+  loaders[1]->open.notify_all();
 }
 
 TEST_F(UnitCacheTest, AFailedLoadIsNotKept) {

@@ -14,6 +14,7 @@
 #include "server/format/column_reads.h"
 #include "server/format/formats.h"
 #include "server/format/numbers.h"
+#include "server/storage/folder_source.h"
 #include "tests/support/shards.h"
 #include "tests/support/tars.h"
 #include "tests/support/testing.h"
@@ -68,13 +69,17 @@ absl::StatusOr<std::vector<int64_t>> NumbersIn(const Column& column, Run rows) {
     return std::vector<int64_t>(lengths.begin(), lengths.end());
   }
   std::vector<int64_t> numbers(rows.count);
+  if (column.member->dtype == DType::kBytes) {
+    for (uint64_t i = 0; i < rows.count; ++i) numbers[i] = std::ssize(ViewAt(&values.elements.span()[i * size]));
+    return numbers;
+  }
   ExtractNumbers(*column.member, ValueOffsets(*column.member), values.elements.span(), size,
                  reinterpret_cast<std::byte*>(numbers.data()));
   return numbers;
 }
 
 absl::StatusOr<std::vector<int64_t>> NumbersIn(const Column& column) {
-  if (column.member->kind == ValueKind::kVariableRow) return NumbersIn(column, {0, column.shape()[0]});
+  if (column.member->is_variable()) return NumbersIn(column, {0, column.shape()[0]});
   SF_ASSIGN_OR_RETURN(const auto counts, ReadCounts(column));
   return std::vector<int64_t>(counts.begin(), counts.end());
 }
@@ -95,18 +100,51 @@ std::string SampleFile(absl::string_view format) {
     for (const int64_t number : numbers) archive += TarMemberOf(absl::StrCat(number, ".cls"), absl::StrCat(number));
     return archive + TarEnd();
   }
-  std::string text = format == "csv" || format == "tsv" ? "data\n" : "";
+  std::string text = format == "csv" || format == "tsv" || format == "files" ? "data\n" : "";
   for (const int64_t number : numbers) absl::StrAppend(&text, number, "\n");
   return text;
 }
+
+// Its files are named by SampleNumbers(), which are their sizes.
+class SampleFolder : public FolderTree {
+ public:
+  absl::Status ForEachName(const std::string& /*folder*/,
+                           absl::FunctionRef<bool(absl::string_view, bool)> visit) override {
+    for (const int64_t number : SampleNumbers()) visit(absl::StrCat(number), false);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<FileStamp>> StampsOf(std::span<const std::string> paths) override {
+    std::vector<FileStamp> stamps;
+    for (const std::string& path : paths) stamps.push_back({path.empty() ? 0 : std::stoull(path)});
+    return stamps;
+  }
+
+  bool stamps_folders() const override { return false; }
+
+  absl::StatusOr<std::shared_ptr<const ByteSource>> Open(const std::string& /*path*/,
+                                                         const FileStamp& stamp) const override {
+    return std::make_shared<MemorySource>(std::string(stamp.size, 'x'));
+  }
+};
 
 class Conformance : public ::testing::TestWithParam<const Format*> {
  protected:
   static const Format& format() { return *GetParam(); }
 
+  // The bytes of a format that takes folders are those of a table that names the files.
+  Opening Prepare(const std::string& bytes) {
+    Opening opening = shards_.Prepare(bytes);
+    if (format().traits().is_typical_in_folder == nullptr) return opening;
+    const auto table = std::make_shared<MemorySource>(bytes, "/memory.csv");
+    opening.source =
+        FolderSource::Make("/memory/", std::make_unique<SampleFolder>(), opening.resources.cache, {}, table).value();
+    return opening;
+  }
+
   // libhdf5 runs only in helpers, so that index is made here. The end-to-end tests index its files.
   absl::StatusOr<std::unique_ptr<const Shard>> Index(const std::string& bytes) {
-    if (format().name() != "hdf5") return format().Index(shards_.Prepare(bytes));
+    if (format().name() != "hdf5") return format().Index(Prepare(bytes));
     const Member member{.kind = ValueKind::kNumber, .dtype = DType::kInt64, .size = 8};
     return format().Load(shards_.Prepare(bytes),
                          ToWire(ArrayIndex::OfOne("data", {kSampleRows}, {}, {{8, {member}}, Storage::kContiguous})));
@@ -118,7 +156,8 @@ class Conformance : public ::testing::TestWithParam<const Format*> {
     const Node node = shard.NodeOf(shard.tree().entries[0].target);
     if (!node.type().problem.empty()) return absl::DataLossError("/memory: a problem");
     Column column{&shard, node.array, node.type().members.data()};
-    SF_ASSIGN_OR_RETURN(rule_, format().traits().choose_rule({"data", DType::kInt64}, {&column, 1}));
+    const DType dtype = format().name() == "files" ? DType::kBytes : DType::kInt64;
+    SF_ASSIGN_OR_RETURN(rule_, format().traits().choose_rule({"data", dtype}, {&column, 1}));
     if (rule_) column = {&shard, node.array, rule_->type.members.data(), nullptr, &*rule_};
     return column;
   }
@@ -130,11 +169,11 @@ class Conformance : public ::testing::TestWithParam<const Format*> {
 
 TEST_P(Conformance, AnIndexThatWasSavedGivesTheSameValues) {
   const std::unique_ptr<const Shard> indexed = Index(file_).value();
-  const std::unique_ptr<const Shard> loaded = format().Load(shards_.Prepare(file_), indexed->Save()).value();
+  const std::unique_ptr<const Shard> loaded = format().Load(Prepare(file_), indexed->Save()).value();
   ASSERT_NE(loaded, nullptr);
   EXPECT_EQ(loaded->Save(), indexed->Save());
   EXPECT_THAT(NumbersIn(ColumnIn(*loaded).value()).value(), ::testing::ElementsAreArray(SampleNumbers()));
-  EXPECT_EQ(format().Load(shards_.Prepare(file_), "").value(), nullptr);
+  EXPECT_EQ(format().Load(Prepare(file_), "").value(), nullptr);
 }
 
 TEST_P(Conformance, UnitsCoverTheRowsAndAnyRunReadsAlone) {
@@ -166,14 +205,7 @@ TEST_P(Conformance, DamageAtAnyPlaceIsSurvivedAndAnErrorNamesTheFile) {
   }
 }
 
-// A folder is no run of bytes. The end-to-end tests put it through the same.
-std::vector<const Format*> FormatsOfFiles() {
-  std::vector<const Format*> formats(AllFormats().begin(), AllFormats().end());
-  std::erase_if(formats, [](const Format* each) { return each->traits().is_typical_in_folder != nullptr; });
-  return formats;
-}
-
-INSTANTIATE_TEST_SUITE_P(, Conformance, ::testing::ValuesIn(FormatsOfFiles()),
+INSTANTIATE_TEST_SUITE_P(, Conformance, ::testing::ValuesIn(AllFormats().begin(), AllFormats().end()),
                          [](const auto& each) { return std::string(each.param->name()); });
 
 }  // namespace
