@@ -5,7 +5,6 @@
 #include <sys/prctl.h>
 
 #include <CLI/CLI.hpp>
-#include <functional>
 #include <iostream>
 #include <optional>
 #include <string>
@@ -31,10 +30,8 @@ CLI::Option* AddParsed(CLI::App& app, const std::string& name, const std::string
 // Or ps would show the loader's name for the wheel's programs, and "exe" for a helper.
 inline void NameProcess(const char* name) { prctl(PR_SET_NAME, name); }
 
-// Returns the exit code if the program should end: after --help, --version, or a mistake, which gets one line. If
-// `divert` returns true for that line, it is not printed.
-inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv,
-                                           const std::function<bool(const std::string&)>& divert = nullptr) {
+// Returns the exit code if the program should end: after --help, --version, or a mistake, which gets one line.
+inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
   const std::string version = app.get_name() + " " SHARDFEED_VERSION;
   app.set_version_flag("--version", version, "Print the version and exit");
   for (CLI::App* command : app.get_subcommands({})) {
@@ -53,7 +50,6 @@ inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv,
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::string message = Printable(error.what());
-    if (divert != nullptr && divert(message)) return 2;
     std::cerr << app.get_name() << ": " << message << (message.find(';') == std::string::npos ? "; see --help" : "")
               << "\n";
     return 2;

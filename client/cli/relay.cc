@@ -6,6 +6,7 @@
 #include <csignal>
 #include <thread>
 
+#include "client/cli/options.h"
 #include "client/cli/relay_link.h"
 #include "client/cli/slot_pool.h"
 #include "client/receiver.h"
@@ -20,6 +21,46 @@ namespace {
 // Of batches that come by gRPC.
 constexpr uint64_t kMostAhead = 64;
 constexpr uint64_t kMostHeld = 8;
+
+enum class RelayTask : uint8_t {
+  kStream,
+  kOpenEndedStream,
+  kFetch,  // Any number of times.
+  kDescribe,
+  kLengths,
+};
+
+struct RelayRequest {
+  RelayTask task = RelayTask::kStream;
+  ClientOptions client;
+  StreamOptions stream;
+  std::string field;               // For kLengths.
+  std::vector<uint64_t> versions;  // That an earlier relay has got.
+};
+
+absl::StatusOr<RelayRequest> ReadRequest(const RelayLink& link) {
+  const std::map<std::string, RelayTask> tasks = {{"stream", RelayTask::kStream},
+                                                  {"open-ended", RelayTask::kOpenEndedStream},
+                                                  {"fetch", RelayTask::kFetch},
+                                                  {"describe", RelayTask::kDescribe},
+                                                  {"lengths", RelayTask::kLengths}};
+  RelayRequest request;
+  CLI::App app;
+  CLI::App& options = AddCommand(app, "relay", "", request.client);
+  options.add_option("--task", request.task)->transform(CLI::CheckedTransformer(tasks));
+  options.add_option("--field", request.field);
+  AddParsed(options, "--versions", "I,J", request.versions, ParseIds, "");
+  AddOrderFlags(options, request.client, request.stream);
+  AddBatchingFlags(options, request.stream);
+  AddViewFlags(options, request.stream);
+  const std::vector<std::string> words = link.ReceiveRequest();
+  try {
+    options.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError& error) {
+    return InvalidArgument(error.what());
+  }
+  return request;
+}
 
 [[noreturn]] void ExitWithPython() {
   pollfd python{STDIN_FILENO, POLLRDHUP};
@@ -67,7 +108,8 @@ void RelayFetches(RelayLink& link, Connection& connection, const StreamOptions& 
   }
 }
 
-absl::Status Run(RelayLink& link, RelayOptions&& options) {
+absl::Status Run(RelayLink& link) {
+  SF_ASSIGN_OR_RETURN(RelayRequest options, ReadRequest(link));
   auto& [task, client, stream, field, versions] = options;
   client.on_warning = [&link](absl::string_view text) { link.Send(RelayMessage::kWarning, text); };
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(std::move(client)));
@@ -95,16 +137,15 @@ absl::Status Run(RelayLink& link, RelayOptions&& options) {
 
 }  // namespace
 
-void Relay(RelayOptions options) {
+void Relay() {
+  TuneForGrpc(32 << 20);
   signal(SIGXFSZ, SIG_IGN);  // Shared memory past the limit on file sizes is then an error with a name.
   WakeWithoutPreempting();
   RelayLink link(STDIN_FILENO);
-  if (const absl::Status status = Run(link, std::move(options)); !status.ok()) {
+  if (const absl::Status status = Run(link); !status.ok()) {
     link.SendError(status);
   }
   _exit(0);
 }
-
-void RelayMistake(const std::string& message) { RelayLink(STDIN_FILENO).SendError(InvalidArgument(message)); }
 
 }  // namespace shardfeed

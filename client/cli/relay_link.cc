@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "common/message_socket.h"
 #include "common/text.h"
 
@@ -91,6 +92,14 @@ uint64_t RelayLink::Announce(const std::shared_ptr<const SharedSlots>& slots) {
   announced_[body[0]] = slots;
   SendMessage(socket_, RelayMessage::kMemory, Bytes(body), slots->descriptor());
   return body[0];
+}
+
+std::vector<std::string> RelayLink::ReceiveRequest() const {
+  const std::optional<Message<RelayMessage>> message = ReceiveMessage<RelayMessage>(socket_, UINT32_MAX);
+  if (!message || message->kind != RelayMessage::kRequest) return {};
+  std::vector<std::string> words = absl::StrSplit(message->body, absl::ByChar('\0'));
+  words.pop_back();
+  return words;
 }
 
 std::optional<RelayLink::Request> RelayLink::Receive() {

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "client/transport/raw_batch.h"
@@ -18,8 +19,9 @@ namespace shardfeed {
 enum class RelayMessage : uint8_t {
   // From Python. The first two have the numbers of the batches that it no longer reads.
   kReturn = 1,
-  kAsk = 2,    // The trainer wants one more batch.
-  kFetch = 3,  // Indexes of samples.
+  kAsk = 2,       // The trainer wants one more batch.
+  kFetch = 3,     // Indexes of samples.
+  kRequest = 10,  // The first: the task, the options and the dataset, with a null after each.
 
   // To Python.
   kJson = 4,     // A StreamStart or a Schema.
@@ -47,6 +49,9 @@ class RelayLink {
 
   // Keeps the batch's slot until Python returns it.
   void SendBatch(const RawBatch& batch);
+
+  // The words of the first message. None if Python has gone.
+  std::vector<std::string> ReceiveRequest() const;
 
   // Frees the batches that the request returns. Nothing once Python has gone.
   std::optional<Request> Receive();

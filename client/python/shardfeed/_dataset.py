@@ -99,9 +99,7 @@ class Dataset:
         return {**self.__dict__, "_idle": []}
 
     def _relay(self, task: str, options: Mapping[str, Any] | None = None) -> Relay:
-        flags = {**self._options, **(options or {})}
-        token = flags.pop("token", None)
-        return Relay([f"--task={task}", *to_flags(flags), "--", self.name], token)
+        return Relay([f"--task={task}", *to_flags({**self._options, **(options or {})}), "--", self.name])
 
     def _in_run(self, versions: str | None) -> dict[str, Any]:
         """Options that ask for these versions, or else for those of the run's other ranks."""

@@ -14,7 +14,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _fork
-from ._errors import Error, ResourceExhaustedError, ShardfeedWarning, UnavailableError, error_for, with_keywords
+from ._errors import (
+    Error,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    ShardfeedWarning,
+    UnavailableError,
+    error_for,
+    with_keywords,
+)
 from ._memory import Slots
 from ._programs import program
 
@@ -24,7 +32,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-_RETURN, _ASK, _FETCH, _JSON, _NUMBERS, _MEMORY, _BATCH, _WARNING, _ERROR = range(1, 10)
+_RETURN, _ASK, _FETCH, _JSON, _NUMBERS, _MEMORY, _BATCH, _WARNING, _ERROR, _REQUEST = range(1, 11)
 _HEADER = struct.Struct("<2Q")
 _BATCH_HEAD = struct.Struct("<14Q")
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_SPACE(4)
@@ -51,9 +59,7 @@ class RawBatch(NamedTuple):
 class _Link(_fork.ForkAware):
     """What must be released when a relay goes, apart from the relay so that a finalizer can hold it."""
 
-    def __init__(self, arguments: Sequence[str], token: str | None) -> None:
-        # Other users can see a process's arguments, but not its environment.
-        environment = {**os.environ, "SHARDFEED_TOKEN": token, "SHARDFEED_TOKEN_FILE": ""} if token else None
+    def __init__(self) -> None:
         self.slots = Slots()
         self.descriptors: deque[int] = deque()
         self.is_inherited = False
@@ -65,11 +71,10 @@ class _Link(_fork.ForkAware):
                 try:
                     # In a session of its own, so that Ctrl-C is the trainer's to handle. It ends when the socket does.
                     self.process = subprocess.Popen(
-                        [program("shardfeed"), "relay", *arguments],
+                        [program("shardfeed"), "relay"],
                         stdin=theirs.fileno(),
                         stdout=subprocess.DEVNULL,
                         start_new_session=True,
-                        env=environment,
                     )
                 except BaseException:
                     self.socket.close()
@@ -123,7 +128,7 @@ def cut_off(address: str, reason: str) -> None:
     """Keeps the relays from waiting for a daemon that will not come back."""
     with _fork.lock:
         for relay in list(_relays):
-            if f"--server={address}" in relay.arguments and relay.is_usable:
+            if f"--server={address}" in relay.request and relay.is_usable:
                 relay.end_reason = reason
                 relay.interrupt()
 
@@ -131,15 +136,21 @@ def cut_off(address: str, reason: str) -> None:
 class Relay:
     """One thread at a time, except for `interrupt`. After any exception, close it."""
 
-    def __init__(self, arguments: Sequence[str], token: str | None) -> None:
-        self._link = _Link(arguments, token)
+    def __init__(self, request: Sequence[str]) -> None:
+        """The request goes by the socket, since a process's arguments are short, and other users can see them."""
+        for word in request:
+            if "\0" in word:
+                raise InvalidArgumentError(f"{word.partition('=')[0]!r} holds a null character; remove it")
+        message = b"".join(os.fsencode(word) + b"\0" for word in request)
+        self._link = _Link()
         self._buffer = bytearray()
         self.close = weakref.finalize(self, self._link.close)
         self.interrupt = self._link.interrupt
-        self.arguments = arguments
+        self.request = request
         self.end_reason: str | None = None
         with _fork.lock:
             _relays.add(self)
+        self._link.send(_REQUEST, message)
 
     @property
     def is_usable(self) -> bool:
