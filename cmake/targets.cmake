@@ -16,12 +16,10 @@ endfunction()
 set(units_in_app 3)
 set(units_in_batch 2)
 set(units_in_cli 2)
-set(units_in_dataset 2)
 set(units_in_format 2)
 set(units_in_receiving 2)
 set(units_in_rpc 2)
 set(units_in_format_arrow 2)
-set(units_in_stream 2)
 
 # shardfeed_units(OUT NAME SOURCE...)
 # Sets OUT to units that each include some of the sources. Reading the libraries' headers is most of the work of the

@@ -13,7 +13,7 @@ target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF
                            SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
 
 shardfeed_library(shardfeed_convention convention shardfeed_format)
-shardfeed_library(shardfeed_dataset dataset shardfeed_convention shardfeed_plan)
+shardfeed_library(shardfeed_dataset "dataset;dataset/field;dataset/subset" shardfeed_convention shardfeed_plan)
 shardfeed_library(shardfeed_transform "transform;transform/image;transform/numeric;transform/tokens" shardfeed_dataset
                   PkgConfig::pictures)
 shardfeed_program(shardfeed-sentencepiece transform/tokens/sentencepiece shardfeed_common PkgConfig::sentencepiece)
@@ -21,7 +21,7 @@ target_compile_definitions(shardfeed-sentencepiece PRIVATE SHARDFEED_SENTENCEPIE
 include(${PROJECT_SOURCE_DIR}/cmake/token_helpers.cmake)
 shardfeed_library(shardfeed_view view shardfeed_transform)
 shardfeed_library(shardfeed_batch batch shardfeed_view)
-shardfeed_library(shardfeed_stream stream shardfeed_batch)
+shardfeed_library(shardfeed_stream "stream;stream/job;stream/source" shardfeed_batch)
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto shardfeed_standard_services PkgConfig::tls)
 shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_standard_services CLI11::CLI11
                   tomlplusplus::tomlplusplus PkgConfig::metrics)

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/base/log.h"
-#include "server/stream/limits.h"
+#include "server/stream/job/limits.h"
 
 namespace shardfeed::server {
 

@@ -7,7 +7,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/weak_map.h"
-#include "server/dataset/rule_subsets.h"
+#include "server/dataset/subset/rule_subsets.h"
 
 namespace shardfeed::server {
 

@@ -15,7 +15,7 @@
 #include "server/base/memo.h"
 #include "server/base/thread_pool.h"
 #include "server/dataset/dataset_config.h"
-#include "server/dataset/field_tables.h"
+#include "server/dataset/field/field_tables.h"
 #include "server/dataset/file_choice.h"
 #include "server/dataset/sample_set.h"
 #include "server/plan/draws.h"

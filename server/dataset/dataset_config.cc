@@ -7,7 +7,7 @@
 
 #include "common/status.h"
 #include "common/text.h"
-#include "server/dataset/expression.h"
+#include "server/dataset/subset/expression.h"
 #include "server/plan/mixture_order.h"
 
 namespace shardfeed::server {

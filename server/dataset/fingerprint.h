@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/dataset/field.h"
+#include "server/dataset/field/field.h"
 #include "server/format/objects.h"
 #include "server/plan/order_spec.h"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/dataset/field.h"
+#include "server/dataset/field/field.h"
 #include "server/plan/order_spec.h"
 #include "shardfeed/view.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "server/dataset/layout.h"
-#include "server/dataset/subset.h"
+#include "server/dataset/subset/subset.h"
 #include "server/dataset/windows.h"
 #include "server/plan/state.h"
 

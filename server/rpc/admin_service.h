@@ -5,7 +5,7 @@
 
 #include "server/rpc/gate.h"
 #include "server/stream/feed.h"
-#include "server/stream/load.h"
+#include "server/stream/job/load.h"
 #include "shardfeed/v1/admin.grpc.pb.h"
 
 namespace shardfeed::server {

@@ -14,7 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/rpc/gate.h"
-#include "server/stream/shares.h"
+#include "server/stream/job/shares.h"
 #include "shardfeed/v1/rendezvous.grpc.pb.h"
 
 namespace shardfeed::server {

@@ -11,7 +11,7 @@
 #include "server/rpc/authenticator.h"
 #include "server/rpc/tls.h"
 #include "server/stream/feed.h"
-#include "server/stream/load.h"
+#include "server/stream/job/load.h"
 
 namespace shardfeed::server {
 

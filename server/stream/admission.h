@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/batch/units.h"
-#include "server/stream/shared_order.h"
+#include "server/stream/source/shared_order.h"
 
 namespace shardfeed::server {
 

@@ -20,7 +20,7 @@
 #include "server/base/memory_budget.h"
 #include "server/batch/collator.h"
 #include "server/plan/schedule.h"
-#include "server/stream/source_use.h"
+#include "server/stream/source/source_use.h"
 
 namespace shardfeed::server {
 

@@ -11,7 +11,7 @@
 #include "server/plan/span_walk.h"
 #include "server/stream/batch_queue.h"
 #include "server/stream/mixture_plan.h"
-#include "server/stream/source_reader.h"
+#include "server/stream/source/source_reader.h"
 
 namespace shardfeed::server {
 

@@ -5,10 +5,10 @@
 #include <string>
 
 #include "server/stream/bad_samples.h"
-#include "server/stream/pins.h"
+#include "server/stream/job/pins.h"
+#include "server/stream/job/registry.h"
+#include "server/stream/job/shares.h"
 #include "server/stream/planner.h"
-#include "server/stream/registry.h"
-#include "server/stream/shares.h"
 #include "server/view/catalog.h"
 
 namespace shardfeed::server {

@@ -12,7 +12,7 @@
 #include "server/plan/span.h"
 #include "server/stream/batch_queue.h"
 #include "server/stream/encoded_samples.h"
-#include "server/stream/shared_order.h"
+#include "server/stream/source/shared_order.h"
 #include "server/view/length_policy.h"
 
 namespace shardfeed::server {

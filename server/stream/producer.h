@@ -8,8 +8,8 @@
 #include "server/plan/state.h"
 #include "server/stream/admission.h"
 #include "server/stream/batch_source.h"
-#include "server/stream/shares.h"
-#include "server/stream/stream_record.h"
+#include "server/stream/job/shares.h"
+#include "server/stream/job/stream_record.h"
 
 namespace shardfeed::server {
 

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "server/dataset/field.h"
+#include "server/dataset/field/field.h"
 #include "shardfeed/view.h"
 
 namespace shardfeed::server {

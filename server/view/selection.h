@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "server/dataset/weighting.h"
+#include "server/dataset/subset/weighting.h"
 #include "server/view/view.h"
 #include "shardfeed/batching.h"
 

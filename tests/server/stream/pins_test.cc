@@ -1,4 +1,4 @@
-#include "server/stream/pins.h"
+#include "server/stream/job/pins.h"
 
 #include "tests/support/testing.h"
 

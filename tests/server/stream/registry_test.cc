@@ -1,4 +1,4 @@
-#include "server/stream/registry.h"
+#include "server/stream/job/registry.h"
 
 #include "tests/support/testing.h"
 

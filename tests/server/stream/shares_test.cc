@@ -1,4 +1,4 @@
-#include "server/stream/shares.h"
+#include "server/stream/job/shares.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,0 +1,97 @@
+#include "server/dataset/field/default_fields.h"
+
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "server/convention/layout_guess.h"
+#include "server/convention/records.h"
+#include "server/convention/single_cell.h"
+#include "server/convention/table_columns.h"
+#include "server/format/objects.h"
+
+namespace shardfeed::server {
+namespace {
+
+absl::Status NoObviousLayout(FileSet& set, const Shard& file) {
+  if (file.format().traits().is_table) {
+    return FailedPrecondition(Printable(file.name()), ": it has no row with a value; name files that have some");
+  }
+  const Shard* const files[] = {&file};
+  std::vector<std::string> choices;
+  for (const LayoutGuess& guess : GuessLayouts(set, files)) choices.push_back(guess.summary);
+  if (choices.empty()) {
+    return FailedPrecondition(Printable(file.name()),
+                              ": it has no array that can be served; `shardfeed-server inspect` lists what it holds");
+  }
+  return FailedPrecondition(
+      Printable(file.name()), ": there is no obvious way to read it: it could give ", absl::StrJoin(choices, ", or "),
+      "; choose arrays with --fields, or have `shardfeed-server ", "inspect` write a configuration");
+}
+
+// The top-level arrays of all files, so that one which some lack is an error and not left out. Scalars are not rows.
+std::vector<std::string> TopLevelArrays(FileSet& set, std::span<const Shard* const> files) {
+  std::vector<std::string> paths;
+  std::set<std::string> seen;
+  for (const Shard* file : files) {
+    for (const ArrayPath& array : ListArrays(set, Node::Root(*file), false)) {
+      const bool is_scalar = array.node && array.node->array->shape.empty() && !array.node->type().members.empty();
+      if (!is_scalar && seen.insert(array.path).second) paths.push_back(array.path);
+    }
+  }
+  return paths;
+}
+
+absl::Status CompleteFields(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
+  const Shard* const typical[] = {&TypicalFile(files)};
+  std::vector<std::string> paths;
+  if (config.layout == LayoutKind::kRecords) {
+    paths = RecordFields(files);
+  } else if (typical[0]->format().traits().is_table && !config.objects) {
+    paths = TableColumns(files);
+  } else if (!config.objects && config.layout != LayoutKind::kObjects) {
+    paths = TopLevelArrays(set, files);
+  } else {
+    SF_ASSIGN_OR_RETURN(const std::vector<Object> objects, MatchObjects(set, typical, config.objects.value_or("")));
+    if (!objects.empty() && objects[0].node.group == nullptr) {
+      const std::vector<Member>& members = objects[0].node.type().members;
+      if (members.empty() || members[0].name.empty()) config.fields.push_back({.name = "data", .path = "."});
+      for (size_t i = 0; i < members.size() && !members[0].name.empty(); ++i) paths.push_back(members[i].name);
+    } else if (!objects.empty()) {
+      for (const ArrayPath& array : ListArrays(set, objects[0].node, true)) paths.push_back(array.path);
+    }
+  }
+  for (const std::string& path : paths) config.fields.push_back({.name = path});
+  return config.fields.empty() ? NoObviousLayout(set, *typical[0]) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CompleteConfig(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
+  const Shard& typical = TypicalFile(files);
+  const Node root = Node::Root(typical);
+  config.layout = config.ImpliedLayout();
+  if (!config.layout && typical.format().traits().is_table) config.layout = LayoutKind::kRows;
+  if (!config.layout && HoldsRecords(typical)) {
+    // Fields that name arrays of their own, such as "0" and "1", are rows all the same.
+    const bool names_an_array =
+        !config.fields.empty() && set.Find(root, config.fields[0].Path()).value_or(std::nullopt);
+    if (!names_an_array) config.layout = LayoutKind::kRecords;
+  }
+  if (config.fields.empty() && !config.objects && (!config.layout || config.layout == LayoutKind::kOffsets)) {
+    if (std::optional<LayoutGuess> cells = GuessSingleCells(set, root)) {
+      config.layout = cells->config.layout;
+      config.fields = std::move(cells->config.fields);
+    } else if (config.layout) {
+      return InvalidArgument(
+          "the layout 'offsets' needs fields; give one 'offsets' or 'lengths', or name a sparse matrix");
+    } else if (root.children().size() >= kManyArrays) {
+      return NoObviousLayout(set, typical);
+    }
+  }
+  if (!config.layout) config.layout = LayoutKind::kRows;
+  return config.fields.empty() ? CompleteFields(set, files, config) : absl::OkStatus();
+}
+
+}  // namespace shardfeed::server

@@ -1,0 +1,102 @@
+#ifndef SHARDFEED_SERVER_STREAM_JOB_SHARES_H_
+#define SHARDFEED_SERVER_STREAM_JOB_SHARES_H_
+
+#include <atomic>
+#include <compare>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/stream/admission.h"
+#include "server/stream/job/limits.h"
+
+namespace shardfeed::server {
+
+// Keeps requests within the limits, and any one job from taking all the streams, the memory or the processor.
+// Thread-safe, and must outlive its seats.
+class Shares {
+  struct Job;
+
+ public:
+  // Requests that name no job and no run count as one job of their token.
+  struct JobName {
+    std::string token;
+    std::string job;
+    std::string run;
+
+    auto operator<=>(const JobName&) const = default;
+  };
+
+  // One request's place. One thread at a time.
+  class Seat {
+   public:
+    Seat(Shares& shares, std::map<JobName, Job>::iterator job) : shares_(shares), job_(job) {}
+    Seat(const Seat&) = delete;
+    ~Seat();
+
+    // Counts the memory against the job, once, until the seat is given up.
+    absl::Status Charge(const MemoryNeed& need);
+    // One stream's share of what the job may still reserve, if it will have at least so many; and a charge against
+    // that.
+    uint64_t Allowance(uint64_t streams) const;
+    void ChargeSpare(uint64_t bytes);
+
+    // For std::lock_guard, around making a batch. While jobs compete for the processor, each has only so many turns at
+    // once, however many streams it has.
+    void lock();
+    void unlock();
+
+   private:
+    Shares& shares_;
+    const std::map<JobName, Job>::iterator job_;
+    std::vector<const void*> charged_;
+    std::condition_variable turn_given_;
+    bool has_turn_ = false;
+  };
+
+  Shares(size_t turns, std::function<bool()> is_busy) : turns_(turns), is_busy_(std::move(is_busy)) {}
+
+  // They hold for later requests.
+  void SetLimits(const Limits& limits);
+  Limits limits() const;
+
+  absl::StatusOr<std::unique_ptr<Seat>> Enter(const JobName& name);
+  // For a request that only asks about an order. These are counted apart, so that a replica that is full still says
+  // which data it has.
+  absl::StatusOr<std::shared_ptr<void>> EnterToAsk();
+  uint64_t seats() const;
+
+ private:
+  struct Charged {
+    uint64_t bytes = 0;
+    uint64_t seats = 0;
+  };
+
+  struct Job {
+    uint64_t seats = 0;
+    uint64_t bytes = 0;
+    std::map<const void*, Charged> charged;  // By room, or by seat for its batches.
+    size_t working = 0;
+    std::deque<Seat*> waiting;
+  };
+
+  bool HasFreeTurn(const Job& job) const { return job.working < turns_ || jobs_.size() == 1 || !is_busy_(); }
+
+  const size_t turns_;
+  const std::function<bool()> is_busy_;
+  mutable std::mutex mutex_;
+  Limits limits_;
+  std::map<JobName, Job> jobs_;
+  uint64_t seats_ = 0;
+  std::atomic<uint64_t> askers_ = 0;
+};
+
+}  // namespace shardfeed::server
+
+#endif  // SHARDFEED_SERVER_STREAM_JOB_SHARES_H_
