@@ -30,7 +30,7 @@ pkg_check_modules(streams REQUIRED IMPORTED_TARGET liblzma libzstd zlib)
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng)
 pkg_check_modules(pictures REQUIRED IMPORTED_TARGET libjpeg libpng libwebp libwebpdemux)
 pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
-pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcrypto libcurl pugixml)
+pkg_check_modules(remote REQUIRED IMPORTED_TARGET libcrypto libcurl pugixml yaml-cpp)
 pkg_check_modules(tls REQUIRED IMPORTED_TARGET openssl)
 pkg_check_modules(metrics REQUIRED IMPORTED_TARGET libevent_extra libevent_openssl libevent_core prometheus-cpp-core)
 find_library(SZIP_LIBRARY sz REQUIRED)  # From libaec, which has no package file.

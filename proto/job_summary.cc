@@ -40,6 +40,8 @@ std::string WhatItWaitsFor(const Stream& stream) {
   switch (stream.shortage()) {
     case Stream::SHORTAGE_REMOTE:
       return "remote storage; raise --cache-size to hold the dataset, or run the daemon nearer to the store";
+    case Stream::SHORTAGE_RATE_LIMIT:
+      return "a store's rate limit to pass; give the daemon a token with a higher limit, or run shardfeed warm first";
     case Stream::SHORTAGE_CORES:
       return "the daemon, whose cores are busy; give it more cores, add replicas, or ask for fewer fields";
     case Stream::SHORTAGE_WORKERS:

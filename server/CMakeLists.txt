@@ -1,7 +1,7 @@
 # Each library may use only those above it.
 shardfeed_library(shardfeed_base base shardfeed_common PkgConfig::xxhash spdlog::spdlog)
 shardfeed_library(shardfeed_plan plan shardfeed_base)
-shardfeed_library(shardfeed_storage "storage;storage/http;storage/hub;storage/remote;storage/s3" shardfeed_base absl::time
+shardfeed_library(shardfeed_storage "storage;storage/gcs;storage/http;storage/hub;storage/remote;storage/s3" shardfeed_base absl::time
                   PkgConfig::remote PkgConfig::streams BZip2::BZip2 simdjson::simdjson)
 
 set(format_folders array arrow files hdf5 megatron numpy parquet tar text)

@@ -21,8 +21,9 @@ namespace {
 std::string FormatDataset(const v1::Dataset& dataset) {
   const std::string name = Printable(dataset.name());
   if (dataset.state() == v1::Dataset::STATE_INDEXING) {
-    return absl::StrCat(name, ": being indexed, ", FormatCount(dataset.files_indexed()), " of ",
-                        CountOf(dataset.files(), "file"), " done\n");
+    return absl::StrCat(
+        name, ": being indexed, ", FormatCount(dataset.files_indexed()), " of ", CountOf(dataset.files(), "file"),
+        " done", dataset.names_listed() == 0 ? "" : ", " + CountOf(dataset.names_listed(), "name") + " listed", "\n");
   }
   if (!dataset.error().empty()) return absl::StrCat(name, ": failed: ", Printable(dataset.error()), "\n");
   const v1::Schema& schema = dataset.schema();
@@ -39,6 +40,9 @@ std::string FormatDataset(const v1::Dataset& dataset) {
   for (const v1::SourceSchema& source : schema.sources()) {
     absl::StrAppend(&out, "  source ", Quoted(source.name()), ": ", CountOf(source.samples(), "sample"),
                     ", with ids from ", source.first_id(), "\n");
+  }
+  for (const auto& [revision, commit] : dataset.revisions()) {
+    absl::StrAppend(&out, "  ", Printable(revision), " is at ", Printable(commit), "\n");
   }
   if (!dataset.reload_error().empty()) {
     absl::StrAppend(&out, "  not reloaded: ", Printable(dataset.reload_error()), "\n");
@@ -112,6 +116,9 @@ std::string FormatDaemon(const std::string& prefix, const v1::GetStatusResponse&
     absl::StrAppend(&out, prefix, "remote: ", FormatSize(remote.bytes_fetched()), " fetched in ",
                     CountOf(remote.requests(), "request"), ", ", FormatCount(remote.retries() + remote.twins()),
                     " of them repeats\n");
+  }
+  for (const auto& [origin, seconds] : status.remote().rate_limit_wait_seconds()) {
+    absl::StrAppend(&out, prefix, "rate limit: ", Printable(origin), " has said to wait, for ", seconds, " s more\n");
   }
   return out;
 }

@@ -5,6 +5,7 @@
 #include "client/cli/options.h"
 #include "client/cli/pull.h"
 #include "client/cli/relay.h"
+#include "client/cli/warm.h"
 #include "common/status.h"
 #include "common/tuning.h"
 
@@ -77,6 +78,9 @@ int Main(int argc, char** argv) {
   AddViewFlags(lengths, stream);
   lengths.add_option("FIELD", field, "The field's name")->type_name("")->required();
 
+  CLI::App& warm = AddCommand(app, "warm", "Fetch a remote dataset into each daemon's disk cache", client);
+  AddViewFlags(warm, stream, "--fields");
+
   // The ranks' command is not for CLI11 to interpret.
   LaunchOptions job;
   const CLI::App& launch = AddLaunch(app, job);
@@ -105,6 +109,7 @@ int Main(int argc, char** argv) {
   const Output output = values ? Output::kValues : json ? Output::kJson : Output::kSummary;
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)
                               : status.parsed()  ? PrintStatus(client, watch)
+                              : warm.parsed()    ? WarmCaches(client, stream)
                               : lengths.parsed() ? PrintLengths(client, stream, field)
                               : previews         ? Preview(client, stream, ids, preview)
                               : ids.empty()      ? Pull(client, stream, output)

@@ -70,10 +70,11 @@ CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& 
   return command;
 }
 
-void AddViewFlags(CLI::App& command, StreamOptions& stream) {
+void AddViewFlags(CLI::App& command, StreamOptions& stream, absl::string_view only) {
   constexpr char kGroup[] = "View";
   command.add_option("DATASET", stream.dataset, "The dataset's name")->type_name("")->required();
   for (const ViewFlag& flag : ViewFlags()) {
+    if (!only.empty() && only != flag.name) continue;
     const auto apply = [&flag, &stream](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) {
         const absl::Status status = flag.apply(text, stream.view);
@@ -84,6 +85,7 @@ void AddViewFlags(CLI::App& command, StreamOptions& stream) {
     option->type_name(flag.placeholder)->allow_extra_args(false)->group(kGroup);
     if (!flag.adds_up) option->expected(1)->take_last();
   }
+  if (!only.empty()) return;
   command.add_option("--subset", stream.view.subset, "A subset that the dataset declares")
       ->type_name("NAME")
       ->group(kGroup);

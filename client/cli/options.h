@@ -18,7 +18,8 @@ absl::StatusOr<std::vector<uint64_t>> ParseIds(const std::string& text);
 // A subcommand that talks to a daemon.
 CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help, ClientOptions& client);
 
-void AddViewFlags(CLI::App& command, StreamOptions& stream);
+// With the dataset. If `only` is not empty, it is the one flag to add.
+void AddViewFlags(CLI::App& command, StreamOptions& stream, absl::string_view only = "");
 
 // Both return their flags, none of which goes with --ids.
 std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client, StreamOptions& stream);

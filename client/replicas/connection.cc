@@ -29,7 +29,15 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(ClientOptions opt
   return connection;
 }
 
+std::shared_ptr<Connection> Connection::Only(const Replica& replica) const {
+  auto connection = std::make_shared<Connection>();
+  connection->options_ = options_;
+  connection->only_ = replica;
+  return connection;
+}
+
 std::vector<Replica> Connection::Replicas() const {
+  if (only_) return {*only_};
   std::vector<Replica> replicas = ResolveReplicas(addresses_);
   if (first_only_) replicas.resize(1);
   return replicas;

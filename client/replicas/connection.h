@@ -23,6 +23,9 @@ class Connection {
   // With `first_only` it never goes on to another replica, so that all who use one address meet.
   static absl::StatusOr<std::shared_ptr<Connection>> Create(ClientOptions options, bool first_only = false);
 
+  // Another, that goes to one of its replicas alone.
+  std::shared_ptr<Connection> Only(const Replica& replica) const;
+
   // With the server and the credentials filled in.
   const ClientOptions& options() const { return options_; }
 
@@ -57,6 +60,7 @@ class Connection {
   ClientOptions options_;
   std::vector<Address> addresses_;
   bool first_only_ = false;
+  std::optional<Replica> only_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::vector<uint64_t>> versions_;
   std::map<std::string, Kept> kept_;  // The last that worked: by subject if it is pinned, and else under "".

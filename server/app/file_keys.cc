@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "server/storage/stores.h"
 
 namespace shardfeed::server {
 namespace {
@@ -36,6 +37,17 @@ absl::StatusOr<std::string> LiteralOf(const toml::node& node) {
   std::string text = absl::StrFormat("%.15g", number);
   if (std::strtod(text.c_str(), nullptr) != number) text = absl::StrFormat("%.17g", number);
   return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+}
+
+absl::StatusOr<std::string> ReadStoreKey(const toml::node& node, StoreKey::Kind kind,
+                                         const std::filesystem::path& folder) {
+  if (bool is_on = false; kind == StoreKey::Kind::kSwitch) {
+    SF_RETURN_IF_ERROR(Read(node, is_on));
+    return is_on ? "true" : "false";
+  }
+  std::optional<std::string> text;
+  SF_RETURN_IF_ERROR(kind == StoreKey::Kind::kPath ? PathFrom(folder, text)(node) : Read(node, text));
+  return text.value_or("");
 }
 
 absl::Status ReadHeaders(const toml::node& node, std::map<std::string, std::string>& headers) {
@@ -94,34 +106,29 @@ absl::Status ReadDefault(const toml::node& node, std::optional<DefaultValue>& ou
 
 absl::Status ReadRemote(const toml::node& node, const std::filesystem::path& folder, RemoteSettings& remote) {
   constexpr uint64_t kLongestWait = 86'400;
+  Keys keys;
+  std::set<absl::string_view> taken;
+  for (const StoreKind& store : AllStores()) {
+    for (const StoreKey& key : store.keys) {
+      if (!taken.insert(key.name).second) continue;
+      keys.emplace_back(key.name, [&](const toml::node& value) {
+        SF_ASSIGN_OR_RETURN(remote.own[std::string(key.name)], ReadStoreKey(value, key.kind, folder));
+        return absl::OkStatus();
+      });
+    }
+  }
   SF_RETURN_IF_ERROR(
-      ReadTable(node, {{"endpoint", Into(remote.endpoint)},
-                       {"region", Into(remote.region)},
-                       {"path_style", Into(remote.path_style)},
-                       {"profile", Into(remote.profile)},
-                       {"access_key_id", Into(remote.access_key_id)},
-                       {"secret_access_key", Into(remote.secret_access_key)},
-                       {"session_token", Into(remote.session_token)},
-                       {"anonymous", Into(remote.anonymous)},
-                       {"bearer_token", Into(remote.bearer_token)},
-                       {"bearer_token_file", PathFrom(folder, remote.bearer_token_file)},
-                       {"headers", [&](const toml::node& value) { return ReadHeaders(value, remote.headers); }},
-                       {"ca_file", PathFrom(folder, remote.ca_file)},
-                       {"timeout_seconds", Into(remote.timeout_seconds)},
-                       {"retry_seconds", Into(remote.retry_seconds)}}));
+      ReadTable(node, keys,
+                {{"headers", [&](const toml::node& value) { return ReadHeaders(value, remote.headers); }},
+                 {"ca_file", PathFrom(folder, remote.ca_file)},
+                 {"timeout_seconds", Into(remote.timeout_seconds)},
+                 {"retry_seconds", Into(remote.retry_seconds)}}));
   if (remote.timeout_seconds == 0 || std::max(remote.timeout_seconds, remote.retry_seconds) > kLongestWait) {
     return InvalidArgument("a time is out of range; set 'timeout_seconds' from 1, and 'retry_seconds' from 0, to ",
                            kLongestWait);
   }
-  if (remote.bearer_token && remote.bearer_token_file) {
-    return InvalidArgument("it has both 'bearer_token' and 'bearer_token_file'; keep one");
-  }
-  if (remote.access_key_id.has_value() != remote.secret_access_key.has_value() ||
-      (remote.session_token && !remote.access_key_id)) {
-    return InvalidArgument("it has only part of a key; set both 'access_key_id' and 'secret_access_key'");
-  }
-  if (remote.anonymous && (remote.access_key_id || remote.profile)) {
-    return InvalidArgument("it is anonymous, but has a key or a profile; keep one");
+  for (const StoreKind& store : AllStores()) {
+    if (store.check != nullptr) SF_RETURN_IF_ERROR(store.check(remote));
   }
   return absl::OkStatus();
 }

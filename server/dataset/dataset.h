@@ -63,6 +63,7 @@ class Dataset {
   const std::vector<Attribute>& attributes() const { return attributes_; }
   uint64_t fingerprint() const { return fingerprint_; }
   uint64_t files_version() const { return files_.Version(); }
+  Revisions revisions() const { return files_.system().revisions(); }
   bool IsUnchanged() const { return files_.IsUnchanged(); }
   // The files of each set of patterns, in natural order.
   const std::vector<std::vector<const Shard*>>& listings() const { return listings_; }

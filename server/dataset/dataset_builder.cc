@@ -58,6 +58,7 @@ class DatasetBuilder {
   const std::vector<const Shard*>& FilesOf(const FieldConfig& field) const { return files_.at(PatternsOf(field)); }
 
   absl::Status OpenFiles(IndexProgress& progress, const FileChoice& choice) {
+    set_.system().CountListedIn(progress.listed);
     if (choice.only != nullptr) set_.WantListings(*choice.only);
     if (config_.fields.empty()) files_[PatternsOf({})];
     for (const FieldConfig& field : config_.fields) files_[PatternsOf(field)];

@@ -45,8 +45,20 @@ void StoreManifest(const Dataset& dataset, CacheFolder& cache) {
       if (const FolderSource* folder = file->source()->folder()) folder->Preserve();
     }
   }
+  std::vector<std::string> revisions;  // Names and what they stand for in turn.
+  for (const auto& [name, revision] : dataset.revisions()) revisions.insert(revisions.end(), {name, revision});
   const std::string key = ManifestKey(dataset.config().name, dataset.fingerprint());
-  cache.Store(cache.PathOf(key, "manifest"), key, ToWire(ManifestOf(dataset)));
+  cache.Store(cache.PathOf(key, "manifest"), key, ToWire(ManifestOf(dataset)) + ToWire(revisions));
+}
+
+// False if there is none.
+bool LoadManifest(const CacheFolder& cache, const std::string& key, Manifest& manifest, Revisions& revisions) {
+  const std::string stored = ReadCacheFile(cache.PathOf(key, "manifest"), key).value_or("");
+  absl::string_view rest = stored;
+  std::vector<std::string> words;
+  if (!TakeWire(rest, manifest) || (!rest.empty() && !FromWire(rest, words))) return false;
+  for (size_t i = 0; i + 1 < words.size(); i += 2) revisions[words[i]] = words[i + 1];
+  return true;
 }
 
 // What the dataset may have been before it grew, the likeliest first: its first files by name, and its oldest. Files
@@ -115,10 +127,11 @@ std::shared_ptr<const Dataset> Versions::FindKept(uint64_t fingerprint) {
   return is_unchanged ? dataset : nullptr;
 }
 
-std::shared_ptr<const Dataset> Versions::Open(const Manifest* only, bool with_subsets) {
+std::shared_ptr<const Dataset> Versions::Open(const Manifest* only, bool with_subsets, Revisions revisions) {
   std::unique_lock lock(mutex_);
   DatasetConfig config = config_;
   lock.unlock();
+  config.remote.revisions = std::move(revisions);
   if (!with_subsets) config.subsets.clear();
   IndexProgress progress;
   Scan scan;  // A file that is not whole must not hide the versions that lack it.
@@ -152,8 +165,8 @@ std::shared_ptr<const Dataset> Versions::Find(uint64_t fingerprint, Cancelled ca
   if (std::shared_ptr<const Dataset> kept = FindKept(fingerprint)) return kept;
   std::lock_guard searching(search_mutex_);
   if (std::shared_ptr<const Dataset> kept = FindKept(fingerprint)) return kept;
-  const auto proves_right = [&](const Manifest& manifest) {
-    const std::shared_ptr<const Dataset> dataset = Open(&manifest, true);
+  const auto proves_right = [&](const Manifest& manifest, Revisions revisions = {}) {
+    const std::shared_ptr<const Dataset> dataset = Open(&manifest, true, std::move(revisions));
     if (dataset == nullptr || dataset->fingerprint() != fingerprint) return false;
     std::lock_guard lock(mutex_);
     kept_.push_back({dataset});
@@ -162,8 +175,9 @@ std::shared_ptr<const Dataset> Versions::Find(uint64_t fingerprint, Cancelled ca
   std::unique_lock lock(mutex_);
   const std::string key = ManifestKey(config_.name, fingerprint);
   lock.unlock();
-  const std::optional<std::string> stored = ReadCacheFile(store_.cache().PathOf(key, "manifest"), key);
-  if (Manifest manifest; !stored || !FromWire(*stored, manifest) || !proves_right(manifest)) {
+  Revisions revisions;
+  if (Manifest manifest;
+      !LoadManifest(store_.cache(), key, manifest, revisions) || !proves_right(manifest, revisions)) {
     Guess(asked, fingerprint, cancelled);
     if (!guessed_.contains(fingerprint) || !proves_right(guessed_[fingerprint])) return nullptr;
   }

@@ -46,7 +46,7 @@ class Versions {
   };
 
   std::shared_ptr<const Dataset> FindKept(uint64_t fingerprint);
-  std::shared_ptr<const Dataset> Open(const Manifest* only, bool with_subsets);
+  std::shared_ptr<const Dataset> Open(const Manifest* only, bool with_subsets, Revisions revisions = {});
   void Guess(Clock::time_point asked, std::optional<uint64_t> wanted, Cancelled cancelled);
 
   IndexStore& store_;

@@ -190,7 +190,7 @@ void ReplaceCompanions(FileSystem& system, const FormatOptions& options, std::ve
     for (std::string& name : names) {
       if (!absl::EndsWith(name, companion)) continue;
       std::string own = absl::StrCat(absl::StripSuffix(name, companion), format->traits().endings[0].text);
-      if (!options.format && !system.Open(own).ok()) continue;
+      if (!options.format && !system.OpenAsStored(own).ok()) continue;
       name = std::move(own);
       has_replaced = true;
     }

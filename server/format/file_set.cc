@@ -23,6 +23,8 @@ bool MayPass(const absl::Status& status) {
 }  // namespace
 
 std::string IndexProgress::ToString() const {
+  if (files_done + items == 0 && *listed > 0)
+    return absl::StrCat("no file yet, with ", CountOf(*listed, "name"), " listed");
   return absl::StrCat(FormatCount(files_done), " of ", CountOf(files, "file"), ", ", FormatCount(items),
                       " objects and chunks");
 }
@@ -31,7 +33,10 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> FileSet::OpenSource(const File
   const auto& [name, options] = request;
   if (system_.IsFolder(name)) return system_.OpenFolder(name, store_.cache(), wanted_listings_);
   const std::optional<std::string> folder = ExpectedFormat(name, *options).FolderNamedBy(name, *options);
-  return folder ? system_.OpenFolderOf(name, *folder, store_.cache(), wanted_listings_) : system_.Open(name);
+  const bool expands_itself = ExpectedFormat(name, folder ? FormatOptions() : *options).traits().may_be_compressed;
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> file,
+                      expands_itself ? system_.OpenAsStored(name) : system_.Open(name));
+  return folder ? system_.OpenFolderOf(std::move(file), *folder, store_.cache(), wanted_listings_) : file;
 }
 
 absl::StatusOr<std::shared_ptr<const Shard>> FileSet::Open(const FileRequest& request, std::atomic<uint64_t>* items,

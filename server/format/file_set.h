@@ -22,6 +22,7 @@ namespace shardfeed::server {
 
 // How far the indexing of a dataset's files has got.
 struct IndexProgress {
+  const std::shared_ptr<std::atomic<uint64_t>> listed = std::make_shared<std::atomic<uint64_t>>();  // Names, by stores.
   std::atomic<uint64_t> files = 0;
   std::atomic<uint64_t> files_done = 0;
   std::atomic<uint64_t> items = 0;  // Objects, attributes and chunks that helpers have reported.
@@ -49,6 +50,7 @@ class FileSet {
   FileSet(IndexStore& store, const RemoteSettings& remote) : store_(store), system_(store.resources(), remote) {}
 
   FileSystem& system() { return system_; }
+  const FileSystem& system() const { return system_; }
 
   // Folders are opened as these preserved listings have them, if any is theirs.
   void WantListings(std::vector<uint64_t> hashes) { wanted_listings_ = std::move(hashes); }

@@ -175,7 +175,7 @@ class Shard {
   virtual bool is_remote() const { return source_->prefetch_room() > 0; }
 
   // What it is read from, if that has to be written to the disk cache first.
-  virtual const ByteSource* expanded_copy() const { return nullptr; }
+  virtual const ByteSource* expanded_copy() const { return source_->is_deferred_copy() ? source_.get() : nullptr; }
 
   // Roughly what the array has to itself in the file.
   virtual uint64_t OwnBytes(const Array& array) const;

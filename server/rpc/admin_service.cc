@@ -27,6 +27,7 @@ void Fill(const std::shared_ptr<const Dataset>& dataset, v1::Dataset& message) {
   message.set_shuffle_bytes(config.shuffle.shuffle_bytes);
   message.set_lanes(config.shuffle.lanes);
   message.set_lines_left_out(dataset->lines_left_out());
+  for (const auto& [name, revision] : dataset->revisions()) (*message.mutable_revisions())[ValidUtf8(name)] = revision;
   message.set_chunks(dataset->chunks());
   message.set_chunks_decoded(dataset->chunks_decoded());
 }
@@ -53,13 +54,17 @@ void Fill(const FileResources& resources, v1::RemoteStatus& message) {
   message.set_bytes_fetched(counters.bytes);
   message.set_retries(counters.retries);
   message.set_twins(counters.twins);
+  for (const auto& [origin, wait] : resources.network.client.RateLimits()) {
+    (*message.mutable_rate_limit_wait_seconds())[origin] = wait.count();
+  }
   message.set_disk_cache_limit_bytes(resources.disk.limit());
   message.set_disk_cache_bytes(resources.disk.used_bytes());
 }
 
 v1::StreamStatus::Shortage ToProto(Shortage shortage) {
   constexpr std::array kInOrder = {v1::StreamStatus::SHORTAGE_DISK, v1::StreamStatus::SHORTAGE_REMOTE,
-                                   v1::StreamStatus::SHORTAGE_CORES, v1::StreamStatus::SHORTAGE_WORKERS};
+                                   v1::StreamStatus::SHORTAGE_CORES, v1::StreamStatus::SHORTAGE_WORKERS,
+                                   v1::StreamStatus::SHORTAGE_RATE_LIMIT};
   return kInOrder.at(static_cast<size_t>(shortage));
 }
 
@@ -143,6 +148,7 @@ grpc::Status AdminService::ListDatasets(grpc::ServerContext* context, const v1::
       message.set_name(ValidUtf8(listing.name));
       message.set_files(listing.files);
       message.set_files_indexed(listing.files_done);
+      message.set_names_listed(listing.names_listed);
       message.set_files_left_out(listing.files_left_out);
       for (const std::string& text : listing.warnings) message.add_warnings(Printable(text));
       message.set_reload_error(Printable(listing.reopening.message()));

@@ -3,6 +3,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "proto/convert.h"
+#include "server/stream/warming.h"
 
 namespace shardfeed::server {
 namespace {
@@ -181,6 +182,20 @@ grpc::Status FeedService::Describe(grpc::ServerContext* context, const v1::Descr
     *response = ToProto(selection.Describe());
     for (const uint64_t version : selection.Versions()) response->add_versions(version);
     return absl::OkStatus();
+  });
+}
+
+grpc::Status FeedService::Warm(grpc::ServerContext* context, const v1::WarmRequest* request,
+                               grpc::ServerWriter<v1::WarmProgress>* writer) {
+  return WithView(*context, *request, [&](const Selection& selection) {
+    RateLimit reports(1, std::chrono::seconds(1));
+    return server::Warm(selection, [&](uint64_t done, uint64_t total) {
+      if (done < total && !reports.Allows(RateLimit::Clock::now())) return !context->IsCancelled();
+      v1::WarmProgress progress;
+      progress.set_done_bytes(done);
+      progress.set_total_bytes(total);
+      return writer->Write(progress);
+    });
   });
 }
 

@@ -75,6 +75,8 @@ class ByteSource {
   // Has these bytes fetched in the background. A failure shows when they are read.
   virtual void Prefetch(ByteSpan /*bytes*/, Due /*due*/, Tickets& /*tickets*/) const {}
 
+  virtual bool is_deferred_copy() const { return false; }
+
   // Of a copy that is made when it is needed: has it made in the background, and keeps it from eviction for as long as
   // the result lives. It fails if the disk cache has no room for that.
   virtual absl::StatusOr<std::shared_ptr<const void>> Keep() const { return nullptr; }

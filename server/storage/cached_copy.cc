@@ -48,6 +48,8 @@ class CachedCopy : public ByteSource, public std::enable_shared_from_this<Cached
     return absl::OkStatus();
   }
 
+  bool is_deferred_copy() const override { return queue_ != nullptr; }
+
   absl::StatusOr<std::shared_ptr<const void>> Keep() const override {
     std::lock_guard lock(keeper_mutex_);
     std::shared_ptr<Keeper> keeper = keeper_.lock();

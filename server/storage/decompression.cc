@@ -11,7 +11,6 @@
 #include "absl/strings/match.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/storage/cached_copy.h"
 
 namespace shardfeed::server {
 namespace {
@@ -154,6 +153,13 @@ absl::Status ReadExpanded(const ByteSource& source, Output output) {
   if (IsXz(head)) return Unxz(source, output);
   if (IsBzip2(head)) return Bunzip2(source, output);
   return ReadThrough(source, [&](uint64_t, absl::string_view bytes) { return output(bytes); });
+}
+
+absl::Status ExpandInto(const ByteSource& source, ByteSink sink) {
+  uint64_t offset = 0;
+  return ReadExpanded(source, [&](absl::string_view bytes) {
+    return bytes.empty() ? absl::OkStatus() : sink(std::exchange(offset, offset + bytes.size()), bytes);
+  });
 }
 
 }  // namespace shardfeed::server

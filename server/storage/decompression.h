@@ -4,7 +4,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "server/storage/byte_source.h"
+#include "server/storage/cached_copy.h"
 
 namespace shardfeed::server {
 
@@ -16,6 +16,9 @@ bool IsCompressed(absl::string_view head);
 
 // Hands `output` the file's contents in order, expanded if they are compressed. Joined streams are read as one.
 absl::Status ReadExpanded(const ByteSource& source, absl::FunctionRef<absl::Status(absl::string_view)> output);
+
+// The same, with the offset of each piece.
+absl::Status ExpandInto(const ByteSource& source, ByteSink sink);
 
 }  // namespace shardfeed::server
 

@@ -91,6 +91,7 @@ class DiskCache {
   uint64_t room() const;
 
   const std::filesystem::path& folder() const { return folder_; }
+  bool is_failing() const { return failing_; }
   uint64_t limit() const { return limit_; }
 
   // As of this process's last write.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -15,6 +16,7 @@
 #include "server/storage/folder_source.h"
 #include "server/storage/local_file.h"
 #include "server/storage/local_tree.h"
+#include "server/storage/remote/content_encoding.h"
 #include "server/storage/remote/remote_file.h"
 #include "server/storage/remote/remote_tree.h"
 #include "server/storage/remote/store.h"
@@ -29,6 +31,13 @@ absl::Status CheckNoStrayUrl(const std::string& text) {
   if (IsUrl(text) || !absl::StrContains(text, "://")) return absl::OkStatus();
   return InvalidArgument(
       "a file's name holds a URL after something else, such as a quote or a space; give the URL alone");
+}
+
+std::shared_ptr<const ByteSource> FirstOpened(std::weak_ptr<const ByteSource>& known,
+                                              std::shared_ptr<const ByteSource> own) {
+  if (std::shared_ptr<const ByteSource> earlier = known.lock()) return earlier;
+  known = own;
+  return own;
 }
 
 absl::StatusOr<std::string> ReadManifest(const ByteSource& source) {
@@ -81,18 +90,30 @@ absl::StatusOr<std::string> FileSystem::NameOf(const std::string& path_or_url, c
   return Remember({std::move(url)});
 }
 
-absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::Open(const std::string& name) {
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenAsStored(const std::string& name) {
+  if (!IsUrl(name)) return OpenLocalFile(name, resources_.descriptors);
   if (std::lock_guard lock(mutex_); open_.contains(name)) {
     if (std::shared_ptr<const ByteSource> source = open_[name].lock()) return source;
   }
-  if (!IsUrl(name)) return OpenLocalFile(name, resources_.descriptors);
   SF_ASSIGN_OR_RETURN(RemoteEntry entry, Recall(name));
-  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source,
-                      OpenRemoteFile(store_, name, entry.url, std::move(entry.info)));
+  if (!entry.info || !entry.info->size || !entry.info->tells_versions_apart()) {
+    SF_ASSIGN_OR_RETURN(entry.info, store_->StoreOf(entry.url).Stat(entry.url, nullptr));
+  }
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source, OpenRemoteFile(store_, name, entry.url, *entry.info));
   std::lock_guard lock(mutex_);
-  if (std::shared_ptr<const ByteSource> earlier = open_[name].lock()) return earlier;
-  open_[name] = source;
-  return source;
+  entries_.insert_or_assign(name, std::move(entry));
+  return FirstOpened(open_[name], std::move(source));
+}
+
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::Open(const std::string& name) {
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source, OpenAsStored(name));
+  if (!IsUrl(name)) return source;
+  SF_ASSIGN_OR_RETURN(const RemoteEntry entry, Recall(name));
+  SF_ASSIGN_OR_RETURN(const bool is_encoded, IsEncoded(*store_, entry.url, *entry.info, *source));
+  if (!is_encoded) return source;
+  SF_ASSIGN_OR_RETURN(source, OpenDecoded(resources_, source));
+  std::lock_guard lock(mutex_);
+  return FirstOpened(decoded_[name], std::move(source));
 }
 
 bool FileSystem::IsFolder(const std::string& name) {
@@ -101,7 +122,7 @@ bool FileSystem::IsFolder(const std::string& name) {
 }
 
 std::unique_ptr<FolderTree> FileSystem::TreeOf(const std::string& name, const std::optional<Url>& url) {
-  return url ? RemoteTree(store_, *url) : LocalTree(name, resources_.descriptors);
+  return url ? RemoteTree(store_, *url, resources_) : LocalTree(name, resources_.descriptors);
 }
 
 absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolder(const std::string& name, CacheFolder& cache,
@@ -109,14 +130,15 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolder(const s
   std::unique_lock lock(mutex_);
   const std::optional<Url> url = folders_.at(name);
   lock.unlock();
+  const absl::Cleanup finish = [this] { store_->lister().Finish(); };
   return FolderSource::Make(name, TreeOf(name, url), cache, wanted);
 }
 
-absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolderOf(const std::string& table,
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolderOf(std::shared_ptr<const ByteSource> source,
                                                                            const std::string& folder,
                                                                            CacheFolder& cache,
                                                                            std::span<const uint64_t> wanted) {
-  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> source, Open(table));
+  const std::string table = source->name();
   const auto beside = [&](const std::filesystem::path& file) { return file.parent_path() / folder / ""; };
   std::optional<Url> url;
   if (IsUrl(table)) {
@@ -127,6 +149,7 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolderOf(const
                     ": there is no such folder; name the one that holds the files of ", Printable(table));
   }
   const std::string name = url ? url->name() : ResolveFolders(beside(table));
+  const absl::Cleanup finish = [this] { store_->lister().Finish(); };
   return FolderSource::Make(name, TreeOf(name, url), cache, wanted, std::move(source));
 }
 
@@ -151,9 +174,24 @@ bool FileSystem::AddWhole(const std::string& pattern, const std::filesystem::pat
   return true;
 }
 
+// False unless its store knows which files the pattern stands for.
+absl::StatusOr<bool> FileSystem::AddDataset(const std::string& pattern, const FolderRule& rule,
+                                            std::vector<std::string>& names) {
+  const absl::StatusOr<Url> url = ParseUrl(pattern);
+  if (!url.ok()) return false;
+  SF_ASSIGN_OR_RETURN(std::vector<RemoteEntry> entries, store_->StoreOf(*url).FindDataset(*url, rule));
+  if (entries.size() == 1 && entries[0].url.path.ends_with('/')) {
+    const std::string folder = entries[0].url.name();
+    return AddWhole(folder, "", rule, names) ? absl::StatusOr<bool>(true) : rule.NoneIn(Printable(folder));
+  }
+  for (RemoteEntry& entry : entries) names.push_back(Remember(std::move(entry)));
+  return !entries.empty();
+}
+
 absl::Status FileSystem::AddPattern(const std::string& pattern, const std::filesystem::path& base,
                                     const FolderRule& rule, std::vector<std::string>& names) {
-  if (rule.takes_folders_whole() && AddWhole(pattern, base, rule, names)) return absl::OkStatus();
+  SF_ASSIGN_OR_RETURN(const bool is_dataset, AddDataset(pattern, rule, names));
+  if (is_dataset || (rule.takes_folders_whole() && AddWhole(pattern, base, rule, names))) return absl::OkStatus();
   std::vector<std::string> files;
   absl::Status status = AddFiles(pattern, base, rule, files);
   const bool may_be_whole = status.ok() ? !IsUrl(pattern) && rule.GivesWay(files[0]) : absl::IsNotFound(status);
@@ -195,7 +233,7 @@ absl::Status FileSystem::AddFiles(const std::string& pattern, const std::filesys
 
 // A remote manifest can name neither a local file nor another host that the dataset's token would go to.
 absl::Status FileSystem::AddManifest(const std::string& manifest, std::vector<std::string>& names) {
-  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> source, Open(manifest));
+  SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> source, OpenAsStored(manifest));
   SF_ASSIGN_OR_RETURN(const std::string text, ReadManifest(*source));
   const size_t before = names.size();
   size_t number = 0;
@@ -233,6 +271,7 @@ absl::Status FileSystem::AddManifest(const std::string& manifest, std::vector<st
 
 absl::StatusOr<std::vector<std::string>> FileSystem::List(const FilePatterns& patterns,
                                                           const std::filesystem::path& base, const FolderRule& rule) {
+  const absl::Cleanup finish = [this] { store_->lister().Finish(); };
   std::vector<std::string> names;
   for (const std::string& pattern : patterns.files) SF_RETURN_IF_ERROR(AddPattern(pattern, base, rule, names));
   for (const std::string& manifest : patterns.files_from) {

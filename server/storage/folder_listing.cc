@@ -10,7 +10,7 @@ namespace shardfeed::server {
 namespace {
 
 TableName ListingTable(const std::string& name, absl::string_view table, uint64_t hash) {
-  return {absl::StrCat(name, "\n", table), absl::StrCat("listing 1\n", name, "\n", table, "\n", hash)};
+  return {absl::StrCat(name, "\n", table), absl::StrCat("listing 2\n", name, "\n", table, "\n", hash)};
 }
 
 bool IsListedBefore(absl::string_view a, absl::string_view b) {

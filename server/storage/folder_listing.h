@@ -19,7 +19,7 @@ namespace shardfeed::server {
 struct FileStamp {
   uint64_t size = 0;
   int64_t modified = 0;  // In nanoseconds, if it is local.
-  std::string remote;    // Or else what its server says.
+  std::string remote;    // Or else what its store says.
 };
 
 // A folder and those below it, wherever they lie. Paths are relative to it, and a folder's ends in '/' unless it is
@@ -41,6 +41,12 @@ class FolderTree {
   // That version of the file, or a lasting error if it has another by now. Thread-safe.
   virtual absl::StatusOr<std::shared_ptr<const ByteSource>> Open(const std::string& path,
                                                                  const FileStamp& stamp) const = 0;
+
+  // For a file that has been opened and starts as compressed ones do: whether those are the bytes that were meant.
+  virtual absl::Status CheckContents(const std::string& /*path*/, const FileStamp& /*stamp*/,
+                                     const ByteSource& /*file*/) const {
+    return absl::OkStatus();
+  }
 
   virtual uint64_t prefetch_room() const { return 0; }
 };

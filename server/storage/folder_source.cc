@@ -8,6 +8,7 @@
 #include "server/base/damage.h"
 #include "server/base/weak_map.h"
 #include "server/base/wire.h"
+#include "server/storage/decompression.h"
 
 namespace shardfeed::server {
 namespace {
@@ -79,6 +80,9 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> FolderSource::OpenFile(uint64_
 absl::Status FolderSource::ReadPart(uint64_t entry, uint64_t offset, std::span<std::byte> out) const {
   const absl::StatusOr<std::shared_ptr<const ByteSource>> file = OpenFile(entry);
   absl::Status status = !file.ok() || out.empty() ? file.status() : (*file)->ReadAt(offset, out);
+  if (status.ok() && offset == 0 && IsCompressed({reinterpret_cast<const char*>(out.data()), out.size()})) {
+    status = tree_->CheckContents(std::string(listing_.PathOf(entry)), listing_.StampOf(entry), **file);
+  }
   // A file that is rewritten leaves its folder's stamp as it was, and a reload must find it.
   if (std::error_code ignored; IsLastingDamage(status)) {
     std::filesystem::remove(LastListingPath(cache_, name_), ignored);

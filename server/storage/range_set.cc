@@ -29,17 +29,17 @@ void RangeSet::Add(const ByteSource& source, ByteSpan bytes) {
   Append({bytes.offset, std::min(bytes.size, source.size() - bytes.offset)}, files_[place->second].second);
 }
 
-void RangeSet::Merge() {
+const RangeSet::Files& RangeSet::Merged() {
   for (auto& [source, spans] : files_) {
     std::sort(spans.begin(), spans.end());
     for (const ByteSpan& span : std::exchange(spans, {})) Append(span, spans);
   }
+  return files_;
 }
 
 uint64_t RangeSet::Bytes() {
-  Merge();
   uint64_t bytes = 0;
-  for (const auto& [source, spans] : files_) {
+  for (const auto& [source, spans] : Merged()) {
     for (const ByteSpan& span : spans) bytes += span.size;
   }
   return bytes;
@@ -53,9 +53,8 @@ void RangeSet::Widen(uint64_t unit) {
 
 void RangeSet::Send(Due& due, Tickets& tickets) {
   constexpr std::chrono::nanoseconds kTimeForAByte(4);
-  Merge();
   uint64_t sent = 0;
-  for (const auto& [source, spans] : files_) {
+  for (const auto& [source, spans] : Merged()) {
     const uint64_t room = source->prefetch_room();
     for (size_t i = 0; i < spans.size() && sent < room; sent += spans[i++].size) {
       source->Prefetch({spans[i].offset, std::min(spans[i].size, room - sent)}, due, tickets);

@@ -16,6 +16,10 @@ class RangeSet {
   // Does nothing for a local file.
   void Add(const ByteSource& source, ByteSpan bytes);
 
+  // By file, in the order of their first mention.
+  using Files = std::vector<std::pair<const ByteSource*, std::vector<ByteSpan>>>;
+  const Files& Merged();
+
   // What has been added, with overlaps counted once.
   uint64_t Bytes();
 
@@ -28,9 +32,7 @@ class RangeSet {
   Tickets SendNow();
 
  private:
-  void Merge();
-
-  std::vector<std::pair<const ByteSource*, std::vector<ByteSpan>>> files_;  // In the order of their first mention.
+  Files files_;
   std::unordered_map<const ByteSource*, size_t> places_;
 };
 

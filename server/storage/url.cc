@@ -45,7 +45,15 @@ bool IsAuthority(absl::string_view text, bool is_bucket) {
 
 bool IsServed(absl::string_view scheme) {
   return std::any_of(AllStores().begin(), AllStores().end(),
-                     [scheme](const StoreKind& kind) { return kind.scheme == scheme; });
+                     [scheme](const StoreKind& kind) { return std::ranges::count(kind.schemes, scheme) > 0; });
+}
+
+std::string ServedSchemes() {
+  std::string text;
+  for (const StoreKind& kind : AllStores()) {
+    for (const absl::string_view scheme : kind.schemes) absl::StrAppend(&text, text.empty() ? "" : ", ", scheme, "://");
+  }
+  return text;
 }
 
 bool IsInBucket(absl::string_view text) {
@@ -64,6 +72,12 @@ std::string OriginOf(absl::string_view name) {
   return IsUrl(name) ? std::string(name.substr(0, name.find('/', name.find("://") + 3))) : "";
 }
 
+bool Url::is_loopback() const {
+  const absl::string_view host = absl::string_view(authority).substr(0, authority.rfind(':'));
+  return host == "localhost" || absl::EndsWith(host, ".localhost") || authority.starts_with("[::1]") ||
+         (absl::StartsWith(host, "127.") && host.find_first_not_of("0123456789.") == kNone);
+}
+
 std::string WithoutSecrets(absl::string_view text) {
   if (!IsUrl(text) || IsInBucket(text)) return std::string(text);
   text = text.substr(0, text.find('?'));
@@ -77,10 +91,10 @@ Url Url::WithPath(const std::string& other) const {
 }
 
 absl::StatusOr<Url> ParseUrl(absl::string_view text) {
-  if (!IsUrl(text)) return InvalidArgument("a URL has no scheme; start it with https://, http:// or s3://");
+  if (!IsUrl(text)) return InvalidArgument("a URL has no scheme; start it with one of ", ServedSchemes());
   Url url{.scheme = absl::AsciiStrToLower(text.substr(0, text.find(':')))};
   if (!IsServed(url.scheme)) {
-    return Unimplemented(url.scheme, ":// is not served; use s3:// with the store's endpoint, https://, or a path");
+    return Unimplemented(url.scheme, ":// is not served; use a path, or one of ", ServedSchemes());
   }
   text.remove_prefix(url.scheme.size() + 3);
   absl::string_view authority = text.substr(0, text.find_first_of(url.is_bucket() ? "/" : "/?#"));
@@ -91,7 +105,7 @@ absl::StatusOr<Url> ParseUrl(absl::string_view text) {
   }
   // It is not shown, since a password with a '/' in it would be.
   if (!IsAuthority(authority, url.is_bucket())) {
-    return InvalidArgument(url.is_bucket() ? absl::StrCat("an ", url.scheme, ":// URL has no valid bucket; write ",
+    return InvalidArgument(url.is_bucket() ? absl::StrCat("the ", url.scheme, ":// URL has no valid bucket; write ",
                                                           url.scheme, "://BUCKET/KEY, with no credentials")
                                            : "a URL has no valid host; write https://HOST[:PORT]/PATH");
   }
@@ -104,6 +118,19 @@ absl::StatusOr<Url> ParseUrl(absl::string_view text) {
   url.sent_path = path.empty() ? "/" : EncodeWhatMust(path);
   url.query = EncodeWhatMust(text.substr(std::min(text.size(), path.size() + 1)));
   if (absl::StrContains(url.path, '\0')) return InvalidArgument(url.origin(), ": a path holds %00; remove it");
+  return url;
+}
+
+absl::StatusOr<Url> ParseEndpoint(absl::string_view text, absl::string_view setting) {
+  absl::StatusOr<Url> url = ParseUrl(text);
+  if (url.ok() && !url->is_bucket() && url->login.empty() && url->query.empty()) return url;
+  return InvalidArgument("the endpoint is not valid; write ", setting, " as https://HOST[:PORT]");
+}
+
+Url Url::Below(absl::string_view encoded) const {
+  Url url = *this;
+  url.sent_path = absl::StrCat(absl::StripSuffix(sent_path, "/"), encoded);
+  url.path = PercentDecode(url.sent_path);
   return url;
 }
 

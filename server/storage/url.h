@@ -22,6 +22,7 @@ struct Url {
 
   // Whether it names a key in a bucket, and not something on the web.
   bool is_bucket() const { return scheme != "http" && scheme != "https"; }
+  bool is_loopback() const;
   std::string origin() const { return scheme + "://" + authority; }
   std::string name() const { return origin() + path; }
 
@@ -30,6 +31,9 @@ struct Url {
 
   // The same place and login, with another path and no query.
   Url WithPath(const std::string& other) const;
+
+  // With more after its path, which is encoded already and starts with '/'.
+  Url Below(absl::string_view encoded) const;
 };
 
 // The start of a file's name that tells its server or bucket. Empty for a path.
@@ -40,6 +44,9 @@ std::string WithoutSecrets(absl::string_view text);
 
 // A key in a bucket is taken letter by letter, and an HTTP path may be percent-encoded or not. Errors show no secret.
 absl::StatusOr<Url> ParseUrl(absl::string_view text);
+
+// A service's address on the web, with no login or query. `setting` is what the error says to correct.
+absl::StatusOr<Url> ParseEndpoint(absl::string_view text, absl::string_view setting);
 
 // Where a link or a redirect leads from `base`. The login stays only within one origin.
 absl::StatusOr<Url> ResolveLink(const Url& base, absl::string_view link);

@@ -85,6 +85,7 @@ struct Feed::Session {
   std::unique_ptr<Shares::Seat> seat;
   std::shared_ptr<void> pin;
   bool has_lost_version = false;
+  std::string way_to_version;  // A further way out, if the state's version has not been found.
   uint64_t unread_lengths = 0;
   std::vector<std::string> source_names;
   JobKey key;
@@ -142,6 +143,7 @@ absl::StatusOr<Selection> Feed::ResolveForRun(const StreamRequest& request, Sink
       SF_RETURN_IF_ERROR(In(*selection, hold.status()));
       session.pin = hold->presence;
     }
+    session.way_to_version = query.way_out;
     if (!query.is_gone || !may_change) return selection;
     session.has_lost_version = true;
     SF_RETURN_IF_ERROR(drop(query.versions));
@@ -171,6 +173,9 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   }
   SF_ASSIGN_OR_RETURN(const Selection selection, ResolveForRun(request, sink, session));
   absl::Status status = Open(request, selection, sink, session);
+  if (absl::IsFailedPrecondition(status) && !session.way_to_version.empty()) {
+    status = FailedPrecondition(status.message(), session.way_to_version);
+  }
   if (status.ok()) status = Pump(session, {selection, request.max_bad_samples, session.unread_lengths}, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
     status = absl::OkStatus();

@@ -280,10 +280,16 @@ absl::Status Catalog::ChooseVersions(Selection::Datasets& datasets, bool is_mixt
     if (found[name] != nullptr) continue;
     if (was_cancelled) return absl::CancelledError("cancelled while a version was being looked for");
     query.is_gone = true;
+    for (const auto& source : datasets) {
+      for (const auto& [revision, ignored] : source.second->revisions()) {
+        query.way_out = absl::StrCat(", or in place of ", Printable(revision),
+                                     " name the commit that the run began with, as @REVISION");
+      }
+    }
     if (query.versions.empty()) return absl::OkStatus();
     return FailedPrecondition(
         "dataset ", Quoted(name), ": it has other data here than the run began with, since a file has ",
-        "changed or is missing; restore that, or start again from a state with --on-change next-epoch");
+        "changed or is missing; restore that, or start again from a state with --on-change next-epoch", query.way_out);
   }
   datasets = std::move(found);
   return absl::OkStatus();
@@ -326,6 +332,7 @@ std::vector<Catalog::Listing> Catalog::List() const {
     Listing& listing = listings.emplace_back(slot->listing);
     listing.files = slot->progress->files;
     listing.files_done = slot->progress->files_done;
+    listing.names_listed = *slot->progress->listed;
     listing.progress = slot->progress->ToString();
   }
   return listings;

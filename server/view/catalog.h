@@ -24,7 +24,8 @@ namespace shardfeed::server {
 struct VersionQuery {
   std::vector<uint64_t> versions;       // By source. It is an error if one is gone.
   std::optional<uint64_t> fingerprint;  // Or a state's. If that is gone the newest stands in, and the state is refused.
-  bool is_gone = false;                 // Set by Select.
+  bool is_gone = false;                 // Set by Select,
+  std::string way_out;                  // with a further one to end the error, if its stores have any.
 };
 
 // The daemon's datasets by name. Each is opened in the background, and fails or is served on its own. One that is
@@ -41,6 +42,7 @@ class Catalog {
     bool is_opening = false;
     uint64_t files = 0;
     uint64_t files_done = 0;
+    uint64_t names_listed = 0;
     std::string progress;
   };
 

@@ -4,12 +4,17 @@ import argparse
 import json
 import os
 import shutil
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 import daemon
+import parquet
+import photos
 import slow_store
 from results import MIB, Report, Run, rate, run_script, spread
 from workloads import Data, ensure_workload, write_json_lines
@@ -47,9 +52,9 @@ class Bench:
             fetched = f"{int(counts['bytesfetched']) / MIB:.1f} of {self.stored / MIB:.0f} MiB"
             return [f"{seconds:.2f} s", counts["requests"], fetched], int(running.dataset()["decodedbytes"])
 
-    def time_ranks(self, source: object, batch_size: int, memory: int) -> tuple[Run, int]:
+    def time_ranks(self, source: object, batch_size: int, memory: int, *more: object) -> tuple[Run, int]:
         """One epoch. Also returns the bytes fetched."""
-        flags = ["--batch-size", batch_size, "--shuffle-bytes", memory // 3]
+        flags = ["--batch-size", batch_size, "--shuffle-bytes", memory // 3, *more]
         with self.serving(source, "--memory", memory) as running, ThreadPoolExecutor() as threads:
             samples, start = int(running.dataset()["schema"]["samples"]), time.perf_counter()
             list(threads.map(lambda rank: running.pull(*flags, rank=rank, world_size=RANKS), range(RANKS)))
@@ -94,6 +99,49 @@ def report_hdf5(args: argparse.Namespace, out: Report) -> None:
     heads = ["Workload", "Local", "Remote", "Share", "Fetched", "fsspec, by index", "fsspec, whole files"]
     out.table("Samples a second at 30 ms, in a first epoch with a cached index.", heads, rows)
     out.table("Indexing HDF5 at 30 ms.", INDEXING, indexing)
+
+
+def web_bytes(folder: Path) -> int:
+    footers = map(pq.read_metadata, folder.glob("*.parquet"))
+    return sum(
+        each.row_group(i).column(0).total_compressed_size for each in footers for i in range(each.num_row_groups)
+    )
+
+
+def photo_bytes(folder: Path) -> int:
+    total = 0
+    for path in folder.glob("*.tar"):
+        with tarfile.open(path) as archive:
+            total += sum(member.size for member in archive)
+    return total
+
+
+def report_published(args: argparse.Namespace, out: Report) -> None:
+    crop = f"jpg:random_resized_crop={photos.SIDE},flip"
+    cases = [
+        ("web", parquet.write_web, web_bytes, parquet.BATCH_SIZE, ["--fields", "text"]),
+        ("photos", photos.write_photos, photo_bytes, photos.BATCH, ["--fields", "jpg,cls", "--image", crop]),
+    ]
+    rows, indexing = [], []
+    for name, write, wanted_bytes, batch_size, flags in cases:
+        data, rounds = ensure_workload(args.folder, name, args.scale, write), Rounds()
+        with slow_store.serving(data) as url:
+            bench = Bench(args, data, url)
+            row, decoded = bench.index()
+            indexing.append([f"`{name}`", *row])
+            memory = max(decoded // 3, 256 * MIB)
+            for _ in range(args.rounds):
+                rounds.local.append(bench.time_ranks(data, batch_size, memory, *flags)[0])
+                run, fetched = bench.time_ranks(url, batch_size, memory, *flags)
+                rounds.remote.append(run)
+                rounds.most_fetched = max(rounds.most_fetched, fetched)
+        share, times = rate(rounds.remote) / rate(rounds.local), rounds.most_fetched / wanted_bytes(data)
+        rows.append([f"`{name}`", spread(rounds.local), spread(rounds.remote), f"{share:.0%}", f"{times:.2f}x"])
+        out.at_least(f"`{name}` at 30 ms", "of the local rate", 0.6, share, "{:.0%}")
+        out.at_most(f"`{name}` at 30 ms", "the bytes of its columns", 1.1, times, "{:.2f}x")
+    heads = ["Workload", "Local", "Remote", "Share", "Fetched"]
+    out.table("Samples a second of Parquet and tars at 30 ms, in a first epoch with a cached index.", heads, rows)
+    out.table("Indexing Parquet and tars at 30 ms.", INDEXING, indexing)
 
 
 def report_json_lines(args: argparse.Namespace, out: Report) -> None:

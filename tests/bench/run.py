@@ -20,7 +20,8 @@ from results import Report
 from workloads import WORKLOADS, Data
 
 PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling"]
-PARTS += ["remote", "json_lines", "web", "web_tokens", "parquet_starts", "photos", "weights", "batching", "all_reduce"]
+PARTS += ["remote", "remote_published", "json_lines"]
+PARTS += ["web", "web_tokens", "parquet_starts", "photos", "weights", "batching", "all_reduce"]
 
 
 def parse() -> argparse.Namespace:
@@ -53,6 +54,7 @@ def main() -> None:
         "first_batch": lambda: scenarios.report_first_batch([*map(bench, args.workloads)], out),
         "scaling": lambda: scaling.report(args, out),
         "remote": lambda: remote.report_hdf5(args, out),
+        "remote_published": lambda: remote.report_published(args, out),
         "json_lines": lambda: remote.report_json_lines(args, out),
         "web": lambda: parquet.report_web(args, out),
         "web_tokens": lambda: tokens.report(args, out),

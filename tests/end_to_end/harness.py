@@ -27,15 +27,18 @@ OWN_PORTS = itertools.cycle(range(FIRST_PORT, FIRST_PORT + 100))
 
 STEERING = re.compile(
     r"SHARDFEED_(SERVER|TOKEN.*|TLS.*)|RANK|WORLD_SIZE|MASTER_.*|TORCHELASTIC_.*|SLURM_.*|HDF5_PLUGIN_PATH|AWS_.*"
-    r"|NOTIFY_SOCKET|WATCHDOG_.*"
+    r"|NOTIFY_SOCKET|WATCHDOG_.*|GOOGLE_.*|GCE_.*|CLOUDSDK_.*|STORAGE_EMULATOR_HOST|SHARDFEED_INSTANCE_CREDENTIALS"
+    r"|HF_TOKEN.*|HUGGING_FACE_HUB_TOKEN"
 )
 GRPCURL_FLAGS = {"tls_ca": "-cacert", "tls_cert": "-cert", "tls_key": "-key"}
-NO_AWS_FILES = {"AWS_CONFIG_FILE": "/nonexistent", "AWS_SHARED_CREDENTIALS_FILE": "/nonexistent"}
+NO_CREDENTIALS = dict.fromkeys(
+    ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG", "HF_TOKEN_PATH"], "/nonexistent"
+)
 
 
 def environment(**extra):
     """This process's variables, without those that would steer the programs."""
-    return {**{k: v for k, v in os.environ.items() if not STEERING.fullmatch(k)}, **NO_AWS_FILES, **extra}
+    return {**{k: v for k, v in os.environ.items() if not STEERING.fullmatch(k)}, **NO_CREDENTIALS, **extra}
 
 
 def words(*arguments, **options):
@@ -264,7 +267,7 @@ class Daemon:
         return int(self.admin("GetStatus")["helpers_started"])
 
     def remote(self):
-        return {key: int(value) for key, value in self.admin("GetStatus")["remote"].items()}
+        return {key: int(value) for key, value in self.admin("GetStatus")["remote"].items() if isinstance(value, str)}
 
     def peak_memory(self):
         return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])

@@ -33,11 +33,7 @@ absl::StatusOr<std::optional<ValueRule>> ChooseTarRule(const FieldRequest& reque
 std::shared_ptr<const ByteSource> ArchiveOf(const Opening& opening, const TextIndex& survey) {
   const std::shared_ptr<const ByteSource>& source = opening.source;
   if (survey.copy_reason.empty()) return source;
-  const auto expand = [source](ByteSink sink) {
-    uint64_t size = 0;
-    return ReadExpanded(*source,
-                        [&](absl::string_view bytes) { return sink(std::exchange(size, size + bytes.size()), bytes); });
-  };
+  const auto expand = [source](ByteSink sink) { return ExpandInto(*source, sink); };
   FileResources& files = opening.resources.files;
   return DeferCopy(files.disk, files.ExpansionsOf(*opening.source),
                    {source->name(), source->version() + " expanded", survey.copy_reason, expand, source},

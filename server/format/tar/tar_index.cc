@@ -178,8 +178,10 @@ absl::StatusOr<uint64_t> ScanTar(const ByteSource& file, bool is_compressed, Tar
   };
   uint64_t size = 0;
   if (is_compressed || file.prefetch_room() > 0) {
-    SF_RETURN_IF_ERROR(ReadExpanded(
-        file, [&](absl::string_view bytes) { return add(std::exchange(size, size + bytes.size()), bytes); }));
+    SF_RETURN_IF_ERROR(ExpandInto(file, [&](uint64_t offset, absl::string_view bytes) {
+      size = offset + bytes.size();
+      return add(offset, bytes);
+    }));
     return size;
   }
   constexpr uint64_t kBytesAtOnce = 8 << 10;

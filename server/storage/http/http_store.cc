@@ -1,16 +1,15 @@
 #include "server/storage/http/http_store.h"
 
-#include <algorithm>
 #include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
+#include "server/storage/remote/credentials.h"
 #include "server/storage/remote/store_client.h"
 
 namespace shardfeed::server {
@@ -18,7 +17,7 @@ namespace {
 
 class HttpStore : public Store {
  public:
-  explicit HttpStore(const RemoteSettings& settings) : settings_(settings) {}
+  explicit HttpStore(StoreClient& client) : Store(client), settings_(client.settings()) {}
 
   std::unique_ptr<Call> Begin() override { return std::make_unique<HttpStoreCall>(*this); }
 
@@ -40,18 +39,18 @@ class HttpStore : public Store {
   }
 
   // The links of a folder's index page that lead directly into it.
-  absl::StatusOr<FolderContents> List(StoreClient& client, const Url& folder, absl::string_view /*start*/,
-                                      bool /*at_any_depth*/) override {
+  absl::StatusOr<ListingPage> ListPage(const ListingRequest& request, const std::string& /*token*/) override {
+    const Url& folder = request.folder;
     const absl::StatusOr<HttpResponse> page =
-        client.Send(folder, {.url = folder, .body_limit = kLargestListing}, CheckWhole);
-    if (absl::IsNotFound(page.status())) return FolderContents();
+        client_.Send(folder, {.url = folder, .body_limit = kLargestListing}, CheckWhole);
+    if (absl::IsNotFound(page.status())) return ListingPage();
     if (!page.ok()) {
       if (!absl::IsPermissionDenied(page.status())) return page.status();
       return absl::PermissionDeniedError(absl::StrCat(page.status().message(),
                                                       "; if the server lists no folders, name the ",
                                                       "files with a range such as {000..127}, or in 'files_from'"));
     }
-    FolderContents contents;
+    ListingPage contents;
     const std::string html = absl::StrReplaceAll(page->body, {{"HREF=", "href="}});
     for (const absl::string_view rest : absl::StrSplit(html, "href=")) {
       if (rest.empty() || (rest[0] != '"' && rest[0] != '\'')) continue;
@@ -90,15 +89,8 @@ class HttpStore : public Store {
   absl::Status AddSecrets(HttpRequest& request) {
     if (std::lock_guard lock(mutex_); !trusted_.contains(request.url.origin())) return absl::OkStatus();
     for (const auto& [name, value] : settings_.headers) request.secret_headers[absl::AsciiStrToLower(name)] = value;
-    if (!settings_.bearer_token && !settings_.bearer_token_file) return absl::OkStatus();
-    absl::StatusOr<std::string> token =
-        settings_.bearer_token ? *settings_.bearer_token : ReadSmallFile(*settings_.bearer_token_file);
-    if (!token.ok()) return FailedPrecondition(token.status().message(), "; correct remote.bearer_token_file");
-    absl::StripAsciiWhitespace(&*token);
-    if (token->empty() || !std::all_of(token->begin(), token->end(), absl::ascii_isgraph)) {
-      return InvalidArgument("the bearer token is empty, or is not one word of ASCII; give the token alone, in UTF-8");
-    }
-    request.secret_headers["authorization"] = "Bearer " + *token;
+    SF_ASSIGN_OR_RETURN(const std::string token, BearerToken(settings_));
+    if (!token.empty()) request.secret_headers["authorization"] = "Bearer " + token;
     return absl::OkStatus();
   }
 
@@ -107,10 +99,15 @@ class HttpStore : public Store {
   std::set<std::string> trusted_;
 };
 
+absl::Status CheckHttpKeys(const RemoteSettings& settings) {
+  if (!settings.Has("bearer_token") || !settings.Has("bearer_token_file")) return absl::OkStatus();
+  return InvalidArgument("it has both 'bearer_token' and 'bearer_token_file'; keep one");
+}
+
 }  // namespace
 
-std::unique_ptr<Store> MakeHttpStore(const RemoteSettings& settings, HttpClient& /*client*/) {
-  return std::make_unique<HttpStore>(settings);
+StoreKind HttpKind() {
+  return {{"https", "http"}, MakeStore<HttpStore>, {kBearerTokenKey, kBearerTokenFileKey}, CheckHttpKeys};
 }
 
 }  // namespace shardfeed::server

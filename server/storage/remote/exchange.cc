@@ -34,10 +34,10 @@ const char* SystemCertificates() {
   return nullptr;
 }
 
-bool IsLoopback(absl::string_view authority) {
-  const absl::string_view host = authority.substr(0, authority.rfind(':'));
-  return host == "localhost" || absl::EndsWith(host, ".localhost") || absl::StartsWith(authority, "[::1]") ||
-         (absl::StartsWith(host, "127.") && host.find_first_not_of("0123456789.") == absl::string_view::npos);
+absl::Status RefusedByProxy(CurlNumber status) {
+  return FailedPrecondition(
+      "the proxy ", status == 407 ? "wants a login" : "forbids it", " (HTTP ", status,
+      "); write https_proxy and http_proxy as http://USER:PASSWORD@HOST:PORT, or add the host to no_proxy");
 }
 
 absl::Status Explain(CURLcode code, const char* detail) {
@@ -83,13 +83,14 @@ class HttpSession::Transfer {
     Set(CURLOPT_PATH_AS_IS, CurlNumber{1});
     Set(CURLOPT_HTTPHEADER, header_list_);
     Set(CURLOPT_NOBODY, CurlNumber{request.method == "HEAD"});
-    if (request.method == "POST") Set(CURLOPT_POSTFIELDS, request.body.c_str());
+    if (!request.only_reads()) Set(CURLOPT_POSTFIELDS, request.body.c_str());
+    if (request.method == "PUT") Set(CURLOPT_CUSTOMREQUEST, "PUT");
     Set(CURLOPT_HTTP_VERSION, CurlNumber{CURL_HTTP_VERSION_1_1});  // A twin then has a connection of its own.
     Set(CURLOPT_NOSIGNAL, CurlNumber{1});
     Set(CURLOPT_TCP_KEEPALIVE, CurlNumber{1});
     Set(CURLOPT_BUFFERSIZE, CurlNumber{128 << 10});
     Set(CURLOPT_SUPPRESS_CONNECT_HEADERS, CurlNumber{1});
-    if (IsLoopback(request.url.authority)) Set(CURLOPT_PROXY, "");
+    if (request.shuns_proxy || request.url.is_loopback()) Set(CURLOPT_PROXY, "");
     if (const char* trusted = request.ca_file.empty() ? SystemCertificates() : request.ca_file.c_str()) {
       Set(CURLOPT_CAINFO, trusted);
       Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));  // With a folder, they are loaded for each connection.
@@ -117,6 +118,10 @@ class HttpSession::Transfer {
 
   absl::StatusOr<HttpResponse> Finish(CURLcode code) {
     SF_RETURN_IF_ERROR(sink_status_);
+    CurlNumber tunnel = 0;
+    curl_easy_getinfo(easy_, CURLINFO_HTTP_CONNECTCODE, &tunnel);
+    if (tunnel == 403) return RefusedByProxy(tunnel);
+    if (tunnel == 407 || response_.status == 407) return RefusedByProxy(407);
     if (code != CURLE_OK && !response_.is_cut) return Explain(code, detail_.data());
     if (!has_whole_head_) return absl::UnavailableError("the connection closed within the answer's headers");
     return std::move(response_);

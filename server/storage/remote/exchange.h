@@ -23,6 +23,7 @@ struct HttpResponse {
   Headers headers;
   std::string body;
   bool is_cut = false;  // The body was over its limit, and is not all here.
+  bool was_redirected = false;
 
   // Empty if there is no such header.
   std::string Header(const std::string& name) const;
@@ -40,6 +41,10 @@ struct HttpRequest {
 
   // If set, it takes the body of a 200 piece by piece, and `body_limit` does not apply.
   std::function<absl::Status(const HttpResponse& head, uint64_t offset, absl::string_view bytes)> sink;
+  bool shuns_proxy = false;
+
+  // Any other is sent only once at a time, and follows no redirect, since its body is a secret.
+  bool only_reads() const { return method == "GET" || method == "HEAD"; }
 };
 
 // Keeps connections open from one request to the next. One thread at a time.

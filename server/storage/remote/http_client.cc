@@ -7,7 +7,10 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/log.h"
@@ -32,6 +35,23 @@ Clock::duration RetryAfter(const HttpResponse& response) {
   int64_t seconds = 0;
   if (!absl::SimpleAtoi(text, &seconds)) seconds = curl_getdate(text.c_str(), nullptr) - time(nullptr);
   return std::chrono::seconds(std::clamp<int64_t>(seconds, 0, 86'400));
+}
+
+// From the t in `RateLimit: "resolvers";r=0;t=55`.
+std::optional<std::chrono::seconds> RateLimitWait(const HttpResponse& response) {
+  const std::string header = response.status == 429 ? response.Header("ratelimit") : "";
+  for (absl::string_view part : absl::StrSplit(header, absl::ByAnyChar(";,"))) {
+    part = absl::StripAsciiWhitespace(part);
+    if (uint32_t seconds = 0; absl::ConsumePrefix(&part, "t=") && absl::SimpleAtoi(part, &seconds)) {
+      return std::chrono::seconds(std::max<uint32_t>(seconds, 1));
+    }
+  }
+  return std::nullopt;
+}
+
+// As stores answer to a signature that has expired.
+bool MayHaveExpired(const HttpResponse& response) {
+  return response.status == 400 || response.status == 403 || response.status == 410;
 }
 
 // Between half of the doubling pause and all of it.
@@ -89,6 +109,7 @@ class HttpClient::Server {
 
   Stragglers stragglers;
   std::atomic<bool> has_connected = false;
+  std::atomic<Clock::time_point> limited_until;
 
  private:
   std::mutex mutex_;
@@ -108,14 +129,24 @@ HttpClient::Server& HttpClient::ServerAt(const std::string& origin) {
   return *server;
 }
 
+std::map<std::string, std::chrono::seconds> HttpClient::RateLimits() const {
+  std::map<std::string, std::chrono::seconds> waits;
+  std::lock_guard lock(mutex_);
+  for (const auto& [origin, server] : servers_) {
+    const auto left = std::chrono::ceil<std::chrono::seconds>(server->limited_until.load() - Clock::now());
+    if (left.count() > 0) waits[origin] = left;
+  }
+  return waits;
+}
+
 absl::StatusOr<HttpResponse> HttpClient::Call(const HttpCall& call) {
   constexpr int kFewestTries = 3;
   std::optional<Clock::time_point> first_failure;
   for (int failures = 1;; ++failures) {
-    SF_ASSIGN_OR_RETURN(HttpRequest request, call.prepare());
+    SF_ASSIGN_OR_RETURN(const HttpRequest request, call.prepare());
     const std::string origin = request.url.origin();
     Server& server = ServerAt(origin);
-    absl::StatusOr<HttpResponse> response = Follow(call, std::move(request), server);
+    absl::StatusOr<HttpResponse> response = Reach(call, request, server);
     absl::Status status = response.status();
     if (response.ok()) {
       status = MayPass(response->status) ? absl::UnavailableError(absl::StrCat("HTTP ", response->status))
@@ -148,22 +179,89 @@ absl::StatusOr<HttpResponse> HttpClient::Call(const HttpCall& call) {
   }
 }
 
-absl::StatusOr<HttpResponse> HttpClient::Follow(const HttpCall& call, HttpRequest request, Server& server) {
+absl::StatusOr<HttpResponse> HttpClient::Reach(const HttpCall& call, const HttpRequest& request, Server& server) {
+  constexpr int kMostAddresses = 3;
+  constexpr int kMostFailuresOfAddress = 4;
+  if (call.redirect == nullptr) return Follow(call, request, server, [](const Url&, bool) {});
+  Redirect& known = *call.redirect;
+  std::shared_ptr<const Redirect::Target> target;  // The last that was tried.
+  for (int tried = 1;; ++tried) {
+    std::unique_lock lock(known.mutex_);
+    if (known.target_ == target || (known.target_ && known.target_->failures >= kMostFailuresOfAddress))
+      known.target_ = nullptr;
+    target = tried < kMostAddresses ? known.target_ : nullptr;
+    if (target != nullptr) {
+      lock.unlock();
+      HttpRequest direct = request;
+      direct.url = target->url;
+      if (!target->keeps_secrets) direct.secret_headers.clear();
+      absl::StatusOr<HttpResponse> response = SendWithinLimit(call, direct, server);
+      const bool has_failed = !response.ok() || MayPass(response->status);
+      target->failures = has_failed ? target->failures + 1 : 0;
+      if (has_failed || response->status / 100 == 2) return response;
+      continue;
+    }
+    if (!known.is_expected_) lock.unlock();
+    absl::StatusOr<HttpResponse> response = Follow(call, request, server, [&](const Url& next, bool keeps_secrets) {
+      if (!lock) lock.lock();
+      known.is_expected_ = true;
+      known.target_ = target = std::shared_ptr<const Redirect::Target>(new Redirect::Target{next, keeps_secrets});
+      if (!keeps_secrets) lock.unlock();  // Within the origin, another hop is likely.
+    });
+    if (lock && response.ok() && response->status / 100 == 2) known.is_expected_ = response->was_redirected;
+    if (tried == kMostAddresses || !response.ok() || !response->was_redirected || !MayHaveExpired(*response))
+      return response;
+  }
+}
+
+absl::StatusOr<HttpResponse> HttpClient::Follow(const HttpCall& call, HttpRequest request, Server& server,
+                                                absl::FunctionRef<void(const Url&, bool)> on_redirect) {
+  bool keeps_secrets = true;
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-    SF_ASSIGN_OR_RETURN(HttpResponse response, Send(call, request, server));
-    // The body of a POST is a secret.
-    const std::string location = response.Header("location");
-    if (response.status / 100 != 3 || location.empty() || request.method == "POST") return response;
+    absl::StatusOr<HttpResponse> response = SendWithinLimit(call, request, server);
+    if (absl::IsAborted(response.status()) && !keeps_secrets) return About(request.url.origin(), response.status());
+    const std::string location = response.ok() ? response->Header("location") : "";
+    if (response.ok()) response->was_redirected = redirects > 0;
+    if (location.empty() || response->status / 100 != 3 || !request.only_reads()) return response;
     absl::StatusOr<Url> next = ResolveLink(request.url, location);
     if (!next.ok() || next->is_bucket() || (request.url.scheme == "https" && next->scheme != "https")) {
       return FailedPrecondition(call.subject, ": it is redirected ",
                                 next.ok() ? "to " + next->origin() + ", which is not secure" : "to no valid URL",
                                 "; name the file by its final URL");
     }
-    if (next->origin() != request.url.origin()) request.secret_headers.clear();
+    keeps_secrets &= next->origin() == request.url.origin();
+    if (!keeps_secrets) request.secret_headers.clear();
     request.url = *std::move(next);
+    on_redirect(request.url, keeps_secrets);
   }
   return FailedPrecondition(call.subject, ": its redirects go round in a circle; name the file by its final URL");
+}
+
+// Once an origin has told one request to wait, it is sent no other until then.
+absl::StatusOr<HttpResponse> HttpClient::SendWithinLimit(const HttpCall& call, const HttpRequest& request,
+                                                         Server& server) {
+  constexpr std::chrono::hours kLongestWait(1);
+  if (!call.waits_out_limits) return Send(call, request, server);
+  const std::string origin = request.url.origin();
+  std::atomic<Clock::time_point>& limited_until = ServerAt(origin).limited_until;
+  for (const Clock::time_point start = Clock::now();;) {
+    if (!Pause(limited_until.load() - Clock::now(), call)) return absl::CancelledError("it is no longer wanted");
+    absl::StatusOr<HttpResponse> response = Send(call, request, server);
+    const std::optional<std::chrono::seconds> wait = response.ok() ? RateLimitWait(*response) : std::nullopt;
+    if (!wait) return response;
+    const Clock::time_point now = Clock::now();
+    if (now + *wait - start > kLongestWait) {
+      ++counters_.failures;
+      return ResourceExhausted(
+          call.subject, ": the rate limit of ", origin,
+          " (HTTP 429) keeps it waiting for over an hour; use a token with a higher limit, or try later");
+    }
+    ++counters_.retries;
+    if (limited_until.exchange(now + *wait) <= now) {
+      LogWarning(absl::StrCat(origin, " limits the rate of requests, so they wait for ", wait->count(),
+                              " s; a token may raise the limit"));
+    }
+  }
 }
 
 absl::StatusOr<HttpResponse> HttpClient::Send(const HttpCall& call, const HttpRequest& given, Server& server) {
@@ -177,7 +275,7 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpCall& call, const HttpRe
       return status;
     };
   }
-  const bool may_have_twin = request.sink == nullptr && request.method != "POST";
+  const bool may_have_twin = request.sink == nullptr && request.only_reads();
   const uint64_t size = request.headers.contains("range") ? request.body_limit : 0;
   const auto advise = [&](Clock::duration elapsed, bool has_answer) {
     if (elapsed > std::chrono::seconds(1) && call.is_wanted != nullptr && !call.is_wanted()) {

@@ -289,17 +289,14 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> CopyOnce(DiskCache& disk, cons
 
 absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<StoreClient>& store,
                                                                  std::string name, const Url& url,
-                                                                 std::optional<ObjectInfo> listed) {
-  if (!listed || !listed->size || !listed->tells_versions_apart()) {
-    SF_ASSIGN_OR_RETURN(listed, RemoteObject::Stat(*store, url));
-  }
+                                                                 const ObjectInfo& info) {
   Network& network = store->network();
-  const RemoteObject object(store, url, *listed);
-  if (!listed->tells_versions_apart()) return CopyOnce(network.disk, name, object);
+  const RemoteObject object(store, url, info);
+  if (!info.tells_versions_apart()) return CopyOnce(network.disk, name, object);
   SF_ASSIGN_OR_RETURN(const std::string realm, store->StoreOf(url).Realm(url));
   std::string version =
-      absl::StrCat(realm, " ", listed->size.value_or(0), " ", listed->etag.empty() ? listed->modified : listed->etag);
-  if (listed->size) return std::make_shared<const RemoteFile>(network, std::move(name), std::move(version), object);
+      absl::StrCat(realm, " ", info.size.value_or(0), " ", info.etag.empty() ? info.modified : info.etag);
+  if (info.size) return std::make_shared<const RemoteFile>(network, std::move(name), std::move(version), object);
   const auto produce = [object](ByteSink sink) { return object.GetWhole(sink); };
   return MakeCopy(network.disk, {std::move(name), std::move(version), "its server does not give its size", produce},
                   [](uint64_t, absl::string_view) { return absl::OkStatus(); });

@@ -2,7 +2,6 @@
 #define SHARDFEED_SERVER_STORAGE_REMOTE_REMOTE_FILE_H_
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -11,11 +10,11 @@
 
 namespace shardfeed::server {
 
-// The version that an object has now, or that a listing gave. It is read through the disk cache, and no byte is fetched
+// That version of an object, as it is stored. It is read through the disk cache, and no byte is fetched
 // while it is there or on its way.
 absl::StatusOr<std::shared_ptr<const ByteSource>> OpenRemoteFile(const std::shared_ptr<StoreClient>& store,
                                                                  std::string name, const Url& url,
-                                                                 std::optional<ObjectInfo> listed);
+                                                                 const ObjectInfo& info);
 
 }  // namespace shardfeed::server
 

@@ -22,13 +22,6 @@ using Parts = std::span<const std::string>;
 
 bool Matches(const std::string& part, const std::string& name) { return part == name || MatchesWildcard(part, name); }
 
-bool MatchesPath(Parts pattern, Parts path) {
-  if (pattern.empty()) return path.empty();
-  if (path.empty()) return pattern[0] == "**" && MatchesPath(pattern.subspan(1), path);
-  if (pattern[0] != "**") return Matches(pattern[0], path[0]) && MatchesPath(pattern.subspan(1), path.subspan(1));
-  return MatchesPath(pattern.subspan(1), path) || (Matches("*", path[0]) && MatchesPath(pattern, path.subspan(1)));
-}
-
 // It treats patterns as ListFiles does.
 class Walker {
  public:
@@ -59,7 +52,7 @@ class Walker {
   Url At(const std::string& path) const { return pattern_.WithPath(path); }
 
   absl::StatusOr<FolderContents> List(const std::string& folder, absl::string_view start, bool at_any_depth) {
-    return store_.StoreOf(pattern_).List(store_, At(folder), start, at_any_depth);
+    return store_.lister().List({At(folder), std::string(start), at_any_depth});
   }
 
   // Adds the files of those of `names`, which are the folders in `folder` + `inner`, that the rule takes for parts.
@@ -112,6 +105,13 @@ class Walker {
 
 }  // namespace
 
+bool MatchesPath(Parts pattern, Parts path) {
+  if (pattern.empty()) return path.empty();
+  if (path.empty()) return pattern[0] == "**" && MatchesPath(pattern.subspan(1), path);
+  if (pattern[0] != "**") return Matches(pattern[0], path[0]) && MatchesPath(pattern.subspan(1), path.subspan(1));
+  return MatchesPath(pattern.subspan(1), path) || (Matches("*", path[0]) && MatchesPath(pattern, path.subspan(1)));
+}
+
 absl::StatusOr<std::vector<RemoteEntry>> ListRemote(StoreClient& store, const Url& pattern, const FolderRule& rule) {
   // In HTTP a wildcard that was typed in its encoded form, or comes before a query, stands for itself.
   const bool is_glob = HasWildcard(pattern.path) && pattern.query.empty() &&
@@ -119,7 +119,7 @@ absl::StatusOr<std::vector<RemoteEntry>> ListRemote(StoreClient& store, const Ur
   absl::Status as_file;
   if (!is_glob && !pattern.path.ends_with('/')) {
     if (!pattern.is_bucket() || rule.IsDataFile(pattern.path)) return std::vector<RemoteEntry>{{pattern}};
-    const absl::StatusOr<ObjectInfo> info = RemoteObject::Stat(store, pattern);
+    const absl::StatusOr<ObjectInfo> info = store.StoreOf(pattern).Stat(pattern, nullptr);
     if (info.ok()) return std::vector<RemoteEntry>{{pattern, *info}};
     as_file = info.status();
     if (!absl::IsNotFound(as_file) && !absl::IsPermissionDenied(as_file)) return as_file;

@@ -13,28 +13,15 @@
 
 namespace shardfeed::server {
 
-// What a server says of an object's version. Any part may be missing.
-struct ObjectInfo {
-  std::optional<uint64_t> size;
-  std::string etag;  // Without its quotes and its mark of weakness.
-  bool etag_is_weak = false;
-  std::string modified;
-
-  // Takes the ETag as a header or a listing has it.
-  void SetEtag(absl::string_view text);
-
-  bool tells_versions_apart() const { return !etag.empty() || !modified.empty(); }
-};
-
 // The requests that read one version of an object. Each blocks, and fails as Changed() if there is another by now.
-// Immutable.
+// Thread-safe.
 class RemoteObject {
  public:
-  static absl::StatusOr<ObjectInfo> Stat(StoreClient& store, const Url& url,
-                                         const std::function<bool()>& is_wanted = nullptr);
-
   RemoteObject(std::shared_ptr<StoreClient> store, Url url, ObjectInfo info)
-      : store_(std::move(store)), url_(std::move(url)), info_(std::move(info)) {}
+      : store_(std::move(store)),
+        url_(std::move(url)),
+        info_(std::move(info)),
+        redirect_(std::make_shared<Redirect>(info_.is_redirected)) {}
 
   const Url& url() const { return url_; }
   const ObjectInfo& info() const { return info_; }
@@ -47,6 +34,7 @@ class RemoteObject {
   static bool IsChanged(const absl::Status& status);
 
  private:
+  Store& store() const { return store_->StoreOf(url_); }
   absl::Status Changed(absl::string_view how = "was replaced") const;
   absl::Status CheckVersion(const ObjectInfo& now) const;
   absl::StatusOr<HttpResponse> Send(HttpRequest request, StoreClient::Check check,
@@ -55,6 +43,7 @@ class RemoteObject {
   const std::shared_ptr<StoreClient> store_;
   const Url url_;
   const ObjectInfo info_;
+  const std::shared_ptr<Redirect> redirect_;
 };
 
 }  // namespace shardfeed::server

@@ -1,23 +1,30 @@
 #ifndef SHARDFEED_SERVER_STORAGE_REMOTE_STORE_H_
 #define SHARDFEED_SERVER_STORAGE_REMOTE_STORE_H_
 
-#include <map>
+#include <functional>
 #include <memory>
-#include <optional>
-#include <set>
 #include <string>
+#include <vector>
 
 #include "server/storage/remote/exchange.h"
-#include "server/storage/remote/remote_object.h"
+#include "server/storage/remote/object_info.h"
+#include "server/storage/remote/settings.h"
 
 namespace shardfeed::server {
 
+class FolderRule;
 class StoreClient;
 
-// By name within a folder. An object has its size and version if the listing gave them.
-struct FolderContents {
-  std::map<std::string, std::optional<ObjectInfo>> files;
-  std::set<std::string> folders;
+// A folder to list. Names that do not begin with `start` may be left out. With `at_any_depth` there may be names with
+// slashes in place of folders.
+struct ListingRequest {
+  Url folder;
+  std::string start;
+  bool at_any_depth = false;
+};
+
+struct ListingPage : FolderContents {
+  std::string next;  // Empty if it is the last.
 };
 
 // What differs between kinds of remote store, as one dataset reaches them. Retries, the merging of ranges and the disk
@@ -47,6 +54,7 @@ class Store {
     bool is_denial = false;  // Whatever the status.
   };
 
+  explicit Store(StoreClient& client) : client_(client) {}
   virtual ~Store() = default;
 
   virtual std::unique_ptr<Call> Begin() = 0;
@@ -57,10 +65,28 @@ class Store {
   // What tells files of one name apart, such as an endpoint. It holds no secret.
   virtual absl::StatusOr<std::string> Realm(const Url& url) = 0;
 
-  // It may leave out names that do not begin with `start`. With `at_any_depth` it may give names with slashes in place
-  // of folders. `client` sends its requests.
-  virtual absl::StatusOr<FolderContents> List(StoreClient& client, const Url& folder, absl::string_view start,
-                                              bool at_any_depth) = 0;
+  // `token` is empty, or else an earlier page's `next`.
+  virtual absl::StatusOr<ListingPage> ListPage(const ListingRequest& request, const std::string& token) = 0;
+
+  // If a URL names a whole dataset, whose store knows which its files are: those, or one folder that is to be taken
+  // whole, whose path ends in '/'. Otherwise none.
+  virtual absl::StatusOr<std::vector<RemoteEntry>> FindDataset(const Url& /*url*/, const FolderRule& /*rule*/) {
+    return std::vector<RemoteEntry>();
+  }
+
+  // --- Versions. By default they go by HTTP's own headers.
+
+  // It blocks. `is_wanted` is as in an HttpCall.
+  virtual absl::StatusOr<ObjectInfo> Stat(const Url& url, const std::function<bool()>& is_wanted);
+
+  // Makes a request for an object's bytes good for this version alone; and what its answer says of the version.
+  virtual void Tie(HttpRequest& request, const ObjectInfo& info) const;
+  virtual ObjectInfo InfoOf(const HttpResponse& response) const;
+
+  // Whether each URL is settled on a revision, which never changes; the one for a URL; and all that have been so far.
+  virtual bool is_immutable() const { return false; }
+  virtual absl::StatusOr<std::string> RevisionOf(const Url& /*url*/) { return ""; }
+  virtual Revisions revisions() const { return {}; }
 
  protected:
   static constexpr uint64_t kLargestListing = 256 << 20;  // One page of it.
@@ -69,7 +95,15 @@ class Store {
 
   // NotFound for a 404, and PermissionDenied for a 401 or 403.
   static absl::Status Refusal(const Url& subject, const HttpResponse& response, const Advice& advice);
+
+  StoreClient& client_;
 };
+
+// For a StoreKind.
+template <typename Own>
+std::unique_ptr<Store> MakeStore(StoreClient& client) {
+  return std::make_unique<Own>(client);
+}
 
 }  // namespace shardfeed::server
 

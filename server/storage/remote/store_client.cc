@@ -14,15 +14,32 @@ constexpr char kRefusalMark[] = "shardfeed/refusal";
 
 StoreClient::StoreClient(RemoteSettings settings, Network& network)
     : settings_(std::move(settings)), network_(network) {
-  for (const StoreKind& kind : AllStores()) stores_.emplace(kind.scheme, kind.make(settings_, network.client));
+  for (const StoreKind& kind : AllStores()) {
+    const std::shared_ptr<Store> store = kind.make(*this);
+    for (const absl::string_view scheme : kind.schemes) stores_.emplace(scheme, store);
+  }
 }
 
 StoreClient::~StoreClient() = default;
 
+HttpRequest StoreClient::RequestTo(Url url) const {
+  constexpr uint64_t kLargestAnswer = 1 << 20;
+  return {.url = std::move(url),
+          .ca_file = settings_.ca_file.value_or(""),
+          .timeout = std::chrono::seconds(settings_.timeout_seconds),
+          .body_limit = kLargestAnswer};
+}
+
+Revisions StoreClient::revisions() const {
+  Revisions all;
+  for (const auto& [scheme, store] : stores_) all.merge(store->revisions());
+  return all;
+}
+
 bool StoreClient::IsRefusal(const absl::Status& status) { return status.GetPayload(kRefusalMark).has_value(); }
 
 absl::StatusOr<HttpResponse> StoreClient::Send(const Url& subject, const HttpRequest& request, Check check,
-                                               const std::function<bool()>& is_wanted) {
+                                               const std::function<bool()>& is_wanted, Redirect* redirect) {
   const std::string name = Printable(subject.name());
   const std::unique_ptr<Store::Call> call = StoreOf(request.url).Begin();
   const auto prepare = [&]() -> absl::StatusOr<HttpRequest> {
@@ -41,8 +58,8 @@ absl::StatusOr<HttpResponse> StoreClient::Send(const Url& subject, const HttpReq
       status.SetPayload(kRefusalMark, absl::Cord());
       return status;
     };
-    absl::StatusOr<HttpResponse> response =
-        network_.client.Call({name, std::chrono::seconds(settings_.retry_seconds), prepare, judge, is_wanted});
+    absl::StatusOr<HttpResponse> response = network_.client.Call(
+        {name, std::chrono::seconds(settings_.retry_seconds), prepare, judge, is_wanted, redirect, true});
     if (!goes_again) return response;
   }
 }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "server/storage/remote/lister.h"
 #include "server/storage/remote/network.h"
 #include "server/storage/remote/settings.h"
 
@@ -27,17 +28,24 @@ class StoreClient {
   // `check` judges a success, a 412 or a 416; Unavailable asks for another try. Any other answer is an error that names
   // `subject` and says what to check: NotFound for a 404, and PermissionDenied for a 401 or 403.
   absl::StatusOr<HttpResponse> Send(const Url& subject, const HttpRequest& request, Check check,
-                                    const std::function<bool()>& is_wanted = nullptr);
+                                    const std::function<bool()>& is_wanted = nullptr, Redirect* redirect = nullptr);
 
   // Whether an error from Send is such an answer.
   static bool IsRefusal(const absl::Status& status);
 
+  // What to begin a request to some other service with, such as one that gives credentials.
+  HttpRequest RequestTo(Url url) const;
+
+  Revisions revisions() const;
+  const RemoteSettings& settings() const { return settings_; }
   Network& network() const { return network_; }
+  Lister& lister() { return lister_; }
 
  private:
   const RemoteSettings settings_;
   Network& network_;
-  std::map<std::string, std::unique_ptr<Store>> stores_;  // By scheme.
+  Lister lister_{*this};
+  std::map<std::string, std::shared_ptr<Store>> stores_;  // By scheme.
 };
 
 }  // namespace shardfeed::server

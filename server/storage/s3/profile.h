@@ -7,19 +7,29 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/storage/remote/settings.h"
 
 namespace shardfeed::server {
 
 struct AwsProfile {
   std::string name;
-  std::map<std::string, std::string> settings;  // Nested ones as "s3.addressing_style".
+  std::map<std::string, std::string>
+      settings;  // Nested ones as "s3.addressing_style", and its services as "services.s3.endpoint_url".
 
   // Empty if it is not set.
   std::string Get(const std::string& key) const;
+
+  // With the dataset's settings and the environment before its own. The endpoint is empty for AWS's.
+  std::string Endpoint(const std::string& service) const;
+  std::string Region(const RemoteSettings& remote) const;
+  std::string CaFile(const RemoteSettings& remote) const;
 };
 
-// Reads both files anew. With no `name` it takes AWS_PROFILE, or else "default", which alone need not exist.
-absl::StatusOr<AwsProfile> ReadAwsProfile(const std::optional<std::string>& name);
+std::string AwsUrl(absl::string_view service, const std::string& region);
+
+// Reads both files anew. With no `name` it takes AWS_PROFILE, or else "default", which alone need not exist. `setting`
+// is where the name is from.
+absl::StatusOr<AwsProfile> ReadAwsProfile(const std::optional<std::string>& name, absl::string_view setting);
 
 }  // namespace shardfeed::server
 

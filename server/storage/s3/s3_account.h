@@ -8,26 +8,21 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/storage/remote/http_client.h"
-#include "server/storage/remote/settings.h"
-#include "server/storage/s3/profile.h"
-#include "server/storage/s3/signature.h"
+#include "server/storage/s3/temporary_keys.h"
 
 namespace shardfeed::server {
 
 // Where a dataset's s3:// URLs lead, and with which keys: from its settings, the environment and AWS's shared files.
-// It asks no instance metadata service. Thread-safe.
+// Thread-safe.
 class S3Account {
  public:
   // Who signed a request, and for where.
   struct Signer {
-    std::optional<AwsKeys> keys;
-    std::string origin;  // Of the keys, for people.
+    AwsGrant grant;
     std::string region;
   };
 
-  // Both outlive it.
-  S3Account(const RemoteSettings& settings, HttpClient& client) : settings_(settings), client_(client) {}
+  explicit S3Account(StoreClient& client) : client_(client), settings_(client.settings()), keys_(settings_) {}
 
   // Turns a request for an s3:// URL into a signed one for HTTP.
   absl::StatusOr<Signer> Address(HttpRequest& request);
@@ -42,23 +37,15 @@ class S3Account {
   using Clock = std::chrono::steady_clock;
 
   absl::Status ReadProfileIfDue();
-  absl::Status RenewKeysIfDue();
-  absl::StatusOr<Signer> FindKeys(std::chrono::seconds retry_for);
-  absl::StatusOr<Signer> KeysOfProfile(std::chrono::seconds retry_for);
-  absl::StatusOr<AwsKeys> AskSts(const std::string& token_file, const std::string& role, const std::string& session,
-                                 std::chrono::seconds retry_for);
+  absl::StatusOr<AwsGrant> FindKeys(std::chrono::seconds retry_for) const;
   std::string ConfiguredEndpoint() const;
-  std::string ConfiguredRegion() const;
-  std::string CaFile() const;
 
+  StoreClient& client_;
   const RemoteSettings& settings_;
-  HttpClient& client_;
   std::mutex mutex_;
   std::optional<AwsProfile> profile_;
   Clock::time_point next_profile_read_;
-  absl::StatusOr<Signer> signer_;
-  absl::Time renew_at_ = absl::InfinitePast();
-  Clock::time_point next_forced_renewal_;
+  Renewed<AwsKeys> keys_;
   std::map<std::string, std::string> regions_;  // By bucket, where the store has named another.
 };
 

@@ -14,20 +14,25 @@
 namespace shardfeed::server {
 namespace {
 
-std::string AdviceOnDenial(const std::string& code, const S3Account::Signer& signer) {
-  const std::string with = absl::StrCat(" with ", signer.origin, "; ");
-  if (!signer.keys) return with + "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or remote.profile";
+std::string AdviceOnDenial(const std::string& code, const AwsGrant& grant) {
+  const std::string with = absl::StrCat(" with ", grant.origin, "; ");
+  if (!grant.secret) {
+    return absl::StrCat(with, "for this machine's role ", kHowToUseInstance,
+                        ", or else set remote.profile, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+  }
   if (code == "RequestTimeTooSkewed") return with + "set this host's clock";
   if (code == "SignatureDoesNotMatch") return with + "check the secret key";
   if (code == "InvalidAccessKeyId" || absl::StrContains(code, "Token")) {
     return with + "check that the key and its session token are current, and are for this endpoint";
   }
-  return with + "check that it is allowed s3:GetObject, and s3:ListBucket for folders and globs";
+  return with +
+         "check that it is allowed s3:GetObject, and s3:ListBucket for folders and globs, or if the bucket charges its "
+         "readers set remote.requester_pays";
 }
 
 class S3Store : public Store {
  public:
-  S3Store(const RemoteSettings& settings, HttpClient& client) : account_(settings, client) {}
+  explicit S3Store(StoreClient& client) : Store(client), account_(client) {}
 
   std::unique_ptr<Call> Begin() override { return std::make_unique<S3Call>(account_); }
 
@@ -36,45 +41,40 @@ class S3Store : public Store {
     return absl::StrCat(StableHash().AddText(endpoint).value());
   }
 
-  absl::StatusOr<FolderContents> List(StoreClient& client, const Url& folder, absl::string_view start,
-                                      bool at_any_depth) override {
-    const std::string prefix = folder.path.substr(1);
-    FolderContents contents;
-    std::set<std::string> tokens;
-    for (std::string token;;) {
-      HttpRequest request{.url = folder.WithPath("/"), .body_limit = kLargestListing};
-      request.url.query = absl::StrCat(
-          token.empty() ? "" : "continuation-token=" + PercentEncode(token) + "&", at_any_depth ? "" : "delimiter=%2F&",
-          "encoding-type=url&list-type=2&prefix=", PercentEncode(absl::StrCat(prefix, start)));
-      SF_ASSIGN_OR_RETURN(const HttpResponse response, client.Send(folder, request, CheckWhole));
-      pugi::xml_document document;
-      const bool is_xml = document.load_buffer(response.body.data(), response.body.size());
-      const pugi::xml_node page = document.child("ListBucketResult");
-      const bool is_truncated = page.child("IsTruncated").text().as_bool();
-      token = page.child_value("NextContinuationToken");
-      if (!is_xml || page.empty() || (is_truncated && (token.empty() || !tokens.insert(token).second))) {
-        return FailedPrecondition(Printable(folder.name()),
-                                  ": the server's answer is not a page of an S3 listing; check ",
-                                  "remote.endpoint, or name the files in 'files_from'");
-      }
-      const bool is_encoded = page.child_value("EncodingType") == absl::string_view("url");
-      const auto name_in = [&](const pugi::xml_node& node, const char* child) {
-        std::string key = node.child_value(child);
-        if (is_encoded) key = PercentDecode(absl::StrReplaceAll(key, {{"+", " "}}));
-        return key.starts_with(prefix) ? key.substr(prefix.size()) : "";
-      };
-      for (const pugi::xml_node& object : page.children("Contents")) {
-        const std::string name = name_in(object, "Key");
-        if (name.empty() || name.ends_with('/')) continue;  // It only marks a folder.
-        ObjectInfo& info = contents.files[name].emplace(ObjectInfo{object.child("Size").text().as_ullong()});
-        info.SetEtag(object.child_value("ETag"));
-      }
-      for (const pugi::xml_node& common : page.children("CommonPrefixes")) {
-        const std::string name = name_in(common, "Prefix");
-        if (name.size() > 1) contents.folders.insert(name.substr(0, name.size() - 1));
-      }
-      if (!is_truncated) return contents;
+  absl::StatusOr<ListingPage> ListPage(const ListingRequest& listing, const std::string& token) override {
+    const std::string prefix = listing.folder.path.substr(1);
+    HttpRequest request{.url = listing.folder.WithPath("/"), .body_limit = kLargestListing};
+    request.url.query = absl::StrCat(token.empty() ? "" : "continuation-token=" + PercentEncode(token) + "&",
+                                     listing.at_any_depth ? "" : "delimiter=%2F&",
+                                     "encoding-type=url&list-type=2&prefix=", PercentEncode(prefix + listing.start));
+    SF_ASSIGN_OR_RETURN(const HttpResponse response, client_.Send(listing.folder, request, CheckWhole));
+    pugi::xml_document document;
+    const bool is_xml = document.load_buffer(response.body.data(), response.body.size());
+    const pugi::xml_node result = document.child("ListBucketResult");
+    const bool is_truncated = result.child("IsTruncated").text().as_bool();
+    ListingPage page{{}, is_truncated ? result.child_value("NextContinuationToken") : ""};
+    if (!is_xml || result.empty() || (is_truncated && page.next.empty())) {
+      return FailedPrecondition(Printable(listing.folder.name()),
+                                ": the server's answer is not a page of an S3 listing; check ",
+                                "remote.endpoint, or name the files in 'files_from'");
     }
+    const bool is_encoded = result.child_value("EncodingType") == absl::string_view("url");
+    const auto name_in = [&](const pugi::xml_node& node, const char* child) {
+      std::string key = node.child_value(child);
+      if (is_encoded) key = PercentDecode(absl::StrReplaceAll(key, {{"+", " "}}));
+      return key.starts_with(prefix) ? key.substr(prefix.size()) : "";
+    };
+    for (const pugi::xml_node& object : result.children("Contents")) {
+      const std::string name = name_in(object, "Key");
+      if (name.empty() || name.ends_with('/')) continue;  // It only marks a folder.
+      ObjectInfo& info = page.files[name].emplace(ObjectInfo{object.child("Size").text().as_ullong()});
+      info.SetEtag(object.child_value("ETag"));
+    }
+    for (const pugi::xml_node& common : result.children("CommonPrefixes")) {
+      const std::string name = name_in(common, "Prefix");
+      if (name.size() > 1) page.folders.insert(name.substr(0, name.size() - 1));
+    }
+    return page;
   }
 
  private:
@@ -102,7 +102,7 @@ class S3Store : public Store {
       return Refusal(
           subject, refusal,
           {code, code == "NoSuchBucket" ? "the bucket's name and the endpoint" : "the key, the bucket and the endpoint",
-           AdviceOnDenial(code, signer_), "remote.region, remote.endpoint and remote.path_style",
+           AdviceOnDenial(code, signer_.grant), "remote.region, remote.endpoint and remote.path_style",
            absl::StrContains(code, "Token")});
     }
 
@@ -115,10 +115,35 @@ class S3Store : public Store {
   S3Account account_;
 };
 
+absl::Status CheckS3Keys(const RemoteSettings& settings) {
+  const bool has_key = settings.Has("access_key_id");
+  if (has_key != settings.Has("secret_access_key") || (settings.Has("session_token") && !has_key)) {
+    return InvalidArgument("it has only part of a key; set both 'access_key_id' and 'secret_access_key'");
+  }
+  if (settings.IsOn("anonymous") && (has_key || settings.Has("profile"))) {
+    return InvalidArgument("it is anonymous, but has a key or a profile; keep one");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-std::unique_ptr<Store> MakeS3Store(const RemoteSettings& settings, HttpClient& client) {
-  return std::make_unique<S3Store>(settings, client);
+StoreKind S3Kind() {
+  using enum StoreKey::Kind;
+  return {{"s3"},
+          MakeStore<S3Store>,
+          {kEndpointKey,
+           {"region"},
+           {"path_style", kSwitch},
+           {"profile"},
+           {"access_key_id"},
+           {"secret_access_key"},
+           {"session_token"},
+           kAnonymousKey,
+           {"requester_pays", kSwitch},
+           kInstanceCredentialsKey,
+           kInstanceEndpointKey},
+          CheckS3Keys};
 }
 
 }  // namespace shardfeed::server

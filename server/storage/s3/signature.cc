@@ -31,11 +31,12 @@ std::string Hmac(absl::string_view key, absl::string_view text) {
 
 }  // namespace
 
-void SignForS3(const AwsKeys& keys, const std::string& region, absl::Time now, HttpRequest& request) {
+void SignForAws(const AwsKeys& keys, absl::string_view service, const std::string& region, absl::Time now,
+                HttpRequest& request) {
   const std::string time = absl::FormatTime("%Y%m%dT%H%M%SZ", now, absl::UTCTimeZone());
-  const std::string no_body = HexDigest("");
+  const std::string body = HexDigest(request.body);
   Headers& added = request.secret_headers;
-  added = {{"host", request.url.authority}, {"x-amz-content-sha256", no_body}, {"x-amz-date", time}};
+  added = {{"host", request.url.authority}, {"x-amz-content-sha256", body}, {"x-amz-date", time}};
   if (!keys.session_token.empty()) added["x-amz-security-token"] = keys.session_token;
 
   Headers covered = added;
@@ -47,9 +48,9 @@ void SignForS3(const AwsKeys& keys, const std::string& region, absl::Time now, H
     names.emplace_back(name);
   }
   const std::string name_list = absl::StrJoin(names, ";");
-  absl::StrAppend(&canonical, "\n", name_list, "\n", no_body);
+  absl::StrAppend(&canonical, "\n", name_list, "\n", body);
 
-  const std::string scope = absl::StrCat(time.substr(0, 8), "/", region, "/s3/aws4_request");
+  const std::string scope = absl::StrCat(time.substr(0, 8), "/", region, "/", service, "/aws4_request");
   std::string key = "AWS4" + keys.secret;
   for (const absl::string_view part : absl::StrSplit(scope, '/')) key = Hmac(key, part);
   const std::string signature =

@@ -14,14 +14,14 @@ struct AwsKeys {
   std::string id;
   std::string secret;
   std::string session_token;
-  absl::Time expiry = absl::InfiniteFuture();
 
   bool operator==(const AwsKeys&) const = default;
 };
 
-// Adds the secret headers for a request to S3 that has no body. Its path and query are encoded as by PercentEncode, and
-// the query's parameters are sorted.
-void SignForS3(const AwsKeys& keys, const std::string& region, absl::Time now, HttpRequest& request);
+// Adds the secret headers for a request to a service, such as "s3". Its path and query are encoded as by PercentEncode,
+// and the query's parameters are sorted.
+void SignForAws(const AwsKeys& keys, absl::string_view service, const std::string& region, absl::Time now,
+                HttpRequest& request);
 
 }  // namespace shardfeed::server
 

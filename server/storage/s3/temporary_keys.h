@@ -6,26 +6,43 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/storage/remote/http_client.h"
+#include "server/storage/remote/credentials.h"
+#include "server/storage/remote/store_client.h"
+#include "server/storage/s3/profile.h"
 #include "server/storage/s3/signature.h"
 
 namespace shardfeed::server {
 
-// Runs a profile's credential_process through the shell, for at most a minute.
-absl::StatusOr<AwsKeys> KeysFromProcess(const std::string& command);
+using AwsGrant = Renewed<AwsKeys>::Grant;
 
-struct WebIdentity {
-  std::string token_file;
-  std::string role;
+// Runs a profile's credential_process through the shell, for at most a minute.
+absl::StatusOr<AwsGrant> KeysFromProcess(const std::string& command);
+
+struct Role {
+  std::string arn;
   std::string session_name;
+  std::string external_id;
+  std::string duration_seconds;
 };
 
-// Trades the token for keys. `sts` has the service's URL, and how to reach it.
-absl::StatusOr<AwsKeys> KeysFromWebIdentity(const WebIdentity& identity, HttpRequest sts,
-                                            std::chrono::seconds retry_for, HttpClient& client);
+// Asks AWS's services. The grants have no origin yet.
+struct KeyServices {
+  StoreClient& client;
+  const AwsProfile& profile;  // The one that the dataset uses, which says where STS is.
+  std::chrono::seconds retry_for;
 
-// The <Code> in an error from S3 or STS, or "". The rest of such an answer may repeat a secret.
-std::string AwsErrorCode(const HttpResponse& response);
+  absl::StatusOr<AwsGrant> AssumeRole(const Role& role, const AwsKeys& source) const;
+  absl::StatusOr<AwsGrant> AssumeRoleWithWebIdentity(const Role& role, const std::string& token_file) const;
+  absl::StatusOr<AwsGrant> FromContainer(const Url& url) const;
+  absl::StatusOr<AwsGrant> FromInstance() const;
+};
+
+// Where ECS, Batch, SageMaker or EKS Pod Identity have said that keys are to be had. Nothing if none has.
+absl::StatusOr<std::optional<Url>> ContainerKeysUrl();
+
+// An element of an error from S3 or STS if it is one short word, or else "". The rest may repeat a secret.
+std::string AwsErrorWord(const HttpResponse& response, absl::string_view name);
+inline std::string AwsErrorCode(const HttpResponse& response) { return AwsErrorWord(response, "Code"); }
 
 }  // namespace shardfeed::server
 

@@ -21,6 +21,7 @@ void Load::Sample() {
 
 // A read from the page cache counts as processor time too, so only a real wait can outweigh that.
 Shortage Load::ShortageOf(bool is_remote) const {
+  if (is_remote && !resources_.network.client.RateLimits().empty()) return Shortage::kRateLimit;
   if (is_remote && busy_cores_ < 0.8 * cores_ && (awaits_remote_ || busy_cores_ < 0.5)) return Shortage::kRemote;
   if (is_busy()) return Shortage::kCores;
   return reading_threads_ > busy_cores_ || busy_cores_ < 0.25 ? Shortage::kDisk : Shortage::kWorkers;

@@ -10,7 +10,7 @@
 namespace shardfeed::server {
 
 // What a stream that waits for its batches to be made is really waiting for.
-enum class Shortage : uint8_t { kDisk, kRemote, kCores, kWorkers };
+enum class Shortage : uint8_t { kDisk, kRemote, kCores, kWorkers, kRateLimit };
 
 // What the whole daemon has spent the last second on. Thread-safe, but for Sample.
 class Load {

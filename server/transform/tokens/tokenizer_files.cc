@@ -9,7 +9,6 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
-#include "server/storage/hub/model_files.h"
 
 namespace shardfeed::server {
 namespace {
@@ -41,15 +40,16 @@ absl::StatusOr<NamedFiles> ReadModelFolder(const std::filesystem::path& folder) 
   return files;
 }
 
-absl::StatusOr<NamedFiles> FindTokenizerFiles(const TokenizerConfig& config, HttpClient& client, CacheFolder& cache) {
+absl::StatusOr<NamedFiles> FindTokenizerFiles(const TokenizerConfig& config, Network& network) {
   const std::filesystem::path path = config.folder / ExpandHome(config.from);
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) return ReadModelFolder(path);
   const bool exists = std::filesystem::exists(path, ignored);
   if (exists && path.filename() == "tokenizer.json") return ReadModelFolder(path.parent_path());
-  if (!exists && IsModelName(config.from) && path.extension() != ".json" && path.extension() != ".model") {
-    absl::StatusOr<NamedFiles> files = FetchModelFiles(config.from, kTokenizerNames, client, cache);
-    return files.ok() ? std::move(files) : About(Quoted(config.from), files.status());
+  if (!exists && path.extension() != ".json" && path.extension() != ".model") {
+    if (std::optional<absl::StatusOr<NamedFiles>> files = FetchModel(config.from, kTokenizerNames, network)) {
+      return files->ok() ? *std::move(files) : About(Quoted(config.from), files->status());
+    }
   }
   SF_ASSIGN_OR_RETURN(std::string bytes, ReadTokenizerFile(path));
   return NamedFiles{
@@ -58,9 +58,9 @@ absl::StatusOr<NamedFiles> FindTokenizerFiles(const TokenizerConfig& config, Htt
 
 }  // namespace
 
-absl::StatusOr<TokenizerFiles> TokenizerFiles::Read(const TokenizerConfig& config, HttpClient& client,
+absl::StatusOr<TokenizerFiles> TokenizerFiles::Read(const TokenizerConfig& config, Network& network,
                                                     CacheFolder& cache) {
-  SF_ASSIGN_OR_RETURN(NamedFiles found, FindTokenizerFiles(config, client, cache));
+  SF_ASSIGN_OR_RETURN(NamedFiles found, FindTokenizerFiles(config, network));
   const auto name =
       std::ranges::find_if(kModelNames, [&](absl::string_view each) { return found.contains(std::string(each)); });
   if (name == kModelNames.end()) {

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/base/table.h"
-#include "server/storage/remote/http_client.h"
+#include "server/storage/stores.h"
 #include "server/transform/encoder.h"
 
 namespace shardfeed::server {
@@ -13,7 +13,7 @@ namespace shardfeed::server {
 // What a tokenizer is made from. A file that it lacks is empty.
 struct TokenizerFiles {
   // Errors do not name the tokenizer.
-  static absl::StatusOr<TokenizerFiles> Read(const TokenizerConfig& config, HttpClient& client, CacheFolder& cache);
+  static absl::StatusOr<TokenizerFiles> Read(const TokenizerConfig& config, Network& network, CacheFolder& cache);
 
   TableBytes model;  // A tokenizer.json, or else a SentencePiece model.
   bool is_json = false;

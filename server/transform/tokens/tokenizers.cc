@@ -73,7 +73,7 @@ std::map<std::string, Tokenizers::Loaded> Tokenizers::All() const {
 
 absl::StatusOr<Tokenizers::Loaded> Tokenizers::Load(const TokenizerConfig& config) const {
   SF_ASSIGN_OR_RETURN(const TokenizerFiles files,
-                      TokenizerFiles::Read(config, store_.resources().network.client, store_.cache()));
+                      TokenizerFiles::Read(config, store_.resources().network, store_.cache()));
   for (const auto& [name, earlier] : All()) {
     if (earlier.files_hash == files.hash) return earlier;
   }

@@ -1,8 +1,12 @@
+from contextlib import closing
+
 import h5py
 import numpy as np
 import pytest
 
 from harness import write
+from mock_gcs import Gcs
+from mock_hub import Hub
 from proxy import Proxy
 from stores import Minio, Nginx
 
@@ -22,6 +26,23 @@ def nginx(tmp_path_factory):
 @pytest.fixture(scope="package")
 def minio(tmp_path_factory):
     yield from running(Minio, tmp_path_factory.mktemp("minio"))
+
+
+@pytest.fixture
+def hub():
+    with closing(Hub()) as server:
+        yield server
+
+
+@pytest.fixture
+def gcs():
+    with closing(Gcs()) as server:
+        yield server
+
+
+@pytest.fixture
+def small(tmp_path):
+    return write(tmp_path / "small" / "a.h5", x=[1, 2, 3]).parent
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """An HTTP server that notes each request, and passes it on to another unless a test has it answer otherwise."""
 
 import http.client
+import json
 import socket
 import struct
 import threading
 import time
+import urllib.parse
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,7 +25,20 @@ class Seen:
     def span(self):
         """Of a range request: its first byte, and the one after its last."""
         first, last = self.headers["range"].removeprefix("bytes=").split("-")
-        return int(first), int(last) + 1
+        return int(first), int(last or 2**62) + 1
+
+    @property
+    def route(self):
+        """The path, still encoded, without the query."""
+        return self.path.partition("?")[0]
+
+    @property
+    def query(self):
+        return dict(urllib.parse.parse_qsl(self.path.partition("?")[2]))
+
+    @property
+    def form(self):
+        return dict(urllib.parse.parse_qsl(self.body.decode()))
 
 
 class Exchange(BaseHTTPRequestHandler):
@@ -38,7 +53,7 @@ class Exchange(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.server.behave(self)
 
-    do_GET = do_HEAD = do_POST = serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_CONNECT = serve
 
     def log_message(self, *arguments):
         pass
@@ -48,7 +63,7 @@ class Exchange(BaseHTTPRequestHandler):
         headers = {name: value for name, value in {**self.seen.headers, **replaced}.items() if value is not None}
         connection = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
         try:
-            connection.request(self.command, self.path, headers=headers)
+            connection.request(self.command, self.path, self.seen.body or None, headers)
             answer = connection.getresponse()
             return answer.status, {name.lower(): value for name, value in answer.getheaders()}, answer.read()
         finally:
@@ -63,6 +78,18 @@ class Exchange(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(body)
 
+    def answer_json(self, value, status=200, headers=None):
+        self.answer(status, {"content-type": "application/json", **(headers or {})}, json.dumps(value).encode())
+
+    def answer_range(self, contents, headers):
+        if "range" not in self.seen.headers:
+            return self.answer(200, headers, contents)
+        first, end = self.seen.span
+        if first >= len(contents):
+            return self.answer(416, {**headers, "content-range": f"bytes */{len(contents)}"})
+        part = contents[first:end]
+        self.answer(206, {**headers, "content-range": f"bytes {first}-{first + len(part) - 1}/{len(contents)}"}, part)
+
     def forward(self, **replaced):
         self.answer(*self.ask_upstream(**replaced))
 
@@ -74,7 +101,7 @@ class Exchange(BaseHTTPRequestHandler):
 
     def cut_short(self):
         status, headers, body = self.ask_upstream()
-        self.answer(status, headers, body[: len(body) // 2])
+        self.answer(status, {"content-length": len(body), **headers}, body[: len(body) // 2])
         self.close_connection = True
 
     def stall(self):

@@ -1,13 +1,14 @@
 """Real nginx and MinIO servers, on loopback. Each store takes a folder's files and says how to reach them."""
 
+import gzip
 import itertools
 import os
-import shutil
 import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import boto3
 import botocore.config
@@ -29,6 +30,16 @@ class Place:
     settings: str = ""
 
 
+def files_in(folder, prefix, encoding=None):
+    """Their contents as they are to be stored, by name."""
+    encode = gzip.compress if encoding else bytes
+    return {
+        prefix + os.path.relpath(path, folder): encode(path.read_bytes())
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
 class Nginx:
     def __init__(self, folder):
         self.root = folder / "root"
@@ -48,15 +59,18 @@ class Nginx:
                 ssl_certificate {certificate}; ssl_certificate_key {key};
                 root {self.root}; autoindex on;
                 location /no-ranges/ {{ alias {self.root}/; max_ranges 0; }}
+                location ~ ^/gzip-.*[^/]$ {{ add_header Content-Encoding gzip; }}
               }}
             }}""")
         command = [need_program("nginx"), "-p", folder, "-e", folder / "log", "-c", folder / "nginx.conf"]
         self.process = subprocess.Popen(command)
         wait_until(lambda: is_listening(self.tls_port), "nginx listens")
 
-    def publish(self, folder):
-        name = f"data-{next(NUMBERS)}"
-        shutil.copytree(folder, self.root / name)
+    def publish(self, folder, encoding=None):
+        name = f"{encoding or 'data'}-{next(NUMBERS)}"
+        for path, contents in files_in(folder, f"{self.root / name}/", encoding).items():
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            Path(path).write_bytes(contents)
         return Place(f"http://127.0.0.1:{self.port}/{name}")
 
     def with_tls(self, place):
@@ -95,15 +109,17 @@ class Minio:
         keys = self.client("sts").assume_role(RoleArn="arn:minio:iam:::role/reader", RoleSessionName="test")
         return {name: keys["Credentials"][name] for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")}
 
-    def publish(self, folder):
+    def publish(self, folder, encoding=None):
         bucket = f"bucket-{next(NUMBERS)}"
         self.s3.create_bucket(Bucket=bucket)
 
-        def put(path):
-            self.s3.put_object(Bucket=bucket, Key=f"in/{os.path.relpath(path, folder)}", Body=path.read_bytes())
+        def put(file):
+            self.s3.put_object(
+                Bucket=bucket, Key=file[0], Body=file[1], **{"ContentEncoding": encoding} if encoding else {}
+            )
 
         with ThreadPoolExecutor(4) as threads:
-            list(threads.map(put, (path for path in folder.rglob("*") if path.is_file())))
+            list(threads.map(put, files_in(folder, "in/", encoding).items()))
         return Place(f"s3://{bucket}/in", {**KEYS, "AWS_ENDPOINT_URL": self.endpoint})
 
     def by_host_name(self, place):

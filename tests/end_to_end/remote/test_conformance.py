@@ -10,6 +10,8 @@ import pytest
 import zstandard
 
 from harness import Lab, assert_same, valid_ids, write
+from mock_gcs import Gcs
+from mock_hub import Hub
 from stores import Place
 
 ROWS = np.arange(600 * 40, dtype="int32").reshape(600, 40)
@@ -120,9 +122,14 @@ def on_minio(files, minio):
     return minio.publish(files)
 
 
-@pytest.fixture(scope="module", params=["local", "http", "https", "no ranges", "s3 by path", "s3 by host"])
+@pytest.fixture(scope="module", params=["local", "http", "https", "no ranges", "s3 by path", "s3 by host", "gs", "hf"])
 def daemon(request, files, tmp_path_factory):
     get = request.getfixturevalue
+
+    def mock(kind):
+        request.addfinalizer((server := kind()).close)
+        return server.publish(files)
+
     place = {
         "local": lambda: Place(str(files)),
         "http": lambda: get("on_nginx"),
@@ -130,6 +137,8 @@ def daemon(request, files, tmp_path_factory):
         "no ranges": lambda: Place(get("on_nginx").url.replace("/data-", "/no-ranges/data-")),
         "s3 by path": lambda: get("on_minio"),
         "s3 by host": lambda: get("minio").by_host_name(get("on_minio")),
+        "gs": lambda: mock(Gcs),
+        "hf": lambda: mock(Hub),
     }[request.param]()
     yield from serve_cases(tmp_path_factory.mktemp("store"), place)
 
@@ -149,3 +158,13 @@ def test_values_and_order(daemon, local, case):
 def test_odd_names_are_as_they_were_written(daemon):
     names = daemon.everything("many", sources=True)["source_file"][MANY:]
     assert [name.decode() for name in names] == [f"{MANY + i} {name}.npy" for i, name in enumerate(ODD_NAMES)]
+
+
+def test_after_warming_no_case_asks_for_data(on_minio, files, tmp_path):
+    for daemon in serve_cases(tmp_path, on_minio):
+        for case in CASES:
+            assert daemon.command("warm", case).returncode == 0
+        fetched = daemon.remote()["bytes_fetched"]
+        for case in CASES:
+            daemon.pull(case, values=False)
+        assert daemon.remote()["bytes_fetched"] == fetched

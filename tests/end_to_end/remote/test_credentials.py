@@ -7,15 +7,10 @@ import urllib.parse
 
 import pytest
 
-from harness import wait_until, write
+from harness import wait_until
 from stores import ACCESS_KEY, KEYS, SECRET_KEY
 
 TOKEN = "never-show-this-token"
-
-
-@pytest.fixture
-def small(tmp_path):
-    return write(tmp_path / "small" / "a.h5", x=[1, 2, 3]).parent
 
 
 @pytest.fixture

@@ -49,21 +49,28 @@ def every_third(fault):
     return behave, struck
 
 
-def wrong_range(exchange):
-    exchange.forward(**{"range": "bytes=1-9"} if "range" in exchange.seen.headers else {})
+def with_other_range(choose):
+    """`choose` takes the range's first byte and its bytes, and gives others."""
 
+    def fault(exchange):
+        status, headers, body = exchange.ask_upstream()
+        if status == 206 and len(body) > 1:
+            first, body = choose(exchange.seen.span[0], body)
+            size = headers["content-range"].partition("/")[2]
+            headers.update(
+                {"content-range": f"bytes {first}-{first + len(body) - 1}/{size}", "content-length": len(body)}
+            )
+        exchange.answer(status, headers, body)
 
-def half_of_the_range(exchange):
-    first, end = exchange.seen.span if "range" in exchange.seen.headers else (0, 0)
-    exchange.forward(**{"range": f"bytes={first}-{(first + end) // 2}"} if end > first + 1 else {})
+    return fault
 
 
 FAULTS = {
     "reset": Exchange.reset,
     "short body": Exchange.cut_short,
     "timeout": Exchange.stall,
-    "wrong range": wrong_range,
-    "half of the range": half_of_the_range,
+    "wrong range": with_other_range(lambda first, body: (first + 1, body[1:])),
+    "half of the range": with_other_range(lambda first, body: (first, body[: len(body) // 2])),
     **{
         str(code): lambda exchange, code=code: exchange.answer(code, body=b"sorry")
         for code in (429, 500, 502, 503, 504)
@@ -72,20 +79,21 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_an_epoch_has_the_local_bytes(lab, proxy, path, expected, fault):
-    proxy.behave, struck = every_third(FAULTS[fault])
-    daemon = lab.serve(config=config(proxy.url + path, "remote.timeout_seconds = 1"))
+@pytest.mark.parametrize("store", ["nginx", "minio", "gcs", "hub"])
+def test_an_epoch_has_the_local_bytes(lab, request, proxies, noise, expected, store, fault):
+    """Listings meet the fault too."""
+    server, (behave, struck) = request.getfixturevalue(store), every_third(FAULTS[fault])
+    place, port = server.publish(noise), getattr(server, "port", None) or server.server_port
+    own, front = f"http://127.0.0.1:{port}", proxies(port, behave).url
+    if store == "hub":
+        server.cdn_url = proxies(server.cdn.server_port, behave).url
+    env = {name: value.replace(own, front) for name, value in place.env.items()}
+    settings = f'[dataset.default]\nfiles = "{place.url.replace(own, front)}/*.h5"\nremote.timeout_seconds = 1'
+    daemon = lab.serve(config=settings, env=env)
+    assert struck
     struck.clear()
     assert daemon.pull(**EPOCH) == expected
     assert struck
-
-
-def test_s3_listings_and_reads_are_signed_anew_for_each_try(lab, proxies, minio, noise, expected):
-    place, faults = minio.publish(noise), itertools.cycle([Exchange.reset, Exchange.cut_short, FAULTS["503"]])
-    proxy = proxies(minio.port, every_third(lambda exchange: next(faults)(exchange))[0])
-    daemon = lab.serve(place.url, env={**place.env, "AWS_ENDPOINT_URL": proxy.url})
-    assert daemon.pull(**EPOCH) == expected
-    assert daemon.remote()["retries"] > 3
 
 
 def test_retry_after_is_waited_for(lab, proxy, path):
@@ -265,6 +273,34 @@ def test_an_outage_of_one_store_leaves_other_jobs_their_decoding_ahead(lab, prox
         # It takes no batch, so it needs only the chunks of its queue, and the rest are decoded ahead.
         daemon.start_pull(name, fields="x", batch_size=1, values=True)
         wait_until(lambda name=name: daemon.dataset(name).get("chunks_decoded") == "300", "its pool is decoded")
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxy_that_wants_a_login_is_named_at_once(lab, proxies, scheme):
+    proxy = proxies(behave=lambda exchange: exchange.answer(407, {"proxy-authenticate": 'Basic realm="lab"'}))
+    through = dict.fromkeys(["http_proxy", "https_proxy"], proxy.url.replace("//", "//me:hush@"))
+    error = lab.refusal(f"{scheme}://data.invalid/a.h5", env={**through, "no_proxy": "", "NO_PROXY": ""})
+    assert "the proxy wants a login (HTTP 407)" in error
+    assert "hush" not in error
+    assert len(proxy.seen) == 1
+
+
+def test_a_redirect_is_followed_once_for_each_file_and_again_when_its_address_is_refused(
+    lab, proxies, proxy, path, expected
+):
+    signature = ["first"]
+    origin = proxies(behave=lambda each: each.answer(302, {"location": f"{proxy.url}{each.path}?s={signature[0]}"}))
+    proxy.behave = lambda each: each.forward() if each.seen.query["s"] == signature[0] else each.answer(403)
+    daemon = lab.serve(config=config(origin.url + path), cache_dir="")
+
+    def resolves():
+        return len(origin.ranges()) - daemon.remote()["twins"]
+
+    assert resolves() <= 3 < len(proxy.ranges())
+    signature[0] = "second"
+    assert daemon.pull(**EPOCH) == expected
+    assert resolves() <= 6
+    assert daemon.remote()["retries"] == 0
 
 
 def test_a_client_can_leave_during_an_outage(lab, proxy, path):

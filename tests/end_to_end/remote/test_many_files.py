@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("store", ["nginx", "minio"])
+@pytest.mark.parametrize("store", ["nginx", "minio", "gcs", "hub"])
 def test_a_folder_is_listed_unread_and_each_file_is_fetched_once(lab, folder, store, request):
     place = request.getfixturevalue(store).publish(folder)
     daemon = lab.serve(config=f'[dataset.default]\nfiles = "{place.url}/"\n{place.settings}', env=place.env)
@@ -30,7 +30,7 @@ def test_a_folder_is_listed_unread_and_each_file_is_fetched_once(lab, folder, st
     assert daemon.remote()["bytes_fetched"] - before == sum(path.stat().st_size for path in folder.rglob("*.jpg"))
 
 
-@pytest.mark.parametrize("store", ["nginx", "minio"])
+@pytest.mark.parametrize("store", ["nginx", "minio", "gcs", "hub"])
 def test_tars_give_what_local_ones_do(lab, folder, store, request):
     (tars := lab.folder / "tars").mkdir()
     succeed("tar", "-C", folder, "-cf", tars / "0.tar", "cat")
@@ -40,7 +40,7 @@ def test_tars_give_what_local_ones_do(lab, folder, store, request):
     assert daemon.pull(**EPOCH) == lab.serve(tars).pull(**EPOCH)
 
 
-@pytest.mark.parametrize("store", ["nginx", "minio"])
+@pytest.mark.parametrize("store", ["nginx", "minio", "gcs", "hub"])
 def test_a_table_names_files_beside_it(lab, folder, store, request):
     shutil.copytree(folder, own := lab.folder / "set")
     (own / "train.csv").write_text("name,age\n" + "".join(f"dog é/young/{i} #.jpg,{i}\n" for i in range(40)))
