@@ -4,7 +4,7 @@ shardfeed_library(shardfeed_plan plan shardfeed_base)
 shardfeed_library(shardfeed_storage "storage;storage/gcs;storage/http;storage/hub;storage/remote;storage/s3" shardfeed_base absl::time
                   PkgConfig::remote PkgConfig::streams BZip2::BZip2 simdjson::simdjson)
 
-set(format_folders array arrow files hdf5 megatron numpy parquet tar text)
+set(format_folders array arrow files hdf5 megatron numpy parquet tar text zarr)
 list(TRANSFORM format_folders PREPEND format/)
 shardfeed_library(shardfeed_format "format;${format_folders}" shardfeed_storage absl::inlined_vector)
 target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate PkgConfig::hdf5 ${SZIP_LIBRARY}

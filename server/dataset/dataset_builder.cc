@@ -63,6 +63,8 @@ class DatasetBuilder {
     if (config_.fields.empty()) files_[PatternsOf({})];
     for (const FieldConfig& field : config_.fields) files_[PatternsOf(field)];
 
+    for (const auto& [patterns, ignored] : files_) SF_RETURN_IF_ERROR(set_.system().Expect(patterns.first));
+
     // Columns of one file that differ only in their types are listed and indexed once.
     std::map<std::tuple<FilePatterns, std::optional<FormatId>, bool>, std::vector<std::string>> listings;
     const auto listing_of = [&](const Patterns& patterns) -> auto& {

@@ -28,19 +28,25 @@ constexpr std::string_view kLfsPointer = "version https://git-lfs";
 
 // A kind of file that is not served.
 struct Foreign {
-  absl::string_view ending;
-  std::string_view magic;  // Empty if it has none that bare numbers or text might not have too.
+  absl::string_view ending;  // Empty if only its magic tells.
+  std::string_view magic;    // Empty if it has none that bare numbers or text might not have too.
   absl::string_view what;
   size_t magic_offset = 0;
 };
 
+constexpr absl::string_view kClassicNetcdf = "a netCDF-3 file, which is not served; convert it with `nccopy -k nc4`";
+
 constexpr auto kForeign = std::to_array<Foreign>({
-    {".zip", "PK\3\4", "a zip archive, as .npz and .xlsx files are; unpack it, or export it as CSV"},
-    {".npz", "", "a zip archive of numpy's arrays; unpack it"},
+    {".zip", "PK\3\4",
+     "a zip archive, as .xlsx files are; unpack it, or if it holds arrays set 'format' (--format) to npz or zarr"},
+    {"", "CDF\1", kClassicNetcdf},
+    {"", "CDF\2", kClassicNetcdf},
+    {"", "CDF\5", kClassicNetcdf},
+    {"", "MATLAB 5.0 MAT-file", "a MATLAB file from before version 7.3, which is not served; save it with -v7.3"},
     {".xlsx", "", "a spreadsheet; export it as CSV"},
     {".7z", "7z\xBC\xAF\x27\x1C", "a 7-Zip archive; unpack it"},
-    {".ustar", "ustar\0"sv, "a tar archive; set 'format' (--format) to tar, or unpack it", 257},
-    {".gtar", "ustar  \0"sv, "a tar archive; set 'format' (--format) to tar, or unpack it", 257},
+    {"", "ustar\0"sv, "a tar archive; set 'format' (--format) to tar, or unpack it", 257},
+    {"", "ustar  \0"sv, "a tar archive; set 'format' (--format) to tar, or unpack it", 257},
     {".avro", "Obj\1", "an Avro file, which is not served; convert it"},
     {".orc", "", "an ORC file, which is not served; convert it"},
     {".sqlite", "SQLite format 3\0"sv, "an SQLite database; export its table"},
@@ -90,7 +96,7 @@ Named ByEnding(absl::string_view name) {
 
 const Foreign* ForeignByEnding(absl::string_view name) {
   const auto found = std::find_if(kForeign.begin(), kForeign.end(), [name](const Foreign& each) {
-    return absl::EndsWithIgnoreCase(WithoutCompression(WithoutNumber(name)), each.ending);
+    return !each.ending.empty() && absl::EndsWithIgnoreCase(WithoutCompression(WithoutNumber(name)), each.ending);
   });
   return found == kForeign.end() ? nullptr : &*found;
 }
@@ -98,6 +104,10 @@ const Foreign* ForeignByEnding(absl::string_view name) {
 const Format& FormatOfFolders() {
   return **std::ranges::find_if(AllFormats(),
                                 [](const Format* each) { return each->traits().is_typical_in_folder != nullptr; });
+}
+
+const Format& FormatOfKeyStores() {
+  return **std::ranges::find_if(AllFormats(), [](const Format* each) { return !each->traits().marks.empty(); });
 }
 
 // A typical file speaks for taking its folder whole, and a data file against. What may be a note has no say.
@@ -159,6 +169,7 @@ const Format& ExpectedFormat(absl::string_view name, const FormatOptions& option
 absl::StatusOr<const Format*> DetectFormat(const ByteSource& source, const FormatOptions& options) {
   const std::string name = Printable(source.name());
   if (source.folder() != nullptr) return &FormatOfFolders();
+  if (source.keys() != nullptr) return &FormatOfKeyStores();
   const Format& expected = ExpectedFormat(source.name(), options);
   SF_ASSIGN_OR_RETURN(const std::string head, source.ReadHead(512));
   if (IsWebPage(head) && (IsUrl(source.name()) || !options.format || !expected.traits().may_be_web_page)) {
@@ -216,6 +227,19 @@ bool DataFolderRule::IsOfInterest(absl::string_view name) const {
   };
   return !FormatOfFolders().traits().is_typical_in_folder(name) &&
          (IsDataFile(name) || ForeignByEnding(name) != nullptr || std::ranges::any_of(AllFormats(), is_companion));
+}
+
+bool DataFolderRule::NamesKeyStore(absl::string_view folder) const {
+  const Format* format = format_ ? &FormatOf(*format_) : ByEnding(folder).format;
+  return format == &FormatOfKeyStores() && !absl::EndsWithIgnoreCase(folder, ".zip");
+}
+
+std::vector<std::string> DataFolderRule::KeyStoreMarks() const {
+  return Allows(FormatOfKeyStores()) ? FormatOfKeyStores().traits().marks : std::vector<std::string>();
+}
+
+bool DataFolderRule::IsTypicalOfWhole(absl::string_view name) const {
+  return FormatOfFolders().traits().is_typical_in_folder(name);
 }
 
 bool DataFolderRule::takes_folders_whole() const { return format_ == IdOf(FormatOfFolders()); }

@@ -39,6 +39,9 @@ class DataFolderRule : public FolderRule {
   bool IsOfInterest(absl::string_view name) const override;
   absl::Status Pick(std::vector<std::string>& names) const override;
   bool IsDataFile(absl::string_view name) const override;
+  bool NamesKeyStore(absl::string_view folder) const override;
+  std::vector<std::string> KeyStoreMarks() const override;
+  bool IsTypicalOfWhole(absl::string_view name) const override;
   bool takes_folders_whole() const override;
   bool TakesWhole(FolderTree& tree) const override;
   bool GivesWay(absl::string_view name) const override;

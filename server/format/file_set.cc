@@ -32,6 +32,9 @@ std::string IndexProgress::ToString() const {
 absl::StatusOr<std::shared_ptr<const ByteSource>> FileSet::OpenSource(const FileRequest& request) {
   const auto& [name, options] = request;
   if (system_.IsFolder(name)) return system_.OpenFolder(name, store_.cache(), wanted_listings_);
+  SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> keys,
+                      system_.OpenKeyStore(name, DataFolderRule(*options).NamesKeyStore(name)));
+  if (keys != nullptr) return keys;
   const std::optional<std::string> folder = ExpectedFormat(name, *options).FolderNamedBy(name, *options);
   const bool expands_itself = ExpectedFormat(name, folder ? FormatOptions() : *options).traits().may_be_compressed;
   SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> file,

@@ -75,11 +75,12 @@ class Format {
     // If set, it takes a folder whole. One is taken for its own if it holds more files of which this holds than data
     // files.
     bool (*is_typical_in_folder)(absl::string_view name) = nullptr;
+    std::vector<std::string> marks;  // If not empty, it takes a folder that holds one of these as one file.
     bool is_table = true;
     bool infers_types = false;       // From the values, unless a dtype is declared.
     bool may_be_compressed = false;  // As a whole.
     bool may_be_web_page = false;
-    bool starts_with_name = false;          // Which may look like another format's magic.
+    bool starts_with_name = false;          // Or with what looks like another kind of file's magic.
     bool needs_dtype = false;               // Which also implies the format, for a name that implies none.
     bool has_uneven_units = false;          // A block of an order then ends on a unit's bound in the largest field.
     bool has_parts = false;                 // A folder's files may lie in folders named KEY=VALUE.

@@ -15,6 +15,7 @@
 #include "server/format/parquet/parquet_format.h"
 #include "server/format/tar/tar_format.h"
 #include "server/format/text/text_formats.h"
+#include "server/format/zarr/zarr_format.h"
 
 namespace shardfeed::server {
 
@@ -33,6 +34,8 @@ std::span<const Format* const> AllFormats() {
       &MegatronFormat(),
       &TarFormat(),
       &FilesFormat(),
+      &NpzFormat(),
+      &ZarrFormat(),
   });
   return formats;
 }

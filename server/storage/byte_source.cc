@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "common/arithmetic.h"
+#include "common/buffer.h"
 #include "common/status.h"
 #include "common/text.h"
 
 namespace shardfeed::server {
+
+absl::Status ByteSource::Await(ByteSpan bytes) const { return ReadAt(bytes.offset, Buffer(bytes.size).span()); }
 
 absl::StatusOr<std::string> ByteSource::ReadHead(uint64_t size) const {
   std::string head(std::min(size, this->size()), '\0');

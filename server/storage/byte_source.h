@@ -17,6 +17,7 @@
 namespace shardfeed::server {
 
 class FolderSource;
+class KeyStore;
 
 // Consecutive bytes of a file.
 struct ByteSpan {
@@ -66,6 +67,9 @@ class ByteSource {
   // Itself, if it is a folder.
   virtual const FolderSource* folder() const { return nullptr; }
 
+  // Its files, if it is a folder whose files are found by key.
+  virtual std::shared_ptr<const KeyStore> keys() const { return nullptr; }
+
   // A descriptor to lend to a helper. Null if the bytes can only be had through Read.
   virtual absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const { return nullptr; }
 
@@ -74,6 +78,9 @@ class ByteSource {
 
   // Has these bytes fetched in the background. A failure shows when they are read.
   virtual void Prefetch(ByteSpan /*bytes*/, Due /*due*/, Tickets& /*tickets*/) const {}
+
+  // Waits until these bytes, at most a few MiB, are in the disk cache.
+  virtual absl::Status Await(ByteSpan bytes) const;
 
   virtual bool is_deferred_copy() const { return false; }
 

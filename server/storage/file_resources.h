@@ -24,6 +24,9 @@ class FileResources {
   // Expands compressed files, one for each core. Each store's have a queue of their own.
   FetchQueue& ExpansionsOf(const ByteSource& file) { return expansions_.Of(OriginOf(file.name())); }
 
+  // For jobs that wait for a store's fetches in order to ask for more. Each counts as one byte.
+  FetchQueue& LookupsOf(const ByteSource& file) { return lookups_.Of(OriginOf(file.name())); }
+
   DescriptorPool descriptors;
   DiskCache disk;
   Network network;
@@ -32,6 +35,7 @@ class FileResources {
 
  private:
   FetchQueues expansions_{UsableCores()};
+  FetchQueues lookups_{FetchQueue::kMostInFlight};
 };
 
 }  // namespace shardfeed::server

@@ -18,6 +18,7 @@
 #include "server/storage/local_tree.h"
 #include "server/storage/remote/content_encoding.h"
 #include "server/storage/remote/remote_file.h"
+#include "server/storage/remote/remote_keys.h"
 #include "server/storage/remote/remote_tree.h"
 #include "server/storage/remote/store.h"
 
@@ -57,10 +58,19 @@ FileSystem::FileSystem(FileResources& resources, const RemoteSettings& settings)
 
 absl::StatusOr<Url> FileSystem::Trusted(const std::string& text) {
   SF_ASSIGN_OR_RETURN(Url url, ParseUrl(text));
-  store_->StoreOf(url).Trust(url);
+  SF_RETURN_IF_ERROR(store_->Trust(url));
   std::lock_guard lock(mutex_);
   if (!url.login.empty()) logins_[url.origin()] = url.login;
   return url;
+}
+
+absl::Status FileSystem::Expect(const FilePatterns& patterns) {
+  for (const auto* texts : {&patterns.files, &patterns.files_from}) {
+    for (const std::string& text : *texts) {
+      if (const absl::StatusOr<Url> url = ParseUrl(text); url.ok()) SF_RETURN_IF_ERROR(store_->Trust(*url));
+    }
+  }
+  return absl::OkStatus();
 }
 
 // URLs that differ only in their queries are numbered in the order of their mention.
@@ -151,6 +161,18 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenFolderOf(std::
   const std::string name = url ? url->name() : ResolveFolders(beside(table));
   const absl::Cleanup finish = [this] { store_->lister().Finish(); };
   return FolderSource::Make(name, TreeOf(name, url), cache, wanted, std::move(source));
+}
+
+absl::StatusOr<std::shared_ptr<const ByteSource>> FileSystem::OpenKeyStore(const std::string& name, bool is_named_so) {
+  if (std::error_code ignored; !IsUrl(name)) {
+    return std::filesystem::is_directory(name, ignored)
+               ? KeyStoreSource(name, LocalKeyStore(name, resources_.descriptors), 0)
+               : nullptr;
+  }
+  SF_ASSIGN_OR_RETURN(const RemoteEntry entry, Recall(name));
+  if (!entry.is_key_store && !is_named_so) return nullptr;
+  return KeyStoreSource(name, RemoteKeyStore(store_, entry.url.WithPath(entry.url.path + "/"), resources_),
+                        resources_.network.prefetch_room());
 }
 
 // False if it is no folder that the rule takes whole.
@@ -251,9 +273,10 @@ absl::Status FileSystem::AddManifest(const std::string& manifest, std::vector<st
                         ResolveLink(own.url, IsUrl(line) || own.url.is_bucket()
                                                  ? line
                                                  : PercentEncode(line.substr(0, query), "/") + line.substr(query)));
-    if (url.is_bucket() && !own.url.is_bucket()) {
-      return absl::PermissionDeniedError(absl::StrCat("a manifest from HTTP can't name ", url.scheme,
-                                                      ":// files; keep the manifest in a bucket or on a disk"));
+    if (url.is_bucket() && (url.scheme != own.url.scheme || !store_->StoreOf(url).MayLeadTo(own.url, url))) {
+      return absl::PermissionDeniedError(absl::StrCat(own.url.is_bucket() ? "this manifest" : "a manifest from HTTP",
+                                                      " can't name those ", url.scheme,
+                                                      ":// files; keep the manifest beside them or on a disk"));
     }
     names.push_back(Remember({std::move(url)}));
     return absl::OkStatus();

@@ -32,6 +32,9 @@ class FileSystem {
  public:
   FileSystem(FileResources& resources, const RemoteSettings& settings);
 
+  // Call it for all of a dataset's patterns before any is listed, so that no store gets what is meant for another.
+  absl::Status Expect(const FilePatterns& patterns);
+
   // The names, each once and in natural order. Paths are relative to `base`. A pattern that gives none is an error.
   absl::StatusOr<std::vector<std::string>> List(const FilePatterns& patterns, const std::filesystem::path& base,
                                                 const FolderRule& rule);
@@ -49,6 +52,9 @@ class FileSystem {
   bool IsFolder(const std::string& name);
   absl::StatusOr<std::shared_ptr<const ByteSource>> OpenFolder(const std::string& name, CacheFolder& cache,
                                                                std::span<const uint64_t> wanted);
+
+  // Null unless it is a folder that List gave as one file, or that `is_named_so`.
+  absl::StatusOr<std::shared_ptr<const ByteSource>> OpenKeyStore(const std::string& name, bool is_named_so);
 
   // The folder whose files are named by the table in `source`. `folder` is relative to the table's own.
   absl::StatusOr<std::shared_ptr<const ByteSource>> OpenFolderOf(std::shared_ptr<const ByteSource> source,

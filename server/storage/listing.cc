@@ -53,7 +53,8 @@ absl::Status AddNames(const fs::path& folder, const fs::path& part, const Folder
   SF_ASSIGN_OR_RETURN(const auto entries, Entries(part.empty() ? folder : folder / part, keeps));
   for (const fs::directory_entry& entry : entries) {
     const fs::path name = entry.path().filename();
-    if (std::error_code ignored; !entry.is_directory(ignored)) {
+    if (std::error_code ignored;
+        !entry.is_directory(ignored) || (rule.IsDataFile(name.string()) && rule.NamesKeyStore(name.string()))) {
       names.push_back(part / name);
     } else if (rule.IsPart(name.string())) {
       SF_RETURN_IF_ERROR(AddNames(folder, part / name, rule, names));
@@ -63,6 +64,12 @@ absl::Status AddNames(const fs::path& folder, const fs::path& part, const Folder
 }
 
 absl::Status AddFolder(const fs::path& folder, const FolderRule& rule, std::vector<std::string>& files) {
+  if (std::ranges::any_of(rule.KeyStoreMarks(), [&](const std::string& mark) { return Exists(folder / mark); })) {
+    std::error_code ignored;
+    const fs::path own = (folder / "").lexically_normal().parent_path();
+    files.push_back(own.filename() == ".." ? fs::canonical(folder, ignored).string() : Tidy(own));
+    return absl::OkStatus();
+  }
   std::vector<std::string> names;
   SF_RETURN_IF_ERROR(AddNames(folder, "", rule, names));
 

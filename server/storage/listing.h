@@ -28,6 +28,12 @@ class FolderRule {
 
   virtual bool IsDataFile(absl::string_view name) const = 0;
 
+  // Whether a folder of this name is one file, whose parts are found by key; and the names of files that make it so.
+  virtual bool NamesKeyStore(absl::string_view /*folder*/) const { return false; }
+  virtual std::vector<std::string> KeyStoreMarks() const { return {}; }
+
+  virtual bool IsTypicalOfWhole(absl::string_view /*name*/) const { return false; }
+
   // Whether every folder is taken whole, as one source; and whether one that has no data files is.
   virtual bool takes_folders_whole() const { return false; }
   virtual bool TakesWhole(FolderTree& /*tree*/) const { return false; }

@@ -3,7 +3,6 @@
 #include <deque>
 #include <set>
 
-#include "common/buffer.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/batch/units.h"
@@ -76,7 +75,6 @@ absl::Status Warm(const Selection& selection, absl::FunctionRef<bool(uint64_t, u
     return ResourceExhausted("its fields take ", FormatSize(total), " but the disk cache holds ", FormatSize(limit),
                              "; name fewer with --fields, or raise the daemon's --cache-size");
   }
-  const Buffer scratch(DiskCache::kCell);
   std::deque<Tickets> ahead;
   uint64_t done = 0;
   uint64_t asked = 0;
@@ -91,8 +89,8 @@ absl::Status Warm(const Selection& selection, absl::FunctionRef<bool(uint64_t, u
     }
     // Reading the end of a copy waits for all of it.
     const auto& [source, bytes] = parts[i];
-    const uint64_t size = std::min<uint64_t>(bytes.size, scratch.size());
-    SF_RETURN_IF_ERROR(source->ReadAt(bytes.end() - size, scratch.span().first(size)));
+    const uint64_t size = std::min(bytes.size, DiskCache::kCell);
+    SF_RETURN_IF_ERROR(source->Await({bytes.end() - size, size}));
     ahead.pop_front();
     done += bytes.size;
     if (selection.lead().dataset().resources().disk.is_failing()) {

@@ -43,6 +43,7 @@ NamedFile FindNamedFile(const FolderSource& folder, absl::string_view name) {
   const std::string path(absl::StripPrefix(whole, folder.path()));
   if (path.empty()) return {};
   if (const uint64_t i = listing.LowerBound(path); path_at(i) == path) return {i};
+  if (IsPictureName(path)) return {};
   std::vector<uint64_t> namesakes;
   for (uint64_t i = listing.LowerBound(path + "."); absl::StartsWith(path_at(i), path + "."); ++i) {
     if (path_at(i).find_first_of("./", path.size() + 1) == absl::string_view::npos) namesakes.push_back(i);
@@ -148,6 +149,7 @@ absl::StatusOr<FilesIndex> FileTable::Match(const Opening& opening, const Shard&
   SF_ASSIGN_OR_RETURN(index.column, named ? *named : GuessFileColumn(folder, table));
   StableHash checksum;
   uint64_t pictures = 0;
+  absl::Status no_picture;
   SF_RETURN_IF_ERROR(ForEachText(table, index.column, UINT64_MAX, [&](uint64_t row, const std::string& name) {
     const NamedFile file = FindNamedFile(folder, name);
     if (!file.entry || file.has_namesake) {
@@ -156,10 +158,16 @@ absl::StatusOr<FilesIndex> FileTable::Match(const Opening& opening, const Shard&
                       file.entry ? "; write its ending too" : "; restore the file, or remove the row");
     }
     index.Add(folder.listing(), *file.entry, rows, checksum);
-    pictures += IsPictureName(folder.listing().PathOf(*file.entry)) ? 1 : 0;
+    const absl::string_view path = folder.listing().PathOf(*file.entry);
+    pictures += IsPictureName(path) ? 1 : 0;
+    if (file.lacks_ending && !IsPictureName(path) && no_picture.ok()) {
+      no_picture = NotFound(table.DescribeRow(row), ": ", Quoted(name), " names no picture, but only ", Quoted(path),
+                            "; restore the picture, or remove the row");
+    }
     return absl::OkStatus();
   }));
   index.are_pictures = 2 * pictures >= rows.size();
+  if (index.are_pictures) SF_RETURN_IF_ERROR(no_picture);
   index.checksum = checksum.AddNumber(table.tree().checksum).value();
   return index;
 }

@@ -66,7 +66,8 @@ class Hdf5 : public Format {
                             {".mat", 0},
                             {".nc", 0},
                             {".nc4", 0},
-                            {".nxs", 0}},
+                            {".nxs", 0},
+                            {".nwb", Ending::kArchiveRank}},
                 .magic = "\x89HDF\r\n\x1a\n",
                 .choose_rule = CheckNothingDeclared,
                 .is_table = false}) {}

@@ -8,6 +8,7 @@ namespace shardfeed::server {
 
 const Format& NpyFormat();
 const Format& RawFormat();
+const Format& NpzFormat();
 
 }  // namespace shardfeed::server
 

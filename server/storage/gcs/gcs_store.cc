@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/storage/gcs/access_tokens.h"
-#include "server/storage/remote/json.h"
+#include "server/storage/json.h"
 
 namespace shardfeed::server {
 namespace {

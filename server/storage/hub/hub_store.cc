@@ -13,8 +13,8 @@
 #include "server/storage/hub/hub_access.h"
 #include "server/storage/hub/model_files.h"
 #include "server/storage/hub/splits.h"
+#include "server/storage/json.h"
 #include "server/storage/remote/credentials.h"
-#include "server/storage/remote/json.h"
 
 namespace shardfeed::server {
 namespace {
@@ -68,6 +68,11 @@ class HubStore : public Store {
   explicit HubStore(StoreClient& client) : Store(client), commits_(client.settings().revisions) {}
 
   std::unique_ptr<Call> Begin() override { return std::make_unique<HubCall>(*this); }
+
+  // Anybody can publish there.
+  bool MayLeadTo(const Url& from, const Url& to) const override {
+    return HubPlace::Of(from).value_or(HubPlace()).repository == HubPlace::Of(to).value_or(HubPlace()).repository;
+  }
 
   absl::StatusOr<std::string> Realm(const Url& url) override {
     const absl::StatusOr<HubAccess> access = HubAccess::Find(client_.settings());
@@ -128,7 +133,8 @@ class HubStore : public Store {
     }
     if (const auto found = listed_.files.find(url.path.substr(name)); found != listed_.files.end() && found->second)
       return *found->second;
-    return NotFound(Printable(url.name()), ": it does not exist; check the path and the revision");
+    return StoreClient::AsRefusal(
+        NotFound(Printable(url.name()), ": it does not exist; check the path and the revision"));
   }
 
   void Tie(HttpRequest& /*request*/, const ObjectInfo& /*info*/) const override {}

@@ -19,6 +19,8 @@ namespace {
 
 using Files = std::map<std::string, std::optional<ObjectInfo>>;  // By path in the repository.
 
+constexpr char kSamples[] = "samples";  // The kind of files that are each a sample, such as pictures.
+
 absl::string_view BaseName(absl::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 template <typename Map>
@@ -197,28 +199,39 @@ class SplitFinder {
     return absl::OkStatus();
   }
 
-  // Its ending without that of a compression, or nothing if it is no format's. Those of JSON count as one.
+  // Its ending without that of a compression; or else kSamples, or nothing. Those of JSON count as one.
   std::string KindOf(absl::string_view path) const {
     const std::string name = absl::AsciiStrToLower(BaseName(path));
     for (size_t dot = name.rfind('.'); dot != std::string::npos && dot > 0; dot = name.rfind('.', dot - 1)) {
       const std::string ending = name.substr(dot, name.find('.', dot + 1) - dot);
       if (rule_.IsDataFile(name.substr(dot))) return ending == ".jsonl" || ending == ".ndjson" ? ".json" : ending;
     }
-    return "";
+    return rule_.IsTypicalOfWhole(name) ? kSamples : "";
+  }
+
+  absl::StatusOr<std::vector<RemoteEntry>> AsFolder(const Files& files) const {
+    const std::string folder = CommonFolder(KeysOf(files));
+    Files all;
+    SF_RETURN_IF_ERROR(AddMatches(folder + "**/*", all));
+    const auto other = std::ranges::find_if(all, [&](const auto& file) { return !files.contains(file.first); });
+    if (other == all.end()) return std::vector<RemoteEntry>{{At(folder)}};
+    return Unimplemented(
+        name_, ": each file of the split is a sample, and those are served by the folder, but theirs also holds ",
+        Quoted(other->first), "; name a folder, or with --format files a table that names the files");
   }
 
   // The files of the commonest kind; or if those are no format's, their folder.
-  std::vector<RemoteEntry> Commonest(const Files& files) const {
+  absl::StatusOr<std::vector<RemoteEntry>> Commonest(const Files& files) const {
     std::map<std::string, std::vector<std::string>> kinds;
     for (const auto& [path, info] : files) kinds[KindOf(path)].push_back(path);
     const auto rank = [](const auto& kind) {
       const bool is_metadata = std::ranges::all_of(
           kind.second, [](const std::string& path) { return absl::StartsWith(BaseName(path), "metadata."); });
-      return std::tuple(!is_metadata, kind.second.size(), kind.first == ".parquet", kind.first == ".arrow",
-                        kind.first == ".json", kind.first);
+      return std::tuple(!is_metadata, !kind.first.empty(), kind.second.size(), kind.first == ".parquet",
+                        kind.first == ".arrow", kind.first == ".json", kind.first);
     };
     const auto& [ending, paths] = *std::ranges::max_element(kinds, {}, rank);
-    if (ending.empty() || rule_.takes_folders_whole()) return {{At(CommonFolder(KeysOf(files)))}};
+    if (ending.empty() || ending == kSamples || rule_.takes_folders_whole()) return AsFolder(files);
     if (paths.size() < files.size()) {
       const auto other = std::ranges::find_if(kinds, [&own = ending](const auto& kind) { return kind.first != own; });
       LogWarning(absl::StrCat(name_, ": it leaves out ", CountOf(files.size() - paths.size(), "file"),

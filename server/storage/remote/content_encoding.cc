@@ -1,6 +1,7 @@
 #include "server/storage/remote/content_encoding.h"
 
 #include "common/status.h"
+#include "common/text.h"
 #include "server/base/cache_file.h"
 #include "server/base/wire.h"
 #include "server/storage/cached_copy.h"
@@ -10,10 +11,23 @@ namespace shardfeed::server {
 
 absl::StatusOr<bool> IsEncoded(StoreClient& store, const Url& url, const ObjectInfo& info, const ByteSource& stored) {
   if (info.encoding == ObjectInfo::Encoding::kPlain) return false;
+  if (info.encoding == ObjectInfo::Encoding::kUnsupported) {
+    return Unimplemented(Printable(stored.name()),
+                         ": its Content-Encoding is not supported; store it with gzip or with none");
+  }
+  CacheFolder& notes = store.network().notes;
+  const std::filesystem::path path = notes.PathOf(stored.name(), "encoding");
+  const std::string key = absl::StrCat("is encoded 1\n", stored.name(), "\n", stored.version());
+  bool is_encoded = false;
+  if (FromWire(ReadCacheFile(path, key).value_or(""), is_encoded)) return is_encoded;
   SF_ASSIGN_OR_RETURN(const std::string head, stored.ReadHead(kCompressionHead));
-  if (!IsCompressed(head) || info.encoding == ObjectInfo::Encoding::kCompressed) return IsCompressed(head);
-  SF_ASSIGN_OR_RETURN(const ObjectInfo whole, store.StoreOf(url).Stat(url, nullptr));
-  return whole.encoding == ObjectInfo::Encoding::kCompressed;
+  is_encoded = IsCompressed(head);
+  if (is_encoded && info.encoding == ObjectInfo::Encoding::kUnknown) {
+    SF_ASSIGN_OR_RETURN(const ObjectInfo whole, store.StoreOf(url).Stat(url, nullptr));
+    is_encoded = whole.encoding == ObjectInfo::Encoding::kCompressed;
+  }
+  notes.Store(path, key, ToWire(is_encoded));
+  return is_encoded;
 }
 
 absl::StatusOr<std::shared_ptr<const ByteSource>> OpenDecoded(FileResources& resources,

@@ -42,6 +42,7 @@ struct HttpRequest {
   // If set, it takes the body of a 200 piece by piece, and `body_limit` does not apply.
   std::function<absl::Status(const HttpResponse& head, uint64_t offset, absl::string_view bytes)> sink;
   bool shuns_proxy = false;
+  bool is_signed = false;  // So no header may be left out.
 
   // Any other is sent only once at a time, and follows no redirect, since its body is a secret.
   bool only_reads() const { return method == "GET" || method == "HEAD"; }

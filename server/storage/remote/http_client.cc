@@ -182,7 +182,7 @@ absl::StatusOr<HttpResponse> HttpClient::Call(const HttpCall& call) {
 absl::StatusOr<HttpResponse> HttpClient::Reach(const HttpCall& call, const HttpRequest& request, Server& server) {
   constexpr int kMostAddresses = 3;
   constexpr int kMostFailuresOfAddress = 4;
-  if (call.redirect == nullptr) return Follow(call, request, server, [](const Url&, bool) {});
+  if (call.redirect == nullptr) return Follow(call, request, server, false, [](const Url&, bool) {});
   Redirect& known = *call.redirect;
   std::shared_ptr<const Redirect::Target> target;  // The last that was tried.
   for (int tried = 1;; ++tried) {
@@ -201,24 +201,38 @@ absl::StatusOr<HttpResponse> HttpClient::Reach(const HttpCall& call, const HttpR
       if (has_failed || response->status / 100 == 2) return response;
       continue;
     }
+    const bool hides_range = known.is_expected_ && !request.is_signed && request.headers.contains("range");
     if (!known.is_expected_) lock.unlock();
-    absl::StatusOr<HttpResponse> response = Follow(call, request, server, [&](const Url& next, bool keeps_secrets) {
-      if (!lock) lock.lock();
-      known.is_expected_ = true;
-      known.target_ = target = std::shared_ptr<const Redirect::Target>(new Redirect::Target{next, keeps_secrets});
-      if (!keeps_secrets) lock.unlock();  // Within the origin, another hop is likely.
-    });
+    absl::StatusOr<HttpResponse> response =
+        Follow(call, request, server, hides_range, [&](const Url& next, bool keeps_secrets) {
+          if (!lock) lock.lock();
+          known.is_expected_ = true;
+          known.target_ = target = std::shared_ptr<const Redirect::Target>(new Redirect::Target{next, keeps_secrets});
+          if (!keeps_secrets) lock.unlock();  // Within the origin, another hop is likely.
+        });
     if (lock && response.ok() && response->status / 100 == 2) known.is_expected_ = response->was_redirected;
     if (tried == kMostAddresses || !response.ok() || !response->was_redirected || !MayHaveExpired(*response))
       return response;
   }
 }
 
+// An origin may sign the range into the address that it gives, which is then good for no other. With `hides_range` it
+// is told none, unless it turns out to have the bytes itself.
 absl::StatusOr<HttpResponse> HttpClient::Follow(const HttpCall& call, HttpRequest request, Server& server,
+                                                bool hides_range,
                                                 absl::FunctionRef<void(const Url&, bool)> on_redirect) {
   bool keeps_secrets = true;
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-    absl::StatusOr<HttpResponse> response = SendWithinLimit(call, request, server);
+    absl::StatusOr<HttpResponse> response;
+    if (hides_range && keeps_secrets) {
+      HttpRequest bare = request;
+      bare.headers.erase("range");
+      bare.body_limit = 0;
+      response = SendWithinLimit(call, bare, server);
+    }
+    if (!hides_range || !keeps_secrets || (response.ok() && response->status / 100 == 2)) {
+      response = SendWithinLimit(call, request, server);
+    }
     if (absl::IsAborted(response.status()) && !keeps_secrets) return About(request.url.origin(), response.status());
     const std::string location = response.ok() ? response->Header("location") : "";
     if (response.ok()) response->was_redirected = redirects > 0;

@@ -88,7 +88,7 @@ class HttpClient {
 
   Server& ServerAt(const std::string& origin);
   absl::StatusOr<HttpResponse> Reach(const HttpCall& call, const HttpRequest& request, Server& server);
-  absl::StatusOr<HttpResponse> Follow(const HttpCall& call, HttpRequest request, Server& server,
+  absl::StatusOr<HttpResponse> Follow(const HttpCall& call, HttpRequest request, Server& server, bool hides_range,
                                       absl::FunctionRef<void(const Url& next, bool keeps_secrets)> on_redirect);
   absl::StatusOr<HttpResponse> SendWithinLimit(const HttpCall& call, const HttpRequest& request, Server& server);
   absl::StatusOr<HttpResponse> Send(const HttpCall& call, const HttpRequest& request, Server& server);

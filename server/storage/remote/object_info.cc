@@ -17,8 +17,9 @@ void ObjectInfo::SetEtag(absl::string_view text) {
 // Uploaders also write such things as "utf-8" and "aws-chunked" there.
 void ObjectInfo::SetEncoding(absl::string_view text) {
   const std::string names = absl::AsciiStrToLower(text);
-  encoding =
-      absl::StrContains(names, "gzip") || absl::StrContains(names, "zstd") ? Encoding::kCompressed : Encoding::kPlain;
+  encoding = absl::StrContains(names, "gzip") || absl::StrContains(names, "zstd") ? Encoding::kCompressed
+             : names == "br" || names == "deflate"                                ? Encoding::kUnsupported
+                                                                                  : Encoding::kPlain;
 }
 
 std::string ObjectInfo::Save() const {

@@ -15,7 +15,7 @@ namespace shardfeed::server {
 // What a store says of an object's version. Any part may be missing.
 struct ObjectInfo {
   // By its Content-Encoding.
-  enum class Encoding : uint8_t { kUnknown, kPlain, kCompressed };
+  enum class Encoding : uint8_t { kUnknown, kPlain, kCompressed, kUnsupported };
 
   std::optional<uint64_t> size;  // As it is stored.
   std::string etag;  // Without its quotes and its mark of weakness; or else the store's own name for the version.
@@ -38,6 +38,7 @@ struct ObjectInfo {
 struct RemoteEntry {
   Url url;
   std::optional<ObjectInfo> info;  // If a listing gave it.
+  bool is_key_store = false;
 };
 
 // By name within a folder. An object has its size and version if the listing gave them.

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/names.h"
@@ -22,6 +23,17 @@ using Parts = std::span<const std::string>;
 
 bool Matches(const std::string& part, const std::string& name) { return part == name || MatchesWildcard(part, name); }
 
+RemoteEntry KeyStoreAt(const Url& folder) {
+  return {folder.WithPath(std::string(absl::StripSuffix(folder.path, "/"))), std::nullopt, true};
+}
+
+// Whether the folder or one above it is named as a key store is. Listing it might then take very long.
+bool LiesInKeyStore(const Url& url, const FolderRule& rule) {
+  if (rule.IsDataFile(url.path) && !rule.NamesKeyStore(url.path)) return false;
+  return std::ranges::any_of(std::vector<std::string>(absl::StrSplit(url.path, '/', absl::SkipEmpty())),
+                             [&](const std::string& part) { return rule.NamesKeyStore(part); });
+}
+
 // It treats patterns as ListFiles does.
 class Walker {
  public:
@@ -35,6 +47,15 @@ class Walker {
     const bool any_depth = !parts.empty() && parts[0] == "**";
     const std::string start = parts.empty() ? "" : parts[0].substr(0, parts[0].find_first_of("*?[\\"));
     SF_ASSIGN_OR_RETURN(FolderContents contents, List(folder, start, any_depth));
+    if (parts.empty() && std::ranges::any_of(rule_.KeyStoreMarks(),
+                                             [&](const std::string& mark) { return contents.files.contains(mark); })) {
+      found.push_back(KeyStoreAt(At(folder)));
+      return absl::OkStatus();
+    }
+    // Such a folder is taken for a file, and is not looked into.
+    std::erase_if(contents.folders, [&](const std::string& name) {
+      return rule_.IsDataFile(name) && rule_.NamesKeyStore(name) && contents.files.try_emplace(name).second;
+    });
     if (parts.empty()) SF_RETURN_IF_ERROR(AddParts(folder, "", contents.folders, contents.files, depth));
     SF_RETURN_IF_ERROR(AddFiles(folder, parts, contents.files));
     for (const std::string& name : contents.folders) {
@@ -116,6 +137,8 @@ absl::StatusOr<std::vector<RemoteEntry>> ListRemote(StoreClient& store, const Ur
   // In HTTP a wildcard that was typed in its encoded form, or comes before a query, stands for itself.
   const bool is_glob = HasWildcard(pattern.path) && pattern.query.empty() &&
                        (pattern.is_bucket() || absl::StrContains(pattern.sent_path, '*'));
+  if (!is_glob && LiesInKeyStore(pattern, rule) && !absl::EndsWithIgnoreCase(pattern.path, ".zip"))
+    return std::vector{KeyStoreAt(pattern)};
   absl::Status as_file;
   if (!is_glob && !pattern.path.ends_with('/')) {
     if (!pattern.is_bucket() || rule.IsDataFile(pattern.path)) return std::vector<RemoteEntry>{{pattern}};

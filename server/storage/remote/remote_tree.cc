@@ -99,7 +99,9 @@ class FoldersInStore : public FolderTree {
                                 "Last-Modified; copy the folder, or pack it into tars");
     }
     SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> file, OpenRemoteFile(store_, url.name(), url, info));
-    if (info.encoding == ObjectInfo::Encoding::kCompressed) {
+    SF_ASSIGN_OR_RETURN(const bool is_encoded, IsEncoded(*store_, url, info, *file));
+    info.encoding = is_encoded ? ObjectInfo::Encoding::kCompressed : ObjectInfo::Encoding::kPlain;
+    if (is_encoded) {
       SF_ASSIGN_OR_RETURN(file, OpenDecoded(resources_, file));
     }
     return FileStamp{file->size(), 0, info.Save()};

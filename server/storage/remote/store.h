@@ -62,6 +62,9 @@ class Store {
   // Lets the URL's origin have the dataset's secrets, since the dataset's owner has named it.
   virtual void Trust(const Url& /*url*/) {}
 
+  // Whether one of its files may name another, which is then read with the dataset's credentials.
+  virtual bool MayLeadTo(const Url& /*from*/, const Url& /*to*/) const { return true; }
+
   // What tells files of one name apart, such as an endpoint. It holds no secret.
   virtual absl::StatusOr<std::string> Realm(const Url& url) = 0;
 

@@ -1,5 +1,7 @@
 #include "server/storage/remote/store_client.h"
 
+#include <algorithm>
+
 #include "common/status.h"
 #include "common/text.h"
 #include "server/storage/remote/store.h"
@@ -22,6 +24,21 @@ StoreClient::StoreClient(RemoteSettings settings, Network& network)
 
 StoreClient::~StoreClient() = default;
 
+absl::Status StoreClient::Trust(const Url& url) {
+  const StoreKind& kind = *std::ranges::find_if(
+      AllStores(), [&](const StoreKind& each) { return std::ranges::count(each.schemes, url.scheme) > 0; });
+  for (const StoreKey& key : kind.keys) {
+    if (key.kind == StoreKey::Kind::kSwitch || !settings_.Has(std::string(key.name))) continue;
+    std::lock_guard lock(mutex_);
+    const std::string& taker = takers_.try_emplace(key.name, url.scheme).first->second;
+    if (std::ranges::count(kind.schemes, taker) > 0) continue;
+    return InvalidArgument("remote.", key.name, " would be for both its ", taker, ":// and its ", url.scheme,
+                           ":// files; set it for each by the environment, or serve them as two datasets");
+  }
+  StoreOf(url).Trust(url);
+  return absl::OkStatus();
+}
+
 HttpRequest StoreClient::RequestTo(Url url) const {
   constexpr uint64_t kLargestAnswer = 1 << 20;
   return {.url = std::move(url),
@@ -34,6 +51,11 @@ Revisions StoreClient::revisions() const {
   Revisions all;
   for (const auto& [scheme, store] : stores_) all.merge(store->revisions());
   return all;
+}
+
+absl::Status StoreClient::AsRefusal(absl::Status status) {
+  status.SetPayload(kRefusalMark, absl::Cord());
+  return status;
 }
 
 bool StoreClient::IsRefusal(const absl::Status& status) { return status.GetPayload(kRefusalMark).has_value(); }
@@ -54,9 +76,7 @@ absl::StatusOr<HttpResponse> StoreClient::Send(const Url& subject, const HttpReq
     const auto judge = [&](const HttpResponse& response) {
       if (response.status / 100 == 2 || response.status == 412 || response.status == 416) return check(response);
       goes_again = call->Reconsider(request, response);
-      absl::Status status = goes_again ? absl::UnknownError("") : call->Explain(subject, response);
-      status.SetPayload(kRefusalMark, absl::Cord());
-      return status;
+      return AsRefusal(goes_again ? absl::UnknownError("") : call->Explain(subject, response));
     };
     absl::StatusOr<HttpResponse> response = network_.client.Call(
         {name, std::chrono::seconds(settings_.retry_seconds), prepare, judge, is_wanted, redirect, true});

@@ -112,7 +112,10 @@ absl::StatusOr<AwsGrant> FindAwsKeys(const KeyServices& services) {
   AwsGrant grant;
   if (!settings.Has("profile")) {
     SF_ASSIGN_OR_RETURN(grant, KeysOfEnvironment());
-    if (const std::string token_file = Variable("AWS_WEB_IDENTITY_TOKEN_FILE"); !grant.secret && !token_file.empty()) {
+    const bool assumes_role =
+        !FirstSet({services.profile.Get("source_profile"), services.profile.Get("credential_source")}).empty();
+    if (const std::string token_file = Variable("AWS_WEB_IDENTITY_TOKEN_FILE");
+        !grant.secret && !token_file.empty() && !assumes_role) {
       const Role role{Variable("AWS_ROLE_ARN"), Variable("AWS_ROLE_SESSION_NAME")};
       return Checked(services.AssumeRoleWithWebIdentity(role, token_file), "the role in AWS_ROLE_ARN");
     }

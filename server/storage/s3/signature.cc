@@ -35,6 +35,7 @@ void SignForAws(const AwsKeys& keys, absl::string_view service, const std::strin
                 HttpRequest& request) {
   const std::string time = absl::FormatTime("%Y%m%dT%H%M%SZ", now, absl::UTCTimeZone());
   const std::string body = HexDigest(request.body);
+  request.is_signed = true;
   Headers& added = request.secret_headers;
   added = {{"host", request.url.authority}, {"x-amz-content-sha256", body}, {"x-amz-date", time}};
   if (!keys.session_token.empty()) added["x-amz-security-token"] = keys.session_token;

@@ -16,7 +16,7 @@
 #include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/storage/remote/json.h"
+#include "server/storage/json.h"
 
 namespace shardfeed::server {
 namespace {

@@ -80,6 +80,12 @@ def test_a_row_that_names_no_file_in_the_folder_is_named(lab, folder, name):
     assert f"a.csv: row 5: '{name}' is no file in {folder}/" in lab.refusal(folder / "a.csv", format="files")
 
 
+@pytest.mark.parametrize("name", ["gone.jpg", "gone"])
+def test_a_missing_pictures_caption_does_not_stand_in_for_it(lab, folder, name):
+    write_folder(folder, {"gone.jpg.json": b"{}", "gone.txt": b"caption", "a.csv": f"{CSV}5,{name},text\n".encode()})
+    assert f"row 5: '{name}'" in lab.refusal(folder / "a.csv", format="files")
+
+
 def test_a_state_outlives_other_files_and_a_reload_takes_up_a_new_table(lab, folder):
     (folder / "a.csv").write_text(CSV)
     daemon = lab.serve(folder / "a.csv", format="files")

@@ -134,7 +134,8 @@ class Hub(Proxy):
             return exchange.answer(
                 307, {**headers, "location": f"/api/resolve-cache/datasets/{name}/{commit}/{quote(path)}"}
             )
-        signed = urlencode({"Expires": time.time() + self.lifetime, "Signature": SIGNATURE})
+        bound = {"Range": exchange.seen.headers["range"]} if "range" in exchange.seen.headers else {}
+        signed = urlencode({"Expires": time.time() + self.lifetime, "Signature": SIGNATURE, **bound})
         exchange.answer(302, {**headers, "x-linked-size": len(contents), "location": f"{self.cdn_url}/{blob}?{signed}"})
 
     def serve_small(self, exchange, name, commit, path):
@@ -143,6 +144,7 @@ class Hub(Proxy):
 
     def serve_signed(self, exchange):
         query, blob = exchange.seen.query, exchange.seen.route[1:]
-        if query.get("Signature") != SIGNATURE or float(query["Expires"]) < time.time():
+        is_for_another_range = "Range" in query and query["Range"] != exchange.seen.headers.get("range")
+        if query.get("Signature") != SIGNATURE or float(query["Expires"]) < time.time() or is_for_another_range:
             return exchange.answer(403, body=f"<Error><Code>AccessDenied</Code>{exchange.path}</Error>".encode())
         exchange.answer_range(self.blobs[blob], {"etag": f'"{blob[::-1]}"'})

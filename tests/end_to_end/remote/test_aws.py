@@ -120,7 +120,8 @@ def test_a_profile_assumes_its_role(lab, minio, proxies, url, env, tmp_path, sou
     )
     env.update(AWS_ENDPOINT_URL_STS=sts.url, AWS_ENDPOINT_URL_S3=store.url, AWS_DEFAULT_REGION="us-east-1")
     if "Environment" not in source:  # Or its keys would come before AWS_PROFILE.
-        assert_both_read(lab, url, {**env, "AWS_PROFILE": "reader"})
+        pod = {"AWS_WEB_IDENTITY_TOKEN_FILE": "/nonexistent", "AWS_ROLE_ARN": ROLE}
+        assert_both_read(lab, url, {**env, **pod, "AWS_PROFILE": "reader"})
     daemon = lab.serve(config=f'[dataset.default]\nfiles = "{url}"\nremote.profile = "reader"', env={**env, **KEYS})
     assert daemon.everything()["x"].tolist() == [1, 2, 3]
     assert {(seen.form["RoleArn"], seen.form["ExternalId"], seen.form["DurationSeconds"]) for seen in sts.seen} == {

@@ -58,6 +58,11 @@ def test_every_format_gives_what_was_uploaded(lab, request, files, store):
     assert daemon.remote()["bytes_fetched"] < 50_000
 
 
+def test_an_encoding_that_is_not_supported_is_named(lab, gcs):
+    gcs.put("bucket", "a.bin", b"1234", "br")
+    assert "Content-Encoding" in lab.refusal("gs://bucket/*", dtype="uint8", env={"STORAGE_EMULATOR_HOST": gcs.url})
+
+
 def test_compressed_bytes_that_are_the_data_stay_as_they_are(lab, minio):
     (folder := lab.folder / "set").mkdir()
     (folder / "a.bin").write_bytes(packed := gzip.compress(b"inner"))

@@ -294,7 +294,7 @@ def test_a_redirect_is_followed_once_for_each_file_and_again_when_its_address_is
     daemon = lab.serve(config=config(origin.url + path), cache_dir="")
 
     def resolves():
-        return len(origin.ranges()) - daemon.remote()["twins"]
+        return sum(seen.method == "GET" for seen in origin.seen) - daemon.remote()["twins"]
 
     assert resolves() <= 3 < len(proxy.ranges())
     signature[0] = "second"

@@ -97,6 +97,7 @@ LAYOUTS = {
     ),
     "plain": repository("a.jsonl", "b/c.json", "notes.csv", "d.jsonl"),
     "lone": repository("test.csv"),
+    "among_others": repository("a.jsonl", "CITATION.cff", "run.sh"),
     "card": repository(
         "en/a-1.jsonl",
         "en/b-1.jsonl",
@@ -149,6 +150,7 @@ def test_configurations_and_splits_are_those_that_datasets_finds(lab, hub, env):
         (repository("a.jsonl", card="configs:\n- data_files: a.jsonl"), '"', "its card can't be read"),
         (repository("a.py", "a.jsonl"), '"', "loaded by a script"),
         (repository("a.zip"), '"', "no file in this folder"),
+        (repository("cat/train/1.jpg", "cat/test/2.jpg", "dog/train/3.jpg"), '"', "also holds 'cat/test/2.jpg'"),
         (repository(), '"', "it holds no data"),
         (repository("a.jsonl"), '@v2"', "RevisionNotFound); check the revision"),
         (repository("a.jsonl"), '/b.jsonl"', "b.jsonl: it does not exist"),
@@ -216,6 +218,20 @@ def test_tokens_open_a_repository_and_go_nowhere_else(lab, hub, env, tmp_path, a
     shown += "".join(path.read_text("latin-1") for path in lab.cache.rglob("*") if path.is_file())
     assert TOKEN not in shown
     assert SIGNATURE not in shown
+
+
+def test_a_token_goes_to_no_endpoint_that_is_meant_for_another_store(lab, hub, env):
+    fields = 'fields.a.files = "hf://datasets/lab/a/a.npy"\nfields.b.files = "s3://bucket/b.npy"'
+    error = lab.refusal(config=f'[dataset.default]\nremote.endpoint = "{hub.url}"\n{fields}', env=env)
+    assert "remote.endpoint would be for both" in error
+    assert not hub.seen
+
+
+@pytest.mark.parametrize("line", ["s3://private/a.csv", "hf://datasets/lab/private/a.csv"])
+def test_a_manifest_on_the_hub_names_only_its_own_repository(lab, hub, env, line):
+    hub.commit("lab/a", {"list.txt": line})
+    config = '[dataset.default]\nfiles_from = "hf://datasets/lab/a/list.txt"'
+    assert "this manifest can't name" in lab.refusal(config=config, env={**env, "AWS_ENDPOINT_URL": hub.url})
 
 
 def test_each_file_is_resolved_once(lab, hub, noise):

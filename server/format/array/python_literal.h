@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_FORMAT_NUMPY_PYTHON_LITERAL_H_
-#define SHARDFEED_SERVER_FORMAT_NUMPY_PYTHON_LITERAL_H_
+#ifndef SHARDFEED_SERVER_FORMAT_ARRAY_PYTHON_LITERAL_H_
+#define SHARDFEED_SERVER_FORMAT_ARRAY_PYTHON_LITERAL_H_
 
 #include <optional>
 #include <string>
@@ -26,4 +26,4 @@ std::optional<PythonLiteral> ParsePythonLiteral(absl::string_view text, bool is_
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_FORMAT_NUMPY_PYTHON_LITERAL_H_
+#endif  // SHARDFEED_SERVER_FORMAT_ARRAY_PYTHON_LITERAL_H_

@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_JSON_H_
-#define SHARDFEED_SERVER_STORAGE_REMOTE_JSON_H_
+#ifndef SHARDFEED_SERVER_STORAGE_JSON_H_
+#define SHARDFEED_SERVER_STORAGE_JSON_H_
 
 #include <simdjson.h>
 
@@ -12,7 +12,7 @@
 
 namespace shardfeed::server {
 
-// A value in what a service has answered. Asking for what is not there gives a value that is empty in every way.
+// A value in a small document. Asking for what is not there gives a value that is empty in every way.
 class Json {
  public:
   // The parser outlives it, and all that come from it.
@@ -20,6 +20,8 @@ class Json {
 
   Json operator[](const char* key) const { return Json(value_[key]); }
 
+  bool exists() const { return value_.error() == simdjson::SUCCESS && !value_.is_null(); }
+  bool is_text() const { return value_.is_string(); }
   bool is_object() const { return value_.is_object(); }
   bool is_list() const { return value_.is_array(); }
 
@@ -35,11 +37,29 @@ class Json {
                                                                                       : std::nullopt;
   }
 
+  // For bool, int64_t, uint64_t and double.
+  template <typename T>
+  std::optional<T> As() const {
+    T value{};
+    return value_.get(value) == simdjson::SUCCESS ? std::optional(value) : std::nullopt;
+  }
+
+  std::string ToString() const {
+    return value_.error() == simdjson::SUCCESS ? simdjson::minify(value_.value_unsafe()) : "";
+  }
+
+  std::vector<std::pair<std::string, Json>> Members() const {
+    std::vector<std::pair<std::string, Json>> members;
+    if (simdjson::dom::object object; value_.get(object) == simdjson::SUCCESS) {
+      for (const auto [key, value] : object) members.emplace_back(key, Of(value));
+    }
+    return members;
+  }
+
   std::vector<Json> Items() const {
     std::vector<Json> items;
     if (simdjson::dom::array list; value_.get(list) == simdjson::SUCCESS) {
-      for (simdjson::dom::element item : list)
-        items.push_back(Json(Value(std::move(item))));  // NOLINT(performance-move-const-arg): it takes no other.
+      for (const simdjson::dom::element item : list) items.push_back(Of(item));
     }
     return items;
   }
@@ -49,9 +69,11 @@ class Json {
 
   explicit Json(Value value) : value_(value) {}
 
+  static Json Of(const simdjson::dom::element& element) { return Json(Value(simdjson::dom::element(element))); }
+
   Value value_;
 };
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_JSON_H_
+#endif  // SHARDFEED_SERVER_STORAGE_JSON_H_

@@ -1,4 +1,4 @@
-#include "server/format/numpy/python_literal.h"
+#include "server/format/array/python_literal.h"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
