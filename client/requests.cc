@@ -106,11 +106,14 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) 
 
 absl::Status CheckFirstReleaseWillDo(const v1::StreamRequest& request) {
   const v1::View& view = request.view();
-  const auto is_tokenized = [](const auto& each) { return each.second.has_tokenize() || each.second.has_chat(); };
+  const auto is_transformed = [](const auto& each) {
+    return each.second.has_tokenize() || each.second.has_chat() || !each.second.image().empty() ||
+           each.second.has_normalize();
+  };
   const bool needs_later = request.new_files() != v1::NEW_FILES_UNSPECIFIED || !view.where().empty() ||
                            !view.weights().empty() || !view.balance().empty() || view.labels() ||
                            view.mixture().mix_by() == v1::Mixture::UNIT_TOKENS || !view.mixture().phases().empty() ||
-                           std::any_of(view.field_views().begin(), view.field_views().end(), is_tokenized);
+                           std::any_of(view.field_views().begin(), view.field_views().end(), is_transformed);
   if (!needs_later) return absl::OkStatus();
   return Unimplemented("the daemon is too old for some of these settings, and would ignore them; upgrade it");
 }

@@ -42,6 +42,7 @@ void Fill(const FieldView& field, v1::FieldView& message) {
   if (field.chat) message.set_chat(ValidUtf8(*field.chat));
   message.set_special_tokens(field.special_tokens);
   message.set_image(ValidUtf8(field.image));
+  if (field.normalize) message.set_normalize(ValidUtf8(*field.normalize));
 }
 
 absl::StatusOr<FieldView> Read(const v1::FieldView& message) {
@@ -56,7 +57,8 @@ absl::StatusOr<FieldView> Read(const v1::FieldView& message) {
                   .tokenize = SF_OPTIONAL(message, tokenize),
                   .chat = SF_OPTIONAL(message, chat),
                   .special_tokens = message.special_tokens(),
-                  .image = message.image()};
+                  .image = message.image(),
+                  .normalize = SF_OPTIONAL(message, normalize)};
   if (message.has_padding()) field.padding = Read(message.padding());
   if (!message.cast().empty()) {
     SF_ASSIGN_OR_RETURN(field.cast, ParseDType(message.cast()));

@@ -13,7 +13,7 @@ target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF
                            SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
 
 shardfeed_library(shardfeed_convention convention shardfeed_format)
-shardfeed_library(shardfeed_dataset "dataset;dataset/field;dataset/subset" shardfeed_convention shardfeed_plan)
+shardfeed_library(shardfeed_dataset "dataset;dataset/derived;dataset/field;dataset/subset" shardfeed_convention shardfeed_plan)
 shardfeed_library(shardfeed_transform "transform;transform/image;transform/numeric;transform/tokens" shardfeed_dataset
                   PkgConfig::pictures)
 shardfeed_program(shardfeed-sentencepiece transform/tokens/sentencepiece shardfeed_common PkgConfig::sentencepiece)

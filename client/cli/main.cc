@@ -5,6 +5,7 @@
 #include "client/cli/options.h"
 #include "client/cli/pull.h"
 #include "client/cli/relay.h"
+#include "client/cli/statistics.h"
 #include "client/cli/warm.h"
 #include "common/status.h"
 #include "common/tuning.h"
@@ -78,6 +79,11 @@ int Main(int argc, char** argv) {
   AddViewFlags(lengths, stream);
   lengths.add_option("FIELD", field, "The field's name")->type_name("")->required();
 
+  CLI::App& stats = AddCommand(app, "stats", "Print a field's mean, deviation, minimum and maximum by channel", client);
+  AddViewFlags(stats, stream, "--subset");
+  stats.add_option("FIELD", field, "The field's name")->type_name("")->required();
+  stats.add_flag("--json", json, "Print them as JSON");
+
   CLI::App& warm = AddCommand(app, "warm", "Fetch a remote dataset into each daemon's disk cache", client);
   AddViewFlags(warm, stream, "--fields");
 
@@ -110,6 +116,7 @@ int Main(int argc, char** argv) {
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)
                               : status.parsed()  ? PrintStatus(client, watch)
                               : warm.parsed()    ? WarmCaches(client, stream)
+                              : stats.parsed()   ? PrintStatistics(client, stream, field, json)
                               : lengths.parsed() ? PrintLengths(client, stream, field)
                               : previews         ? Preview(client, stream, ids, preview)
                               : ids.empty()      ? Pull(client, stream, output)

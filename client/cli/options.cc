@@ -85,10 +85,11 @@ void AddViewFlags(CLI::App& command, StreamOptions& stream, absl::string_view on
     option->type_name(flag.placeholder)->allow_extra_args(false)->group(kGroup);
     if (!flag.adds_up) option->expected(1)->take_last();
   }
-  if (!only.empty()) return;
+  if (!only.empty() && only != "--subset") return;
   command.add_option("--subset", stream.view.subset, "A subset that the dataset declares")
       ->type_name("NAME")
       ->group(kGroup);
+  if (!only.empty()) return;
   command.add_flag("--sources", stream.view.sources, "Add each sample's file, object and row")->group(kGroup);
   command.add_flag("--labels", stream.view.labels, "Add labels for a causal model")->group(kGroup);
 }

@@ -192,6 +192,15 @@ absl::Status SetTokenizer(absl::string_view text, View& view) {
   return absl::OkStatus();
 }
 
+absl::Status SetNormalize(absl::string_view text, View& view) {
+  if (Items(text).empty()) return InvalidArgument("it names no field; write FIELD, or FIELD=SUBSET");
+  for (const std::string& item : Items(text)) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(item, absl::MaxSplits('=', 1));
+    view.field_views[parts.first].normalize = parts.second;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status SetImage(absl::string_view text, View& view) {
   const size_t colon = text.rfind(':');
   if (colon == absl::string_view::npos || colon == 0 || colon + 1 == text.size()) {
@@ -242,6 +251,7 @@ const std::vector<ViewFlag>& ViewFlags() {
       {"--field-window", "FIELD=START:STOP", "A field's part of each window", SetFieldWindow},
       {"--slice", "FIELD=INDEXES", "Part of each sample, as numpy writes it: 0:3,[4,1]", SetText<&FieldView::slice>},
       {"--unpack", "A,B", "Apply scale_factor, add_offset and _FillValue", SetSwitch<&FieldView::unpack>},
+      {"--normalize", "FIELD[=SUBSET]", "Give each channel mean 0 and deviation 1 [by all samples]", SetNormalize},
       {"--cast", "FIELD=TYPE", "Convert a field; a value that does not fit is an error", SetCast},
       {"--pad", "[FIELD:]SETTINGS", "For ragged fields: flat, or value=X,side=left,multiple=N,length=N; truncate=N",
        SetPadding},

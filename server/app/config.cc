@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <sstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
@@ -37,6 +38,8 @@ absl::Status ReadFields(const toml::node& node, std::vector<FieldConfig>& fields
                       {"ragged", Into(field.ragged)},
                       {"per_object", Into(field.per_object)},
                       {"unpack", Into(field.unpack)},
+                      {"stack", Into(field.stack)},
+                      {"channel_axis", Into(field.channel_axis)},
                       {"mixed_labels", Into(field.mixed_labels)},
                       {"offsets", Into(field.offsets)},
                       {"lengths", Into(field.lengths)},
@@ -44,6 +47,31 @@ absl::Status ReadFields(const toml::node& node, std::vector<FieldConfig>& fields
                       {"length", Into(field.window_length)}},
                      FileKeys(field.patterns, field.options));
   });
+}
+
+absl::Status ReadCoordinate(const toml::node& node, CoordinateChoice::Value& value) {
+  if (node.is_number()) return Read(node, value.emplace<double>());
+  std::ostringstream date;
+  if (node.is_date()) date << *node.as_date();
+  if (node.is_date_time()) date << *node.as_date_time();
+  value = date.str();
+  return date.str().empty() ? Read(node, std::get<std::string>(value)) : absl::OkStatus();
+}
+
+absl::Status ReadChoice(const toml::node& node, CoordinateChoice& choice) {
+  const auto bound = [](std::optional<CoordinateChoice::Value>& out) {
+    return [&out](const toml::node& value) { return ReadCoordinate(value, out.emplace()); };
+  };
+  if (node.is_table()) {
+    SF_RETURN_IF_ERROR(ReadTable(node, {{"from", bound(choice.from)}, {"to", bound(choice.to)}}));
+  } else if (node.is_array()) {
+    for (const toml::node& item : *node.as_array())
+      SF_RETURN_IF_ERROR(ReadCoordinate(item, choice.values.emplace_back()));
+  } else {
+    SF_RETURN_IF_ERROR(ReadCoordinate(node, choice.values.emplace_back()));
+  }
+  return choice == CoordinateChoice() ? InvalidArgument("it is empty; list values, or give 'from' and 'to'")
+                                      : absl::OkStatus();
 }
 
 absl::Status ReadSubset(const toml::node& node, SubsetConfig& subset) {
@@ -65,6 +93,7 @@ absl::Status ReadSubset(const toml::node& node, SubsetConfig& subset) {
              {"by_file", Into(subset.by_file)},
              {"by_field", Into(subset.by_field)},
              {"where", Into(subset.where)},
+             {"period", [&](const toml::node& value) { return ReadChoice(value, subset.period.emplace()); }},
              {"seed", Into(subset.seed)},
              {"except", Into(subset.except)}});
 }
@@ -112,12 +141,25 @@ absl::Status ReadPhases(const toml::node& node, std::vector<Phase>& phases) {
 absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
   const auto read_window = [&](const toml::node& value) {
     Window& window = dataset.window;
-    return ReadTable(value, {{"length", Into(window.length)},
+    const auto read_axis = [&](const toml::node& given) {
+      uint64_t axis = 0;
+      SF_RETURN_IF_ERROR(Read(given, axis));
+      dataset.has_trajectories = axis == 1;
+      return axis <= 1 ? absl::OkStatus()
+                       : InvalidArgument("it is ", axis, "; give 0, or 1 for [trajectory, time, ...]");
+    };
+    return ReadTable(value, {{"axis", read_axis},
+                             {"length", Into(window.length)},
                              {"stride", Into(window.stride)},
                              {"step", Into(window.step)},
                              {"pad_before", Into(window.pad_before)},
                              {"pad_after", Into(window.pad_after)},
                              {"across_files", Into(dataset.across_files)}});
+  };
+  const auto read_select = [&](const toml::node& value) {
+    return ForEachEntry(value, [&](const std::string& name, const toml::node& choice) {
+      return ReadChoice(choice, dataset.select[name]);
+    });
   };
   const auto read_subsets = [&](const toml::node& value) {
     return ForEachEntry(value, [&](const std::string& name, const toml::node& subset) {
@@ -134,6 +176,10 @@ absl::Status ReadDataset(const toml::node& node, DatasetConfig& dataset) {
                  {"objects", Into(dataset.objects)},
                  {"fields", [&](const toml::node& value) { return ReadFields(value, dataset.fields); }},
                  {"window", read_window},
+                 {"select", read_select},
+                 {"time", Into(dataset.time)},
+                 {"max_time_step", Into(dataset.max_time_step)},
+                 {"conventions", Into(dataset.conventions)},
                  {"subsets", read_subsets},
                  {"rescan_seconds", Into(dataset.rescan_seconds)},
                  {"allow_folders", Paths(dataset.allow_folders)},

@@ -21,8 +21,8 @@ constexpr size_t kArraysListed = 100;
 
 std::vector<std::string> DescribeArray(FileSet& set, Node root, const ArrayPath& array) {
   const absl::StatusOr<std::optional<Found>> found = set.Find(root, array.path);
-  const absl::StatusOr<Column> column =
-      found.ok() && *found ? ColumnOf(set, **found) : FindColumn(set, root, "", array.path);
+  absl::StatusOr<Column> column = found.ok() && *found ? ColumnOf(set, **found) : FindColumn(set, root, "", array.path);
+  if (const Role role = RoleAt(set, root, array.path); !role.refusal.empty()) column = FailedPrecondition(role.refusal);
   std::vector<std::string> cells = {Printable(array.path), "?", "?", "?", "?"};
   if (array.node && !array.node->type().members.empty() && found.ok() && *found) {
     const Type& type = array.node->type();
@@ -49,7 +49,10 @@ std::vector<std::string> DescribeArray(FileSet& set, Node root, const ArrayPath&
 void PrintArrays(FileSet& set, const Shard& file, size_t file_count, bool list_all, std::ostream& out) {
   out << "# " << Printable(file.name())
       << (file_count == 1 ? "" : absl::StrCat(", one of ", CountOf(file_count, "file"))) << "\n#\n";
-  const std::vector<ArrayPath> arrays = ListArrays(set, Node::Root(file), true);
+  std::vector<ArrayPath> arrays = ListArrays(set, Node::Root(file), true);
+  std::stable_partition(arrays.begin(), arrays.end(), [&](const ArrayPath& array) {
+    return RoleAt(set, Node::Root(file), array.path).kind != Role::Kind::kBookkeeping;
+  });
   std::vector<std::vector<std::string>> rows = {{"ARRAY", "TYPE", "SHAPE", "CHUNKS", "FILTERS"}};
   const size_t listed = list_all ? arrays.size() : std::min(arrays.size(), kArraysListed);
   for (size_t i = 0; i < listed; ++i) rows.push_back(DescribeArray(set, Node::Root(file), arrays[i]));
@@ -105,7 +108,9 @@ void PrintUnused(FileSet& set, const Shard& file, const DatasetConfig& config, s
       return absl::StartsWith(array.path + "/", absl::StrCat(absl::StripPrefix(field.Path(), "/"), "/")) ||
              field.offsets == array.path;
     };
-    if (std::none_of(config.fields.begin(), config.fields.end(), uses_it)) unused.push_back(array.path);
+    if (std::none_of(config.fields.begin(), config.fields.end(), uses_it) &&
+        RoleAt(set, Node::Root(file), array.path).is_field())
+      unused.push_back(array.path);
   }
   if (!unused.empty()) out << "# It does not use " << QuotedList(unused) << ".\n";
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -36,6 +37,8 @@ struct FieldConfig {
   std::optional<std::string> lengths;
   std::optional<uint64_t> window_offset;
   std::optional<uint64_t> window_length;
+  std::vector<std::string> stack;  // In place of `path`: arrays that become its channels.
+  std::optional<int64_t> channel_axis;
 
   std::string Path() const { return path.value_or(attribute ? "." : name); }
   bool operator==(const FieldConfig&) const = default;
@@ -44,7 +47,18 @@ struct FieldConfig {
 // A field that is named for its path.
 FieldConfig FieldAt(absl::string_view path);
 
-// Exactly one of `list`, `fraction`, `except`, `share` and `where` is set.
+// Some of a dimension's coordinates: those listed, or else those within the bounds. Text is a date or a name.
+struct CoordinateChoice {
+  using Value = std::variant<double, std::string>;
+
+  std::vector<Value> values;
+  std::optional<Value> from;
+  std::optional<Value> to;
+
+  bool operator==(const CoordinateChoice&) const = default;
+};
+
+// Exactly one of `list`, `fraction`, `except`, `share`, `where` and `period` is set.
 struct SubsetConfig {
   std::optional<std::string> list;  // An array of names, indexes or booleans: in each file, or else in `file`.
   std::optional<std::string> file;
@@ -55,6 +69,7 @@ struct SubsetConfig {
   bool by_file = false;
   std::optional<std::string> by_field;
   std::optional<std::string> where;
+  std::optional<CoordinateChoice> period;
 
   bool operator==(const SubsetConfig&) const = default;
 };

@@ -41,18 +41,17 @@ struct Candidate {
 };
 using Candidates = std::vector<Candidate>;
 
+uint64_t BytesOf(const Column& column) {
+  return SaturatingProduct(column.shape(), SaturatingProduct(column.member->shape, column.member->size));
+}
+
 Candidates ListCandidates(FileSet& set, Node group, bool recurse) {
   Candidates candidates;
   for (const ArrayPath& array : ListArrays(set, group, recurse)) {
     const absl::StatusOr<Column> column = FindColumn(set, group, "", array.path);
-    // netCDF keeps a dimension that has no coordinates as an array of zeros.
-    if (!column.ok() || absl::StartsWith(TextAttribute(*array.node, "NAME"), "This is a netCDF dimension but not")) {
-      continue;
-    }
-    const Shape& shape = column->shape();
-    candidates.push_back({array.path, shape,
-                          SaturatingProduct(shape, SaturatingProduct(column->member->shape, column->member->size)),
-                          IsInteger(column->member->dtype), TextAttribute(*array.node, "CLASS") == "DIMENSION_SCALE",
+    if (!column.ok() || RoleAt(set, group, array.path).kind != Role::Kind::kData) continue;
+    candidates.push_back({array.path, column->shape(), BytesOf(*column), IsInteger(column->member->dtype),
+                          TextAttribute(*array.node, "CLASS") == "DIMENSION_SCALE",
                           array.node->Attribute("MATLAB_class").has_value()});
   }
   return candidates;
@@ -79,14 +78,11 @@ Candidates Aligned(const Candidates& arrays, int64_t axis = 0) {
 
 Scored WithFields(LayoutKind layout, absl::string_view prefix, const Candidates& arrays, int64_t axis = 0) {
   Scored scored{{"", {.layout = layout}}};
-  std::vector<std::string> names;
   for (const Candidate& array : arrays) {
     scored.guess.config.fields.push_back({.name = array.path, .path = JoinPath(prefix, array.path), .axis = axis});
     scored.bytes = SaturatingAdd(scored.bytes, array.bytes);
-    if (names.size() < 4) names.push_back(JoinPath(prefix, array.path));
   }
-  scored.guess.summary = absl::StrCat(layout == LayoutKind::kOffsets ? "slices" : "rows", " of ", QuotedList(names),
-                                      names.size() < arrays.size() ? " and more" : "");
+  scored.guess.summary = SummaryOf(scored.guess.config);
   return scored;
 }
 
@@ -128,7 +124,9 @@ class Suggester {
     if (std::optional<LayoutGuess> cells = GuessSingleCells(set_, root_)) {
       scored_.push_back({*std::move(cells), kSaturated});
     }
-    if (scored_.empty()) SearchGroups();
+    if (scored_.empty()) AddMeant();
+    has_root_guess_ = !scored_.empty() && scored_[0].guess.is_of_root;
+    if (scored_.empty() || has_root_guess_) SearchGroups();
     std::stable_sort(scored_.begin(), scored_.end(),
                      [](const Scored& a, const Scored& b) { return a.bytes > b.bytes; });
     scored_.resize(std::min(scored_.size(), kMostGuesses));
@@ -142,6 +140,21 @@ class Suggester {
   }
 
  private:
+  void AddMeant() {
+    for (LayoutGuess& guess : GuessByConvention(set_, files_)) {
+      uint64_t bytes = 0;
+      for (const FieldConfig& field : guess.config.fields) {
+        const absl::StatusOr<Column> column = FindColumn(set_, root_, "", field.Path());
+        if (column.ok()) bytes = SaturatingAdd(bytes, BytesOf(*column));
+      }
+      if (std::ranges::count(guess.config.fields, 0, &FieldConfig::axis) == std::ssize(guess.config.fields) &&
+          guess.is_of_root) {
+        DeclareRagged(roots_, guess.config);
+      }
+      scored_.push_back({std::move(guess), bytes});
+    }
+  }
+
   void SearchGroups() {
     std::deque<std::pair<Node, std::string>> groups = {{root_, ""}};
     std::set<const Group*> seen = {root_.group};
@@ -154,7 +167,9 @@ class Suggester {
       AddRows(group, path, !holds_samples);
       for (const Entry& child : group.children()) {
         const absl::StatusOr<Node> node = set_.Follow(group, child);
-        if (node.ok() && node->group != nullptr && seen.size() < kMostGroupsSearched &&
+        const bool is_private =
+            child.name.starts_with("_i_") || (child.name.starts_with('#') && child.name.ends_with('#'));
+        if (node.ok() && node->group != nullptr && !is_private && seen.size() < kMostGroupsSearched &&
             seen.insert(node->group).second) {
           groups.emplace_back(*node, JoinPath(path, child.name));
         }
@@ -164,6 +179,7 @@ class Suggester {
 
   void AddRows(Node group, const std::string& path, bool look_below) {
     const Candidates own = ListCandidates(set_, group, false);
+    if (path.empty() && has_root_guess_) return AddSlices(own, path);
     const Candidates all = look_below ? ListCandidates(set_, group, true) : own;
     // MATLAB stores dimensions in reverse, so what are rows to its users come last.
     const bool is_matlab = std::any_of(own.begin(), own.end(), std::mem_fn(&Candidate::is_matlab));
@@ -294,6 +310,7 @@ class Suggester {
   const Node root_;
   const std::vector<Object> roots_;
   std::vector<Scored> scored_;
+  bool has_root_guess_ = false;
 };
 
 }  // namespace
@@ -302,6 +319,21 @@ const Shard& TypicalFile(std::span<const Shard* const> files) {
   const auto found =
       std::find_if(files.begin(), files.end(), [](const Shard* file) { return !Node::Root(*file).children().empty(); });
   return **(found == files.end() ? files.begin() : found);
+}
+
+std::vector<LayoutGuess> GuessByConvention(FileSet& set, std::span<const Shard* const> files) {
+  constexpr size_t kMostFilesAsked = 16;
+  std::vector<LayoutGuess> guesses = Conventions().GuessLayouts(set, Node::Root(TypicalFile(files)));
+  // A file may have nothing but stand-ins for empty arrays.
+  for (size_t i = 1; i < std::min(files.size(), kMostFilesAsked) && guesses.empty(); ++i) {
+    const std::vector<ArrayPath> arrays = ListArrays(set, Node::Root(*files[i - 1]), false);
+    const auto is_empty = [&](const ArrayPath& array) {
+      return RoleAt(set, Node::Root(*files[i - 1]), array.path).kind == Role::Kind::kEmpty;
+    };
+    if (std::ranges::none_of(arrays, is_empty)) break;
+    guesses = Conventions().GuessLayouts(set, Node::Root(*files[i]));
+  }
+  return guesses;
 }
 
 std::vector<LayoutGuess> GuessLayouts(FileSet& set, std::span<const Shard* const> files) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/convention/arrangement.h"
+#include "server/convention/convention.h"
 #include "server/format/file_set.h"
 
 namespace shardfeed::server {
@@ -15,10 +15,8 @@ namespace shardfeed::server {
 // With this many arrays in a group, they are likelier to be samples than fields.
 inline constexpr size_t kManyArrays = 64;
 
-struct LayoutGuess {
-  std::string summary;  // Such as "rows of 'x' and 'y'".
-  Arrangement config;
-};
+// The ways in which the files' writer meant them to be read, by the first of a few that tells.
+std::vector<LayoutGuess> GuessByConvention(FileSet& set, std::span<const Shard* const> files);
 
 // The ways in which files could be served, the likeliest first. None is certain to open.
 std::vector<LayoutGuess> GuessLayouts(FileSet& set, std::span<const Shard* const> files);

@@ -3,11 +3,14 @@
 
 #include <optional>
 
-#include "server/convention/layout_guess.h"
+#include "server/convention/convention.h"
 
 namespace shardfeed::server {
 
-// A sample for each cell, if the file is AnnData's, 10x's or a loom. Their other arrays are about genes.
+// AnnData, 10x and loom: matrices of cells by genes, and tables about both.
+const Convention& SingleCellConvention();
+
+// A sample for each cell, if the file is one of those. Their other arrays are about genes.
 std::optional<LayoutGuess> GuessSingleCells(FileSet& set, Node root);
 
 }  // namespace shardfeed::server

@@ -161,7 +161,8 @@ absl::StatusOr<std::shared_ptr<const SampleSet>> Dataset::StoredSamples(const st
   if (std::shared_ptr<const SampleSet> samples = cached.lock()) return samples;
   std::shared_ptr<const WindowsLayout> windows;
   if (shape) {
-    SF_ASSIGN_OR_RETURN(windows, WindowsLayout::Create(fields_, *layout_, objects_.size(), *shape));
+    SF_ASSIGN_OR_RETURN(windows,
+                        WindowsLayout::Create(fields_, *layout_, objects_.size(), *shape, after_gaps_.items()));
   }
   const Layout& layout = shape ? *windows : *layout_;
   const auto samples = std::make_shared<const SampleSet>(layout, windows, IdsOf(subset, layout, cache()));

@@ -43,6 +43,8 @@ class Dataset {
   const DatasetConfig& config() const { return config_; }
 
   const std::vector<Field>& fields() const { return fields_; }
+  // Whether conventions = false would give it others, or other rows of them.
+  bool has_meant_fields() const { return has_meant_fields_; }
 
   // A column that no configuration names, and that can't be served. It stops only the requests that ask for it.
   struct Withheld {
@@ -111,6 +113,7 @@ class Dataset {
   struct Memos {
     Memo<Sieved> sievings;
     Memo<IdSet> subsets;
+    Memo<Table<uint64_t>> statistics;
     Memo<Table<uint64_t>> token_counts;
     Memo<std::shared_ptr<const Weights>> weights;
   };
@@ -152,6 +155,8 @@ class Dataset {
   std::unordered_map<std::string, size_t> field_places_;
   std::vector<Withheld> withheld_;
   std::unique_ptr<const Layout> layout_;  // Windows are laid over a layout of rows.
+  Table<uint64_t> after_gaps_;            // The rows that follow a gap in time.
+  bool has_meant_fields_ = false;
   std::map<std::string, Subset> subsets_;
   std::vector<Attribute> attributes_;
   uint64_t fingerprint_ = 0;

@@ -12,11 +12,14 @@
 #include "server/base/names.h"
 #include "server/convention/records.h"
 #include "server/dataset/dataset.h"
+#include "server/dataset/derived/coordinates.h"
+#include "server/dataset/field/cutting.h"
 #include "server/dataset/field/default_fields.h"
 #include "server/dataset/field/field_builder.h"
 #include "server/dataset/field/parallel_lines.h"
 #include "server/dataset/fingerprint.h"
 #include "server/dataset/subset/rule_subsets.h"
+#include "server/dataset/subset/timeline.h"
 #include "server/format/detection.h"
 #include "server/storage/listing.h"
 
@@ -34,16 +37,21 @@ class DatasetBuilder {
       return About("its fields' files go in pairs, so none can be left out",
                    FailedPrecondition(choice.scan->first_cause));
     }
-    SF_RETURN_IF_ERROR(
+    SF_ASSIGN_OR_RETURN(
+        dataset_->has_meant_fields_,
         CompleteConfig(set_, FilesOf(config_.fields.empty() ? FieldConfig() : config_.fields[0]), config_));
     SF_RETURN_IF_ERROR(*config_.layout == LayoutKind::kRecords ? BuildRecordFields() : BuildFields());
+    SF_RETURN_IF_ERROR(CheckSelectionWasUsed(context_));
     SF_RETURN_IF_ERROR(CountBadLines());
     SF_RETURN_IF_ERROR(BuildLayout());
     ChoosePool();
+    SF_RETURN_IF_ERROR(About("time", FindTimeGaps()));
     SF_RETURN_IF_ERROR(BuildSubsets());
     Summarize();
     SF_ASSIGN_OR_RETURN(dataset_->fingerprint_, Fingerprint(data_files_, dataset_->common_folder_, dataset_->objects_,
                                                             dataset_->fields_, dataset_->layout_->segments()));
+    AddToFingerprint();
+    dataset_->has_meant_fields_ |= context_.has_met_stand_in;
     return std::move(dataset_);
   }
 
@@ -145,8 +153,8 @@ class DatasetBuilder {
     if (config.patterns.empty() || (!objects.empty() && objects[0].file->format().traits().infers_types)) {
       config.options = PatternsOf(config).second;
     }
-    absl::StatusOr<Field> field = BuildField(set_, config, *config_.layout, objects, attribute_room_);
-    if (!field.ok()) return names_fields_ ? field.status() : Withhold(config.name, objects, field.status());
+    absl::StatusOr<Field> field = BuildField(context_, config, objects);
+    if (!field.ok()) return names_fields_ ? field.status() : Withhold(config, objects, field.status());
     dataset_->field_places_.emplace(field->name, dataset_->fields_.size());
     dataset_->fields_.push_back(*std::move(field));
     built_configs_.insert(config.name);
@@ -154,11 +162,14 @@ class DatasetBuilder {
   }
 
   // Returns the fault if it is not one of an optional column.
-  absl::Status Withhold(const std::string& name, const std::vector<Object>& objects, const absl::Status& fault) {
+  absl::Status Withhold(const FieldConfig& field, const std::vector<Object>& objects, const absl::Status& fault) {
+    const std::string& name = field.name;
     bool is_optional = false;
     bool is_further = false;
     for (const Object& object : objects) {
       const Shard& file = *object.file;
+      if (config_.conventions && RoleAt(set_, object.node, field.Path()).kind == Role::Kind::kUnreadable)
+        is_optional = is_further = true;
       if (!file.format().traits().is_table || object.node.children().empty()) continue;
       const std::optional<Found> found = file.FindColumn(name);
       const std::optional<Node> column = found ? found->node : file.AbsentColumn();
@@ -170,14 +181,21 @@ class DatasetBuilder {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::vector<Object>> ObjectsIn(const Patterns& patterns) {
+    absl::StatusOr<std::vector<Object>> objects = MatchObjects(set_, files_.at(patterns), config_.objects.value_or(""));
+    if (!objects.ok() || !config_.has_trajectories) return objects;
+    std::vector<FieldConfig> own = config_.fields;
+    std::erase_if(own, [&](const FieldConfig& field) { return PatternsOf(field) != patterns; });
+    return SplitTrajectories(set_, own, *objects);
+  }
+
   absl::Status BuildFields() {
-    const std::string pattern = config_.objects.value_or("");
     const Patterns first_patterns = PatternsOf(config_.fields[0]);
     std::map<Patterns, std::vector<Object>> objects;
-    SF_ASSIGN_OR_RETURN(objects[first_patterns], MatchObjects(set_, files_.at(first_patterns), pattern));
+    SF_ASSIGN_OR_RETURN(objects[first_patterns], ObjectsIn(first_patterns));
     for (const FieldConfig& field : config_.fields) {
       if (!objects.contains(PatternsOf(field))) {
-        SF_ASSIGN_OR_RETURN(std::vector<Object> own, MatchObjects(set_, FilesOf(field), pattern));
+        SF_ASSIGN_OR_RETURN(std::vector<Object> own, ObjectsIn(PatternsOf(field)));
         const std::vector<Object>& first = objects[first_patterns];
         if (own.empty() || !own[0].path.empty()) {
           SF_ASSIGN_OR_RETURN(own, JoinObjects(first, std::move(own)));
@@ -270,6 +288,21 @@ class DatasetBuilder {
     dataset_->pool_ = pools.PoolOf(absl::StrJoin(origins, " "), dataset_->threads().size());
   }
 
+  absl::Status FindTimeGaps() {
+    if (!config_.time) return absl::OkStatus();
+    SF_ASSIGN_OR_RETURN(dataset_->after_gaps_, FindGaps(*dataset_, *dataset_->layout_));
+    return absl::OkStatus();
+  }
+
+  // Which samples there are may also go by these, though the arrays' shapes do not show it.
+  void AddToFingerprint() {
+    if (config_.select.empty() && dataset_->after_gaps_.empty()) return;
+    StableHash hash;
+    hash.AddNumber(dataset_->fingerprint_).AddNumbers(dataset_->after_gaps_.items());
+    for (const auto& [dimension, choice] : config_.select) hash.AddText(dimension).AddText(ToString(choice));
+    dataset_->fingerprint_ = hash.value();
+  }
+
   absl::Status BuildSubsets() {
     SF_ASSIGN_OR_RETURN(const std::shared_ptr<const SampleSet> samples, dataset_->Samples("", {}));
     if (config_.subsets.empty()) return absl::OkStatus();
@@ -291,6 +324,9 @@ class DatasetBuilder {
     const bool splits_windows_by_object =
         config_.layout == LayoutKind::kWindows && !config_.across_files && objects.size() > 1;
     SubsetUniverse universe{objects, samples_are_objects() || splits_windows_by_object, {0}, first_record_};
+    universe.samples_in = [&](const CoordinateChoice& period) {
+      return SamplesIn(*dataset_, *dataset_->layout_, *samples, period);
+    };
     for (size_t i = 0; i < objects.size(); ++i) {
       universe.sample_starts.push_back(samples->layout().IdsOfObject(i).end());
     }
@@ -326,7 +362,7 @@ class DatasetBuilder {
       if (depth > 0) path = JoinPath(path, parts[depth - 1]);
       const std::optional<Found> group = set_.Find(Node::Root(*data_files_[0]), path).value_or(std::nullopt);
       if (!group) break;
-      for (Attribute& attribute : ReadAttributes(group->node, path, attribute_room_)) {
+      for (Attribute& attribute : ReadAttributes(group->node, path, context_.attribute_room)) {
         dataset_->attributes_.push_back(std::move(attribute));
       }
     }
@@ -340,7 +376,7 @@ class DatasetBuilder {
   std::vector<const Shard*> data_files_;  // In natural order.
   std::map<Patterns, std::vector<const Shard*>> files_;
   std::optional<uint64_t> first_record_;
-  uint64_t attribute_room_ = 256 << 10;  // So that many datasets' schemas fit in one message.
+  FieldContext context_{set_, config_};
 };
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(DatasetConfig config, IndexStore& store,

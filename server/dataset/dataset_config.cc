@@ -29,6 +29,20 @@ absl::Status ValidateField(const FieldConfig& field, const DatasetConfig& datase
   if ((field.window_offset || field.window_length) && layout != LayoutKind::kWindows) {
     return only_for("'offset' or 'length' is", LayoutKind::kWindows);
   }
+  const bool is_plain = !field.attribute && !field.offsets && !field.lengths && field.ragged.empty() && field.axis == 0;
+  if (!field.stack.empty() && (!is_plain || field.path || field.per_object ||
+                               (layout != LayoutKind::kRows && layout != LayoutKind::kWindows))) {
+    return InvalidArgument(
+        "a 'stack' is made of plain rows; use the layout 'rows' or 'windows', and remove the field's 'path', "
+        "'attribute', ",
+        "'axis', 'ragged' and 'per_object'");
+  }
+  if (dataset.has_trajectories && (!field.ragged.empty() || field.axis != 0)) {
+    return InvalidArgument("the window's 'axis' says where its rows are; remove the field's 'axis' and 'ragged'");
+  }
+  if (!dataset.select.empty() && !field.ragged.empty() && field.axis != 0) {
+    return InvalidArgument("'select' does not go with both 'axis' and 'ragged'; remove one of them");
+  }
   if (!field.ragged.empty() && dataset.across_files) {
     return InvalidArgument("a window across files can't be ragged; remove 'ragged' or 'across_files'");
   }
@@ -67,11 +81,13 @@ absl::Status ValidatePhases(const Mixture& mixture) {
 }
 
 absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dataset) {
-  const std::array kinds = {subset.list.has_value(), subset.fraction.has_value(), subset.except.has_value(),
-                            subset.share.has_value(), subset.where.has_value()};
+  const std::array kinds = {subset.list.has_value(),  subset.fraction.has_value(), subset.except.has_value(),
+                            subset.share.has_value(), subset.where.has_value(),    subset.period.has_value()};
   if (std::ranges::count(kinds, true) != 1) {
-    return InvalidArgument("give it exactly one of 'share', 'where', 'list', 'fraction' and 'except'");
+    return InvalidArgument("give it exactly one of 'share', 'where', 'list', 'fraction', 'period' and 'except'");
   }
+  if (subset.period && !dataset.time)
+    return InvalidArgument("a 'period' goes by the dataset's time; name that field in 'time'");
   if ((subset.by_file || subset.by_field) && (!subset.share || (subset.by_file && subset.by_field))) {
     return InvalidArgument("'by_file' or 'by_field' says what a 'share' keeps together; set 'share' and one of them");
   }
@@ -95,7 +111,8 @@ absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dat
 std::optional<LayoutKind> DatasetConfig::ImpliedLayout() const {
   const auto any_field = [this](auto test) { return std::any_of(fields.begin(), fields.end(), test); };
   if (layout) return layout;
-  if (window != Window() || any_field([](const FieldConfig& field) { return field.window_length; })) {
+  if (window != Window() || has_trajectories ||
+      any_field([](const FieldConfig& field) { return field.window_length; })) {
     return LayoutKind::kWindows;
   }
   if (any_field([](const FieldConfig& field) { return field.offsets || field.lengths; })) return LayoutKind::kOffsets;
@@ -156,7 +173,18 @@ absl::Status DatasetConfig::Validate() const {
   if (constexpr uint64_t kYear = 365ULL * 86'400; rescan_seconds == 0 || rescan_seconds > kYear) {
     return InvalidArgument("its rescan_seconds is ", *rescan_seconds, "; give from 1 to ", kYear, ", or leave it out");
   }
-  if ((window != Window() || across_files) && kind != LayoutKind::kWindows) {
+  if ((time || !select.empty()) && kind != LayoutKind::kRows && kind != LayoutKind::kWindows &&
+      (time || kind != LayoutKind::kObjects)) {
+    return InvalidArgument("the layout '", LayoutName(kind), "' does not go with '", time ? "time" : "select",
+                           "'; remove one of them");
+  }
+  if (max_time_step && !(time && *max_time_step > 0)) {
+    return InvalidArgument("'max_time_step' is of the field that 'time' names; set that, and give a number above 0");
+  }
+  if (has_trajectories && across_files) {
+    return InvalidArgument("windows along axis 1 stay within one trajectory; remove 'across_files'");
+  }
+  if ((window != Window() || across_files || has_trajectories) && kind != LayoutKind::kWindows) {
     return InvalidArgument("the layout '", LayoutName(kind),
                            "' has no windows; set layout = \"windows\", or remove 'window'");
   }

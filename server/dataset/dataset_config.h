@@ -36,6 +36,12 @@ struct DatasetConfig {
   std::vector<FieldConfig> fields;
   Window window;
   bool across_files = false;
+  bool has_trajectories =
+      false;  // Each index of the arrays' first dimension is an object, whose rows are along the second.
+  std::optional<std::string> time;  // A field.
+  std::optional<double> max_time_step;
+  std::map<std::string, CoordinateChoice> select;  // By dimension.
+  bool conventions = true;
   std::map<std::string, SubsetConfig> subsets;
   std::vector<std::string> allow_folders;
   ShuffleSettings shuffle;

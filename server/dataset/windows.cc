@@ -32,7 +32,8 @@ uint64_t WindowShape::Hash() const {
 
 absl::StatusOr<std::unique_ptr<const WindowsLayout>> WindowsLayout::Create(std::span<const Field> fields,
                                                                            const Layout& rows, size_t objects,
-                                                                           const WindowShape& shape) {
+                                                                           const WindowShape& shape,
+                                                                           std::span<const uint64_t> after_gaps) {
   SF_RETURN_IF_ERROR(shape.Validate());
   for (const Field& field : fields) {
     if (field.take == Field::Take::kSlices) {
@@ -45,29 +46,35 @@ absl::StatusOr<std::unique_ptr<const WindowsLayout>> WindowsLayout::Create(std::
           "cross from one of them to the next; if that is intended, set across_files = true in 'window'");
     }
   }
-  std::unique_ptr<const WindowsLayout> layout(new WindowsLayout(rows, objects, shape));
+  std::unique_ptr<const WindowsLayout> layout(new WindowsLayout(rows, objects, shape, after_gaps));
   if (layout->samples() > kMaxSamples) return InvalidArgument("there are over 2^56 windows; lower the padding");
   if (layout->samples() > 0 || rows.samples() == 0) return layout;
-  uint64_t longest = shape.across_files ? rows.samples() : 0;
-  for (size_t i = 0; i < objects; ++i) longest = std::max(longest, rows.IdsOfObject(i).count);
+  const std::vector<uint64_t>& starts = layout->run_rows_;
+  uint64_t longest = 0;
+  for (size_t i = 1; i < starts.size(); ++i) longest = std::max(longest, starts[i] - starts[i - 1]);
   return FailedPrecondition("no window fits: one spans ", CountOf(shape.span(), "row"), " but the longest run has ",
-                            FormatCount(longest), "; shorten the window, or pad it");
+                            FormatCount(longest), "; shorten the window, ",
+                            after_gaps.empty() ? "" : "raise max_time_step, ", "or pad it");
 }
 
-WindowsLayout::WindowsLayout(const Layout& rows, size_t objects, const WindowShape& shape)
-    : rows_(rows), shape_(shape) {
-  object_starts_ = {0};
-  for (size_t i = 0; i < objects; ++i) {
-    const IdRange stored = rows.IdsOfObject(i);
-    object_starts_.push_back(shape.across_files ? WindowsBefore(stored.end())
-                                                : SaturatingAdd(object_starts_.back(), WindowsIn(stored.count)));
+WindowsLayout::WindowsLayout(const Layout& rows, size_t objects, const WindowShape& shape,
+                             std::span<const uint64_t> after_gaps)
+    : rows_(rows), shape_(shape), run_rows_(after_gaps.begin(), after_gaps.end()) {
+  run_rows_.insert(run_rows_.end(), {0, rows.samples()});
+  for (size_t i = 0; i < objects && !shape.across_files; ++i) run_rows_.push_back(rows.IdsOfObject(i).first);
+  std::ranges::sort(run_rows_);
+  run_rows_.erase(std::unique(run_rows_.begin(), run_rows_.end()), run_rows_.end());
+  for (size_t i = 1; i < run_rows_.size(); ++i) {
+    run_windows_.push_back(SaturatingAdd(run_windows_.back(), WindowsIn(run_rows_[i] - run_rows_[i - 1])));
   }
+  object_starts_ = {0};
+  for (size_t i = 0; i < objects; ++i) object_starts_.push_back(WindowsBefore(rows.IdsOfObject(i).end()));
   constexpr uint64_t kSpansInBlock = 8;
   uint64_t row = 0;
   for (const Segment& stored : rows.file_segments()) {
     const uint64_t end = row + stored.samples;
     segments_.push_back({
-        .samples = shape.across_files ? WindowsBefore(end) - WindowsBefore(row) : WindowsIn(stored.samples),
+        .samples = WindowsBefore(end) - WindowsBefore(row),
         .bytes = stored.bytes,
         .block_multiple = DivideRoundingUp(stored.block_multiple, shape.stride),
         .least_block = DivideRoundingUp(kSpansInBlock * shape.span(), shape.stride),
@@ -81,16 +88,23 @@ uint64_t WindowsLayout::WindowsIn(uint64_t rows) const {
   return rows == 0 || padded < shape_.span() ? 0 : (padded - shape_.span()) / shape_.stride + 1;
 }
 
-// Across files: the windows whose first stored row comes before this one.
+// The windows whose first stored row comes before this one.
 uint64_t WindowsLayout::WindowsBefore(uint64_t row) const {
-  return row == 0 ? 0 : std::min(WindowsIn(rows_.samples()), DivideRoundingUp(row + shape_.pad_before, shape_.stride));
+  const size_t run = std::ranges::upper_bound(run_rows_, row) - run_rows_.begin() - 1;
+  if (row == run_rows_[run]) return run_windows_[run];
+  return std::min(run_windows_[run + 1],
+                  run_windows_[run] + DivideRoundingUp(row - run_rows_[run] + shape_.pad_before, shape_.stride));
 }
 
 WindowsLayout::Placement WindowsLayout::Place(uint64_t id) const {
-  if (shape_.across_files) return {{0, rows_.samples()}, id * shape_.stride, samples() - id};
-  const auto [object, window] = Layout::SourceOf(id);
-  const IdRange stored = rows_.IdsOfObject(object);
-  return {stored, stored.first + window * shape_.stride, object_starts_[object + 1] - id};
+  const size_t run = std::ranges::upper_bound(run_windows_, id) - run_windows_.begin() - 1;
+  const IdRange stored{run_rows_[run], run_rows_[run + 1] - run_rows_[run]};
+  return {stored, stored.first + (id - run_windows_[run]) * shape_.stride, run_windows_[run + 1] - id};
+}
+
+std::pair<uint64_t, uint64_t> WindowsLayout::EndsOf(uint64_t id) const {
+  const Placement place = Place(id);
+  return {StoredRow(place, 0), StoredRow(place, shape_.span() - 1)};
 }
 
 uint64_t WindowsLayout::StoredRow(const Placement& place, uint64_t distance) const {

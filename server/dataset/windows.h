@@ -31,11 +31,16 @@ struct WindowShape {
 // A sample is a window of consecutive rows. Ids count each object's windows in turn.
 class WindowsLayout : public Layout {
  public:
-  // `rows` is the rows layout of the same fields, and outlives this one.
+  // `rows` is the rows layout of the same fields, and outlives this one. No window has both one of the rows
+  // `after_gaps`, which rise, and the row before it.
   static absl::StatusOr<std::unique_ptr<const WindowsLayout>> Create(std::span<const Field> fields, const Layout& rows,
-                                                                     size_t objects, const WindowShape& shape);
+                                                                     size_t objects, const WindowShape& shape,
+                                                                     std::span<const uint64_t> after_gaps);
 
   const WindowShape& shape() const { return shape_; }
+
+  // The first and the last of a window's stored rows, counted among all objects.
+  std::pair<uint64_t, uint64_t> EndsOf(uint64_t id) const;
 
   // For each of a window's rows, whether it is stored and not padding.
   void FillMask(uint64_t id, std::span<bool> mask) const;
@@ -48,12 +53,12 @@ class WindowsLayout : public Layout {
  private:
   // Rows are counted among all objects, from pad_before rows before the first.
   struct Placement {
-    IdRange stored;  // What the window may take: its object's rows, or all.
+    IdRange stored;  // The run that the window lies in.
     uint64_t start;
     uint64_t ids_left;  // This window and those after it in the same rows.
   };
 
-  WindowsLayout(const Layout& rows, size_t objects, const WindowShape& shape);
+  WindowsLayout(const Layout& rows, size_t objects, const WindowShape& shape, std::span<const uint64_t> after_gaps);
 
   uint64_t WindowsIn(uint64_t rows) const;
   uint64_t WindowsBefore(uint64_t row) const;
@@ -62,6 +67,9 @@ class WindowsLayout : public Layout {
 
   const Layout& rows_;
   const WindowShape shape_;
+  // For each run of rows that windows lie in, its first row and window. The numbers of both come last.
+  std::vector<uint64_t> run_rows_;
+  std::vector<uint64_t> run_windows_ = {0};
 };
 
 }  // namespace shardfeed::server

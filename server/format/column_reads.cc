@@ -31,7 +31,8 @@ absl::Status CheckReadableWhole(const Column& column) {
   constexpr uint64_t kBestCompression = 2000;
   const uint64_t plausible =
       SaturatingAdd(SaturatingMultiply(column.file->source()->size(), kBestCompression), 16 << 20);
-  if (column.others == nullptr && !column.file->format().traits().is_table &&
+  if (column.others == nullptr && column.file->source()->keys() == nullptr &&
+      !column.file->format().traits().is_table &&
       SaturatingProduct(column.shape(), column.type().element_size) > plausible) {
     return DataLoss(Describe(column), ": its shape ", FormatShape(column.shape()),
                     " is far more than the file can hold, and it has to be read ",

@@ -51,6 +51,8 @@ absl::Status AppendStrings(const Column& column, std::span<const std::byte> elem
 // taken from it.
 std::vector<Attribute> ReadAttributes(Node node, absl::string_view prefix, uint64_t& room);
 
+inline bool HasAttribute(Node node, absl::string_view name) { return FindEntry(node.attributes(), name) != nullptr; }
+
 // The text of an attribute, or "" if there is no such text.
 std::string TextAttribute(Node node, absl::string_view name);
 

@@ -65,6 +65,7 @@ class FileSet {
   absl::Status AllowFolder(const std::string& folder, const std::filesystem::path& base);
 
   const ValueRule* Keep(ValueRule rule) { return &rules_.emplace_back(std::move(rule)); }
+  const Shard* Keep(std::unique_ptr<const Shard> derived) { return derived_.emplace_back(std::move(derived)).get(); }
 
   // Nothing if a name on the way does not exist. A link that leads nowhere is an error.
   absl::StatusOr<std::optional<Found>> Find(Node from, absl::string_view path);
@@ -106,6 +107,7 @@ class FileSet {
   std::vector<uint64_t> wanted_listings_;
   LinkTargets link_targets_;
   std::deque<ValueRule> rules_;
+  std::vector<std::unique_ptr<const Shard>> derived_;
   std::map<std::string, std::shared_ptr<const Shard>> files_;
   std::map<std::string, std::shared_ptr<const ByteSource>> raw_files_;
   std::map<const Array*, std::unique_ptr<OtherFiles>> others_;

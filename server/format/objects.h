@@ -16,6 +16,7 @@ struct Object {
   const Shard* file;  // The one that the dataset lists, though a link may have led to another.
   std::string path;   // Empty for the root.
   Node node;
+  uint64_t trajectory = 0;  // Where each index of its arrays' first dimension is an object.
 };
 
 // What matches `pattern` in each file in turn, in natural order. `**` stands for any depth of groups, and follows no

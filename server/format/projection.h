@@ -83,9 +83,10 @@ class Projection {
   // The indexes that `rows` take along each stored dimension.
   std::vector<Runs> Select(const Shape& shape, Run rows) const;
 
- private:
+  // For a dimension other than the axis. Null, like some picks, takes it whole.
   const Pick* PickFor(size_t dimension) const;
 
+ private:
   size_t axis_;
   std::vector<Pick> picks_;
   uint64_t id_;

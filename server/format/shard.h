@@ -206,6 +206,9 @@ class Shard {
  protected:
   // `tree` is a member of the subclass.
   Shard(const Format& format, const Opening& opening, const Tree& tree);
+  // For values that are worked out from those of `base`.
+  Shard(const Shard& base, uint64_t identity, const Tree& tree)
+      : format_(base.format_), source_(base.source_), identity_(identity), tree_(tree) {}
 
   // As FindColumn, and nested names may also be joined by dots.
   std::optional<Found> FindNestedColumn(absl::string_view name) const;

@@ -3,6 +3,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "proto/convert.h"
+#include "server/dataset/statistics.h"
 #include "server/stream/warming.h"
 
 namespace shardfeed::server {
@@ -181,6 +182,32 @@ grpc::Status FeedService::Describe(grpc::ServerContext* context, const v1::Descr
   return WithView(*context, *request, [&](const Selection& selection) {
     *response = ToProto(selection.Describe());
     for (const uint64_t version : selection.Versions()) response->add_versions(version);
+    return absl::OkStatus();
+  });
+}
+
+grpc::Status FeedService::GetStatistics(grpc::ServerContext* context, const v1::GetStatisticsRequest* request,
+                                        v1::Statistics* response) {
+  v1::DescribeRequest of_field;
+  of_field.set_dataset(request->dataset());
+  of_field.mutable_view()->add_fields(request->field());
+  (*of_field.mutable_view()->mutable_field_views())[request->field()].set_unpack(true);
+  return WithView(*context, of_field, [&](const Selection& selection) {
+    if (selection.is_mixture()) return InvalidArgument("it is a mixture; name one of its sources");
+    const Field& field = *selection.lead().fields()[0].field;
+    const auto channels = StatisticsOf(selection.lead().dataset(), field, request->subset());
+    SF_RETURN_IF_ERROR(About("field " + Quoted(field.name), channels.status()));
+    for (size_t i = 0; i < channels->size(); ++i) {
+      const Moments& moments = (*channels)[i];
+      v1::Statistics::Channel& channel = *response->add_channels();
+      channel.set_name(i < field.channel_names.size() ? ValidUtf8(field.channel_names[i]) : absl::StrCat(i));
+      channel.set_count(moments.count);
+      if (moments.count == 0) continue;
+      channel.set_mean(moments.mean);
+      channel.set_deviation(moments.deviation());
+      channel.set_minimum(moments.least);
+      channel.set_maximum(moments.most);
+    }
     return absl::OkStatus();
   });
 }

@@ -22,6 +22,8 @@ class FeedService final : public v1::Feed::Service {
                           v1::PinVersionResponse* response) override;
   grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* request,
                         v1::Schema* response) override;
+  grpc::Status GetStatistics(grpc::ServerContext* context, const v1::GetStatisticsRequest* request,
+                             v1::Statistics* response) override;
   grpc::Status Warm(grpc::ServerContext* context, const v1::WarmRequest* request,
                     grpc::ServerWriter<v1::WarmProgress>* writer) override;
   grpc::Status GetLengths(grpc::ServerContext* context, const v1::GetLengthsRequest* request,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -45,6 +46,13 @@ class Transform {
   const Takes takes_;
   const DType input_;
   const DType output_;
+};
+
+// What makes each channel of a field's rows have mean 0 and deviation 1, as a view has sliced them.
+struct ChannelScales {
+  std::vector<double> means;
+  std::vector<double> factors;
+  uint64_t together = 1;  // The consecutive values of one channel.
 };
 
 // A line of the table in transforms.cc.

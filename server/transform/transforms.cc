@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "server/transform/image/image_transform.h"
 #include "server/transform/numeric/cast.h"
+#include "server/transform/numeric/normalize.h"
 #include "server/transform/numeric/unpack.h"
 #include "server/transform/tokens/tokenizers.h"
 
@@ -28,10 +29,13 @@ absl::StatusOr<std::shared_ptr<const PictureTransform>> BindPictures(const Field
   return image::Bind(request);
 }
 
-absl::StatusOr<Transforms> Transforms::Bind(const Field& field, const FieldView& request, DType input) {
+absl::StatusOr<Transforms> Transforms::Bind(const Field& field, const FieldView& request, DType input,
+                                            const std::optional<ChannelScales>& scales) {
   Transforms bound{.sample_dtype = input, .dtype = input, .widest = DTypeSize(input)};
   for (const TransformKind& kind : AllTransforms()) {
-    SF_ASSIGN_OR_RETURN(std::unique_ptr<const Transform> step, kind.bind(field, request, bound.dtype));
+    SF_ASSIGN_OR_RETURN(std::unique_ptr<const Transform> step, scales && kind.bind == BindUnpack
+                                                                   ? MakeNormalize(field, *scales)
+                                                                   : kind.bind(field, request, bound.dtype));
     if (step == nullptr) continue;
     const bool takes_rows = step->takes() == Transform::Takes::kStoredRows;
     bound.dtype = step->output();

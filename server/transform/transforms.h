@@ -26,8 +26,10 @@ absl::StatusOr<std::shared_ptr<const PictureTransform>> BindPictures(const Field
 struct Transforms {
   using Steps = std::vector<std::shared_ptr<const Transform>>;
 
-  // `input` is the field's type, unless it has been encoded. Errors do not name the field.
-  static absl::StatusOr<Transforms> Bind(const Field& field, const FieldView& request, DType input);
+  // `input` is the field's type, unless it has been encoded. With `scales` it is normalised, in place of being
+  // unpacked. Errors do not name the field.
+  static absl::StatusOr<Transforms> Bind(const Field& field, const FieldView& request, DType input,
+                                         const std::optional<ChannelScales>& scales = std::nullopt);
 
   bool empty() const { return of_stored_rows.empty() && of_samples.empty(); }
 

@@ -37,7 +37,9 @@ absl::Status Reconcile(const Datasets& datasets, View& view, Shaping& shaping) {
   for (const auto& [name, dataset] : datasets) {
     View plain{.fields = view.fields, .subset = view.subset, .window = view.window};
     for (const std::string& field : view.fields) {
-      plain.field_views[field].unpack = view.field_views.contains(field) && view.field_views[field].unpack;
+      const auto asked = view.field_views.find(field);
+      plain.field_views[field].unpack =
+          asked != view.field_views.end() && (asked->second.unpack || asked->second.normalize);
     }
     const auto resolved = ResolvedView::Resolve(dataset, plain);
     if (!resolved.ok()) return About(SubjectOf(name), resolved.status());

@@ -139,6 +139,7 @@ uint64_t ResolvedView::Identity() const {
     if (found == configs.end()) continue;
     const FieldConfig& config = *found->second;
     for (const auto& text : {config.attribute, config.offsets, config.lengths}) hash.AddText(text.value_or(""));
+    for (const std::string& part : config.stack) hash.AddText(part);
     hash.AddText(config.Path()).AddText(config.default_value.value_or(DefaultValue()).text);
     hash.AddNumber(config.window_offset.value_or(0)).AddNumber(config.window_length.value_or(0));
     if (const auto& columns = field.field->columns; !columns.empty() && columns[0].file != nullptr) {

@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/numbers.h"
+#include "server/view/normalization.h"
 #include "server/view/picture_field.h"
 #include "server/view/sample_bytes.h"
 #include "server/view/slice.h"
@@ -140,9 +141,14 @@ std::shared_ptr<const ViewField> LaidOutAs(ViewField view, std::string name, DTy
   return std::make_shared<const ViewField>(std::move(view));
 }
 
-absl::Status ResolveType(const FieldView& request, ViewField& view) {
-  SF_ASSIGN_OR_RETURN(view.transforms, Transforms::Bind(*view.field, request,
-                                                        view.encoder != nullptr ? DType::kInt32 : view.field->dtype));
+absl::Status ResolveType(const Dataset& dataset, const FieldView& request, ViewField& view) {
+  std::optional<ChannelScales> scales;
+  if (request.normalize) {
+    SF_ASSIGN_OR_RETURN(scales, ScalesFor(dataset, *view.field, request, view.has_rows ? 1 : 0));
+  }
+  SF_ASSIGN_OR_RETURN(
+      view.transforms,
+      Transforms::Bind(*view.field, request, view.encoder != nullptr ? DType::kInt32 : view.field->dtype, scales));
   view.dtype = request.cast && IsBlob(*request.cast) ? *request.cast : view.transforms.dtype;
   view.rows_to_blobs = IsBlob(view.dtype) && !IsBlob(view.transforms.dtype);
   return absl::OkStatus();
@@ -209,6 +215,8 @@ absl::Status ResolveMask(const FieldView& request, ViewField& view) {
 // The field is read as it is stored. The request's cast and padding are for the pictures.
 absl::StatusOr<ViewField> ResolvePictures(const Dataset& dataset, const Field& field, const FieldView& request,
                                           const WindowsLayout* windows, const Shaping& shaping) {
+  if (request.normalize)
+    return InvalidArgument("--image does not go with --normalize; add the step normalize to --image");
   if (AsksForIds(request) || request.special_tokens || request.unpack || request.mask || request.positions) {
     return InvalidArgument("--image does not go with --tokenize, --chat, --unpack, --mask or --positions; keep one");
   }
@@ -311,7 +319,7 @@ absl::StatusOr<ViewField> ResolveField(const Dataset& dataset, const Field& fiel
   view.has_rows =
       field.take == Field::Take::kRows ? windows != nullptr : !field.is_scalar && field.sparse_indices == nullptr;
   SF_RETURN_IF_ERROR(ResolveEncoder(shaping, request, view));
-  SF_RETURN_IF_ERROR(ResolveType(request, view));
+  SF_RETURN_IF_ERROR(ResolveType(dataset, request, view));
   if (IsBlob(view.dtype) && !request.padding) view.padding.value = 0;  // The view's value is meant for numbers.
   if (field.is_list && view.has_rows) {
     return InvalidArgument(

@@ -15,13 +15,14 @@ import scaling
 import scenarios
 import throughput
 import tokens
+import weather
 import weights
 from results import Report
 from workloads import WORKLOADS, Data
 
 PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling"]
 PARTS += ["remote", "remote_published", "json_lines"]
-PARTS += ["web", "web_tokens", "parquet_starts", "photos", "weights", "batching", "all_reduce"]
+PARTS += ["web", "web_tokens", "parquet_starts", "photos", "weather", "weights", "batching", "all_reduce"]
 
 
 def parse() -> argparse.Namespace:
@@ -60,6 +61,7 @@ def main() -> None:
         "web_tokens": lambda: tokens.report(args, out),
         "parquet_starts": lambda: parquet.report_starts(args, out),
         "photos": lambda: photos.report(args, out),
+        "weather": lambda: weather.report(args, out),
         "weights": lambda: weights.report(args, out),
         "batching": lambda: batching.report(args, out),
         "all_reduce": lambda: collectives.report(args.programs, args.folder, args.rounds, out),

@@ -75,7 +75,6 @@ def test_raw_tokens_in_windows(lab, tmp_path):
 
 def test_refusals(lab, tmp_path):
     np.save(tmp_path / "pickled.npy", np.array([[1], [2, 3]], object))
-    np.savez(tmp_path / "several.npz", x=[1])
     np.save(tmp_path / "whole.npy", np.arange(100))
     whole = (tmp_path / "whole.npy").read_bytes()
     (tmp_path / "short.npy").write_bytes(whole[:-1])
@@ -84,7 +83,6 @@ def test_refusals(lab, tmp_path):
     (tmp_path / "odd.bin").write_bytes(bytes(7))
     for name, options, cause in [
         ("pickled.npy", {}, "pickled"),
-        ("several.npz", {}, "zip archive"),
         ("short.npy", {}, "truncated"),
         ("twice.npy", {}, "more was written"),
         ("garbled.npy", {}, "header"),

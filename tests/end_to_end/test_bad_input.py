@@ -86,7 +86,7 @@ def test_no_file_matches(lab, shards):
     assert_names(lab.refusal(shards / "train-*.h5"), "train-*.h5", "no file matches")
     assert_names(lab.refusal(shards, lab.folder / "typo.h5"), "typo.h5", "no file matches")
     assert_names(lab.refusal(lab.folder), lab.folder, "no file in this folder", "**/*.h5")
-    assert_names(lab.refusal("gs://bucket/a.h5"), "gs://", "not served")
+    assert_names(lab.refusal("gopher://127.0.0.1/a.h5"), "gopher://", "not served")
 
 
 def test_fields_of_unequal_length_or_width(lab):

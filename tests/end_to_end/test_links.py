@@ -1,5 +1,6 @@
 """Links, virtual datasets and external storage, and how far they may lead."""
 
+import resource
 import shutil
 
 import h5py
@@ -75,6 +76,21 @@ def test_a_virtual_dataset_with_many_sources(lab, data):
     write_virtual(data / "main.h5", [(f"parts/{number}.h5", "x", 4000) for number in range(60)])
     served = lab.serve(data / "main.h5").everything()["v"]
     assert_same(served[:-2, 1], np.repeat(np.arange(60), 4000))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_2000_sources_need_no_more_than_1024_descriptors(lab, data, axis):
+    expected = np.moveaxis(np.arange(1, 4001).reshape(2000, 2), 0, axis)
+    layout = h5py.VirtualLayout(expected.shape, expected.dtype)
+    for number in range(2000):
+        place = (slice(None),) * axis + (number,)
+        write(data / "parts" / f"{number}.h5", x=expected[place])
+        layout[place] = h5py.VirtualSource(f"parts/{number}.h5", "x", (2,))
+    with h5py.File(data / "main.h5", "w") as file:
+        file.create_virtual_dataset("v", layout)
+    daemon = lab.serve(data / "main.h5", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)))
+    assert_same(daemon.everything()["v"], expected)
+    assert_same(daemon.everything(slice="v=1::3")["v"], expected[:, 1::3])
 
 
 def test_a_lost_source_is_named_with_a_cached_index_and_at_read_time(lab, data):

@@ -5,7 +5,11 @@ import shlex
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
+import scipy
+import xarray as xr
+from anndata import AnnData
 
 from harness import ROOT, Batch, assert_same, write
 
@@ -141,6 +145,68 @@ def ten_x(folder, rng):
     return "filtered_feature_bc_matrix.h5", check
 
 
+def standardized(values, reference, axes):
+    return (values - reference.mean(axes, "float64", keepdims=True)) / reference.std(axes, "float64", keepdims=True)
+
+
+def era5(folder, rng):
+    times = pd.date_range("1978-12-31", periods=8, freq="6h").append(pd.date_range("2015-12-30", periods=16, freq="6h"))
+    upper = {
+        name: (("time", "level", "latitude", "longitude"), rng.random((24, 3, 4, 8), "float32"))
+        for name in ("geopotential", "temperature")
+    }
+    surface = {"2m_temperature": (("time", "latitude", "longitude"), 280 + rng.random((24, 4, 8), "float32"))}
+    data = xr.Dataset(surface | upper, {"time": times, "level": [50, 500, 850]})
+    data.to_zarr(folder / "era5.zarr", zarr_format=2)
+    x = np.concatenate([data["2m_temperature"].values[:, None], *(data[name][:, 1:] for name in upper)], axis=1)
+    x = standardized(x, x[4:16], (0, 2, 3))
+
+    def check(batch):
+        rows = np.searchsorted((times - times[0]) / pd.Timedelta("1h"), batch["time"])
+        assert rows.min() >= 16
+        np.testing.assert_allclose(batch["x"], x[rows], atol=1e-5)
+
+    return "era5.zarr", check
+
+
+def well(folder, rng):
+    pressure, velocity = rng.random((3, 7, 4, 6), "float32"), rng.random((3, 7, 4, 6, 2), "float32")
+    arrays = {"t0_fields/pressure": pressure, "t1_fields/velocity": velocity, "dimensions/time": np.arange(7.0)}
+    write(folder / "data" / "train" / "flow.hdf5", **arrays)
+    x = np.concatenate([pressure[:, :, None], np.moveaxis(velocity, -1, 2)], axis=2)
+    x = standardized(x, x, (0, 1, 3, 4))
+
+    def check(batch):
+        windows = np.stack([x[sample // 3, sample % 3 :][:5] for sample in batch.ids])
+        np.testing.assert_allclose(np.concatenate([batch["input"], batch["target"]], axis=1), windows, atol=1e-5)
+
+    return "data/train", check
+
+
+def pandas_table(folder, rng):
+    frame = pd.DataFrame(rng.random((70, 3)), columns=list("abc")).assign(label=rng.integers(0, 9, 70))
+    frame.to_hdf(folder / "frame.h5", key="df", format="table", data_columns=["label"])
+
+    def check(batch):
+        assert_same(batch["features"], frame.iloc[batch.ids, :3].to_numpy("float32"))
+        assert_same(batch["label"], frame.label[batch.ids])
+
+    return "frame.h5", check
+
+
+def atlas(folder, rng):
+    counts = rng.poisson(0.2, (300, 50)).astype("float32")
+    for number, part in enumerate(np.split(counts, 2)):
+        obs = pd.DataFrame({"cell_type": pd.Categorical(["B", "NK", "T"] * 50)}, np.arange(150).astype(str))
+        AnnData(scipy.sparse.csr_matrix(part), obs).write_zarr(folder / "atlas" / f"{number}.zarr")
+
+    def check(batch):
+        assert_same(batch["X"], counts[batch.ids])
+        assert batch["obs/cell_type/codes"].tolist() == [sample % 3 for sample in batch.ids]
+
+    return "atlas", check
+
+
 # With the layout that `inspect` should find by itself.
 RECIPES = {
     "BERT shards": (bert, "rows"),
@@ -148,12 +214,17 @@ RECIPES = {
     "robomimic": (robomimic, "windows"),
     "ALOHA": (aloha, "rows"),
     "FourCastNet": (fourcastnet, "rows"),
+    "ERA5 in Zarr": (era5, "rows"),
+    "The Well": (well, "rows"),
+    "A pandas table": (pandas_table, "rows"),
+    "AnnData in Zarr": (atlas, "offsets"),
     "seqp": (seqp, "records"),
     "AnnData": (anndata, "offsets"),
     "10x Genomics": (ten_x, "offsets"),
 }
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("title", SECTIONS)
 def test_recipe(lab, rng, title):
     make, layout = RECIPES[title]

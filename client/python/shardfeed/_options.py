@@ -47,6 +47,7 @@ class DatasetOptions(TypedDict, total=False):
     field_window: str | Mapping[str, tuple[int, int] | str] | None
     slice: str | Mapping[str, Any] | None
     unpack: Sequence[str] | None
+    normalize: str | Sequence[str] | Mapping[str, str] | None
     cast: str | Mapping[str, Any] | None
     pad: str | Mapping[str, Any] | None
     mask: Sequence[str] | None
@@ -172,9 +173,9 @@ def _phases(name: str, value: Any) -> list[str]:
     return [f"{start}:{_mix(f'{name}[{start!r}]', weights)}" for start, weights in value.items()]
 
 
-def _tokenizers(name: str, value: Any) -> str:
+def _fields_with_names(name: str, value: Any) -> str:
     if isinstance(value, Mapping):
-        value = [f"{_text(name, field)}={_text(name, tokenizer)}" for field, tokenizer in value.items()]
+        value = [f"{_text(name, field)}={_text(name, each)}" for field, each in value.items()]
     return _fields(name, value)
 
 
@@ -282,7 +283,7 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("where", "weights", "balance"), _filled),
     "mix": _mix,
     "phase": _phases,
-    **dict.fromkeys(("tokenize", "chat"), _tokenizers),
+    **dict.fromkeys(("tokenize", "chat", "normalize"), _fields_with_names),
     "temperature": lambda name, value: float(_real(name, value)),
     "end_token": _of_type(numbers.Integral, "a whole number"),
     **dict.fromkeys(("token_file", "tls_ca", "tls_cert", "tls_key"), _path),

@@ -74,6 +74,10 @@ struct FieldView {
   // docs/pictures.md has the details.
   std::string image;
 
+  // In place of `unpack`, gives each channel mean 0 and deviation 1, by the statistics of the subset of this name. An
+  // empty name is the whole dataset.
+  std::optional<std::string> normalize;
+
   bool operator==(const FieldView&) const = default;
 };
 

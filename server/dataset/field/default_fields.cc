@@ -31,13 +31,17 @@ absl::Status NoObviousLayout(FileSet& set, const Shard& file) {
 }
 
 // The top-level arrays of all files, so that one which some lack is an error and not left out. Scalars are not rows.
-std::vector<std::string> TopLevelArrays(FileSet& set, std::span<const Shard* const> files) {
+std::vector<std::string> TopLevelArrays(FileSet& set, std::span<const Shard* const> files, bool conventions) {
   std::vector<std::string> paths;
   std::set<std::string> seen;
   for (const Shard* file : files) {
     for (const ArrayPath& array : ListArrays(set, Node::Root(*file), false)) {
       const bool is_scalar = array.node && array.node->array->shape.empty() && !array.node->type().members.empty();
-      if (!is_scalar && seen.insert(array.path).second) paths.push_back(array.path);
+      if (is_scalar || seen.contains(array.path) ||
+          (conventions && !RoleAt(set, Node::Root(*file), array.path).is_field()))
+        continue;
+      seen.insert(array.path);
+      paths.push_back(array.path);
     }
   }
   return paths;
@@ -51,7 +55,7 @@ absl::Status CompleteFields(FileSet& set, std::span<const Shard* const> files, D
   } else if (typical[0]->format().traits().is_table && !config.objects) {
     paths = TableColumns(files);
   } else if (!config.objects && config.layout != LayoutKind::kObjects) {
-    paths = TopLevelArrays(set, files);
+    paths = TopLevelArrays(set, files, config.conventions);
   } else {
     SF_ASSIGN_OR_RETURN(const std::vector<Object> objects, MatchObjects(set, typical, config.objects.value_or("")));
     if (!objects.empty() && objects[0].node.group == nullptr) {
@@ -59,16 +63,33 @@ absl::Status CompleteFields(FileSet& set, std::span<const Shard* const> files, D
       if (members.empty() || members[0].name.empty()) config.fields.push_back({.name = "data", .path = "."});
       for (size_t i = 0; i < members.size() && !members[0].name.empty(); ++i) paths.push_back(members[i].name);
     } else if (!objects.empty()) {
-      for (const ArrayPath& array : ListArrays(set, objects[0].node, true)) paths.push_back(array.path);
+      for (const ArrayPath& array : ListArrays(set, objects[0].node, true)) {
+        const Role role = config.conventions ? RoleAt(set, objects[0].node, array.path) : Role();
+        if (role.is_field() || role.kind == Role::Kind::kEmpty) paths.push_back(array.path);
+      }
     }
   }
   for (const std::string& path : paths) config.fields.push_back({.name = path});
   return config.fields.empty() ? NoObviousLayout(set, *typical[0]) : absl::OkStatus();
 }
 
-}  // namespace
+// Takes the one way in which the files' writer meant them to be read, if it has told. Several ways are an error.
+absl::Status TakeMeant(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
+  std::vector<LayoutGuess> guesses = GuessByConvention(set, files);
+  std::erase_if(guesses,
+                [&](const LayoutGuess& guess) { return config.layout && guess.config.layout != LayoutKind::kRows; });
+  if (guesses.size() > 1) return NoObviousLayout(set, TypicalFile(files));
+  if (guesses.empty()) return absl::OkStatus();
+  config.layout = config.layout.value_or(*guesses[0].config.layout);
+  config.fields = std::move(guesses[0].config.fields);
+  for (const std::string& path :
+       guesses[0].is_of_root ? TopLevelArrays(set, files, true) : std::vector<std::string>()) {
+    if (!Site::Of(set, Node::Root(TypicalFile(files)), path)) config.fields.push_back({.name = path});
+  }
+  return absl::OkStatus();
+}
 
-absl::Status CompleteConfig(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
+absl::Status Complete(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
   const Shard& typical = TypicalFile(files);
   const Node root = Node::Root(typical);
   config.layout = config.ImpliedLayout();
@@ -86,12 +107,31 @@ absl::Status CompleteConfig(FileSet& set, std::span<const Shard* const> files, D
     } else if (config.layout) {
       return InvalidArgument(
           "the layout 'offsets' needs fields; give one 'offsets' or 'lengths', or name a sparse matrix");
-    } else if (root.children().size() >= kManyArrays) {
-      return NoObviousLayout(set, typical);
     }
+  }
+  const bool has_rows = !config.layout || config.layout == LayoutKind::kRows || config.layout == LayoutKind::kWindows;
+  if (config.fields.empty() && !config.objects && has_rows && !typical.format().traits().is_table) {
+    if (config.conventions) SF_RETURN_IF_ERROR(TakeMeant(set, files, config));
+    if (!config.layout && root.children().size() >= kManyArrays) return NoObviousLayout(set, typical);
   }
   if (!config.layout) config.layout = LayoutKind::kRows;
   return config.fields.empty() ? CompleteFields(set, files, config) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<bool> CompleteConfig(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
+  if (!config.fields.empty() || !config.conventions || TypicalFile(files).format().traits().is_table) {
+    SF_RETURN_IF_ERROR(Complete(set, files, config));
+    return false;
+  }
+  DatasetConfig plain = config;
+  plain.conventions = false;
+  const absl::Status status = Complete(set, files, config);
+  const bool differs = Complete(set, files, plain).ok() && plain.fields != config.fields;
+  if (status.ok()) return differs;
+  return differs ? FailedPrecondition(status.message(), ", or for its top-level arrays set conventions = false")
+                 : status;
 }
 
 }  // namespace shardfeed::server

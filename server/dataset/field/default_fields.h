@@ -3,15 +3,15 @@
 
 #include <span>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/dataset/dataset_config.h"
 #include "server/format/file_set.h"
 
 namespace shardfeed::server {
 
 // Fills in the layout and the fields that `config` leaves out, where the files make them obvious. If they do not, the
-// error gives the choices.
-absl::Status CompleteConfig(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config);
+// error gives the choices. The result is whether a convention has made them other than the files' arrays.
+absl::StatusOr<bool> CompleteConfig(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config);
 
 }  // namespace shardfeed::server
 

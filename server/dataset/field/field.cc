@@ -3,8 +3,26 @@
 #include <algorithm>
 
 #include "common/arithmetic.h"
+#include "server/format/numbers.h"
 
 namespace shardfeed::server {
+
+bool Field::has_plain_rows() const {
+  return IsReal(dtype) && !has_lengths() && sparse_indices == nullptr &&
+         std::ranges::none_of(row_shape, &Dimension::ragged);
+}
+
+Shape Field::PlainRowShape() const {
+  Shape shape;
+  for (const Dimension& dimension : row_shape) shape.push_back(dimension.most);
+  shape.insert(shape.end(), member_shape.begin(), member_shape.end());
+  return shape;
+}
+
+const Scaling& Field::ScalingOf(size_t column) const {
+  static const Scaling none;
+  return scalings.empty() ? none : scalings[column];
+}
 
 uint64_t Field::RowCount(size_t column) const {
   if (columns[column].member == nullptr) return 0;

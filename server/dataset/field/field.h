@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "server/base/table.h"
-#include "server/convention/netcdf.h"
+#include "server/convention/scaling.h"
+#include "server/convention/time_axis.h"
 #include "server/format/column_reads.h"
 #include "server/format/projection.h"
 
@@ -81,12 +82,22 @@ struct Field {
   std::string scaling_conflict;  // If not empty, why the field can't be served packed.
   std::string unpack_problem;    // If not empty, why it can't be served unpacked.
   bool unpack = false;
+  std::optional<TimeAxis> time;  // If its values are dates.
+
+  std::vector<std::string> row_dimensions;  // The names of row_shape's, if it has any.
+  std::optional<size_t> channel_axis;       // Among row_shape and member_shape.
+  std::vector<std::string> channel_names;   // If the first of those is a stack, or picked by a list.
 
   std::vector<Attribute> attributes;
 
   // Whether its values are numbers whose lengths differ, and whether a row is just one such value.
   bool has_lengths() const { return is_list || is_variable_row; }
   bool has_length_by_row() const { return has_lengths() && row_shape.empty() && member_shape.empty(); }
+
+  // Whether it is numbers that can be unpacked, with one shape in all rows.
+  bool has_plain_rows() const;
+  Shape PlainRowShape() const;
+  const Scaling& ScalingOf(size_t column) const;
 
   uint64_t RowCount(size_t column) const;
   uint64_t StoredBytes(const Piece& piece) const;

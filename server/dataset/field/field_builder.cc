@@ -6,11 +6,14 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
+#include "server/convention/convention.h"
 #include "server/convention/sparse_matrix.h"
+#include "server/dataset/field/cutting.h"
 #include "server/dataset/field/field_tables.h"
-#include "server/dataset/field/labels.h"
+#include "server/dataset/field/meanings.h"
 #include "server/dataset/field/scaling.h"
 #include "server/dataset/field/sparse.h"
+#include "server/dataset/field/stacking.h"
 #include "server/format/numbers.h"
 
 namespace shardfeed::server {
@@ -24,8 +27,9 @@ Shape FullShape(const Column& column) {
 
 class FieldBuilder {
  public:
-  FieldBuilder(FileSet& set, const FieldConfig& config, LayoutKind layout, const std::vector<Object>& objects)
-      : set_(set),
+  FieldBuilder(FieldContext& context, const FieldConfig& config, LayoutKind layout, const std::vector<Object>& objects)
+      : context_(context),
+        set_(context.set),
         config_(config),
         layout_(layout),
         objects_(objects),
@@ -36,25 +40,29 @@ class FieldBuilder {
     field_.unpack = config.unpack;
   }
 
-  absl::StatusOr<Field> Build(uint64_t& attribute_room) && {
+  absl::StatusOr<Field> Build() && {
     field_.columns.reserve(objects_.size());
     for (const Object& object : objects_) {
       SF_ASSIGN_OR_RETURN(field_.columns.emplace_back(), Find(object));
     }
     SF_RETURN_IF_ERROR(ApplyRule());
+    const FieldSites sites{context_, objects_, path_, config_.attribute.has_value()};
+    SF_ASSIGN_OR_RETURN(const bool is_cut, CutColumns(context_, config_, sites, field_));
+    if (is_cut) config_.axis = 0;
     if (const std::optional<size_t> model = FindModel()) {
       SF_RETURN_IF_ERROR(DescribeFrom(*model));
       for (size_t i = 0; i < objects_.size(); ++i) SF_RETURN_IF_ERROR(Merge(i, *model));
       const Column& column = field_.columns[*model];
-      field_.attributes = ReadAttributes({column.file, nullptr, column.array}, "", attribute_room);
+      const std::optional<Site> stored = is_cut ? sites.At(*model) : std::nullopt;
+      field_.attributes =
+          ReadAttributes(stored ? stored->node : Node{column.file, nullptr, column.array}, "", context_.attribute_room);
       for (const Note& note : column.member->notes) {
         field_.attributes.push_back({.name = note.name, .strings = {note.text}});
       }
     }
     SF_RETURN_IF_ERROR(CountSamples());
     SF_RETURN_IF_ERROR(MeasureVariableValues(set_.store(), field_));
-
-    ReadScalings(set_, field_);
+    ReadScalings(context_, sites, field_);
     return std::move(field_);
   }
 
@@ -104,7 +112,15 @@ class FieldBuilder {
     const bool is_empty_file = object.path.empty() && object.node.children().empty();
     if (is_empty_file && !samples_are_objects()) return Column();
     if (!config_.attribute) {
-      const std::optional<Node> stand_in = object.file->format().traits().is_table ? FindStandIn(object) : std::nullopt;
+      const Role role = context_.dataset.conventions ? RoleAt(set_, object.node, path_) : Role();
+      context_.has_met_stand_in |= role.kind == Role::Kind::kEmpty || role.instead;
+      if (role.kind == Role::Kind::kEmpty) return Column();
+      if (!role.refusal.empty()) {
+        return FailedPrecondition(Place(*object.file, JoinPath(object.path, path_)), ": ", role.refusal,
+                                  ", or for its stored numbers set conventions = false");
+      }
+      std::optional<Node> stand_in = object.file->format().traits().is_table ? FindStandIn(object) : std::nullopt;
+      if (role.instead) stand_in = role.instead->node;
       absl::StatusOr<Column> column =
           stand_in ? ColumnOf(set_, {*stand_in, ""}) : FindColumn(set_, object.node, object.path, path_);
       return column.ok() || !stand_in ? column : About(Printable(object.file->name()), column.status());
@@ -213,7 +229,6 @@ class FieldBuilder {
       dimension.most = std::max(dimension.most, shape[d]);
     }
     field_.elements_are_values &= member.kind == ValueKind::kNumber && !member.big_endian &&
-
                                   SaturatingProduct(member.shape, member.size) == column.type().element_size;
     field_.largest_element = std::max(field_.largest_element, column.type().element_size);
     // UTF-8 is never longer than UTF-32.
@@ -248,8 +263,9 @@ class FieldBuilder {
     return absl::OkStatus();
   }
 
+  FieldContext& context_;
   FileSet& set_;
-  const FieldConfig& config_;
+  FieldConfig config_;
   const LayoutKind layout_;
   const std::vector<Object>& objects_;
   const std::string path_;
@@ -257,31 +273,70 @@ class FieldBuilder {
   std::optional<bool> is_in_some_file_;
 };
 
-absl::StatusOr<Field> BuildSparseField(FileSet& set, const FieldConfig& config, const std::vector<Object>& objects,
-                                       uint64_t& attribute_room) {
+absl::StatusOr<Field> BuildSparseField(FieldContext& context, const FieldConfig& config,
+                                       const std::vector<Object>& objects) {
   const auto build_part = [&](absl::string_view name) {
     const FieldConfig part{.name = config.name,
                            .path = JoinPath(config.Path(), name),
                            .unpack = config.unpack,
                            .offsets = JoinPath(config.Path(), "indptr")};
-    return FieldBuilder(set, part, LayoutKind::kOffsets, objects).Build(attribute_room);
+    return FieldBuilder(context, part, LayoutKind::kOffsets, objects).Build();
   };
   SF_ASSIGN_OR_RETURN(Field field, build_part("data"));
   SF_ASSIGN_OR_RETURN(Field indices, build_part("indices"));
-  SF_RETURN_IF_ERROR(CompleteSparseField(set, config, objects, std::move(indices), field));
+  SF_RETURN_IF_ERROR(CompleteSparseField(context.set, config, objects, std::move(indices), field));
   return field;
+}
+
+absl::StatusOr<Field> BuildStoredField(FieldContext& context, const FieldConfig& config,
+                                       const std::vector<Object>& objects) {
+  const LayoutKind layout = *context.dataset.layout;
+  const bool may_be_sparse = (layout == LayoutKind::kRows || layout == LayoutKind::kOffsets) && !config.attribute;
+  const bool is_sparse = may_be_sparse && !objects.empty() && !objects[0].file->format().traits().is_table &&
+                         IsSparseMatrix(context.set, objects[0].node, config.Path());
+  SF_ASSIGN_OR_RETURN(Field field, is_sparse ? BuildSparseField(context, config, objects)
+                                             : FieldBuilder(context, config, layout, objects).Build());
+  const FieldSites sites{context, objects, layout == LayoutKind::kRecords ? "." : config.Path(),
+                         config.attribute.has_value()};
+  SF_RETURN_IF_ERROR(CheckMeanings(context, config, sites, field));
+  return field;
+}
+
+absl::StatusOr<Field> BuildStack(FieldContext& context, const FieldConfig& config, const std::vector<Object>& objects) {
+  const uint64_t room = std::exchange(context.attribute_room, 0);  // The parts' attributes are not shown.
+  std::vector<Field> parts;
+  for (const std::string& path : config.stack) {
+    FieldConfig part = config;
+    part.path = path;
+    SF_ASSIGN_OR_RETURN(parts.emplace_back(), BuildStoredField(context, part, objects));
+  }
+  context.attribute_room = room;
+  absl::StatusOr<Field> field = StackFields(context, config, parts);
+  if (field.ok()) return field;
+  return About("field " + Quoted(config.name), field.status());
+}
+
+absl::Status SetChannelAxis(const FieldConfig& config, Field& field) {
+  const Shape shape = field.PlainRowShape();
+  if (!config.channel_axis) {
+    if (shape.size() == 1 || !field.channel_names.empty()) field.channel_axis = 0;
+    return absl::OkStatus();
+  }
+  const int64_t axis = *config.channel_axis + (*config.channel_axis < 0 ? std::ssize(shape) : 0);
+  if (axis < 0 || axis >= std::ssize(shape)) {
+    return InvalidArgument("a row of the field ", Quoted(field.name), " has the shape ", FormatShape(shape),
+                           "; correct 'channel_axis', which counts those dimensions from 0");
+  }
+  field.channel_axis = axis;
+  if (axis != 0) field.channel_names.clear();
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Field> BuildField(FileSet& set, const FieldConfig& config, LayoutKind layout,
-                                 const std::vector<Object>& objects, uint64_t& attribute_room) {
-  const bool may_be_sparse = (layout == LayoutKind::kRows || layout == LayoutKind::kOffsets) && !config.attribute;
-  const bool is_sparse = may_be_sparse && !objects.empty() && !objects[0].file->format().traits().is_table &&
-                         IsSparseMatrix(set, objects[0].node, config.Path());
-  SF_ASSIGN_OR_RETURN(Field field, is_sparse ? BuildSparseField(set, config, objects, attribute_room)
-                                             : FieldBuilder(set, config, layout, objects).Build(attribute_room));
-  SF_RETURN_IF_ERROR(CheckLabels(set, config, objects, field, attribute_room));
+absl::StatusOr<Field> BuildField(FieldContext& context, const FieldConfig& config, const std::vector<Object>& objects) {
+  SF_ASSIGN_OR_RETURN(Field field, (config.stack.empty() ? BuildStoredField : BuildStack)(context, config, objects));
+  SF_RETURN_IF_ERROR(SetChannelAxis(config, field));
   return field;
 }
 

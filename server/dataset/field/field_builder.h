@@ -4,15 +4,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/dataset/dataset_config.h"
 #include "server/dataset/field/field.h"
-#include "server/format/objects.h"
+#include "server/dataset/field/field_context.h"
 
 namespace shardfeed::server {
 
-// Looks a field up in each object, and checks that its arrays agree. `attribute_room` is as for ReadAttributes.
-absl::StatusOr<Field> BuildField(FileSet& set, const FieldConfig& config, LayoutKind layout,
-                                 const std::vector<Object>& objects, uint64_t& attribute_room);
+// Looks a field up in each object, and checks that its arrays agree.
+absl::StatusOr<Field> BuildField(FieldContext& context, const FieldConfig& config, const std::vector<Object>& objects);
 
 }  // namespace shardfeed::server
 

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "server/base/damage.h"
 #include "server/base/hash.h"
+#include "server/convention/convention.h"
 
 namespace shardfeed::server {
 namespace {
@@ -139,6 +140,14 @@ absl::Status ReadSlices(FileSet& set, const FieldConfig& config, const std::vect
   uint64_t rows = 0;
   SF_RETURN_IF_ERROR(ForEachDerived(
       set.store(), tables, {"counts", ForEachCount, ValueCount}, [&](size_t i, std::span<const uint64_t> numbers) {
+        std::vector<uint64_t> from_zero;
+        const std::optional<Site> site =
+            config.offsets ? Site::Of(set, objects[i].node, *config.offsets) : std::nullopt;
+        if (site && Conventions().HoldsEnds(*site)) {
+          from_zero = {0};
+          from_zero.insert(from_zero.end(), numbers.begin(), numbers.end());
+          numbers = from_zero;
+        }
         if (tables[i].member != nullptr) {
           SF_RETURN_IF_ERROR(
               AddSlices(tables[i], numbers, config.lengths.has_value(), field.RowCount(i), slices, field));

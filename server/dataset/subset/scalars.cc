@@ -29,14 +29,14 @@ absl::Status CheckScalar(const Field& field, const SampleSet& samples) {
     return InvalidArgument("the field ", Quoted(field.name),
                            " does not have one number or text for each sample; name one that does");
   }
-  if (!field.unpack && field.scaling_conflict.empty()) return absl::OkStatus();
-  return Unimplemented("the field ", Quoted(field.name),
-                       " has to be unpacked, which is done only for batches; name another");
+  const std::string& problem = field.unpack ? field.unpack_problem : field.scaling_conflict;
+  return problem.empty() ? absl::OkStatus() : FailedPrecondition(problem);
 }
 
 uint64_t ScalarIdentity(const Field& field, const SampleSet& samples) {
   StableHash hash;
   hash.AddNumber(static_cast<uint64_t>(field.take)).AddNumber(samples.layout().samples());
+  if (field.unpack) hash.AddText("unpacked");
   for (const auto& [input, value] : samples.hashes()) hash.AddNumber(value);
   for (const Column& column : field.columns) {
     if (column.member == nullptr) continue;
@@ -70,13 +70,15 @@ absl::Status ScalarReader::Append(uint64_t first, uint64_t count, Scalars& out) 
   const auto append_as = [&]<typename T>(T) {
     SF_RETURN_IF_ERROR(
         CastNumbers(member.dtype, stored_.data(), count, *kDTypeOf<T>, widened_.Ensure(count * sizeof(T)).data()));
-    const auto* const numbers = reinterpret_cast<const T*>(widened_.data());
+    auto* const numbers = reinterpret_cast<T*>(widened_.data());
+    if constexpr (std::is_same_v<T, double>) {
+      if (field_.unpack) field_.ScalingOf(column_ - field_.columns.data()).Apply(member.dtype, {numbers, count});
+    }
     out.numbers.insert(out.numbers.end(), numbers, numbers + count);
     return absl::OkStatus();
   };
-  return member.dtype == DType::kUint64 ? append_as(uint64_t{})
-         : IsWhole(member.dtype)        ? append_as(int64_t{})
-                                        : append_as(0.0);
+  if (field_.unpack || !IsWhole(member.dtype)) return append_as(0.0);
+  return member.dtype == DType::kUint64 ? append_as(uint64_t{}) : append_as(int64_t{});
 }
 
 absl::Status ScalarReader::Read(std::span<const IdRange> ids, Scalars& out) {

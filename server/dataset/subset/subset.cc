@@ -48,6 +48,11 @@ class SubsetReader {
     return Subset{universe_.numbers_count_objects, members.Finish()};
   }
 
+  absl::StatusOr<Subset> FromPeriod(const CoordinateChoice& period) const {
+    SF_ASSIGN_OR_RETURN(IdSet members, universe_.samples_in(period));
+    return Subset{false, std::move(members)};
+  }
+
   absl::StatusOr<Subset> FromList(const std::string& path, const Shard* list_file) {
     std::optional<bool> of_objects;
     IdSet::Writer members(set_.store().cache());
@@ -177,7 +182,8 @@ absl::StatusOr<std::map<std::string, Subset>> ReadSubsets(FileSet& set, const Da
     if (subset.except || IsByRule(config, subset)) continue;
     absl::StatusOr<Subset> read = subset.list
                                       ? reader.FromList(*subset.list, subset.file ? list_files.at(name) : nullptr)
-                                      : reader.FromFraction(subset);
+                                  : subset.period ? reader.FromPeriod(*subset.period)
+                                                  : reader.FromFraction(subset);
     if (!read.ok()) return About(absl::StrCat("subset ", Quoted(name)), read.status());
     subsets[name] = *std::move(read);
   }

@@ -2,6 +2,7 @@
 #define SHARDFEED_SERVER_DATASET_SUBSET_SUBSET_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -27,6 +28,7 @@ struct SubsetUniverse {
   bool numbers_count_objects = false;    // Or else indexes and fractions count samples.
   std::vector<uint64_t> sample_starts;   // Each object's first sample, and their number last.
   std::optional<uint64_t> first_record;  // If indexes are records' INDEXes.
+  std::function<absl::StatusOr<IdSet>(const CoordinateChoice& period)> samples_in;
 };
 
 // It leaves out those that go by a rule. `list_files` has, by subset, the file that its `file` names.

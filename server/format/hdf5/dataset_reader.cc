@@ -1,5 +1,6 @@
 #include "server/format/hdf5/dataset_reader.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -55,6 +56,21 @@ std::vector<uint64_t> ElementNumbers(const std::vector<Runs>& selection, const S
   return numbers;
 }
 
+// The part of a selection that lies in a box, and where that is among all of it.
+std::vector<Runs> Clip(const std::vector<Runs>& selection, const Box& box, std::vector<Runs>& places) {
+  std::vector<Runs> part(selection.size());
+  places.assign(selection.size(), {Run()});
+  for (size_t d = 0; d < selection.size(); ++d) {
+    for (const Run run : selection[d]) {
+      const uint64_t first = std::clamp(box[d].first, run.first, run.end());
+      const uint64_t end = std::clamp(box[d].end(), run.first, run.end());
+      if (first < end) part[d].push_back({first, end - first});
+      places[d][0] = {places[d][0].first + first - run.first, places[d][0].count + end - first};
+    }
+  }
+  return part;
+}
+
 }  // namespace
 
 void DatasetReader::CloseAll() {
@@ -81,13 +97,16 @@ absl::StatusOr<const DatasetReader::Dataset*> DatasetReader::Open(const HelperRe
 }
 
 template <typename Use>
-absl::Status DatasetReader::Read(const Dataset& dataset, hid_t selection, const Shape& shape, std::string& elements,
-                                 Use use) {
+absl::Status DatasetReader::Read(const Dataset& dataset, const std::vector<Runs>& selection, const Shape& shape,
+                                 const std::vector<Runs>& places, std::string& elements, Use use) {
   // With the shape of the selection, the library copies runs and not single elements.
   const std::vector<hsize_t> sizes(shape.begin(), shape.end());
   const Id memory(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
-  elements.assign(SaturatingProduct(shape, dataset.element.size), '\0');
-  if (H5Dread(dataset.id.get(), dataset.memory_type.get(), memory.get(), selection, H5P_DEFAULT, elements.data()) < 0) {
+  const Id space(H5Dget_space(dataset.id.get()));
+  elements.resize(SaturatingProduct(shape, dataset.element.size));
+  if (!Select(space.get(), selection) || !Select(memory.get(), places) ||
+      H5Dread(dataset.id.get(), dataset.memory_type.get(), memory.get(), space.get(), H5P_DEFAULT, elements.data()) <
+          0) {
     return DataLoss(ExplainFailure());
   }
   use();
@@ -97,17 +116,30 @@ absl::Status DatasetReader::Read(const Dataset& dataset, hid_t selection, const 
 
 absl::StatusOr<std::string> DatasetReader::ReadElements(const HelperRequest& request) {
   SF_ASSIGN_OR_RETURN(const Dataset* dataset, Open(request));
-  const Id space(H5Dget_space(dataset->id.get()));
-  if (!Select(space.get(), request.selection)) return DataLoss(ExplainFailure());
+  if (const auto name = std::tuple(request.file, request.version, request.object); name != mapped_name_) {
+    mappings_ = MappedBoxes(dataset->id.get());
+    mapped_name_ = name;
+  }
   Shape shape(request.selection.size());
+  Box whole(shape.size());
   for (size_t d = 0; d < shape.size(); ++d) {
+    whole[d] = {request.selection[d].front().first,
+                request.selection[d].back().end() - request.selection[d].front().first};
     for (const Run run : request.selection[d]) shape[d] += run.count;
   }
   std::string elements;
-  SF_RETURN_IF_ERROR(Read(*dataset, space.get(), shape, elements, [] {}));
+  for (const Box& box : SplitByMappings(whole, mappings_)) {
+    std::vector<Runs> places;
+    const std::vector<Runs> part = Clip(request.selection, box, places);
+    if (std::ranges::any_of(part, [](const Runs& runs) { return runs.empty(); })) continue;
+    driver_.NoteProgress(0);
+    SF_ASSIGN_OR_RETURN(dataset, Open(request));
+    SF_RETURN_IF_ERROR(Read(*dataset, part, shape, places, elements, [] {}));
+  }
   if (!dataset->element.HasHeapValues()) return elements;
 
-  const std::vector<uint64_t> numbers = ElementNumbers(request.selection, Extent(space.get()));
+  const std::vector<uint64_t> numbers =
+      ElementNumbers(request.selection, Extent(Id(H5Dget_space(dataset->id.get())).get()));
   for (const Member& member : dataset->element.members) {
     if (!member.is_variable()) continue;
     for (const uint64_t offset : ValueOffsets(member)) {
@@ -122,8 +154,7 @@ absl::StatusOr<std::string> DatasetReader::ReadElements(const HelperRequest& req
 
 absl::StatusOr<std::string> DatasetReader::ReadHeapValues(const HelperRequest& request) {
   SF_ASSIGN_OR_RETURN(const Dataset* dataset, Open(request));
-  const Id space(H5Dget_space(dataset->id.get()));
-  const Shape extent = Extent(space.get());
+  const Shape extent = Extent(Id(H5Dget_space(dataset->id.get())).get());
   std::vector<std::string> values;
   for (const uint64_t place : request.places) {
     driver_.NoteProgress();
@@ -131,9 +162,9 @@ absl::StatusOr<std::string> DatasetReader::ReadHeapValues(const HelperRequest& r
     for (uint64_t rest = place / dataset->element.size, d = extent.size(); d-- > 0; rest /= extent[d]) {
       selection[d] = {{rest % extent[d], 1}};
     }
-    if (!Select(space.get(), selection)) return DataLoss(ExplainFailure());
+    SF_ASSIGN_OR_RETURN(dataset, Open(request));
     std::string element;
-    SF_RETURN_IF_ERROR(Read(*dataset, space.get(), Shape(extent.size(), 1), element, [&] {
+    SF_RETURN_IF_ERROR(Read(*dataset, selection, Shape(extent.size(), 1), {}, element, [&] {
       const char* reference = &element[place % dataset->element.size];
       hvl_t value{};
       if (request.unit_size == 0) {

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "server/format/hdf5/driver.h"
 #include "server/format/hdf5/types.h"
+#include "server/format/hdf5/virtual_parts.h"
 #include "server/format/helper_protocol.h"
 
 namespace shardfeed::server::hdf5 {
@@ -34,13 +35,17 @@ class DatasetReader {
 
   absl::StatusOr<const Dataset*> Open(const HelperRequest& request);
 
-  // `use` runs before the elements' variable-length values are freed.
+  // Into `places` among elements of that shape, or with none into all. `use` runs before their variable-length values
+  // are freed.
   template <typename Use>
-  absl::Status Read(const Dataset& dataset, hid_t selection, const Shape& shape, std::string& elements, Use use);
+  absl::Status Read(const Dataset& dataset, const std::vector<Runs>& selection, const Shape& shape,
+                    const std::vector<Runs>& places, std::string& elements, Use use);
 
   Driver& driver_;
   std::map<std::string, std::string> versions_;
   std::map<std::pair<std::string, uint64_t>, Dataset> open_;
+  std::tuple<std::string, std::string, uint64_t> mapped_name_;  // The file, version and object of the last read.
+  std::vector<Box> mappings_;
 };
 
 }  // namespace shardfeed::server::hdf5

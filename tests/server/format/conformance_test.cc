@@ -18,6 +18,7 @@
 #include "tests/support/shards.h"
 #include "tests/support/tars.h"
 #include "tests/support/testing.h"
+#include "tests/support/zips.h"
 
 namespace shardfeed::server {
 namespace {
@@ -92,8 +93,13 @@ std::string SampleFile(absl::string_view format) {
   std::string bytes(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t));
   if (format == "raw" || format == "hdf5") return bytes;
   const std::string header = "{'descr': '<i8', 'fortran_order': False, 'shape': (50,)}";
-  if (format == "npy") {
-    return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header + bytes;
+  std::string npy = std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header + bytes;
+  if (format == "npy") return npy;
+  if (format == "npz") return ZipOf({{"data.npy", npy}});
+  if (format == "zarr") {
+    return ZipOf({{".zarray", R"({"zarr_format": 2, "shape": [50], "chunks": [25], "dtype": "<i8", "order": "C"})"},
+                  {"0", bytes.substr(0, 200)},
+                  {"1", bytes.substr(200)}});
   }
   if (format == "tar") {
     std::string archive;
