@@ -216,9 +216,11 @@ absl::Status FileSystem::AddPattern(const std::string& pattern, const std::files
   if (is_dataset || (rule.takes_folders_whole() && AddWhole(pattern, base, rule, names))) return absl::OkStatus();
   std::vector<std::string> files;
   absl::Status status = AddFiles(pattern, base, rule, files);
-  const bool may_be_whole = status.ok() ? !IsUrl(pattern) && rule.GivesWay(files[0]) : absl::IsNotFound(status);
+  std::error_code ignored;
+  const bool has_local_files = status.ok() && !IsUrl(pattern) && !std::filesystem::is_directory(files[0], ignored);
+  const bool may_be_whole = status.ok() ? has_local_files && rule.GivesWay(files[0]) : absl::IsNotFound(status);
   if (may_be_whole && AddWhole(pattern, base, rule, names)) return absl::OkStatus();
-  if (std::error_code ignored; status.ok() && std::filesystem::is_directory(base / pattern, ignored)) {
+  if (has_local_files && std::filesystem::is_directory(base / pattern, ignored)) {
     rule.WarnIfWhole(*TreeOf(base / pattern / "", std::nullopt), files);
   }
   std::ranges::move(files, std::back_inserter(names));

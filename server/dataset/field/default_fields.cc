@@ -73,6 +73,20 @@ absl::Status CompleteFields(FileSet& set, std::span<const Shard* const> files, D
   return config.fields.empty() ? NoObviousLayout(set, *typical[0]) : absl::OkStatus();
 }
 
+// So that a variable which some files lack is an error, and not left out.
+void AddFieldsOfOtherFiles(FileSet& set, std::span<const Shard* const> files, std::vector<FieldConfig>& fields) {
+  std::set<absl::string_view> seen;
+  for (const Shard* file : files) {
+    const size_t before = seen.size();
+    for (const Entry& child : Node::Root(*file).children()) seen.insert(child.name);
+    if (seen.size() == before) continue;
+    const std::vector<LayoutGuess> guesses = Conventions().GuessLayouts(set, Node::Root(*file));
+    for (const FieldConfig& field : guesses.size() == 1 ? guesses[0].config.fields : std::vector<FieldConfig>()) {
+      if (std::ranges::count(fields, field.name, &FieldConfig::name) == 0) fields.push_back(field);
+    }
+  }
+}
+
 // Takes the one way in which the files' writer meant them to be read, if it has told. Several ways are an error.
 absl::Status TakeMeant(FileSet& set, std::span<const Shard* const> files, DatasetConfig& config) {
   std::vector<LayoutGuess> guesses = GuessByConvention(set, files);
@@ -82,10 +96,7 @@ absl::Status TakeMeant(FileSet& set, std::span<const Shard* const> files, Datase
   if (guesses.empty()) return absl::OkStatus();
   config.layout = config.layout.value_or(*guesses[0].config.layout);
   config.fields = std::move(guesses[0].config.fields);
-  for (const std::string& path :
-       guesses[0].is_of_root ? TopLevelArrays(set, files, true) : std::vector<std::string>()) {
-    if (!Site::Of(set, Node::Root(TypicalFile(files)), path)) config.fields.push_back({.name = path});
-  }
+  if (guesses[0].is_of_root) AddFieldsOfOtherFiles(set, files, config.fields);
   return absl::OkStatus();
 }
 

@@ -177,6 +177,11 @@ def test_a_dimension_is_no_field_and_a_variable_of_its_name_is(lab, rng):
     assert "holds the place of a netCDF dimension" in lab.refusal(lab.folder / "a.nc", fields="sample")
 
 
+def test_a_variable_that_one_file_lacks_is_an_error(lab, rng):
+    paths = [save(grid(rng)[names], lab.folder, len(names), "nc") for names in (["time_bnds"], ["time_bnds", "t"])]
+    assert "'t': there is no such array" in lab.refusal(*paths)
+
+
 def test_two_splits_in_one_file_are_a_choice(lab):
     xr.Dataset({"train": (("a", "f"), np.ones((5, 2))), "test": (("b", "f"), np.ones((3, 2)))}).to_netcdf(
         lab.folder / "a.nc"
@@ -231,6 +236,8 @@ def columns_of(daemon):
 def test_a_frame_is_what_pandas_reads(lab, rng, options):
     paths = [lab.folder / f"{number}.h5" for number in range(4)]
     frames = [frame(rng, rows) for rows in (0, 3, 0, 50)]
+    if "complib" in options:  # pandas can't compress times in this format.
+        frames = [each.drop(columns="when") for each in frames]
     for path, each in zip(paths, frames, strict=True):
         (each.assign(text=each.n.astype(str)) if "format" in options else each).to_hdf(path, **{"key": "df", **options})
     expected = pd.concat(pd.read_hdf(path) for path in paths[1::2]).reset_index()

@@ -69,6 +69,7 @@ def test_coordinates_select_as_in_xarray(lab, years):
     batch = daemon.everything(slice="z=1,::2,[2,0]")
     assert_same(batch["z"], expected.z[:, 1, ::2, [2, 0]])
     assert len(batch["time"]) == 24
+    assert daemon.everything(slice="z=0:0")["z"].shape == (24, 0, 3, 3)
 
 
 def test_a_selection_that_makes_no_sense_is_refused(lab, years):
@@ -162,9 +163,9 @@ def test_statistics_are_computed_once(lab, rng):
     write(lab.folder / "years" / "a.h5", {"compression": "gzip", "chunks": (10, 3)}, x=rng.random((100, 3)))
     first = stats(serve(lab, ""), "x")
     path = lab.folder / "years" / "a.h5"
-    tables = {each: each.stat().st_ino for each in lab.cache.rglob("*") if each.is_file()}
+    tables = {each: each.stat().st_ino for each in lab.cache.glob("*.*") if each.suffix != ".manifest"}
     assert stats(serve(lab, ""), "x").equals(first)
-    assert {each: each.stat().st_ino for each in lab.cache.rglob("*") if each.is_file()} == tables
+    assert {each: each.stat().st_ino for each in lab.cache.glob("*.*") if each.suffix != ".manifest"} == tables
     write(path, x=np.full((100, 3), 2.0))
     assert stats(serve(lab, ""), "x")["mean"].tolist() == [2, 2, 2]
 

@@ -120,6 +120,10 @@ def test_every_layout(lab):
     assert daemon.everything("alone")["data"].tolist() == [0, 1, 2, 3, 4]
 
 
+def test_a_slice_may_be_empty(lab, store):
+    assert lab.serve(store).everything(slice="x=0:0")["x"].shape == (20, 0)
+
+
 def test_a_folder_of_stores_is_one_dataset(lab, store):
     for name in ("1.zarr", "2.zarr"):
         shutil.copytree(store, lab.folder / "all" / name)
