@@ -38,7 +38,7 @@ struct Meaning {
   std::vector<std::string> texts;
   std::optional<Column> values;     // In place of the texts.
   bool is_labels = false;           // They name its classes or its columns.
-  std::optional<size_t> dimension;  // They are the coordinates of this one.
+  std::optional<size_t> dimension;  // It is of this one's coordinates.
 };
 
 struct Dimensions {

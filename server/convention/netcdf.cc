@@ -22,13 +22,24 @@ bool IsScale(const Site& site) { return site.node.array != nullptr && site.Text(
 
 bool IsPlaceholder(const Site& site) { return site.Text("NAME").starts_with("This is a netCDF dimension but not"); }
 
-// The dimensions that an array of an HDF5 file may have: those of its group, and then those of the root.
+// Where an array's dimensions may be defined: in its group and those above it, the nearest first.
+std::vector<Node> GroupsAround(const Site& site) {
+  std::vector<Node> groups = {site.parent};
+  const auto add = [&](Node group) {
+    if (group.group != groups.back().group) groups.push_back(group);
+  };
+  for (std::optional<Site> above = site; above && above->parent.group != site.object.group && !above->name.empty();) {
+    above = site.InObject(above->folder);
+    if (above) add(above->parent);
+  }
+  add(site.root());
+  return groups;
+}
+
 std::vector<Site> ScalesNear(const Site& site) {
   constexpr size_t kMostChildren = 4096;
   std::vector<Site> scales;
-  std::vector<Node> groups = {site.parent};
-  if (site.parent.group != site.root().group) groups.push_back(site.root());
-  for (const Node group : groups) {
+  for (const Node group : GroupsAround(site)) {
     for (const Entry& child : group.children().first(std::min(kMostChildren, group.children().size()))) {
       if (child.kind != Entry::Kind::kArray || !HasAttribute(group.file->NodeOf(child.target), "CLASS")) continue;
       if (std::optional<Site> scale = Site::Of(*site.set, group, child.name); scale && IsScale(*scale))
@@ -67,7 +78,7 @@ std::vector<double> DefaultFills(DType dtype) {
   return fills.contains(dtype) ? std::vector{fills.at(dtype)} : std::vector<double>();
 }
 
-void AddPacking(const Site& site, Scaling& scaling) {
+void AddAttributes(const Site& site, Scaling& scaling) {
   for (const absl::string_view name : {"scale_factor", "add_offset", "_FillValue", "missing_value"}) {
     if (!site.Has(name)) continue;
     const std::vector<double> values = site.Numbers(name);
@@ -102,6 +113,21 @@ void AddValidRange(const Site& site, const Member& member, Scaling& scaling) {
   }
 }
 
+void AddCoordinates(const Site& coordinates, size_t dimension, std::vector<Meaning>& meanings) {
+  const std::string subject = absl::StrCat("dimension ", dimension);
+  const std::optional<Column> values = coordinates.AsColumn();
+  if (!values) return;
+  Scaling packing;
+  AddAttributes(coordinates, packing);
+  if (coordinates.Has("units"))
+    meanings.push_back(
+        {.subject = "units of " + subject, .texts = {coordinates.Text("units")}, .dimension = dimension});
+  meanings.push_back({.subject = "packing of " + subject,
+                      .texts = {absl::StrCat(packing.scale, " n + ", packing.offset)},
+                      .dimension = dimension});
+  meanings.push_back({.subject = subject, .values = values, .dimension = dimension});
+}
+
 class Netcdf : public Convention {
  public:
   Role RoleOf(const Site& site) const override {
@@ -115,7 +141,8 @@ class Netcdf : public Convention {
   void AddMeanings(const Site& site, std::vector<Meaning>& meanings) const override {
     if (site.node.array == nullptr) return;
     const std::optional<TimeAxis> time = TimeAxisOf(site);
-    if (site.Has("units")) meanings.push_back({"units", {time ? "dates" : site.Text("units")}});
+    meanings.push_back({"kind of values", {time ? "dates" : "no dates"}});
+    if (!time && site.Has("units")) meanings.push_back({"units", {site.Text("units")}});
     if (time || site.Has("calendar"))
       meanings.push_back({"calendar", {time ? std::string(time->days()) : site.Text("calendar")}});
     if (site.Has("flag_meanings")) meanings.push_back({"flag_meanings", site.Texts("flag_meanings")});
@@ -123,31 +150,19 @@ class Netcdf : public Convention {
       if (site.Has(name)) meanings.push_back({name, {}, site.Attribute(name)});
     }
     const auto [names, coordinates] = DimensionsOf(site);
-    if (names.size() > 1) {
-      std::vector<std::string> sorted = names;
-      std::ranges::sort(sorted);
-      meanings.push_back({"order of the dimensions " + QuotedList(sorted), names});
-    }
     for (size_t d = 0; d < names.size(); ++d) {
-      const std::optional<Column> values =
-          coordinates[d] && !TimeAxisOf(*coordinates[d]) ? coordinates[d]->AsColumn() : std::nullopt;
-      if (values) meanings.push_back({.subject = absl::StrCat("dimension ", d), .values = values, .dimension = d});
+      if (std::ranges::count(names, names[d]) == 1)
+        meanings.push_back({"place of the dimension " + Quoted(names[d]), {absl::StrCat(d)}});
+      if (coordinates[d] && !TimeAxisOf(*coordinates[d])) AddCoordinates(*coordinates[d], d, meanings);
     }
   }
 
   void AddScaling(const Site& site, const Member& member, Scaling& scaling) const override {
-    AddPacking(site, scaling);
+    AddPacking(site, member, scaling);
     const bool is_netcdf =
         site.Has(kDimensionIds) || site.Has(kDimensionId) || HasAttribute(site.root(), "_NCProperties");
-    if (is_netcdf && !site.Has("_FillValue")) scaling.default_fills = DefaultFills(member.dtype);
-    if (member.dtype >= DType::kInt8 && member.dtype <= DType::kInt64 &&
-        absl::EqualsIgnoreCase(site.Text("_Unsigned"), "true")) {
-      scaling.wrap = std::ldexp(1, 8 * static_cast<int>(DTypeSize(member.dtype)));
-      for (double& fill : scaling.fills) fill += fill < 0 ? scaling.wrap : 0;
-      scaling.default_fills.clear();
-    }
-    std::ranges::sort(scaling.fills);
-    scaling.fills.erase(std::unique(scaling.fills.begin(), scaling.fills.end()), scaling.fills.end());
+    if (is_netcdf && !site.Has("_FillValue") && scaling.wrap == 0) scaling.default_fills = DefaultFills(member.dtype);
+    if (member.dtype == DType::kInt64 && (site.Has("units") || TimeAxisOf(site))) scaling.default_fills = {kNotATime};
     AddValidRange(site, member, scaling);
   }
 
@@ -169,8 +184,10 @@ class Netcdf : public Convention {
     if (dimensions.names.size() != shape.size()) return {};
     for (size_t d = 0; d < shape.size(); ++d) {
       const std::string& name = dimensions.names[d];
-      const std::optional<Site> beside = site.Sibling(name);
-      const std::optional<Site> found = beside ? beside : Site::Of(*site.set, site.root(), name);
+      std::optional<Site> found;
+      for (const Node group : GroupsAround(site)) {
+        if (!found && group.group != nullptr) found = Site::Of(*site.set, group, name);
+      }
       const bool fits = found && found->node.array != nullptr && found->node.array->shape == Shape{shape[d]};
       dimensions.coordinates.push_back(fits && !IsPlaceholder(*found) ? found : std::nullopt);
     }
@@ -182,7 +199,6 @@ class Netcdf : public Convention {
     struct Variable {
       std::string path;
       std::string first_dimension;
-      uint64_t rows;
     };
     std::vector<Variable> variables;
     std::set<std::string> leading;
@@ -195,25 +211,36 @@ class Netcdf : public Convention {
       if (!role.is_field() || (site->node.array->shape.empty() && site->node.type().problem.empty())) continue;
       const std::vector<std::string> names = DimensionsOf(*site).names;
       if (names.empty()) return {};
-      variables.push_back({array.path, names[0], site->node.array->shape[0]});
+      variables.push_back({array.path, names[0]});
       if (names != std::vector{site->name}) leading.insert(names[0]);
       later.insert(names.begin() + 1, names.end());
     }
-    std::map<uint64_t, LayoutGuess> by_rows;
+    std::map<std::string, Arrangement> by_dimension;
     for (const Variable& variable : variables) {
       if (!leading.contains(variable.first_dimension) || later.contains(variable.first_dimension)) continue;
-      by_rows[variable.rows].config.fields.push_back({.name = variable.path});
+      by_dimension[variable.first_dimension].fields.push_back({.name = variable.path});
     }
     std::vector<LayoutGuess> guesses;
-    for (auto& [rows, guess] : by_rows) {
-      guess.config.layout = LayoutKind::kRows;
-      guesses.push_back({SummaryOf(guess.config), std::move(guess.config), true});
+    for (auto& [dimension, config] : by_dimension) {
+      config.layout = LayoutKind::kRows;
+      guesses.push_back({SummaryOf(config), config, true});
     }
     return guesses;
   }
 };
 
 }  // namespace
+
+void AddPacking(const Site& site, const Member& member, Scaling& scaling) {
+  AddAttributes(site, scaling);
+  if (member.dtype >= DType::kInt8 && member.dtype <= DType::kInt64 &&
+      absl::EqualsIgnoreCase(site.Text("_Unsigned"), "true")) {
+    scaling.wrap = std::ldexp(1, 8 * static_cast<int>(DTypeSize(member.dtype)));
+    for (double& fill : scaling.fills) fill += fill < 0 ? scaling.wrap : 0;
+  }
+  std::ranges::sort(scaling.fills);
+  scaling.fills.erase(std::unique(scaling.fills.begin(), scaling.fills.end()), scaling.fills.end());
+}
 
 const Convention& NetcdfConvention() {
   static const Netcdf convention;

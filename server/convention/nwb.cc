@@ -69,8 +69,9 @@ class Nwb : public Convention {
     if (conversion.size() == 1) scaling.scale = conversion[0];
     if (offset.size() == 1) scaling.offset = offset[0];
     if (site.Sibling(kByChannel)) {
-      scaling.problem = absl::StrCat("each channel has a factor of its own, so it can't be unpacked; serve ",
-                                     kByChannel, " with per_object = true, and multiply by that");
+      scaling.problem =
+          absl::StrCat("each channel has a factor of its own, so it can't be unpacked; serve each file alone, with ",
+                       kByChannel, " as a per_object field to multiply by");
     }
   }
 

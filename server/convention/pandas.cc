@@ -49,6 +49,20 @@ std::optional<std::vector<std::string>> NamesIn(absl::string_view pickle) {
   return names;
 }
 
+// An index of periods is integers, which count the frequency that is pickled beside it. Empty for any other array.
+std::string PeriodOf(const Site& site) {
+  if (site.member != "index") return site.Text("index_class") == "period" ? site.Text("freq") : "";
+  const std::string settings = TextAttribute(site.parent, "info");
+  const size_t first = std::min(settings.find("Vfreq\n"), settings.size());
+  std::string frequency;
+  for (const absl::string_view line :
+       absl::StrSplit(settings.substr(first, settings.find("\nRp", first) - first), '\n')) {
+    const absl::string_view stem = line.substr(0, line.find_last_not_of("0123456789") + 1);
+    absl::StrAppend(&frequency, absl::EndsWith(stem, "p") ? stem : line);  // Without the pickle's own numbering.
+  }
+  return frequency;
+}
+
 void AddColumnNames(const Site& site, std::vector<Meaning>& meanings) {
   const std::string pickle = site.Text(site.member + "_kind");
   if (!pickle.starts_with("(lp")) return;
@@ -100,6 +114,9 @@ class Pandas : public Convention {
     const std::optional<Site> categories =
         HoldsCategories(site) ? site.Sibling(absl::StrCat("meta/", site.member, "/meta/table/values")) : std::nullopt;
     if (categories && categories->AsColumn()) meanings.push_back({"categories", {}, categories->AsColumn(), true});
+    if (!site.member.empty()) meanings.push_back({"type of column", {HoldsCategories(site) ? "category" : "plain"}});
+    if (site.name == "values") meanings.push_back({"name", {TextAttribute(site.parent, "name")}});
+    if (!HoldsTimes(type)) meanings.push_back({"kind of period", {PeriodOf(site)}});
     AddColumnNames(site, meanings);
     // The codes of a MultiIndex.
     if (const size_t at = site.name.find("_label"); at != std::string::npos) {

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import daemon
-from results import MIB, Report, Run, rate, run_script, spread
+from results import MIB, Report, Run, run_script
 from workloads import ensure_workload
 
 FILES, FILE_BYTES, BATCH_SIZE = 8, 32_000_000, 256
@@ -65,14 +65,8 @@ def report_web(args: argparse.Namespace, out: Report) -> None:
     decoded = int(FILES * FILE_BYTES * args.scale)
     contenders = {"shardfeed": partial(ours, decoded // 3), "shardfeed, all cached": partial(ours, 3 * decoded)}
     contenders |= {f"{PEER}, no workers": partial(peer, 0), f"{PEER}, 2 workers": partial(peer, 2)}
-    runs: dict[str, list[Run]] = {name: [] for name in contenders}
-    for _ in range(args.rounds):
-        for name, contender in contenders.items():
-            runs[name].append(contender())
-    out.runs["web"] = runs
-    out.table("Documents a second from Parquet.", ["", "`web`"], [[name, spread(each)] for name, each in runs.items()])
-    quickest_peer = max(rate(each) for name, each in runs.items() if name.startswith(PEER))
-    out.at_least("`web`", PEER, 2.5, rate(runs["shardfeed"]) / quickest_peer)
+    out.race("web", "Documents a second from Parquet.", contenders, args.rounds)
+    out.beat("web", PEER, 2.5)
 
 
 def write_many_rows(rows: int, folder: Path, random: np.random.Generator, scale: float) -> None:

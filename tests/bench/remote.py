@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import daemon
 import parquet
 import photos
+import photos_peer
 import slow_store
 from results import MIB, Report, Run, rate, run_script, spread
 from workloads import Data, ensure_workload, write_json_lines
@@ -117,10 +118,10 @@ def photo_bytes(folder: Path) -> int:
 
 
 def report_published(args: argparse.Namespace, out: Report) -> None:
-    crop = f"jpg:random_resized_crop={photos.SIDE},flip"
+    crop = f"jpg:random_resized_crop={photos_peer.SIDE},flip"
     cases = [
         ("web", parquet.write_web, web_bytes, parquet.BATCH_SIZE, ["--fields", "text"]),
-        ("photos", photos.write_photos, photo_bytes, photos.BATCH, ["--fields", "jpg,cls", "--image", crop]),
+        ("photos", photos.write_photos, photo_bytes, photos_peer.BATCH, ["--fields", "jpg,cls", "--image", crop]),
     ]
     rows, indexing = [], []
     for name, write, wanted_bytes, batch_size, flags in cases:

@@ -4,7 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -75,6 +75,20 @@ class Report:
     def at_most(self, case: str, what: str, goal: float, measured: float, form: str = "{:,.1f}x") -> None:
         goal_text = f"at most {form.format(goal)} {what}"
         self.targets.append(Target(case, goal_text, form.format(measured), measured <= goal))
+
+    def race(self, case: str, title: str, contenders: Mapping[str, Callable[[], Run]], rounds: int) -> None:
+        """Runs them in turns."""
+        runs: dict[str, list[Run]] = {name: [] for name in contenders}
+        self.runs[case] = runs
+        for _ in range(rounds):
+            for name, contender in contenders.items():
+                runs[name].append(contender())
+        self.table(title, ["", f"`{case}`"], [[name, spread(each)] for name, each in runs.items()])
+
+    def beat(self, case: str, peer: str, goal: float) -> None:
+        """After a race, holds shardfeed against the quickest whose name starts with `peer`."""
+        quickest = max(rate(each) for name, each in self.runs[case].items() if name.startswith(peer))
+        self.at_least(f"`{case}`", peer, goal, rate(self.runs[case]["shardfeed"]) / quickest)
 
     def finish(self, folder: Path) -> None:
         rows = [[each.case, each.goal, each.measured, "" if each.is_met else "missed"] for each in self.targets]

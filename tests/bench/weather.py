@@ -10,7 +10,7 @@ import numpy as np
 import zarr
 
 import daemon
-from results import Report, Run, rate, run_script, spread
+from results import Report, Run, run_script
 from workloads import ensure_workload
 
 STEPS, GRID, CHUNK_STEPS = 4000, (8, 64, 128), 8
@@ -46,11 +46,5 @@ def report(args: argparse.Namespace, out: Report) -> None:
 
     contenders = {"shardfeed": partial(ours, max(x.nbytes // 3, 256 << 20))}
     contenders |= {f"{PEER}, no workers": partial(peer, 0), f"{PEER}, 2 workers": partial(peer, 2)}
-    runs: dict[str, list[Run]] = {name: [] for name in contenders}
-    for _ in range(args.rounds):
-        for name, contender in contenders.items():
-            runs[name].append(contender())
-    out.runs["weather"] = runs
-    out.table("Windows a second from Zarr.", ["", "`weather`"], [[name, spread(each)] for name, each in runs.items()])
-    quickest_peer = max(rate(each) for name, each in runs.items() if name.startswith(PEER))
-    out.at_least("`weather`", PEER, 3, rate(runs["shardfeed"]) / quickest_peer)
+    out.race("weather", "Windows a second from Zarr.", contenders, args.rounds)
+    out.beat("weather", PEER, 3)

@@ -78,14 +78,18 @@ def test_a_virtual_dataset_with_many_sources(lab, data):
     assert_same(served[:-2, 1], np.repeat(np.arange(60), 4000))
 
 
-@pytest.mark.parametrize("axis", [0, 1])
-def test_2000_sources_need_no_more_than_1024_descriptors(lab, data, axis):
-    expected = np.moveaxis(np.arange(1, 4001).reshape(2000, 2), 0, axis)
+@pytest.mark.parametrize(
+    ("shape", "place_of"),
+    [((2000, 2), lambda i: np.s_[i]), ((2, 2000), lambda i: np.s_[:, i]), ((4000, 2), lambda i: np.s_[i::2000])],
+    ids=["rows", "columns", "interleaved"],
+)
+def test_2000_sources_need_no_more_than_1024_descriptors(lab, data, shape, place_of):
+    expected = np.arange(1, 1 + np.prod(shape)).reshape(shape)
     layout = h5py.VirtualLayout(expected.shape, expected.dtype)
     for number in range(2000):
-        place = (slice(None),) * axis + (number,)
-        write(data / "parts" / f"{number}.h5", x=expected[place])
-        layout[place] = h5py.VirtualSource(f"parts/{number}.h5", "x", (2,))
+        part = expected[place_of(number)]
+        write(data / "parts" / f"{number}.h5", x=part)
+        layout[place_of(number)] = h5py.VirtualSource(f"parts/{number}.h5", "x", part.shape)
     with h5py.File(data / "main.h5", "w") as file:
         file.create_virtual_dataset("v", layout)
     daemon = lab.serve(data / "main.h5", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)))

@@ -1,5 +1,7 @@
 #include "server/dataset/derived/cut.h"
 
+#include <algorithm>
+
 #include "common/status.h"
 #include "server/base/hash.h"
 #include "server/dataset/derived/derived_shard.h"
@@ -24,22 +26,33 @@ Pick Compose(const Pick& inner, const Pick& outer, uint64_t size) {
 
 class CutShard : public DerivedShard {
  public:
-  CutShard(const Column& stored, const std::string& path, const Cut& cut, Run rows)
-      : DerivedShard(stored, IdentityOf(stored, cut, rows), path, ShapeOf(stored, cut, rows), stored.type()),
+  CutShard(const Column& stored, const std::string& path, const Cut& cut)
+      : DerivedShard(stored, IdentityOf(stored, cut), path, ShapeOf(stored, cut), stored.type()),
         cut_(cut),
         whole_(ProjectionOf(cut)),
-        first_row_(rows.first) {
-    FollowUnits(stored.file->UnitsOf(stored, whole_), rows.first);
+        rows_(cut.picks[cut.axis].Resolve(stored.shape()[cut.axis])) {
+    FollowUnits(stored.file->UnitsOf(stored, whole_), rows_.size() == 1 ? rows_[0].first : 0);
   }
 
   UnitCost CostOf(const Column& /*column*/, uint64_t /*unit*/) const override { return base().file->CostOf(base(), 0); }
 
   void AddRanges(const Column& /*column*/, const Projection& projection, Run rows, RangeSet& ranges) const override {
-    base().file->AddRanges(base(), Through(projection), {first_row_ + rows.first, rows.count}, ranges);
+    for (const Run run : StoredRows(rows)) base().file->AddRanges(base(), Through(projection), run, ranges);
   }
 
   absl::Status Read(const Column& /*column*/, const Projection& projection, Run rows, Values& out) const override {
-    return base().file->Read(base(), Through(projection), {first_row_ + rows.first, rows.count}, out);
+    const Projection stored = Through(projection);
+    const Runs runs = StoredRows(rows);
+    if (runs.size() == 1) return base().file->Read(base(), stored, runs[0], out);
+    std::byte* next = out.elements.data();
+    for (const Run run : runs) {
+      Values part{Buffer(run.count * stored.RowElements(base().shape()) * base().type().element_size)};
+      SF_RETURN_IF_ERROR(base().file->Read(base(), stored, run, part));
+      next = std::ranges::copy(part.elements.span(), next).out;
+      out.arena.Take(std::move(part.arena));
+      out.units_decoded += part.units_decoded;
+    }
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::vector<std::string>> Follow(const Column& /*column*/, References references) const override {
@@ -56,18 +69,30 @@ class CutShard : public DerivedShard {
     return Projection(cut.axis, std::move(cut.picks));
   }
 
-  static uint64_t IdentityOf(const Column& stored, const Cut& cut, Run rows) {
-    const uint64_t parts[] = {stored.files_identity(),  stored.number(), ProjectionOf(cut).id(), rows.first, rows.count,
+  static uint64_t IdentityOf(const Column& stored, const Cut& cut) {
+    const uint64_t parts[] = {stored.files_identity(), stored.number(), cut.axis, Projection(0, cut.picks).id(),
                               cut.drops_first ? 1U : 0U};
     return StableHash().AddNumbers(parts).value();
   }
 
-  static Shape ShapeOf(const Column& stored, const Cut& cut, Run rows) {
+  static Shape ShapeOf(const Column& stored, const Cut& cut) {
     Shape shape = ProjectionOf(cut).RowShape(stored.shape());
     if (cut.drops_first && cut.axis == 0) return shape;
     if (cut.drops_first) shape.erase(shape.begin());
-    shape.insert(shape.begin(), rows.count);
+    shape.insert(shape.begin(), cut.picks[cut.axis].Count(stored.shape()[cut.axis]));
     return shape;
+  }
+
+  Runs StoredRows(Run rows) const {
+    Runs stored;
+    uint64_t done = 0;
+    for (const Run run : rows_) {
+      const uint64_t first = std::max(rows.first, done);
+      const uint64_t end = std::min(rows.end(), done + run.count);
+      if (first < end) stored.push_back({run.first + first - done, end - first});
+      done += run.count;
+    }
+    return stored;
   }
 
   // A projection of the cut, as one of the stored array.
@@ -83,7 +108,7 @@ class CutShard : public DerivedShard {
 
   const Cut cut_;
   const Projection whole_;
-  const uint64_t first_row_;
+  const Runs rows_;
 };
 
 }  // namespace
@@ -93,8 +118,7 @@ absl::StatusOr<Column> CutOf(FileSet& set, const Column& stored, const std::stri
     return Unimplemented(Describe(stored),
                          ": a column of a table has no second axis to cut; remove the window's 'axis'");
   }
-  const Runs rows = cut.picks[cut.axis].Resolve(stored.shape()[cut.axis]);
-  return DerivedShard::Keep(set, std::make_unique<CutShard>(stored, path, cut, rows.empty() ? Run() : rows[0]));
+  return DerivedShard::Keep(set, std::make_unique<CutShard>(stored, path, cut));
 }
 
 }  // namespace shardfeed::server

@@ -12,7 +12,7 @@ namespace shardfeed::server {
 // A part of an array.
 struct Cut {
   size_t axis = 0;           // The dimension that counts its rows, which comes first in the result.
-  std::vector<Pick> picks;   // For each stored dimension. That of the axis takes a run.
+  std::vector<Pick> picks;   // For each stored dimension.
   bool drops_first = false;  // One index of the first dimension is picked, and the result lacks that dimension.
 };
 

@@ -83,7 +83,8 @@ class Cutter {
         return refuse(" counts the trajectories; remove it from 'select', and use a subset");
       SF_ASSIGN_OR_RETURN(cut.picks[d], SelectedOf(context_, *coordinates[d]));
       const Runs runs = cut.picks[d].Resolve(column.shape()[d]);
-      if (d == cut.axis && runs.size() > 1)
+      const bool is_whole = config_.per_object || context_.dataset.layout == LayoutKind::kObjects;
+      if (d == cut.axis && runs.size() > 1 && !is_whole)
         return refuse(
             " counts its rows, and those selected are not consecutive; give 'from' and 'to', or use a subset's "
             "'period'");

@@ -74,17 +74,31 @@ absl::Status CompleteFields(FileSet& set, std::span<const Shard* const> files, D
 }
 
 // So that a variable which some files lack is an error, and not left out.
-void AddFieldsOfOtherFiles(FileSet& set, std::span<const Shard* const> files, std::vector<FieldConfig>& fields) {
+void AddFieldsOfOtherFiles(FileSet& set, std::span<const Shard* const> files, bool are_at_root,
+                           std::vector<FieldConfig>& fields) {
   std::set<absl::string_view> seen;
   for (const Shard* file : files) {
     const size_t before = seen.size();
     for (const Entry& child : Node::Root(*file).children()) seen.insert(child.name);
-    if (seen.size() == before) continue;
+    if (are_at_root && seen.size() == before) continue;
     const std::vector<LayoutGuess> guesses = Conventions().GuessLayouts(set, Node::Root(*file));
     for (const FieldConfig& field : guesses.size() == 1 ? guesses[0].config.fields : std::vector<FieldConfig>()) {
       if (std::ranges::count(fields, field.name, &FieldConfig::name) == 0) fields.push_back(field);
     }
   }
+}
+
+// Variables that lack the dimension of the steps have a value for each trajectory, and its coordinates are a field too.
+void ArrangeAlongSteps(FileSet& set, Node root, std::vector<FieldConfig>& fields) {
+  std::vector<Dimensions> all;
+  for (const FieldConfig& field : fields) {
+    const std::optional<Site> site = Site::Of(set, root, field.Path());
+    all.push_back(site ? Conventions().DimensionsOf(*site) : Dimensions());
+  }
+  const Dimensions& most = *std::ranges::max_element(all, {}, [](const Dimensions& each) { return each.names.size(); });
+  if (most.names.size() < 2) return;
+  for (size_t i = 0; i < all.size(); ++i) fields[i].per_object = std::ranges::count(all[i].names, most.names[1]) == 0;
+  if (most.coordinates[1]) fields.push_back({.name = most.names[1]});
 }
 
 // Takes the one way in which the files' writer meant them to be read, if it has told. Several ways are an error.
@@ -96,7 +110,8 @@ absl::Status TakeMeant(FileSet& set, std::span<const Shard* const> files, Datase
   if (guesses.empty()) return absl::OkStatus();
   config.layout = config.layout.value_or(*guesses[0].config.layout);
   config.fields = std::move(guesses[0].config.fields);
-  if (guesses[0].is_of_root) AddFieldsOfOtherFiles(set, files, config.fields);
+  AddFieldsOfOtherFiles(set, files, guesses[0].is_of_root, config.fields);
+  if (config.has_trajectories) ArrangeAlongSteps(set, Node::Root(TypicalFile(files)), config.fields);
   return absl::OkStatus();
 }
 

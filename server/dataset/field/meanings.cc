@@ -73,7 +73,7 @@ class MeaningChecker {
       if (meaning.values && (meaning.values->member->has_variable_rows() || IsComplex(meaning.values->member->dtype)))
         continue;
       if (meaning.dimension && !IsOfEveryRow(*site, *meaning.dimension)) continue;
-      if (meaning.dimension) SF_RETURN_IF_ERROR(KeepSelected(*site, meaning));
+      if (meaning.dimension && meaning.values) SF_RETURN_IF_ERROR(KeepSelected(*site, meaning));
       if (is_first && meaning.is_labels && !labels_) labels_ = meaning;
       const auto [known, is_new] = known_.try_emplace(meaning.subject, Known{meaning, &column});
       if (!is_new) SF_RETURN_IF_ERROR(Compare(known->second, {std::move(meaning), &column}));

@@ -3,6 +3,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/convention/convention.h"
+#include "server/convention/netcdf.h"
 #include "server/format/numbers.h"
 
 namespace shardfeed::server {
@@ -48,12 +49,16 @@ void ReadScalings(const FieldContext& context, const FieldSites& sites, Field& f
     return;
   }
   bool needs_double = DTypeSize(field.dtype) > 2 && field.dtype != DType::kFloat32;
+  bool is_converted = false;  // By more than its packing.
   for (size_t i = 0; i < field.columns.size(); ++i) {
     const Column& column = field.columns[i];
     const std::optional<Site> site = column.member == nullptr ? std::nullopt : sites.At(i);
     if (!site) continue;
     Scaling scaling;
-    Conventions().AddScaling(*site, *column.member, scaling);
+    context.dataset.conventions ? Conventions().AddScaling(*site, *column.member, scaling)
+                                : AddPacking(*site, *column.member, scaling);
+    is_converted |= context.dataset.conventions && scaling.scale != 1 && !site->Has("scale_factor");
+    is_converted |= context.dataset.conventions && scaling.offset != 0 && !site->Has("add_offset");
     if (const std::optional<TimeAxis> time = field.RowCount(i) > 0 ? Conventions().TimeAxisOf(*site) : std::nullopt) {
       if (!field.time) field.time = time;
       field.unpack |= context.dataset.conventions && CountTimeFrom(*field.time, *time, scaling);
@@ -67,6 +72,8 @@ void ReadScalings(const FieldContext& context, const FieldSites& sites, Field& f
   }
   field.unpacked_dtype = needs_double ? DType::kFloat64 : DType::kFloat32;
   field.scaling_conflict = ConflictIn(field);
+  if (is_converted && !field.scaling_conflict.empty())
+    field.scaling_conflict += ", or for those numbers set conventions = false";
 }
 
 }  // namespace shardfeed::server

@@ -22,7 +22,7 @@ Shape GridOf(std::span<const Field> parts) {
   return *grid;
 }
 
-absl::StatusOr<StackPart> ChannelsOf(const Field& part, const Shape& grid) {
+absl::StatusOr<StackPart> ChannelsOf(const Field& part, const Shape& grid, std::span<const std::string> grid_names) {
   if (!part.has_plain_rows() || part.take != Field::Take::kRows) {
     return FailedPrecondition(Quoted(part.path), " does not have rows of plain numbers; leave it out of 'stack'");
   }
@@ -30,9 +30,14 @@ absl::StatusOr<StackPart> ChannelsOf(const Field& part, const Shape& grid) {
   const Shape shape = part.PlainRowShape();
   if (shape == grid) return StackPart();
   const bool has_more = shape.size() == grid.size() + 1;
-  const bool may_lead = has_more && std::equal(grid.begin(), grid.end(), shape.begin() + 1);
-  const bool may_trail =
-      has_more && !grid.empty() && part.channel_names.empty() && std::equal(grid.begin(), grid.end(), shape.begin());
+  // The dimensions' names may tell where their sizes do not.
+  const std::span<const std::string> names = part.row_dimensions;
+  const bool is_named = has_more && names.size() == shape.size() && !grid_names.empty();
+  const bool ends_in_grid = is_named && std::ranges::equal(names.last(grid.size()), grid_names);
+  const bool starts_with_grid = is_named && !ends_in_grid && std::ranges::equal(names.first(grid.size()), grid_names);
+  const bool may_lead = has_more && !starts_with_grid && std::equal(grid.begin(), grid.end(), shape.begin() + 1);
+  const bool may_trail = has_more && !ends_in_grid && !grid.empty() && part.channel_names.empty() &&
+                         std::equal(grid.begin(), grid.end(), shape.begin());
   if (may_lead != may_trail)
     return StackPart{.channels = may_lead ? shape.front() : shape.back(), .has_channels_last = may_trail};
   return FailedPrecondition("a row of ", Quoted(part.path), " has the shape ", FormatShape(shape), ", which ",
@@ -67,9 +72,12 @@ absl::StatusOr<Field> StackFields(FieldContext& context, const FieldConfig& conf
               .dtype = DType::kFloat32,
               .rows = parts[0].rows,
               .channel_axis = 0};
+  const auto plain = std::ranges::find(parts, grid, &Field::PlainRowShape);
   std::vector<StackPart> cuts;
   for (const Field& part : parts) {
-    SF_ASSIGN_OR_RETURN(cuts.emplace_back(), ChannelsOf(part, grid));
+    SF_ASSIGN_OR_RETURN(
+        cuts.emplace_back(),
+        ChannelsOf(part, grid, plain == parts.end() ? std::vector<std::string>() : plain->row_dimensions));
     if (part.starts != field.starts) {
       return FailedPrecondition(Quoted(part.path), " has other numbers of rows than ", Quoted(parts[0].path),
                                 "; leave it out of 'stack'");

@@ -72,12 +72,12 @@ absl::Status ScalarReader::Append(uint64_t first, uint64_t count, Scalars& out) 
         CastNumbers(member.dtype, stored_.data(), count, *kDTypeOf<T>, widened_.Ensure(count * sizeof(T)).data()));
     auto* const numbers = reinterpret_cast<T*>(widened_.data());
     if constexpr (std::is_same_v<T, double>) {
-      if (field_.unpack) field_.ScalingOf(column_ - field_.columns.data()).Apply(member.dtype, {numbers, count});
+      if (unpacks_) field_.ScalingOf(column_ - field_.columns.data()).Apply(member.dtype, {numbers, count});
     }
     out.numbers.insert(out.numbers.end(), numbers, numbers + count);
     return absl::OkStatus();
   };
-  if (field_.unpack || !IsWhole(member.dtype)) return append_as(0.0);
+  if (unpacks_ || !IsWhole(member.dtype)) return append_as(0.0);
   return member.dtype == DType::kUint64 ? append_as(uint64_t{}) : append_as(int64_t{});
 }
 

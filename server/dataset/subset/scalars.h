@@ -34,7 +34,8 @@ uint64_t ScalarIdentity(const Field& field, const SampleSet& samples);
 class ScalarReader {
  public:
   // It reads no id from `end` on.
-  ScalarReader(const Field& field, const Layout& layout, uint64_t end) : field_(field), layout_(layout), end_(end) {}
+  ScalarReader(const Field& field, const Layout& layout, uint64_t end, bool unpacks = false)
+      : field_(field), layout_(layout), end_(end), unpacks_(unpacks || field.unpack) {}
 
   absl::Status Read(std::span<const IdRange> ids, Scalars& out);
 
@@ -45,6 +46,7 @@ class ScalarReader {
   const Field& field_;
   const Layout& layout_;
   const uint64_t end_;
+  const bool unpacks_;
   const Column* column_ = nullptr;
   IdRange held_;
   Run rows_;  // One, if all those ids share it.

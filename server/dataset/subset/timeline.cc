@@ -31,12 +31,16 @@ class Timeline {
 
   // Gives each row before `end`, and its time.
   absl::Status ForEach(uint64_t end, absl::FunctionRef<void(uint64_t, long double)> visit) const {
-    ScalarReader reader(field_, rows_, end);
+    // Nanoseconds are kept exact, where they can be.
+    const auto is_packed = [](const Scaling& each) {
+      return each.scale != 1 || each.offset != 0 || each.wrap != 0 || !each.fills.empty();
+    };
+    ScalarReader reader(field_, rows_, end, std::ranges::any_of(field_.scalings, is_packed));
     Scalars times;
     for (uint64_t row = 0; row < end;) {
       const IdRange part{row, std::min(end - row, ScalarsAtOnce(field_))};
       SF_RETURN_IF_ERROR(reader.Read({&part, 1}, times));
-      for (const long double time : times.numbers) visit(row++, time);
+      for (const long double time : times.numbers) visit(row++, time == kNotATime ? NAN : time);
     }
     return absl::OkStatus();
   }

@@ -117,7 +117,7 @@ absl::Status DatasetReader::Read(const Dataset& dataset, const std::vector<Runs>
 absl::StatusOr<std::string> DatasetReader::ReadElements(const HelperRequest& request) {
   SF_ASSIGN_OR_RETURN(const Dataset* dataset, Open(request));
   if (const auto name = std::tuple(request.file, request.version, request.object); name != mapped_name_) {
-    mappings_ = MappedBoxes(dataset->id.get());
+    mappings_ = MappedSelections(dataset->id.get());
     mapped_name_ = name;
   }
   Shape shape(request.selection.size());

@@ -45,7 +45,7 @@ class DatasetReader {
   std::map<std::string, std::string> versions_;
   std::map<std::pair<std::string, uint64_t>, Dataset> open_;
   std::tuple<std::string, std::string, uint64_t> mapped_name_;  // The file, version and object of the last read.
-  std::vector<Box> mappings_;
+  std::vector<Id> mappings_;
 };
 
 }  // namespace shardfeed::server::hdf5

@@ -11,12 +11,12 @@ namespace shardfeed::server::hdf5 {
 // A run for each dimension.
 using Box = std::vector<Run>;
 
-// Around the elements of each of a virtual dataset's mappings. None for any other dataset.
-std::vector<Box> MappedBoxes(hid_t dataset);
+// The selection that each of a virtual dataset's mappings fills. None for any other dataset.
+std::vector<Id> MappedSelections(hid_t dataset);
 
 // Cuts `whole` into boxes that each meet few of the mappings, since libhdf5 keeps every source of one read open, at a
 // descriptor and half a MiB each.
-std::vector<Box> SplitByMappings(const Box& whole, const std::vector<Box>& mappings);
+std::vector<Box> SplitByMappings(const Box& whole, const std::vector<Id>& mappings);
 
 }  // namespace shardfeed::server::hdf5
 

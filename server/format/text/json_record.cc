@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/format/json_surrogates.h"
 
 namespace shardfeed::server {
 namespace {
@@ -34,20 +35,6 @@ absl::Status Check(simdjson::error_code error) {
 }
 
 absl::string_view ViewOf(std::string_view text) { return {text.data(), text.size()}; }
-
-// Calls visit(place) for the four digits of each escape that is half of a surrogate pair, with no other half.
-template <typename Visit>
-void ForEachLoneSurrogate(absl::string_view text, Visit visit) {
-  const auto is_escape = [text](size_t at, absl::string_view second_digits) {
-    return at + 6 <= text.size() && text[at] == '\\' && text[at + 1] == 'u' &&
-           absl::ascii_tolower(text[at + 2]) == 'd' &&
-           absl::StrContains(second_digits, absl::ascii_tolower(text[at + 3]));
-  };
-  for (size_t at = 0; (at = text.find('\\', at)) != absl::string_view::npos; at += 2) {
-    if (!is_escape(at, "89abcdef")) continue;
-    is_escape(at, "89ab") && is_escape(at + 6, "cdef") ? void(at += 6) : visit(at + 2);
-  }
-}
 
 // Of what lies between a string's quotes. It is checked a piece at a time, and no piece ends within an escape.
 absl::StatusOr<size_t> UnescapedSize(absl::string_view escaped) {

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/base/thread_pool.h"
+#include "server/format/json_surrogates.h"
 #include "server/storage/decoding.h"
 #include "server/storage/json.h"
 
@@ -17,20 +18,27 @@ namespace {
 constexpr char kAttributesKey[] = ".zattrs";
 constexpr char kConsolidatedKey[] = ".zmetadata";
 
-// Python writes these bare, which JSON does not allow.
-std::string WithQuotedNonNumbers(absl::string_view text) {
+// Of a word or a whole number that Python writes bare, and that the parser would refuse; or 0.
+size_t UnparsedLength(absl::string_view text) {
+  const absl::string_view word = text.substr(0, text.find_first_of(",]}[{:\" \t\r\n"));
+  if (word == "NaN" || word == "Infinity" || word == "-Infinity") return word.size();
+  int64_t whole = 0;
+  uint64_t large = 0;
+  const bool is_whole = word.size() > 1 && word.find_first_not_of("-0123456789") == absl::string_view::npos;
+  return is_whole && !absl::SimpleAtoi(word, &whole) && !absl::SimpleAtoi(word, &large) ? word.size() : 0;
+}
+
+std::string AsStrictJson(absl::string_view text) {
   std::string json;
   for (bool is_in_string = false; !text.empty();) {
-    const size_t word = is_in_string                          ? 0
-                        : absl::StartsWith(text, "NaN")       ? 3
-                        : absl::StartsWith(text, "Infinity")  ? 8
-                        : absl::StartsWith(text, "-Infinity") ? 9
-                                                              : 0;
+    const bool starts_value = !is_in_string && !json.empty() && absl::StrContains(":,[ \t\r\n", json.back());
+    const size_t word = starts_value ? UnparsedLength(text) : 0;
     const absl::string_view next = text.substr(0, word > 0 ? word : text[0] == '\\' ? 2 : 1);
     is_in_string ^= next == "\"";
     absl::StrAppend(&json, word > 0 ? "\"" : "", next, word > 0 ? "\"" : "");
     text.remove_prefix(next.size());
   }
+  ForEachLoneSurrogate(json, [&](size_t place) { json.replace(place, 4, "fffd"); });
   return json;
 }
 
@@ -82,7 +90,7 @@ class HierarchyReader {
       return ResourceExhausted(Printable(file->name()), ": it is over ", FormatSize(kLargestDocument),
                                "; remove it, or split the store");
     SF_ASSIGN_OR_RETURN(const std::string text, file->ReadHead(file->size()));
-    const Json document(parser, WithQuotedNonNumbers(absl::StripPrefix(text, kByteOrderMark)));
+    const Json document(parser, AsStrictJson(absl::StripPrefix(text, kByteOrderMark)));
     if (!document.is_object())
       return DataLoss(Printable(file->name()), ": it is no JSON object; restore it from a good copy");
     std::lock_guard lock(mutex_);

@@ -14,6 +14,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/format/array/tiles.h"
 #include "server/format/numbers.h"
 #include "server/format/options.h"
 #include "server/format/zarr/data_type.h"
@@ -115,6 +116,20 @@ void Accumulate(Room numbers) {
   }
 }
 
+// As numpy sums them: integers wrap round, and floats are added in the wider of the two types.
+Filled SumDifferences(DType from, StoredBytes in, DType to, Room out) {
+  const size_t count = in.size() / DTypeSize(from);
+  const bool is_whole = IsWhole(from) && IsWhole(to);
+  const bool is_single = to == DType::kFloat32 && (from == to || DTypeSize(from) <= 2);
+  const DType wide = is_single ? to : !is_whole ? DType::kFloat64 : from == DType::kUint64 ? from : DType::kInt64;
+  const Buffer sums(count * DTypeSize(wide));
+  if (!CastNumbers(from, in.data(), count, wide, sums.data()).ok()) return std::nullopt;
+  (is_whole ? Accumulate<uint64_t> : is_single ? Accumulate<float> : Accumulate<double>)(sums.span());
+  if (!is_whole && !CastNumbers(wide, sums.data(), count, to, out.data()).ok()) return std::nullopt;
+  if (is_whole) RunCopy({0, 0, DTypeSize(to), count, DTypeSize(wide), DTypeSize(to)}, sums.data(), out.data());
+  return out.size();
+}
+
 // A filter that stores numbers of one type for those of another.
 absl::StatusOr<CodecStep> NumberStep(const std::string& name, const Json& settings, std::optional<uint64_t>& size) {
   const Json decoded = settings[name == "astype" ? "decode_dtype" : "dtype"];
@@ -134,20 +149,13 @@ absl::StatusOr<CodecStep> NumberStep(const std::string& name, const Json& settin
   size = count * DTypeSize(from->dtype);
   return CodecStep{.undo = [=, from = from->dtype, to = to->dtype](StoredBytes in, Room out, Arena&) -> Filled {
     if (in.size() != count * DTypeSize(from) || out.size() != count * DTypeSize(to)) return std::nullopt;
+    if (sums) return SumDifferences(from, in, to, out);
     std::vector<double> reals(scales ? count : 0);
     auto* const bytes = reinterpret_cast<std::byte*>(reals.data());
     if (scales && !CastNumbers(from, in.data(), count, DType::kFloat64, bytes).ok()) return std::nullopt;
     for (double& real : reals) real = real / scale + offset;
     if (!CastNumbers(scales ? DType::kFloat64 : from, scales ? bytes : in.data(), count, to, out.data()).ok())
       return std::nullopt;
-    const size_t width = DTypeSize(to);
-    const auto accumulate = to == DType::kFloat32   ? Accumulate<float>
-                            : to == DType::kFloat64 ? Accumulate<double>
-                            : width == 1            ? Accumulate<uint8_t>
-                            : width == 2            ? Accumulate<uint16_t>
-                            : width == 4            ? Accumulate<uint32_t>
-                                                    : Accumulate<uint64_t>;
-    if (sums) accumulate(out);
     return out.size();
   }};
 }

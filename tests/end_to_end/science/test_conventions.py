@@ -101,7 +101,10 @@ def test_times_are_converted_as_cftime_does(lab, rng, calendar):
 
 CHANGES = {
     "units": ("t", lambda data: data.assign(t=data.t.assign_attrs(units="degC")), "'degC'"),
-    "order": ("t", lambda data: data.transpose("time", "lon", "lat", "ends"), "order of the dimensions"),
+    "order": ("t", lambda data: data.transpose("time", "lon", "lat", "ends"), "place of the dimension"),
+    "renamed": ("t", lambda data: data.rename(time="when").transpose("lat", "when", ...), "place of the dimension"),
+    "coordinate units": ("t", lambda data: data.assign_coords(lon=data.lon.assign_attrs(units="rad")), "'rad'"),
+    "no dates": ("time", lambda data: data.drop_vars("time_bnds").assign_coords(time=[1, 2, 3]), "no dates"),
     "coordinates": ("t", lambda data: data.isel(lat=slice(None, None, -1)), "'lat' differs"),
     "flags": ("t", lambda data: data.assign(t=data.t.assign_attrs(flag_meanings="b a")), "flag_meanings"),
     "calendar": ("time", lambda data: data.drop_vars("time_bnds").convert_calendar("noleap"), "'noleap'"),
@@ -113,7 +116,7 @@ CHANGES = {
 def test_xarrays_files_that_mean_different_things_are_refused(lab, rng, form, change):
     field, changed, cause = CHANGES[change]
     data = grid(rng)
-    data.t.attrs["flag_meanings"] = "a b"
+    data.t.attrs["flag_meanings"], data.lon.attrs["units"] = "a b", "degrees"
     paths = [save(each, lab.folder, number, form) for number, each in enumerate([data, data, changed(data)])]
     assert_refused_unless_mixed(lab, paths, field, cause)
 
@@ -276,6 +279,16 @@ def test_pickles_and_indexes_are_named_for_what_they_are(lab, rng):
     assert "index that PyTables keeps" in lab.refusal(path, fields="other/_i_table/index/sortedLR")
 
 
+def test_a_block_that_one_file_lacks_is_an_error(lab, rng):
+    for number, columns in enumerate([["a"], ["a", "n"]]):
+        frame(rng, 3)[columns].to_hdf(lab.folder / f"{number}.h5", key="df")
+    assert "block1_values" in lab.refusal(lab.folder)
+
+
+def periods(frequency):
+    return pd.DataFrame({"a": [1, 2]}, pd.period_range("2020", periods=2, freq=frequency))
+
+
 def coded(*categories):
     return pd.DataFrame({"c": pd.Categorical(["x", None], categories)})
 
@@ -287,6 +300,10 @@ def coded(*categories):
         (pd.DataFrame({"é": [1], "ü": [2]}), ["ü", "é"], "table", "table/values_block_0", "columns"),
         (pd.DataFrame({"a": [1], "b": [2]}), ["b", "a"], "fixed", "block0_values", "block0_items"),
         (pd.DataFrame({(1, 1): [1], (1, 2): [2]}), [(1, 2), (1, 1)], "fixed", "block0_values", "block0_items"),
+        (coded("x"), pd.DataFrame({"c": np.int8([5, 6])}), "table", "table/values_block_0", "'category'"),
+        (periods("M"), periods("D"), "table", "table/index", "period"),
+        (periods("M"), periods("D"), "fixed", "axis1", "period"),
+        (pd.Series([1], name="a"), pd.Series([1], name="b"), "fixed", "values", "name"),
         (coded("x", "y"), coded("y", "x"), "table", "table/values_block_0", "meta/table"),
         (
             pd.DataFrame({"t": np.zeros(1, "M8[ns]")}),
@@ -420,6 +437,22 @@ def test_a_ragged_column_is_cut_at_its_ends(lab, rng):
     error = lab.refusal(write_nwb(lab.folder / "b.nwb", [volts(rng)], spikes))
     assert "the time series 'acquisition/v'" in error
     assert "the table 'units'" in error
+
+
+def test_without_conventions_only_packing_counts(lab):
+    for number in (1, 2):
+        with h5py.File(write(lab.folder / f"{number}.h5", x=[1, 200]), "a") as file:
+            file["x"].attrs.update(unit="V", conversion=number, valid_max=100)
+    assert "conventions = false" in lab.serve(lab.folder / "*.h5").refusal()
+    daemon = lab.serve(config='dataset.default = { files = "*.h5", conventions = false }')
+    assert daemon.everything()["x"].tolist() == daemon.everything(unpack="x")["x"].tolist() == [1, 200, 1, 200]
+
+
+@pytest.mark.parametrize("form", XARRAY_FORMS)
+def test_a_missing_time_is_nan_once_converted(lab, form):
+    parts = [xr.Dataset({"t": ("row", pd.to_datetime([f"{year}-01-01", None]))}) for year in (2001, 2002)]
+    served = lab.serve(*(save(part, lab.folder, number, form) for number, part in enumerate(parts))).everything()["t"]
+    np.testing.assert_array_equal(served, [0, np.nan, 365, np.nan])
 
 
 def test_arrays_that_only_look_like_bookkeeping_are_data(lab):

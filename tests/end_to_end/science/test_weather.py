@@ -3,6 +3,7 @@
 import json
 
 import h5py
+import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,6 +71,44 @@ def test_coordinates_select_as_in_xarray(lab, years):
     assert_same(batch["z"], expected.z[:, 1, ::2, [2, 0]])
     assert len(batch["time"]) == 24
     assert daemon.everything(slice="z=0:0")["z"].shape == (24, 0, 3, 3)
+
+
+def test_a_field_that_is_taken_whole_is_selected_too(lab, years):
+    batch = serve(lab, "select.level = [1000, 50, 500]\nfields.z = {}\nfields.level.per_object = true").everything()
+    assert batch["level"].tolist() == [[1000, 50, 500]] * 47
+
+
+def test_a_dimension_may_be_defined_in_any_group_above(lab):
+    (lab.folder / "years").mkdir()
+    with netCDF4.Dataset(lab.folder / "years" / "a.nc", "w") as file:
+        file.createDimension("row", 2)
+        file.createGroup("a").createDimension("z", 2)
+        file["a"].createVariable("z", "i4", ("z",))[:] = [10, 20]
+        file["a"].createGroup("b").createVariable("v", "i4", ("row", "z"))[:] = [[1, 2], [3, 4]]
+    assert serve(lab, "select.z = 20\nfields.v = 'a/b/v'").everything()["v"].tolist() == [[2], [4]]
+
+
+def test_a_period_goes_by_unpacked_times(lab, rng):
+    (lab.folder / "years").mkdir()
+    packing = {"dtype": "int16", "scale_factor": 0.5, "units": "days since 2000-01-01"}
+    weather(rng, pd.date_range("2000", periods=4)).to_netcdf(lab.folder / "years" / "a.nc", encoding={"time": packing})
+    assert serve(lab, "time = 'time'\nsubsets.late.period.from = '2000-01-03'").everything(subset="late").ids == [2, 3]
+
+
+def test_named_dimensions_tell_what_equal_sizes_do_not(lab, rng):
+    u = rng.random((3, 3, 3, 3))
+    variables = {
+        "u": (("run", "time", "y", "k"), u),
+        "p": (("run", "time", "y"), u[..., 0]),
+        "w": (("run", "k"), u[:, 0, 0]),
+    }
+    (lab.folder / "years").mkdir()
+    xr.Dataset(variables, {"run": [70, 80, 90], "time": [1, 2, 3]}).to_netcdf(lab.folder / "years" / "a.nc")
+    batch = serve(lab, "window = { length = 3, axis = 1 }").everything()
+    assert (batch["run"].tolist(), batch["time"].tolist()) == ([70, 80, 90], [[1, 2, 3]] * 3)
+    assert_same(batch["w"], u[:, 0, 0])
+    stack = serve(lab, "window = { length = 3, axis = 1 }\nfields.x.stack = ['u', 'p']").everything()["x"]
+    assert_same(stack[:, :, :3], u.swapaxes(2, 3))
 
 
 def test_a_selection_that_makes_no_sense_is_refused(lab, years):

@@ -120,6 +120,20 @@ def test_every_layout(lab):
     assert daemon.everything("alone")["data"].tolist() == [0, 1, 2, 3, 4]
 
 
+def test_any_attribute_that_python_writes_is_read(lab, store):
+    zarr.open_group(store).attrs.update(seed=2**100, half="\ud800", odd=[float("nan"), -float("inf"), 1e300])
+    assert len(lab.serve(store).everything().ids) == 20
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored"), [("<u2", "i1"), ("<i8", "<i2"), ("<f4", "<f8"), ("<f8", "<f4"), ("<f4", "<f4")]
+)
+def test_differences_are_summed_as_numcodecs_does(lab, rng, kind, stored):
+    values, filters = (100 * rng.random(50)).astype(kind), [numcodecs.Delta(kind, stored)]
+    array = zarr.create_array(lab.folder / "a.zarr", data=values, filters=filters, zarr_format=2)
+    assert_same(lab.serve(lab.folder / "a.zarr").everything()["data"], array[:])
+
+
 def test_a_slice_may_be_empty(lab, store):
     assert lab.serve(store).everything(slice="x=0:0")["x"].shape == (20, 0)
 
