@@ -65,8 +65,9 @@ absl::Status ReadChoice(const toml::node& node, CoordinateChoice& choice) {
   if (node.is_table()) {
     SF_RETURN_IF_ERROR(ReadTable(node, {{"from", bound(choice.from)}, {"to", bound(choice.to)}}));
   } else if (node.is_array()) {
-    for (const toml::node& item : *node.as_array())
+    for (const toml::node& item : *node.as_array()) {
       SF_RETURN_IF_ERROR(ReadCoordinate(item, choice.values.emplace_back()));
+    }
   } else {
     SF_RETURN_IF_ERROR(ReadCoordinate(node, choice.values.emplace_back()));
   }

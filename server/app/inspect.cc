@@ -109,8 +109,9 @@ void PrintUnused(FileSet& set, const Shard& file, const DatasetConfig& config, s
              field.offsets == array.path;
     };
     if (std::none_of(config.fields.begin(), config.fields.end(), uses_it) &&
-        RoleAt(set, Node::Root(file), array.path).is_field())
+        RoleAt(set, Node::Root(file), array.path).is_field()) {
       unused.push_back(array.path);
+    }
   }
   if (!unused.empty()) out << "# It does not use " << QuotedList(unused) << ".\n";
 }

@@ -15,8 +15,9 @@ absl::StatusOr<DatasetSummary> Summarize(const std::shared_ptr<const Dataset>& d
   DatasetSummary summary{absl::StrCat(CountOf(samples.size(), "sample"), " in ", CountOf(dataset->file_count(), "file"),
                                       " (", FormatSize(dataset->decoded_bytes()), " decoded), as ",
                                       LayoutName(*dataset->config().layout))};
-  for (const auto& [name, revision] : dataset->revisions())
+  for (const auto& [name, revision] : dataset->revisions()) {
     absl::StrAppend(&summary.line, ", with ", Printable(name), " at ", revision);
+  }
   const OrderSpec spec{{0, samples.size()}, 0, dataset->config().shuffle.Normalized()};
   summary.warning =
       PoorMixingWarning(spec, Blocks(samples.layout().segments(), spec.range, spec.settings.shuffle_bytes));

@@ -88,7 +88,7 @@ class All : public Convention {
     return {};
   }
 
-  const TypeNotes type_notes_;
+  TypeNotes type_notes_;
   const std::array<const Convention*, 6> all_ = {&type_notes_,        &NwbConvention(),        &PandasConvention(),
                                                  &MatlabConvention(), &SingleCellConvention(), &NetcdfConvention()};
 };
@@ -96,7 +96,7 @@ class All : public Convention {
 }  // namespace
 
 const Convention& Conventions() {
-  static const All all;
+  static const All all{};
   return all;
 }
 
@@ -129,8 +129,9 @@ void ForEachGroup(FileSet& set, Node root, absl::FunctionRef<bool(const Site&, c
     if (!site || !seen.insert(site->node.group).second || !visit(*site, paths.front())) continue;
     std::vector<std::string> below;
     for (const Entry& child : site->node.children()) {
-      if (child.kind == Entry::Kind::kGroup && below.size() < kMostGroups)
+      if (child.kind == Entry::Kind::kGroup && below.size() < kMostGroups) {
         below.push_back(JoinPath(paths.front(), child.name));
+      }
     }
     SortNaturally(below);
     paths.insert(paths.end(), below.begin(), below.end());

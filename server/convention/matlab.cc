@@ -29,15 +29,17 @@ class Matlab : public Convention {
       return {Role::Kind::kBookkeeping, "it is MATLAB's private store of objects; name a variable"};
     }
     if (site.Has("MATLAB_empty") && site.Numbers("MATLAB_empty") != std::vector{0.0}) return {Role::Kind::kEmpty};
-    if (absl::StrContains(site.folder, "#refs#") || HasAttribute(site.parent, "MATLAB_sparse") || kind == "char")
+    if (absl::StrContains(site.folder, "#refs#") || HasAttribute(site.parent, "MATLAB_sparse") || kind == "char") {
       return {Role::Kind::kAside};
+    }
     if (site.Has("MATLAB_object_decode") || HasAttribute(site.parent, "MATLAB_object_decode")) {
       return {Role::Kind::kUnreadable, absl::StrCat("it is only the handle of a MATLAB object",
                                                     kind.empty() ? "" : " of the class " + Quoted(kind),
                                                     "; save its contents as numeric arrays")};
     }
-    if (kind == "cell")
+    if (kind == "cell") {
       return {Role::Kind::kUnreadable, "it is a MATLAB cell array, which holds references; save it with cell2mat"};
+    }
     return {};
   }
 

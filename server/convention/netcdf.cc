@@ -42,8 +42,9 @@ std::vector<Site> ScalesNear(const Site& site) {
   for (const Node group : GroupsAround(site)) {
     for (const Entry& child : group.children().first(std::min(kMostChildren, group.children().size()))) {
       if (child.kind != Entry::Kind::kArray || !HasAttribute(group.file->NodeOf(child.target), "CLASS")) continue;
-      if (std::optional<Site> scale = Site::Of(*site.set, group, child.name); scale && IsScale(*scale))
+      if (std::optional<Site> scale = Site::Of(*site.set, group, child.name); scale && IsScale(*scale)) {
         scales.push_back(*std::move(scale));
+      }
     }
   }
   return scales;
@@ -99,8 +100,9 @@ void AddValidRange(const Site& site, const Member& member, Scaling& scaling) {
   for (const absl::string_view name : {"valid_min", "valid_max", "valid_range"}) {
     std::vector<double> bounds = site.Numbers(name);
     if (bounds.size() != (name == "valid_range" ? 2 : 1)) continue;
-    if (bounds.size() == 1)
+    if (bounds.size() == 1) {
       bounds = name == "valid_min" ? std::vector{bounds[0], HUGE_VAL} : std::vector{-HUGE_VAL, bounds[0]};
+    }
     const bool is_of_values = IsInteger(member.dtype) && !IsInteger(site.Attribute(name)->member->dtype) &&
                               (site.Has("scale_factor") || site.Has("add_offset"));
     for (double& bound : bounds) {
@@ -119,9 +121,10 @@ void AddCoordinates(const Site& coordinates, size_t dimension, std::vector<Meani
   if (!values) return;
   Scaling packing;
   AddAttributes(coordinates, packing);
-  if (coordinates.Has("units"))
+  if (coordinates.Has("units")) {
     meanings.push_back(
         {.subject = "units of " + subject, .texts = {coordinates.Text("units")}, .dimension = dimension});
+  }
   meanings.push_back({.subject = "packing of " + subject,
                       .texts = {absl::StrCat(packing.scale, " n + ", packing.offset)},
                       .dimension = dimension});
@@ -143,16 +146,18 @@ class Netcdf : public Convention {
     const std::optional<TimeAxis> time = TimeAxisOf(site);
     meanings.push_back({"kind of values", {time ? "dates" : "no dates"}});
     if (!time && site.Has("units")) meanings.push_back({"units", {site.Text("units")}});
-    if (time || site.Has("calendar"))
+    if (time || site.Has("calendar")) {
       meanings.push_back({"calendar", {time ? std::string(time->days()) : site.Text("calendar")}});
+    }
     if (site.Has("flag_meanings")) meanings.push_back({"flag_meanings", site.Texts("flag_meanings")});
     for (const char* name : {"flag_values", "flag_masks"}) {
       if (site.Has(name)) meanings.push_back({name, {}, site.Attribute(name)});
     }
     const auto [names, coordinates] = DimensionsOf(site);
     for (size_t d = 0; d < names.size(); ++d) {
-      if (std::ranges::count(names, names[d]) == 1)
+      if (std::ranges::count(names, names[d]) == 1) {
         meanings.push_back({"place of the dimension " + Quoted(names[d]), {absl::StrCat(d)}});
+      }
       if (coordinates[d] && !TimeAxisOf(*coordinates[d])) AddCoordinates(*coordinates[d], d, meanings);
     }
   }
@@ -170,8 +175,9 @@ class Netcdf : public Convention {
   std::optional<TimeAxis> TimeAxisOf(const Site& site) const override {
     const auto own = [](const Site& each) { return TimeAxis::OfUnits(each.Text("units"), each.Text("calendar")); };
     if (site.Has("units")) return own(site);
-    if (site.node.array == nullptr || site.node.array->shape.size() != 2 || site.node.array->shape[1] != 2)
+    if (site.node.array == nullptr || site.node.array->shape.size() != 2 || site.node.array->shape[1] != 2) {
       return std::nullopt;
+    }
     const Dimensions dimensions = DimensionsOf(site);
     const std::optional<Site> first = dimensions.names.empty() ? std::nullopt : dimensions.coordinates[0];
     return first && first->Text("bounds") == site.name ? own(*first) : std::nullopt;

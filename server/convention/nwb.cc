@@ -23,8 +23,9 @@ LayoutGuess GuessSeries(const Site& group, const std::string& path) {
   const std::optional<Shape> data = ShapeAt(group, JoinPath(path, "data"));
   for (const char* name : {"data", "timestamps"}) {
     const std::optional<Shape> shape = ShapeAt(group, JoinPath(path, name));
-    if (data && shape && data->front() > 0 && shape->front() == data->front())
+    if (data && shape && data->front() > 0 && shape->front() == data->front()) {
       guess.config.fields.push_back({.name = name, .path = JoinPath(path, name)});
+    }
   }
   return guess;
 }

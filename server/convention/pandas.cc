@@ -85,9 +85,10 @@ class Pandas : public Convention {
   Role RoleOf(const Site& site) const override {
     const bool is_index =
         absl::StrContains("/" + site.folder, "/_i_") && HasAttribute(site.root(), "PYTABLES_FORMAT_VERSION");
-    if (is_index)
+    if (is_index) {
       return {Role::Kind::kBookkeeping,
               "it is part of an index that PyTables keeps for searches; name the table's columns"};
+    }
     if (IsOfPandas(site) &&
         (SaturatingProduct(site.node.array->shape) == 0 || (site.Has("shape") && site.Has("value_type")))) {
       return {Role::Kind::kEmpty};

@@ -46,8 +46,9 @@ std::vector<std::string> LabelPaths(const Site& site) {
   if (absl::string_view name = path; absl::ConsumePrefix(&name, "obs/")) {
     return {JoinPath("obs/__categories", name), absl::StrCat("uns/", name, "_categories")};
   }
-  if (site.InObject("row_attrs") && (path == "matrix" || absl::StartsWith(path, "layers/")))
+  if (site.InObject("row_attrs") && (path == "matrix" || absl::StartsWith(path, "layers/"))) {
     return {"row_attrs/Accession", "row_attrs/Gene"};
+  }
   if (path != "X" && path != "raw/X" && path != "raw.X" && !absl::StartsWith(path, "layers/")) {
     if (site.node.group == nullptr) return {};
     return {JoinPath(path, "features/id"), JoinPath(path, "genes")};
@@ -78,8 +79,9 @@ class SingleCell : public Convention {
   }
 
   void AddScaling(const Site& site, const Member& /*member*/, Scaling& scaling) const override {
-    if (site.name == "codes" && TextAttribute(site.parent, "encoding-type") == "categorical")
+    if (site.name == "codes" && TextAttribute(site.parent, "encoding-type") == "categorical") {
       scaling.default_fills = {-1};
+    }
   }
 };
 

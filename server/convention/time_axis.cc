@@ -108,13 +108,15 @@ std::optional<TimeAxis::Period> ParseDate(absl::string_view text, Calendar calen
   }
   const std::optional<int64_t> zone =
       given > 3 || text.find_first_of("0123456789") == text.npos ? ZoneIn(text) : std::nullopt;
-  if (given == 0 || !zone || month < 1 || month > 12 || day < 1 || hour > 24 || minute > 59 || second > 60)
+  if (given == 0 || !zone || month < 1 || month > 12 || day < 1 || hour > 24 || minute > 59 || second > 60) {
     return std::nullopt;
+  }
   const int64_t number = DayNumber(calendar, year, month, day);
   const int64_t next_month = DayNumber(calendar, year, month + 1, 1);
   if (number >= next_month) return std::nullopt;
-  if (given <= 2)
+  if (given <= 2) {
     length *= static_cast<long double>((given == 1 ? DayNumber(calendar, year + 1, 1, 1) : next_month) - number);
+  }
   const long double first = static_cast<long double>(number) * kDay + seconds - static_cast<long double>(*zone);
   return TimeAxis::Period{first, first + length};
 }

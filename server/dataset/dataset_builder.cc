@@ -168,8 +168,9 @@ class DatasetBuilder {
     bool is_further = false;
     for (const Object& object : objects) {
       const Shard& file = *object.file;
-      if (config_.conventions && RoleAt(set_, object.node, field.Path()).kind == Role::Kind::kUnreadable)
+      if (config_.conventions && RoleAt(set_, object.node, field.Path()).kind == Role::Kind::kUnreadable) {
         is_optional = is_further = true;
+      }
       if (!file.format().traits().is_table || object.node.children().empty()) continue;
       const std::optional<Found> found = file.FindColumn(name);
       const std::optional<Node> column = found ? found->node : file.AbsentColumn();

@@ -86,8 +86,9 @@ absl::Status ValidateSubset(const SubsetConfig& subset, const DatasetConfig& dat
   if (std::ranges::count(kinds, true) != 1) {
     return InvalidArgument("give it exactly one of 'share', 'where', 'list', 'fraction', 'period' and 'except'");
   }
-  if (subset.period && !dataset.time)
+  if (subset.period && !dataset.time) {
     return InvalidArgument("a 'period' goes by the dataset's time; name that field in 'time'");
+  }
   if ((subset.by_file || subset.by_field) && (!subset.share || (subset.by_file && subset.by_field))) {
     return InvalidArgument("'by_file' or 'by_field' says what a 'share' keeps together; set 'share' and one of them");
   }

@@ -97,8 +97,9 @@ class Measurer {
         SF_RETURN_IF_ERROR(CastNumbers(field_.dtype, stored.data(), row_values_, DType::kFloat64,
                                        reinterpret_cast<std::byte*>(numbers.data())));
         field_.ScalingOf(task.column).Apply(field_.dtype, numbers);
-        for (uint64_t i = 0; i * together_ < row_values_; ++i)
+        for (uint64_t i = 0; i * together_ < row_values_; ++i) {
           channels[i % channels.size()].Add(std::span(numbers).subspan(i * together_, together_));
+        }
       }
     }
     return absl::OkStatus();
@@ -122,8 +123,9 @@ absl::Status MeasureAll(const Dataset& dataset, const Field& field, const Sample
   Measurer measurer(dataset, field);
   for (uint64_t place = 0; place < samples.size(); place += kSamplesAtOnce) {
     std::vector<Piece> pieces;
-    for (const IdRange ids : samples.IdsAt({place, std::min(kSamplesAtOnce, samples.size() - place)}))
+    for (const IdRange ids : samples.IdsAt({place, std::min(kSamplesAtOnce, samples.size() - place)})) {
       samples.layout().Cover(field, whole, ids, pieces);
+    }
     std::ranges::sort(pieces, {}, [](const Piece& piece) { return std::pair(piece.column, piece.rows.first); });
     if (field.take == Field::Take::kSlices) measurer.StartOver();
     for (const Piece& piece : pieces) SF_RETURN_IF_ERROR(measurer.Add(piece));
@@ -151,8 +153,9 @@ void Moments::Add(std::span<const double> values) {
     part = {part.count + 1, part.mean + value, 0, std::min(part.least, value), std::max(part.most, value)};
   }
   part.mean /= static_cast<double>(std::max<uint64_t>(1, part.count));
-  for (const double value : values)
+  for (const double value : values) {
     part.squares += std::isfinite(value) ? (value - part.mean) * (value - part.mean) : 0;
+  }
   Add(part);
 }
 
@@ -168,9 +171,10 @@ void Moments::Add(const Moments& other) {
 absl::StatusOr<std::vector<Moments>> StatisticsOf(const Dataset& dataset, const Field& field,
                                                   const std::string& subset) {
   constexpr uint64_t kMostChannels = 1 << 20;
-  if (!field.has_plain_rows())
+  if (!field.has_plain_rows()) {
     return InvalidArgument(
         "it is not dense rows of real numbers in one shape, so it has no statistics; name another field");
+  }
   if (!field.unpack_problem.empty()) return FailedPrecondition(field.unpack_problem);
   if (field.channel_axis && field.PlainRowShape()[*field.channel_axis] > kMostChannels) {
     return ResourceExhausted("it has over ", FormatCount(kMostChannels),

@@ -23,8 +23,9 @@ bool MayPass(const absl::Status& status) {
 }  // namespace
 
 std::string IndexProgress::ToString() const {
-  if (files_done + items == 0 && *listed > 0)
+  if (files_done + items == 0 && *listed > 0) {
     return absl::StrCat("no file yet, with ", CountOf(*listed, "name"), " listed");
+  }
   return absl::StrCat(FormatCount(files_done), " of ", CountOf(files, "file"), ", ", FormatCount(items),
                       " objects and chunks");
 }

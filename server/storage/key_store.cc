@@ -20,8 +20,9 @@ class KeysOnDisk : public KeyStore {
         std::filesystem::symlink_status(path, ignored).type() == std::filesystem::file_type::not_found) {
       std::filesystem::path above = path.parent_path();
       while (above != folder_ && !std::filesystem::is_symlink(above, ignored) &&
-             !std::filesystem::exists(above, ignored))
+             !std::filesystem::exists(above, ignored)) {
         above = above.parent_path();
+      }
       if (above == folder_ || std::filesystem::exists(above, ignored)) return nullptr;
     }
     return OpenLocalFile(path, descriptors_);

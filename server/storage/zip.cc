@@ -46,8 +46,9 @@ absl::StatusOr<std::string> ReadZipDirectory(const ByteSource& source) {
     SF_ASSIGN_OR_RETURN(const std::string wide, ReadZipBytes(source, ZipNumber(tail, end - kLocator + 8, 8), 56));
     directory = {ZipNumber(wide, 48, 8), ZipNumber(wide, 40, 8)};
   }
-  if (directory.size <= kLargestDirectory || directory.size > source.size())
+  if (directory.size <= kLargestDirectory || directory.size > source.size()) {
     return ReadZipBytes(source, directory.offset, directory.size);
+  }
   return ResourceExhausted(Printable(source.name()), ": its directory is over ", FormatSize(kLargestDirectory),
                            "; unpack it");
 }
@@ -90,8 +91,9 @@ class ZipPart : public ByteSource {
     SF_RETURN_IF_ERROR(CheckWithin(ranges));
     for (auto [offset, out] : ranges) {
       const ByteSpan own = Within({offset, out.size()});
-      if (offset < before_.size())
+      if (offset < before_.size()) {
         out = out.subspan(before_.copy(reinterpret_cast<char*>(out.data()), out.size(), offset));
+      }
       if (own.size > 0) SF_RETURN_IF_ERROR(whole_->ReadAt(own.offset, out.first(own.size)));
       out = out.subspan(own.size);
       after_.copy(reinterpret_cast<char*>(out.data()), out.size(),
@@ -126,9 +128,10 @@ class ZipArchive::Keys : public KeyStore {
     if (member == zip_.members_.end() || member->name != prefix_ + key) return nullptr;
     if (!member->is_deflated) return zip_.OpenStored(*member);
     const std::string name = absl::StrCat(zip_.source_->name(), "/", member->name);
-    if (member->size > kLargestInMemory)
+    if (member->size > kLargestInMemory) {
       return ResourceExhausted(Printable(name), ": it is deflated and over ", FormatSize(kLargestInMemory),
                                "; unpack the archive");
+    }
     std::string contents;
     SF_RETURN_IF_ERROR(zip_.Expand(*member, [&](uint64_t, absl::string_view bytes) {
       contents.append(bytes.data(), bytes.size());
@@ -187,7 +190,8 @@ absl::StatusOr<ZipArchive> ZipArchive::Open(std::shared_ptr<const ByteSource> so
   }
   std::ranges::reverse(zip.members_);
   std::ranges::stable_sort(zip.members_, {}, &Member::name);
-  zip.members_.erase(std::ranges::unique(zip.members_, {}, &Member::name).begin(), zip.members_.end());
+  const auto same_name = [](const Member& a, const Member& b) { return a.name == b.name; };
+  zip.members_.erase(std::unique(zip.members_.begin(), zip.members_.end(), same_name), zip.members_.end());
   zip.source_ = std::move(source);
   return zip;
 }

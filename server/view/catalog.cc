@@ -281,8 +281,9 @@ absl::Status Catalog::ChooseVersions(Selection::Datasets& datasets, bool is_mixt
     if (was_cancelled) return absl::CancelledError("cancelled while a version was being looked for");
     query.is_gone = true;
     for (const auto& source : datasets) {
-      if (source.second->has_meant_fields())
+      if (source.second->has_meant_fields()) {
         query.way_out = ", or if it is from an earlier release set conventions = false for the dataset";
+      }
       for (const auto& [revision, ignored] : source.second->revisions()) {
         query.way_out = absl::StrCat(", or in place of ", Printable(revision),
                                      " name the commit that the run began with, as @REVISION");

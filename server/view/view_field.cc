@@ -215,8 +215,9 @@ absl::Status ResolveMask(const FieldView& request, ViewField& view) {
 // The field is read as it is stored. The request's cast and padding are for the pictures.
 absl::StatusOr<ViewField> ResolvePictures(const Dataset& dataset, const Field& field, const FieldView& request,
                                           const WindowsLayout* windows, const Shaping& shaping) {
-  if (request.normalize)
+  if (request.normalize) {
     return InvalidArgument("--image does not go with --normalize; add the step normalize to --image");
+  }
   if (AsksForIds(request) || request.special_tokens || request.unpack || request.mask || request.positions) {
     return InvalidArgument("--image does not go with --tokenize, --chat, --unpack, --mask or --positions; keep one");
   }

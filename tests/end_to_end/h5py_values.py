@@ -27,7 +27,8 @@ def dataset_table(name, file, path, whole, axis=0):
     """A configuration with one field, `v`. With `whole` the array is one sample, and else its rows are."""
     layout = "objects" if whole else "rows"
     field = f"{{ path = {json.dumps(path)}, axis = {axis} }}"
-    return f"[dataset.{name}]\nfiles = [{json.dumps(str(file))}]\nlayout = '{layout}'\nfields.v = {field}\n"
+    settings = f"layout = '{layout}'\nconventions = false\nfields.v = {field}\n"  # h5py reads bookkeeping as data.
+    return f"[dataset.{name}]\nfiles = [{json.dumps(str(file))}]\n{settings}"
 
 
 def assert_equals_h5py(batch, values, dtype, member):

@@ -14,14 +14,16 @@ namespace {
 absl::StatusOr<Interval> IntervalOf(const CoordinateChoice::Value& value, const std::optional<TimeAxis>& time,
                                     bool is_single) {
   if (const double* number = std::get_if<double>(&value)) {
-    if (time)
+    if (time) {
       return InvalidArgument("it holds dates, and ", ToString(value),
                              " is a number; write a date in quotes, as in \"2015\"");
+    }
     const double stored = is_single && std::abs(*number) < 0x1p128 ? static_cast<float>(*number) : *number;
     return Interval{stored, stored};
   }
-  if (!time)
+  if (!time) {
     return InvalidArgument("it holds plain numbers, and ", Quoted(ToString(value)), " is text; write a number");
+  }
   const std::optional<TimeAxis::Period> period = time->PeriodOf(std::get<std::string>(value));
   if (period) return Interval{period->first, period->end};
   return InvalidArgument(Quoted(ToString(value)),
@@ -30,8 +32,9 @@ absl::StatusOr<Interval> IntervalOf(const CoordinateChoice::Value& value, const 
 
 absl::StatusOr<Pick> PickNames(const Column& column, const CoordinateChoice& choice) {
   SF_ASSIGN_OR_RETURN(const std::vector<std::string> names, ReadStrings(column));
-  if (choice.values.empty())
+  if (choice.values.empty()) {
     return InvalidArgument(Describe(column), ": it holds names, which have no range; list those wanted");
+  }
   Pick pick;
   for (const CoordinateChoice::Value& value : choice.values) {
     pick.list.push_back(std::ranges::find(names, ToString(value)) - names.begin());

@@ -34,8 +34,9 @@ void DerivedShard::FollowUnits(const Units& stored, uint64_t first) {
     units_.height = DivideRoundingUp(
         kLeastUnit, std::max<uint64_t>(1, SaturatingMultiply(Projection().RowElements(shape), type_.element_size)));
   } else if (units_.rows > 0 && (first % stored.height != 0 || !stored.starts.empty())) {
-    for (uint64_t row = 0; row < units_.rows; row = stored.Rows(stored.NumberOf(first + row)).end() - first)
+    for (uint64_t row = 0; row < units_.rows; row = stored.Rows(stored.NumberOf(first + row)).end() - first) {
       unit_starts_.push_back(row);
+    }
     unit_starts_.push_back(units_.rows);
     units_.starts = unit_starts_;
     for (uint64_t unit = 0; unit < units_.count(); ++unit) {

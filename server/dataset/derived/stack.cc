@@ -31,8 +31,9 @@ class StackShard : public DerivedShard {
   // A part may be stored in twice the bytes, and a slice is taken from a copy of the whole.
   UnitCost CostOf(const Column& /*column*/, uint64_t /*unit*/) const override {
     uint64_t decoding = 0;
-    for (const StackPart& part : parts_)
+    for (const StackPart& part : parts_) {
       decoding = std::max(decoding, part.column.file->CostOf(part.column, 0).scratch);
+    }
     return {.scratch = decoding + 3 * unit_bytes()};
   }
 

@@ -38,8 +38,9 @@ class Cutter {
       const auto rank = static_cast<int64_t>(column.member == nullptr ? 0 : column.shape().size());
       if (config_.axis >= rank || config_.axis < -rank || column.shape() == Shape{0}) continue;
       Cut cut{static_cast<size_t>((config_.axis + rank) % rank), std::vector<Pick>(rank)};
-      if (context_.dataset.has_trajectories && (rank > 1 || config_.per_object))
+      if (context_.dataset.has_trajectories && (rank > 1 || config_.per_object)) {
         SF_RETURN_IF_ERROR(TakeTrajectory(i, cut));
+      }
       SF_ASSIGN_OR_RETURN(const bool selects, Select(i, cut));
       if (!selects && !cut.drops_first) continue;
       SF_ASSIGN_OR_RETURN(column, CutOf(context_.set, column, field_.path, cut));
@@ -68,7 +69,8 @@ class Cutter {
     if (context_.dataset.select.empty()) return false;
     const Column& column = field_.columns[i];
     const std::optional<Site> site = sites_.At(i);
-    const auto [names, coordinates] = site ? Conventions().DimensionsOf(*site) : Dimensions();
+    const Dimensions dimensions = site ? Conventions().DimensionsOf(*site) : Dimensions();
+    const std::vector<std::string>& names = dimensions.names;
     context_.dimensions.insert(names.begin(), names.end());
     std::set<std::string> selected;
     for (size_t d = 0; d < names.size(); ++d) {
@@ -78,16 +80,18 @@ class Cutter {
       const auto refuse = [&](absl::string_view cause) {
         return FailedPrecondition(Describe(column), ": its dimension ", Quoted(names[d]), cause);
       };
-      if (!coordinates[d]) return refuse(" has no coordinates; remove it from 'select', and use --slice");
-      if (d == 0 && cut.drops_first)
+      if (!dimensions.coordinates[d]) return refuse(" has no coordinates; remove it from 'select', and use --slice");
+      if (d == 0 && cut.drops_first) {
         return refuse(" counts the trajectories; remove it from 'select', and use a subset");
-      SF_ASSIGN_OR_RETURN(cut.picks[d], SelectedOf(context_, *coordinates[d]));
+      }
+      SF_ASSIGN_OR_RETURN(cut.picks[d], SelectedOf(context_, *dimensions.coordinates[d]));
       const Runs runs = cut.picks[d].Resolve(column.shape()[d]);
       const bool is_whole = config_.per_object || context_.dataset.layout == LayoutKind::kObjects;
-      if (d == cut.axis && runs.size() > 1 && !is_whole)
+      if (d == cut.axis && runs.size() > 1 && !is_whole) {
         return refuse(
             " counts its rows, and those selected are not consecutive; give 'from' and 'to', or use a subset's "
             "'period'");
+      }
       if (d != cut.axis && runs.empty()) return refuse(" has no coordinate that 'select' takes; widen that");
       const size_t first_of_row = cut.drops_first ? 2 : cut.axis == 0 ? 1 : 0;
       if (d == first_of_row && cut.picks[d].Count(column.shape()[d]) == choice->second.values.size()) {
@@ -115,8 +119,9 @@ absl::StatusOr<std::vector<Object>> SplitTrajectories(FileSet& set, std::span<co
   std::vector<Object> trajectories;
   for (const Object& object : objects) {
     SF_ASSIGN_OR_RETURN(const uint64_t count, CountTrajectories(set, fields, object));
-    for (uint64_t i = 0; i < count; ++i)
+    for (uint64_t i = 0; i < count; ++i) {
       trajectories.push_back({object.file, JoinPath(object.path, absl::StrCat(i)), object.node, i});
+    }
   }
   return trajectories;
 }

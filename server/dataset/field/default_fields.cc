@@ -38,8 +38,9 @@ std::vector<std::string> TopLevelArrays(FileSet& set, std::span<const Shard* con
     for (const ArrayPath& array : ListArrays(set, Node::Root(*file), false)) {
       const bool is_scalar = array.node && array.node->array->shape.empty() && !array.node->type().members.empty();
       if (is_scalar || seen.contains(array.path) ||
-          (conventions && !RoleAt(set, Node::Root(*file), array.path).is_field()))
+          (conventions && !RoleAt(set, Node::Root(*file), array.path).is_field())) {
         continue;
+      }
       seen.insert(array.path);
       paths.push_back(array.path);
     }

@@ -11,8 +11,9 @@ std::optional<Site> FieldSites::At(size_t object) const {
   if (const std::optional<Node> sole = site || node.group == nullptr ? std::nullopt : node.file->SoleColumn()) {
     return MarkedSite(context.set, *sole, ".");
   }
-  if (!site || !context.dataset.conventions || site->node.array == nullptr || site->node.attributes().empty())
+  if (!site || !context.dataset.conventions || site->node.array == nullptr || site->node.attributes().empty()) {
     return site;
+  }
   return Conventions().RoleOf(*site).instead.value_or(*site);
 }
 

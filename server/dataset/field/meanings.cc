@@ -70,8 +70,9 @@ class MeaningChecker {
     std::vector<Meaning> meanings;
     Conventions().AddMeanings(*site, meanings);
     for (Meaning& meaning : meanings) {
-      if (meaning.values && (meaning.values->member->has_variable_rows() || IsComplex(meaning.values->member->dtype)))
+      if (meaning.values && (meaning.values->member->has_variable_rows() || IsComplex(meaning.values->member->dtype))) {
         continue;
+      }
       if (meaning.dimension && !IsOfEveryRow(*site, *meaning.dimension)) continue;
       if (meaning.dimension && meaning.values) SF_RETURN_IF_ERROR(KeepSelected(*site, meaning));
       if (is_first && meaning.is_labels && !labels_) labels_ = meaning;
@@ -172,8 +173,9 @@ class MeaningChecker {
 absl::Status CheckMeanings(FieldContext& context, const FieldConfig& config, const FieldSites& sites, Field& field) {
   MeaningChecker checker(context, config, field);
   for (size_t i = 0; i < field.columns.size(); ++i) {
-    if (field.RowCount(i) > 0 && sites.objects[i].trajectory == 0)
+    if (field.RowCount(i) > 0 && sites.objects[i].trajectory == 0) {
       SF_RETURN_IF_ERROR(checker.Add(field.columns[i], sites.At(i)));
+    }
   }
   checker.Finish();
   return absl::OkStatus();

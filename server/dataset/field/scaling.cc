@@ -65,15 +65,17 @@ void ReadScalings(const FieldContext& context, const FieldSites& sites, Field& f
     }
     if (scaling == Scaling()) continue;
     needs_double |= scaling.needs_double;
-    if (!scaling.problem.empty() && field.unpack_problem.empty())
+    if (!scaling.problem.empty() && field.unpack_problem.empty()) {
       field.unpack_problem = absl::StrCat(Describe(column), ": ", scaling.problem);
+    }
     field.scalings.resize(field.columns.size());
     field.scalings[i] = std::move(scaling);
   }
   field.unpacked_dtype = needs_double ? DType::kFloat64 : DType::kFloat32;
   field.scaling_conflict = ConflictIn(field);
-  if (is_converted && !field.scaling_conflict.empty())
+  if (is_converted && !field.scaling_conflict.empty()) {
     field.scaling_conflict += ", or for those numbers set conventions = false";
+  }
 }
 
 }  // namespace shardfeed::server

@@ -38,8 +38,9 @@ absl::StatusOr<StackPart> ChannelsOf(const Field& part, const Shape& grid, std::
   const bool may_lead = has_more && !starts_with_grid && std::equal(grid.begin(), grid.end(), shape.begin() + 1);
   const bool may_trail = has_more && !ends_in_grid && !grid.empty() && part.channel_names.empty() &&
                          std::equal(grid.begin(), grid.end(), shape.begin());
-  if (may_lead != may_trail)
+  if (may_lead != may_trail) {
     return StackPart{.channels = may_lead ? shape.front() : shape.back(), .has_channels_last = may_trail};
+  }
   return FailedPrecondition("a row of ", Quoted(part.path), " has the shape ", FormatShape(shape), ", which ",
                             may_lead ? "could have channels first or last" : "is not channels", " of ",
                             FormatShape(grid), "; leave it out of 'stack'");

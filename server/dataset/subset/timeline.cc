@@ -20,8 +20,9 @@ class Timeline {
     SF_ASSIGN_OR_RETURN(const Field* field, dataset.FindField(*dataset.config().time));
     const SampleSet samples(rows, nullptr, IdSet());
     SF_RETURN_IF_ERROR(CheckScalar(*field, samples));
-    if (IsReal(field->dtype) && field->take == Field::Take::kRows)
+    if (IsReal(field->dtype) && field->take == Field::Take::kRows) {
       return Timeline(*field, rows, ScalarIdentity(*field, samples));
+    }
     return InvalidArgument("the field ", Quoted(field->name),
                            " does not have a number for each row; name one that does");
   }

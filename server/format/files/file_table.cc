@@ -80,8 +80,9 @@ absl::Status ForEachText(const Shard& table, const std::string& name, uint64_t m
     std::vector<std::string> texts;
     SF_ASSIGN_OR_RETURN(part, ReadPart(column, {part.end(), rows - part.end()}, values));
     SF_RETURN_IF_ERROR(AppendStrings(column, values.elements.span(), texts));
-    for (uint64_t row = part.first; row < std::min(rows, part.end()); ++row)
+    for (uint64_t row = part.first; row < std::min(rows, part.end()); ++row) {
       SF_RETURN_IF_ERROR(use(row, texts[row - part.first]));
+    }
   }
   return absl::OkStatus();
 }

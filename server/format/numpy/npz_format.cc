@@ -81,8 +81,9 @@ class Npz : public Format {
       checksum.AddText(name).AddNumber(member.crc);
       absl::StatusOr<NpyHeader> header = HeaderOf(zip, member, absl::StrCat(opening.source->name(), "/", member.name));
       // A pickle stops only those who ask for it.
-      if (absl::IsUnimplemented(header.status()))
+      if (absl::IsUnimplemented(header.status())) {
         header = NpyHeader{.encoding = {{.problem = std::string(header.status().message())}}};
+      }
       SF_RETURN_IF_ERROR(header.status());
       SF_ASSIGN_OR_RETURN(const uint64_t offset, is_expanded ? start : zip.OffsetOf(member));
       const auto number = static_cast<uint32_t>(index.arrays.size());

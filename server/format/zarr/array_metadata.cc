@@ -21,8 +21,9 @@ absl::Status CheckUnderstood(const Json& array) {
                                                             "chunk_grid", "chunk_key_encoding", "fill_value", "codecs",
                                                             "attributes", "dimension_names", "storage_transformers"});
   for (const auto& [key, value] : array.Members()) {
-    if (std::ranges::count(kKnown, key) == 0 && value["must_understand"].As<bool>() != false)
+    if (std::ranges::count(kKnown, key) == 0 && value["must_understand"].As<bool>() != false) {
       return NotSupported("the extension " + Quoted(key));
+    }
   }
   if (!array["storage_transformers"].Items().empty()) return NotSupported("a storage transformer");
   const std::string grid = array["chunk_grid"]["name"].Text();
@@ -61,8 +62,9 @@ ZarrAttribute AttributeOf(std::string name, const Json& value) {
   const std::vector<Json> items = value.is_list() ? value.Items() : std::vector{value};
   if (value.is_list()) attribute.shape = {items.size()};
   if (TakeNumbers(items, PlainNumber<int64_t>, attribute) || TakeNumbers(items, PlainNumber<bool>, attribute) ||
-      TakeNumbers(items, RealIn, attribute))
+      TakeNumbers(items, RealIn, attribute)) {
     return attribute;
+  }
   attribute.values.clear();
   if (!std::ranges::all_of(items, &Json::is_text)) return {attribute.name, DType::kString, {}, {value.ToString()}};
   for (const Json& item : items) attribute.values.push_back(item.Text());
@@ -104,10 +106,12 @@ absl::StatusOr<ArrayMetadata> ArrayMetadata::Of(const ZarrNode& node, const std:
                                                        : Pipeline::OfVersion2(array, layout.stored, is_big_endian));
   type.chunk_shape = layout.chunk().shape;
   uint64_t chunks = 1;
-  for (size_t d = 0; d < shape->size(); ++d)
+  for (size_t d = 0; d < shape->size(); ++d) {
     chunks = SaturatingMultiply(chunks, DivideRoundingUp((*shape)[d], type.chunk_shape[d]));
-  if (layout.chunk().bytes() > kMaxChunkBytes || chunks > kMostChunks)
+  }
+  if (layout.chunk().bytes() > kMaxChunkBytes || chunks > kMostChunks) {
     return NotSupported("a chunk of 4 GiB or more, or a grid of over 2^46 chunks,");
+  }
   return metadata;
 }
 
@@ -125,8 +129,9 @@ std::vector<ZarrAttribute> AttributesOf(const ZarrNode& node) {
       attribute = {name, DType::kFloat64, {}, {bytes}};
     }
   }
-  if (array["dimension_names"].is_list() && !own[kDimensionsName].exists())
+  if (array["dimension_names"].is_list() && !own[kDimensionsName].exists()) {
     attributes.push_back(AttributeOf(kDimensionsName, array["dimension_names"]));
+  }
   if (!node.is_version_3 && own[kDimensionsName].exists() && !own[kMissingName].exists() &&
       RealIn(array["fill_value"])) {
     attributes.push_back(AttributeOf(kMissingName, array["fill_value"]));

@@ -41,8 +41,9 @@ Chunks::Chunks(ChunkLayout layout, std::shared_ptr<const ByteSource> store, std:
       keys_(std::move(keys)),
       lookups_(lookups),
       slot_(std::max(layout_.chunk().bytes(), 2 * DiskCache::kPage)) {
-  for (size_t d = 0; d < layout_.shape.size(); ++d)
+  for (size_t d = 0; d < layout_.shape.size(); ++d) {
     grid_.push_back(DivideRoundingUp(layout_.shape[d], layout_.chunk().shape[d]));
+  }
 }
 
 uint64_t Chunks::size() const { return SaturatingProduct(grid_, slot_); }

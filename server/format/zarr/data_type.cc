@@ -33,8 +33,9 @@ std::string AsNumpy(absl::string_view name, const Json& settings) {
     return absl::StrCat(name == "numpy.datetime64" ? "<M8[" : "<m8[", scale == 1 ? "" : absl::StrCat(scale),
                         settings["unit"].Text(), "]");
   }
-  if (uint64_t bits = 0; absl::ConsumePrefix(&name, "r") && absl::SimpleAtoi(name, &bits) && bits % 8 == 0)
+  if (uint64_t bits = 0; absl::ConsumePrefix(&name, "r") && absl::SimpleAtoi(name, &bits) && bits % 8 == 0) {
     return absl::StrCat("|V", bits / 8);
+  }
   return "";
 }
 
@@ -48,8 +49,9 @@ std::optional<std::string> CastFill(T value, DType dtype) {
 
 std::optional<std::string> NumberFill(const Json& fill, DType dtype) {
   const std::string text = fill.Text();
-  if (uint64_t bits = 0; text.starts_with("0x") && absl::SimpleHexAtoi(text, &bits))
+  if (uint64_t bits = 0; text.starts_with("0x") && absl::SimpleHexAtoi(text, &bits)) {
     return std::string(reinterpret_cast<const char*>(&bits), DTypeSize(dtype));
+  }
   if (const auto truth = fill.As<bool>()) return CastFill(*truth, dtype);
   if (const auto whole = text == "NaT" ? INT64_MIN : fill.As<int64_t>()) return CastFill(*whole, dtype);
   if (const auto large = fill.As<uint64_t>()) return CastFill(*large, dtype);
@@ -98,8 +100,9 @@ absl::Status NotSupported(absl::string_view what) {
 absl::StatusOr<Type> ZarrType(const Json& data_type, absl::string_view objects) {
   const std::string name = data_type.is_object() ? data_type["name"].Text() : data_type.Text();
   if (name == "string" || (name == "|O" && objects == "vlen-utf8")) return VariableType(DType::kString);
-  if (name == "bytes" || name == "variable_length_bytes" || (name == "|O" && objects == "vlen-bytes"))
+  if (name == "bytes" || name == "variable_length_bytes" || (name == "|O" && objects == "vlen-bytes")) {
     return VariableType(DType::kBytes);
+  }
   if (name == "|O") return NotSupported(absl::StrCat("an array of Python objects in ", Quoted(objects)));
   if (const std::optional<DType> dtype = DTypeFromName(name); dtype && *dtype <= DType::kComplex128) {
     return Type{DTypeSize(*dtype), {{.kind = ValueKind::kNumber, .dtype = *dtype, .size = DTypeSize(*dtype)}}};
@@ -109,8 +112,9 @@ absl::StatusOr<Type> ZarrType(const Json& data_type, absl::string_view objects) 
                                                               : PythonLiteral{PythonLiteral::Kind::kString, numpys};
   const absl::StatusOr<Encoding> type =
       literal && literal->kind != PythonLiteral::Kind::kDictionary ? EncodingOf(*literal) : absl::UnknownError("");
-  if (!type.ok() || !type->IsValid())
+  if (!type.ok() || !type->IsValid()) {
     return NotSupported("the type " + Quoted(name.empty() ? data_type.ToString() : name));
+  }
   return Type(*type);
 }
 

@@ -86,13 +86,15 @@ class HierarchyReader {
     constexpr uint64_t kLargestDocument = 256 << 20;
     SF_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> file, keys_.Open(key, true));
     if (file == nullptr) return Json(parser, "null");
-    if (file->size() > kLargestDocument)
+    if (file->size() > kLargestDocument) {
       return ResourceExhausted(Printable(file->name()), ": it is over ", FormatSize(kLargestDocument),
                                "; remove it, or split the store");
+    }
     SF_ASSIGN_OR_RETURN(const std::string text, file->ReadHead(file->size()));
     const Json document(parser, AsStrictJson(absl::StripPrefix(text, kByteOrderMark)));
-    if (!document.is_object())
+    if (!document.is_object()) {
       return DataLoss(Printable(file->name()), ": it is no JSON object; restore it from a good copy");
+    }
     std::lock_guard lock(mutex_);
     found_.version += StableHash().AddText(key).AddText(file->version()).value();
     return document;
@@ -133,15 +135,17 @@ class HierarchyReader {
 
   absl::Status AddChildren(const std::string& group, int depth) {
     constexpr int kDeepest = 32;
-    if (depth > kDeepest)
+    if (depth > kDeepest) {
       return FailedPrecondition(Printable(store_.name()),
                                 ": its groups nest too deep; remove the link that goes round");
+    }
     SF_ASSIGN_OR_RETURN(const std::vector<std::string> names, keys_.FoldersIn(KeyIn(group, "")));
     SF_RETURN_IF_ERROR(waiters_.ForEach(names.size(), [&](size_t i) { return AddNode(KeyIn(group, names[i])); }));
     for (const std::string& name : names) {
       const auto child = found_.nodes.find(KeyIn(group, name));
-      if (child != found_.nodes.end() && !child->second.is_array)
+      if (child != found_.nodes.end() && !child->second.is_array) {
         SF_RETURN_IF_ERROR(AddChildren(child->first, depth + 1));
+      }
     }
     return absl::OkStatus();
   }

@@ -26,8 +26,9 @@ void GatherStrided(std::span<const uint64_t> shape, std::span<const uint64_t> st
     out += shape[0] * size;
     return;
   }
-  for (uint64_t i = 0; i < shape[0]; ++i)
+  for (uint64_t i = 0; i < shape[0]; ++i) {
     GatherStrided(shape.subspan(1), strides.subspan(1), size, in + i * strides[0], out);
+  }
 }
 
 bool DecodeShard(const Sharding& sharding, const Shape& shape, StoredBytes in, std::span<std::byte> out, Arena& arena) {
@@ -69,8 +70,9 @@ uint64_t ChunkSpec::bytes() const { return SaturatingProduct(shape, element_size
 void ChunkSpec::Fill(std::span<std::byte> out, Arena& arena) const {
   if (out.empty()) return;
   holds_views ? PutView(arena.Copy(*fill), out.data()) : void(std::memcpy(out.data(), fill->data(), element_size));
-  for (size_t done = element_size; done < out.size(); done *= 2)
+  for (size_t done = element_size; done < out.size(); done *= 2) {
     std::memcpy(&out[done], out.data(), std::min(done, out.size() - done));
+  }
 }
 
 absl::Status Pipeline::AddTranspose(std::vector<uint64_t> order, ChunkSpec& spec) {
@@ -100,14 +102,16 @@ absl::Status Pipeline::AddSharding(const Json& settings, const ChunkSpec& spec, 
   constexpr uint64_t kMostInShard = 1 << 22;
   Sharding sharding{.inner = spec, .index_is_first = settings["index_location"].Text() == "start"};
   sharding.inner.shape = ShapeIn(settings["chunk_shape"]).value_or(Shape(spec.shape.size() + 1));
-  if (sharding.inner.shape.size() != spec.shape.size() || depth == kDeepest || size_ != spec.bytes())
+  if (sharding.inner.shape.size() != spec.shape.size() || depth == kDeepest || size_ != spec.bytes()) {
     return BadMetadata("chunk_shape");
+  }
   for (size_t d = 0; d < spec.shape.size(); ++d) {
     if (sharding.inner.shape[d] == 0 || spec.shape[d] % sharding.inner.shape[d] != 0) return BadMetadata("chunk_shape");
     sharding.grid.push_back(spec.shape[d] / sharding.inner.shape[d]);
   }
-  if (SaturatingProduct(sharding.grid) > kMostInShard)
+  if (SaturatingProduct(sharding.grid) > kMostInShard) {
     return NotSupported(absl::StrCat("a shard of over ", CountOf(kMostInShard, "chunk")));
+  }
   ChunkSpec index{sharding.grid, sizeof(uint64_t), sizeof(uint64_t), false,
                   std::make_shared<std::string>(sizeof(uint64_t), '\xFF')};
   index.shape.push_back(2);
@@ -132,8 +136,9 @@ absl::Status Pipeline::AddNamed(const std::string& name, const Json& settings, C
   // Stored bytes must never pass for views.
   if (spec.holds_views) return NotSupported(absl::StrCat("the codec ", Quoted(name), " on values of variable length"));
   SF_ASSIGN_OR_RETURN(steps_.emplace_back(), NamedStep(name, settings, size_));
-  if (size_ && *size_ % spec.count() == 0 && *size_ != spec.bytes())
+  if (size_ && *size_ % spec.count() == 0 && *size_ != spec.bytes()) {
     spec.swapped_width = spec.element_size = *size_ / spec.count();
+  }
   return absl::OkStatus();
 }
 
@@ -190,12 +195,14 @@ absl::Status Pipeline::Decode(StoredBytes stored, std::span<std::byte> out, Aren
       room = i == 0 ? out : stages[i % 2].Ensure(step.size.value_or(guess));
       size = step.undo(data, room, arena);
     }
-    if (!size || *size != step.size.value_or(*size))
+    if (!size || *size != step.size.value_or(*size)) {
       return DataLoss("its ", step.name, " data is not sound, or not of its size");
+    }
     data = room.first(*size);
   }
-  if (data.size() != out.size())
+  if (data.size() != out.size()) {
     return DataLoss("it holds ", CountOf(data.size(), "byte"), " in place of ", FormatCount(out.size()));
+  }
   if (steps_.empty()) std::ranges::copy(data, out.begin());
   return absl::OkStatus();
 }

@@ -154,8 +154,9 @@ absl::StatusOr<CodecStep> NumberStep(const std::string& name, const Json& settin
     auto* const bytes = reinterpret_cast<std::byte*>(reals.data());
     if (scales && !CastNumbers(from, in.data(), count, DType::kFloat64, bytes).ok()) return std::nullopt;
     for (double& real : reals) real = real / scale + offset;
-    if (!CastNumbers(scales ? DType::kFloat64 : from, scales ? bytes : in.data(), count, to, out.data()).ok())
+    if (!CastNumbers(scales ? DType::kFloat64 : from, scales ? bytes : in.data(), count, to, out.data()).ok()) {
       return std::nullopt;
+    }
     return out.size();
   }};
 }
@@ -171,8 +172,9 @@ absl::StatusOr<CodecStep> UnnamedStep(const std::string& name, const Json& setti
   const std::map<std::string, Codec> compressors = {
       {"blosc", DecodeBlosc},  {"zstd", DecodeZstd}, {"zlib", DecodeGzip}, {"gzip", DecodeGzipFile},
       {"lz4", DecodeLz4Block}, {"bz2", DecodeBzip2}, {"lzma", DecodeXz}};
-  if (name == "lzma" && settings["format"].Count().value_or(1) != 1)
+  if (name == "lzma" && settings["format"].Count().value_or(1) != 1) {
     return NotSupported("lzma in another format than xz");
+  }
   if (const auto found = compressors.find(name); found != compressors.end()) {
     size.reset();
     return CodecStep{.undo = [codec = found->second](StoredBytes in, Room out, Arena&) { return codec({}, in, out); }};
@@ -190,8 +192,9 @@ absl::StatusOr<CodecStep> UnnamedStep(const std::string& name, const Json& setti
     size = 1 + DivideRoundingUp(*size, 8);
     return CodecStep{.undo = UnpackBits};
   }
-  if (name == "delta" || name == "fixedscaleoffset" || name == "quantize" || name == "astype")
+  if (name == "delta" || name == "fixedscaleoffset" || name == "quantize" || name == "astype") {
     return NumberStep(name, settings, size);
+  }
   return NotSupported("the codec " + Quoted(name));
 }
 
@@ -206,8 +209,9 @@ absl::StatusOr<CodecStep> NamedStep(const std::string& name, const Json& setting
 CodecStep SwapStep(size_t width, uint64_t size) {
   return {"big-endian", size, [width](StoredBytes in, Room out, Arena&) {
             const Filled filled = in.size() % width == 0 ? CopyWhole(in, out) : std::nullopt;
-            if (filled)
+            if (filled) {
               SwapBytes(width == 2 ? DType::kUint16 : width == 4 ? DType::kUint32 : DType::kUint64, out.first(*filled));
+            }
             return filled;
           }};
 }

@@ -48,8 +48,9 @@ class Zarr : public Format {
     std::set<std::pair<size_t, std::string>> folders;  // With their depths.
     for (const ZipArchive::Member& member : zip.members()) {
       const size_t name = member.name.rfind('/') + 1;
-      if (std::ranges::count(traits().marks, member.name.substr(name)) > 0)
+      if (std::ranges::count(traits().marks, member.name.substr(name)) > 0) {
         folders.emplace(std::ranges::count(member.name, '/'), member.name.substr(0, name));
+      }
     }
     const bool has_one =
         folders.size() == 1 || (!folders.empty() && std::next(folders.begin())->first > folders.begin()->first);

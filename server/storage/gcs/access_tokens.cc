@@ -162,8 +162,9 @@ class TokenServices {
     const Json answer(parser, body);
     const absl::StatusOr<std::string> token =
         CheckedToken(FirstSet({answer["access_token"].Text(), answer["accessToken"].Text()}), "");
-    if (!token.ok())
+    if (!token.ok()) {
       return FailedPrecondition(service.name, ": ", request.url.origin(), " answers with no token; ", service.way_out);
+    }
     GoogleGrant grant{*token};
     if (!absl::ParseTime(absl::RFC3339_full, answer["expireTime"].Text(), &grant.expiry, nullptr)) {
       grant.expiry = asked + absl::Seconds(answer["expires_in"].Count().value_or(3600));
@@ -197,8 +198,9 @@ absl::StatusOr<GoogleGrant> FindGoogleToken(StoreClient& client, std::chrono::se
   }
   const std::string gclouds =
       FirstSet({Variable("CLOUDSDK_CONFIG"), ExpandHome("~/.config/gcloud")}) + "/application_default_credentials.json";
-  if (std::error_code ignored; std::filesystem::exists(gclouds, ignored))
+  if (std::error_code ignored; std::filesystem::exists(gclouds, ignored)) {
     return services.FromFile(gclouds, "CLOUDSDK_CONFIG");
+  }
   if (AsksForInstanceCredentials(settings)) return services.FromInstance();
   return GoogleGrant{std::nullopt, "anonymous access, since no credentials were found"};
 }

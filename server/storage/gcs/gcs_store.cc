@@ -54,8 +54,9 @@ class GcsStore : public Store {
       if (!name.empty() && !name.ends_with('/')) page.files[name] = InfoIn(object);  // Or it only marks a folder.
     }
     for (const Json& folder : answer["prefixes"].Items()) {
-      if (const std::string name = inside(folder); name.size() > 1)
+      if (const std::string name = inside(folder); name.size() > 1) {
         page.folders.insert(name.substr(0, name.size() - 1));
+      }
     }
     return page;
   }

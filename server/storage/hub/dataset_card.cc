@@ -35,8 +35,9 @@ CardConfig ReadCardConfig(const YAML::Node& node) {
     config.splits["train"] = OneOrSeveral(files);
   }
   for (const auto& entry : node) {
-    if (auto key = entry.first.as<std::string>(); std::ranges::count(kKnown, key) == 0)
+    if (auto key = entry.first.as<std::string>(); std::ranges::count(kKnown, key) == 0) {
       config.other_keys.push_back(std::move(key));
+    }
   }
   return config;
 }
@@ -60,8 +61,9 @@ absl::StatusOr<std::vector<CardConfig>> ReadCardConfigs(const std::string& yaml)
     const YAML::Node card = YAML::Load(yaml);
     std::vector<CardConfig> configs;
     if (!card.IsMap() || !card["configs"] || card["configs"].IsNull()) return configs;
-    for (const YAML::Node& config : card["configs"].as<std::vector<YAML::Node>>())
+    for (const YAML::Node& config : card["configs"].as<std::vector<YAML::Node>>()) {
       configs.push_back(ReadCardConfig(config));
+    }
     return configs;
   } catch (const YAML::Exception& error) {
     return InvalidArgument("the configs in its card can't be read (", Printable(error.msg),

@@ -36,13 +36,15 @@ absl::StatusOr<HubAccess> HubAccess::Find(const RemoteSettings& settings) {
   };
   if (!own.empty()) return take(own, "the dataset's bearer token");
   for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
-    if (const std::string token = Variable(name); !token.empty())
+    if (const std::string token = Variable(name); !token.empty()) {
       return take(token, absl::StrCat("the token in ", name));
+    }
   }
   const std::string path = ExpandHome(FirstSet({Variable("HF_TOKEN_PATH"), HubHome() / "token"}));
   const absl::StatusOr<std::string> stored = ReadSmallFile(path);
-  if (!stored.ok() && !absl::IsNotFound(stored.status()))
+  if (!stored.ok() && !absl::IsNotFound(stored.status())) {
     access.origin = absl::StrCat("no token (", stored.status().message(), ")");
+  }
   if (!stored.ok() || absl::StripAsciiWhitespace(*stored).empty()) return access;
   return take(*stored, "the token in " + Printable(path));
 }

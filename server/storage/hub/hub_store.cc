@@ -36,8 +36,9 @@ struct HubPlace {
                              ": it is no dataset's address; write hf://datasets/OWNER/NAME[@REVISION]/PATH");
     }
     HubPlace place{absl::StrCat(parts[0], "/", name.first)};
-    if (!name.second.empty())
+    if (!name.second.empty()) {
       place.revision = name.second == "~parquet" ? "refs/convert/parquet" : PercentDecode(name.second);
+    }
     // Only the Hub's own revisions may have slashes that are not encoded.
     const bool is_special = name.second == "refs" && parts.size() >= 4 && (parts[2] == "convert" || parts[2] == "pr");
     if (is_special) absl::StrAppend(&place.revision, "/", parts[2], "/", parts[3]);
@@ -56,8 +57,9 @@ std::string QueryOfNextPage(const std::string& links) {
     const size_t end = link.find('>');
     if (end == absl::string_view::npos || !absl::StrContains(link.substr(end), "next")) continue;
     if (const absl::StatusOr<Url> url = ResolveLink({.scheme = "https", .authority = "hub"}, link.substr(0, end));
-        url.ok())
+        url.ok()) {
       return url->query;
+    }
   }
   return "";
 }
@@ -113,8 +115,9 @@ class HubStore : public Store {
 
   absl::StatusOr<std::vector<RemoteEntry>> FindDataset(const Url& url, const FolderRule& rule) override {
     const absl::StatusOr<HubPlace> place = HubPlace::Of(url);
-    if (place.ok() && place->path.empty())
+    if (place.ok() && place->path.empty()) {
       return FindSplit(client_, url.WithPath(url.path + (url.path.ends_with('/') ? "" : "/")), rule);
+    }
     if (!client_.settings().Has("config") && !client_.settings().Has("split")) return std::vector<RemoteEntry>();
     return InvalidArgument(Printable(url.name()),
                            ": it names files, so remote.config and remote.split would have no effect; name the dataset "
@@ -131,8 +134,9 @@ class HubStore : public Store {
       SF_ASSIGN_OR_RETURN(listed_, client_.lister().List({folder}));
       listed_name_ = folder.name();
     }
-    if (const auto found = listed_.files.find(url.path.substr(name)); found != listed_.files.end() && found->second)
+    if (const auto found = listed_.files.find(url.path.substr(name)); found != listed_.files.end() && found->second) {
       return *found->second;
+    }
     return StoreClient::AsRefusal(
         NotFound(Printable(url.name()), ": it does not exist; check the path and the revision"));
   }

@@ -62,8 +62,9 @@ std::vector<std::string> SplitsNamedIn(absl::string_view path, bool in_folders) 
   std::vector<std::string> splits;
   for (const auto& [split, own] : words) {
     for (const absl::string_view word : own) {
-      if (std::ranges::any_of(names, [&](absl::string_view name) { return HasWord(name, word, in_folders); }))
+      if (std::ranges::any_of(names, [&](absl::string_view name) { return HasWord(name, word, in_folders); })) {
         splits.push_back(split);
+      }
     }
   }
   return splits;
@@ -89,8 +90,9 @@ std::map<std::string, Files> SplitByNames(const Files& files, const std::string&
   std::map<std::string, Files> splits;
   for (size_t i = 0; i < rules.size() && splits.empty(); ++i) {
     for (const auto& file : files) {
-      for (const std::string& split : rules[i](absl::string_view(file.first).substr(folder.size())))
+      for (const std::string& split : rules[i](absl::string_view(file.first).substr(folder.size()))) {
         splits[split].insert(file);
+      }
     }
   }
   return splits;
@@ -117,8 +119,9 @@ class SplitFinder {
       return Commonest(splits[split]);
     }
     SF_ASSIGN_OR_RETURN(const std::string split, ChooseSplit(KeysOf(config.splits)));
-    for (const std::string& pattern : config.splits.at(split))
+    for (const std::string& pattern : config.splits.at(split)) {
       SF_RETURN_IF_ERROR(AddMatches(config.folder + pattern, files));
+    }
     if (!files.empty()) return Commonest(files);
     return NotFound(name_, ": no file matches ", QuotedList(config.splits.at(split)),
                     ", as its card has them; name its files with a glob");
@@ -165,8 +168,9 @@ class SplitFinder {
     std::vector<const CardConfig*> chosen;
     for (const CardConfig& config : configs) {
       names.push_back(config.name);
-      if (wanted ? config.name == wanted : configs.size() == 1 || config.name == "default" || config.is_default)
+      if (wanted ? config.name == wanted : configs.size() == 1 || config.name == "default" || config.is_default) {
         chosen.push_back(&config);
+      }
     }
     if (chosen.size() == 1) return *chosen[0];
     const CardConfig& first = configs[0];
@@ -193,8 +197,9 @@ class SplitFinder {
                         client_.lister().List({At(folder), "", parts.size() > 1 || parts[0] == "**"}));
     for (const auto& [name, info] : contents.files) {
       const std::vector<std::string> path = absl::StrSplit(name, '/');
-      if (MatchesPath(parts, path) && (folder + name == pattern || !IsAboutRepository(name)))
+      if (MatchesPath(parts, path) && (folder + name == pattern || !IsAboutRepository(name))) {
         files[folder + name] = info;
+      }
     }
     return absl::OkStatus();
   }

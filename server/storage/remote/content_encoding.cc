@@ -31,7 +31,7 @@ absl::StatusOr<bool> IsEncoded(StoreClient& store, const Url& url, const ObjectI
 }
 
 absl::StatusOr<std::shared_ptr<const ByteSource>> OpenDecoded(FileResources& resources,
-                                                              std::shared_ptr<const ByteSource> stored,
+                                                              const std::shared_ptr<const ByteSource>& stored,
                                                               std::optional<uint64_t> size) {
   CopySpec spec{stored->name(), stored->version() + " decoded", "it is stored with a Content-Encoding",
                 [stored](ByteSink sink) { return ExpandInto(*stored, sink); }, stored};

@@ -16,7 +16,7 @@ absl::StatusOr<bool> IsEncoded(StoreClient& store, const Url& url, const ObjectI
 // What was uploaded, from the stored bytes of such an object. It is read through once for its size, unless that is
 // given or has been cached, and is expanded into the disk cache when it is read.
 absl::StatusOr<std::shared_ptr<const ByteSource>> OpenDecoded(FileResources& resources,
-                                                              std::shared_ptr<const ByteSource> stored,
+                                                              const std::shared_ptr<const ByteSource>& stored,
                                                               std::optional<uint64_t> size = std::nullopt);
 
 }  // namespace shardfeed::server

@@ -187,8 +187,9 @@ absl::StatusOr<HttpResponse> HttpClient::Reach(const HttpCall& call, const HttpR
   std::shared_ptr<const Redirect::Target> target;  // The last that was tried.
   for (int tried = 1;; ++tried) {
     std::unique_lock lock(known.mutex_);
-    if (known.target_ == target || (known.target_ && known.target_->failures >= kMostFailuresOfAddress))
+    if (known.target_ == target || (known.target_ && known.target_->failures >= kMostFailuresOfAddress)) {
       known.target_ = nullptr;
+    }
     target = tried < kMostAddresses ? known.target_ : nullptr;
     if (target != nullptr) {
       lock.unlock();
@@ -211,8 +212,9 @@ absl::StatusOr<HttpResponse> HttpClient::Reach(const HttpCall& call, const HttpR
           if (!keeps_secrets) lock.unlock();  // Within the origin, another hop is likely.
         });
     if (lock && response.ok() && response->status / 100 == 2) known.is_expected_ = response->was_redirected;
-    if (tried == kMostAddresses || !response.ok() || !response->was_redirected || !MayHaveExpired(*response))
+    if (tried == kMostAddresses || !response.ok() || !response->was_redirected || !MayHaveExpired(*response)) {
       return response;
+    }
   }
 }
 

@@ -57,7 +57,7 @@ class KeysInStore : public KeyStore {
     SF_RETURN_IF_ERROR(info.status());
     SF_ASSIGN_OR_RETURN(std::shared_ptr<const ByteSource> file, OpenRemoteFile(store_, url.name(), url, *info));
     SF_ASSIGN_OR_RETURN(const bool is_encoded, IsEncoded(*store_, url, *info, *file));
-    return is_encoded ? OpenDecoded(resources_, std::move(file)) : file;
+    return is_encoded ? OpenDecoded(resources_, file) : file;
   }
 
   const std::shared_ptr<StoreClient> store_;

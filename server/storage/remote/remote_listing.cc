@@ -137,8 +137,9 @@ absl::StatusOr<std::vector<RemoteEntry>> ListRemote(StoreClient& store, const Ur
   // In HTTP a wildcard that was typed in its encoded form, or comes before a query, stands for itself.
   const bool is_glob = HasWildcard(pattern.path) && pattern.query.empty() &&
                        (pattern.is_bucket() || absl::StrContains(pattern.sent_path, '*'));
-  if (!is_glob && LiesInKeyStore(pattern, rule) && !absl::EndsWithIgnoreCase(pattern.path, ".zip"))
+  if (!is_glob && LiesInKeyStore(pattern, rule) && !absl::EndsWithIgnoreCase(pattern.path, ".zip")) {
     return std::vector{KeyStoreAt(pattern)};
+  }
   absl::Status as_file;
   if (!is_glob && !pattern.path.ends_with('/')) {
     if (!pattern.is_bucket() || rule.IsDataFile(pattern.path)) return std::vector<RemoteEntry>{{pattern}};

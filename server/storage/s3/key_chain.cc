@@ -53,18 +53,22 @@ absl::StatusOr<AwsGrant> SourceKeys(const KeyServices& services, const AwsProfil
   constexpr int kMostRoles = 8;
   const std::string source = profile.Get("credential_source");
   const std::string name = profile.Get("source_profile");
-  if (source.empty() == name.empty())
+  if (source.empty() == name.empty()) {
     return InvalidArgument("it assumes a role; set one of source_profile and credential_source");
-  if (!profile.Get("mfa_serial").empty())
+  }
+  if (!profile.Get("mfa_serial").empty()) {
     return Unimplemented("it needs an MFA code, which the daemon can't ask for; export the role's keys");
+  }
   if (source == "Environment") return KeysOfEnvironment();
   if (source == "EcsContainer") return KeysOfContainer(services);
   if (source == "Ec2InstanceMetadata") return KeysOfInstance(services);
-  if (!source.empty())
+  if (!source.empty()) {
     return InvalidArgument(Quoted(source),
                            " is no credential_source; write Environment, EcsContainer or Ec2InstanceMetadata");
-  if (depth == kMostRoles)
+  }
+  if (depth == kMostRoles) {
     return InvalidArgument("its source_profile leads round in a circle; end that at a profile with keys");
+  }
   SF_ASSIGN_OR_RETURN(const AwsProfile other, ReadAwsProfile(name, "source_profile"));
   return KeysOfProfile(services, other, depth + 1);
 }
@@ -86,13 +90,15 @@ absl::StatusOr<AwsGrant> KeysOfProfile(const KeyServices& services, const AwsPro
   if (!role.arn.empty()) {
     const absl::StatusOr<AwsGrant> source = SourceKeys(services, profile, depth);
     if (!source.ok()) return depth == 0 ? About(origin, source.status()) : source.status();
-    if (!source->secret)
+    if (!source->secret) {
       return NotFound(origin,
                       ": its source has no keys to assume its role with; correct source_profile or credential_source");
+    }
     return Checked(services.AssumeRole(role, *source->secret), origin);
   }
-  if (const std::string command = profile.Get("credential_process"); !command.empty())
+  if (const std::string command = profile.Get("credential_process"); !command.empty()) {
     return Checked(KeysFromProcess(command), origin);
+  }
   if (FirstSet({profile.Get("sso_session"), profile.Get("sso_start_url")}).empty()) return AwsGrant();
   return Unimplemented(origin, " uses single sign-on, which the daemon does not do itself; use a profile whose ",
                        "credential_process is `aws configure export-credentials --profile ", Printable(profile.name),

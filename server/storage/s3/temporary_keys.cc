@@ -149,8 +149,9 @@ absl::StatusOr<AwsGrant> KeyServices::AssumeRole(const Role& role, const AwsKeys
 }
 
 absl::StatusOr<AwsGrant> KeyServices::AssumeRoleWithWebIdentity(const Role& role, const std::string& token_file) const {
-  if (role.arn.empty())
+  if (role.arn.empty()) {
     return InvalidArgument("there is a web identity token but no role; set AWS_ROLE_ARN or role_arn");
+  }
   const absl::StatusOr<std::string> token = ReadSmallFile(ExpandHome(token_file));
   if (!token.ok()) return FailedPrecondition(token.status().message(), "; check the web identity token's path");
   return AskSts(*this, role, "AssumeRoleWithWebIdentity",
@@ -169,8 +170,9 @@ absl::StatusOr<std::optional<Url>> ContainerKeysUrl() {
     return absl::StartsWith(url->authority + ":", absl::StrCat(agent, ":"));
   };
   if (url.ok() && !url->is_bucket() &&
-      (url->scheme == "https" || url->is_loopback() || std::ranges::any_of(kAgents, is_at)))
+      (url->scheme == "https" || url->is_loopback() || std::ranges::any_of(kAgents, is_at))) {
     return *url;
+  }
   return InvalidArgument("the container's credentials are at an address that is not trusted; set ",
                          "AWS_CONTAINER_CREDENTIALS_FULL_URI to one with https://, on loopback, or of ECS or EKS");
 }
@@ -183,8 +185,9 @@ absl::StatusOr<AwsGrant> KeyServices::FromContainer(const Url& url) const {
                                              ? Variable("AWS_CONTAINER_AUTHORIZATION_TOKEN")
                                              : ReadSettingFile(file, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"));
   absl::StripAsciiWhitespace(&token);
-  if (std::ranges::any_of(token, absl::ascii_iscntrl))
+  if (std::ranges::any_of(token, absl::ascii_iscntrl)) {
     return InvalidArgument("the container's authorization token holds a control character; write it on one line");
+  }
   if (!token.empty()) request.secret_headers["authorization"] = token;
   return AskForKeysInJson(*this, {"its credentials", "check that the task or the pod has a role"}, request);
 }

@@ -42,8 +42,9 @@ class Normalize : public Transform {
          end += scales_.together) {
       const double mean = scales_.means[channel];
       const double factor = scales_.factors[channel];
-      for (const uint64_t stop = std::min<uint64_t>(end, values.size()); at < stop; ++at)
+      for (const uint64_t stop = std::min<uint64_t>(end, values.size()); at < stop; ++at) {
         out[at] = static_cast<float>((values[at] - mean) * factor);
+      }
       channel = channel + 1 == scales_.means.size() ? 0 : channel + 1;
     }
   }
