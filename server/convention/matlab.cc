@@ -53,7 +53,7 @@ class Matlab : public Convention {
     std::vector<FieldConfig> unreadable;
     for (const ArrayPath& array : ListArrays(set, root, false)) {
       const std::optional<Site> site = Site::Of(set, root, array.path);
-      if (!site || !site->Has(kClass)) return {};
+      if (!site || site->node.array == nullptr || !site->Has(kClass)) return {};
       const Role::Kind role = RoleOf(*site).kind;
       if (role == Role::Kind::kUnreadable) unreadable.push_back({.name = array.path});
       const Shape& shape = site->node.array->shape;

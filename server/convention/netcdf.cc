@@ -136,7 +136,9 @@ class Netcdf : public Convention {
   Role RoleOf(const Site& site) const override {
     if (site.name.starts_with(kClashPrefix)) return {Role::Kind::kAside};
     if (!IsPlaceholder(site)) return {};
-    if (const std::optional<Site> variable = site.Sibling(kClashPrefix + site.name)) return {.instead = variable};
+    if (const auto variable = site.Sibling(kClashPrefix + site.name); variable && variable->node.array != nullptr) {
+      return {.instead = variable};
+    }
     return {Role::Kind::kBookkeeping,
             "it only holds the place of a netCDF dimension, and has no values; name a variable"};
   }
@@ -211,7 +213,7 @@ class Netcdf : public Convention {
     std::set<std::string> later;
     for (const ArrayPath& array : ListArrays(set, root, false)) {
       std::optional<Site> site = Site::Of(set, root, array.path);
-      if (!site) return {};
+      if (!site || site->node.array == nullptr) return {};
       const Role role = RoleOf(*site);
       if (role.instead) site = role.instead;
       if (!role.is_field() || (site->node.array->shape.empty() && site->node.type().problem.empty())) continue;
