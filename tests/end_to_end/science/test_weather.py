@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+import shardfeed
 from harness import assert_same, error_line, write
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -284,3 +285,13 @@ def test_trajectories_in_a_numpy_file(lab):
     np.save(lab.folder / "a.npy", values)
     daemon = lab.serve(config='dataset.default = { files = "a.npy", window = { length = 4, axis = 1 } }')
     assert_same(daemon.everything()["data"], values)
+
+
+def test_python_names_the_fields_to_normalise_and_their_subsets(lab, rng):
+    x = rng.random((40, 3))
+    write(lab.folder / "years" / "a.h5", x=x, first=np.arange(40) < 10)
+    address = serve(lab, "fields = ['x']\nsubsets.train.list = 'first'").address
+    for normalize, reference in [(["x"], x), ({"x": "train"}, x[:10])]:
+        with shardfeed.Loader(server=address, batch_size=40, shuffle=False, normalize=normalize) as loader:
+            (batch,) = loader
+            np.testing.assert_allclose(batch["x"], (x - reference.mean(axis=0)) / reference.std(axis=0), atol=1e-6)
