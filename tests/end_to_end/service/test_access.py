@@ -25,12 +25,14 @@ RPCS = {
     "shardfeed.v1.Feed/Fetch": (ITS_DATASET, {"dataset": "cats", "ids": [1]}),
     "shardfeed.v1.Feed/GetLengths": (ITS_DATASET, {"dataset": "cats", "field": "ids"}),
     "shardfeed.v1.Feed/GetSharedMemorySocket": (ANY_TOKEN, {}),
+    "shardfeed.v1.Feed/GetStatistics": (ITS_DATASET, {"dataset": "cats", "field": "ids"}),
     "shardfeed.v1.Feed/PinVersion": (
         ITS_DATASET,
         {"stream": {"dataset": "cats", "world_size": 1, "num_workers": 1, "batch_size": 1}},
     ),
     "shardfeed.v1.Feed/Report": (ANY_TOKEN, {"stream_id": 1}),
     "shardfeed.v1.Feed/Stream": (ITS_DATASET, {"dataset": "cats", "job": "of-cats"}),
+    "shardfeed.v1.Feed/Warm": (ITS_DATASET, {"dataset": "cats"}),
     "shardfeed.v1.Rendezvous/Join": (ANY_TOKEN, {"world_size": 1, "timeout_milliseconds": 1000}),
 }
 
