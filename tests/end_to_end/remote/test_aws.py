@@ -49,9 +49,10 @@ def agents_keys(minio):
 @pytest.fixture
 def agent(minio, proxies):
     """A container's, which wants TOKEN."""
+    keys = agents_keys(minio)
     return proxies(
         behave=lambda each: (
-            each.answer_json(agents_keys(minio))
+            each.answer_json(keys)
             if each.seen.headers.get("authorization") == TOKEN
             else each.answer(401, body=TOKEN.encode())
         )
@@ -61,6 +62,7 @@ def agent(minio, proxies):
 @pytest.fixture
 def instance(minio, proxies):
     """Version 2 of the metadata service."""
+    answers = {"": "trainer", "trainer": json.dumps(agents_keys(minio))}  # Ahead, since botocore waits only a second.
 
     def behave(exchange):
         seen = exchange.seen
@@ -71,7 +73,6 @@ def instance(minio, proxies):
             return exchange.answer(200, body=TOKEN.encode())
         if seen.headers.get("x-aws-ec2-metadata-token") != TOKEN:
             return exchange.answer(401)
-        answers = {"": "trainer", "trainer": json.dumps(agents_keys(minio))}
         exchange.answer(
             200, body=answers[seen.path.removeprefix("/latest/meta-data/iam/security-credentials/")].encode()
         )
