@@ -76,8 +76,8 @@ absl::StatusOr<AwsGrant> SourceKeys(const KeyServices& services, const AwsProfil
 // `depth` counts the roles that it is a source for. A source's own keys come before its role.
 absl::StatusOr<AwsGrant> KeysOfProfile(const KeyServices& services, const AwsProfile& profile, int depth) {
   const std::string origin = "the AWS profile " + Quoted(profile.name);
-  const Role role{profile.Get("role_arn"), profile.Get("role_session_name"), profile.Get("external_id"),
-                  profile.Get("duration_seconds")};
+  const AwsRole role{profile.Get("role_arn"), profile.Get("role_session_name"), profile.Get("external_id"),
+                     profile.Get("duration_seconds")};
   if (const std::string token_file = profile.Get("web_identity_token_file"); !token_file.empty()) {
     return Checked(services.AssumeRoleWithWebIdentity(role, token_file), origin);
   }
@@ -122,7 +122,7 @@ absl::StatusOr<AwsGrant> FindAwsKeys(const KeyServices& services) {
         !FirstSet({services.profile.Get("source_profile"), services.profile.Get("credential_source")}).empty();
     if (const std::string token_file = Variable("AWS_WEB_IDENTITY_TOKEN_FILE");
         !grant.secret && !token_file.empty() && !assumes_role) {
-      const Role role{Variable("AWS_ROLE_ARN"), Variable("AWS_ROLE_SESSION_NAME")};
+      const AwsRole role{Variable("AWS_ROLE_ARN"), Variable("AWS_ROLE_SESSION_NAME")};
       return Checked(services.AssumeRoleWithWebIdentity(role, token_file), "the role in AWS_ROLE_ARN");
     }
   }

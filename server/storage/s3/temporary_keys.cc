@@ -103,7 +103,7 @@ absl::StatusOr<AwsGrant> AskForKeysInJson(const KeyServices& services, const Cre
 }
 
 // `signer` may be null.
-absl::StatusOr<AwsGrant> AskSts(const KeyServices& services, const Role& role, absl::string_view action,
+absl::StatusOr<AwsGrant> AskSts(const KeyServices& services, const AwsRole& role, absl::string_view action,
                                 absl::string_view more, const AwsKeys* signer) {
   const RemoteSettings& settings = services.client.settings();
   const std::string region = services.profile.Region(settings);
@@ -143,12 +143,13 @@ absl::StatusOr<AwsGrant> KeysFromProcess(const std::string& command) {
                             "and a valid Expiration or none", kWayOut);
 }
 
-absl::StatusOr<AwsGrant> KeyServices::AssumeRole(const Role& role, const AwsKeys& source) const {
+absl::StatusOr<AwsGrant> KeyServices::AssumeRole(const AwsRole& role, const AwsKeys& source) const {
   return AskSts(*this, role, "AssumeRole",
                 role.external_id.empty() ? "" : "&ExternalId=" + PercentEncode(role.external_id), &source);
 }
 
-absl::StatusOr<AwsGrant> KeyServices::AssumeRoleWithWebIdentity(const Role& role, const std::string& token_file) const {
+absl::StatusOr<AwsGrant> KeyServices::AssumeRoleWithWebIdentity(const AwsRole& role,
+                                                                const std::string& token_file) const {
   if (role.arn.empty()) {
     return InvalidArgument("there is a web identity token but no role; set AWS_ROLE_ARN or role_arn");
   }

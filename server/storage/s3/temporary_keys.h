@@ -18,7 +18,7 @@ using AwsGrant = Renewed<AwsKeys>::Grant;
 // Runs a profile's credential_process through the shell, for at most a minute.
 absl::StatusOr<AwsGrant> KeysFromProcess(const std::string& command);
 
-struct Role {
+struct AwsRole {
   std::string arn;
   std::string session_name;
   std::string external_id;
@@ -31,8 +31,8 @@ struct KeyServices {
   const AwsProfile& profile;  // The one that the dataset uses, which says where STS is.
   std::chrono::seconds retry_for;
 
-  absl::StatusOr<AwsGrant> AssumeRole(const Role& role, const AwsKeys& source) const;
-  absl::StatusOr<AwsGrant> AssumeRoleWithWebIdentity(const Role& role, const std::string& token_file) const;
+  absl::StatusOr<AwsGrant> AssumeRole(const AwsRole& role, const AwsKeys& source) const;
+  absl::StatusOr<AwsGrant> AssumeRoleWithWebIdentity(const AwsRole& role, const std::string& token_file) const;
   absl::StatusOr<AwsGrant> FromContainer(const Url& url) const;
   absl::StatusOr<AwsGrant> FromInstance() const;
 };
