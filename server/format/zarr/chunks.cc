@@ -53,7 +53,7 @@ absl::Status Chunks::Read(std::span<const ByteRange> /*ranges*/) const {
 }
 
 absl::StatusOr<Chunks::Place> Chunks::Find(uint64_t number, bool afresh) const {
-  const Sharding* sharding = layout_.codecs.sharding();
+  const ShardingCodec* sharding = layout_.codecs.sharding();
   std::string key;
   uint64_t inner = 0;
   for (uint64_t d = grid_.size(), stride = 1; d-- > 0; number /= grid_[d]) {
@@ -66,23 +66,23 @@ absl::StatusOr<Chunks::Place> Chunks::Find(uint64_t number, bool afresh) const {
   if (file == nullptr) return Place();
   if (sharding == nullptr) return Place{file, {0, file->size()}};
   SF_ASSIGN_OR_RETURN(const Index index, IndexOf(*file));
-  return Sharding::IsAbsent((*index)[inner]) ? Place() : Place{std::move(file), (*index)[inner]};
+  return ShardingCodec::IsAbsent((*index)[inner]) ? Place() : Place{std::move(file), (*index)[inner]};
 }
 
 absl::StatusOr<Chunks::Index> Chunks::IndexOf(const ByteSource& shard) const {
   constexpr uint64_t kRoomForIndexes = 4 << 20;
-  const Sharding& sharding = *layout_.codecs.sharding();
+  const ShardingCodec& sharding = *layout_.codecs.sharding();
   const std::string key = absl::StrCat(shard.name(), "\n", shard.version());
   if (std::lock_guard lock(mutex_); indexes_.contains(key)) return indexes_[key];
   const absl::StatusOr<ByteSpan> place = sharding.PlaceOfIndex(shard.size());
   SF_RETURN_IF_ERROR(DamagedChunkFile(shard, place.status()));
   const Buffer stored(place->size);
   SF_RETURN_IF_ERROR(shard.ReadAt(place->offset, stored.span()));
-  absl::StatusOr<Sharding::Index> index = sharding.DecodeIndex(stored.span(), shard.size());
+  absl::StatusOr<ShardingCodec::Index> index = sharding.DecodeIndex(stored.span(), shard.size());
   SF_RETURN_IF_ERROR(DamagedChunkFile(shard, index.status()));
   std::lock_guard lock(mutex_);
   if (indexes_.size() * (place->size + key.size()) > kRoomForIndexes) indexes_.clear();
-  return indexes_[key] = std::make_shared<const Sharding::Index>(*std::move(index));
+  return indexes_[key] = std::make_shared<const ShardingCodec::Index>(*std::move(index));
 }
 
 absl::StatusOr<bool> Chunks::DecodeOnce(uint64_t number, bool afresh, std::span<std::byte> out, Arena& arena) const {
@@ -95,7 +95,7 @@ absl::StatusOr<bool> Chunks::DecodeOnce(uint64_t number, bool afresh, std::span<
   }
   const Buffer stored(place.bytes.size);
   SF_RETURN_IF_ERROR(file.ReadAt(place.bytes.offset, stored.span()));
-  const Sharding* sharding = layout_.codecs.sharding();
+  const ShardingCodec* sharding = layout_.codecs.sharding();
   SF_RETURN_IF_ERROR(DamagedChunkFile(
       file, (sharding == nullptr ? layout_.codecs : sharding->codecs).Decode(stored.span(), out, arena)));
   return true;

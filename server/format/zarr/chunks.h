@@ -57,7 +57,7 @@ class Chunks : public ByteSource, public std::enable_shared_from_this<Chunks> {
     ByteSpan bytes;
   };
   struct Lookup;
-  using Index = std::shared_ptr<const Sharding::Index>;
+  using Index = std::shared_ptr<const ShardingCodec::Index>;
 
   absl::StatusOr<Place> Find(uint64_t number, bool afresh) const;
   absl::StatusOr<Index> IndexOf(const ByteSource& shard) const;

@@ -31,9 +31,10 @@ void GatherStrided(std::span<const uint64_t> shape, std::span<const uint64_t> st
   }
 }
 
-bool DecodeShard(const Sharding& sharding, const Shape& shape, StoredBytes in, std::span<std::byte> out, Arena& arena) {
+bool DecodeShard(const ShardingCodec& sharding, const Shape& shape, StoredBytes in, std::span<std::byte> out,
+                 Arena& arena) {
   const absl::StatusOr<ByteSpan> place = sharding.PlaceOfIndex(in.size());
-  const absl::StatusOr<Sharding::Index> index =
+  const absl::StatusOr<ShardingCodec::Index> index =
       place.ok() ? sharding.DecodeIndex(in.subspan(place->offset, place->size), in.size()) : place.status();
   if (!index.ok()) return false;
   std::vector<Runs> all;
@@ -41,7 +42,7 @@ bool DecodeShard(const Sharding& sharding, const Shape& shape, StoredBytes in, s
   TileWalk walk(all, 0, sharding.inner.shape, sharding.inner.element_size);
   const Buffer tile(sharding.inner.bytes());
   for (const ByteSpan chunk : *index) {
-    if (Sharding::IsAbsent(chunk)) {
+    if (ShardingCodec::IsAbsent(chunk)) {
       sharding.inner.Fill(tile.span(), arena);
     } else if (!sharding.codecs.Decode(in.subspan(chunk.offset, chunk.size), tile.span(), arena).ok()) {
       return false;
@@ -100,7 +101,7 @@ absl::Status Pipeline::AddTranspose(std::vector<uint64_t> order, ChunkSpec& spec
 absl::Status Pipeline::AddSharding(const Json& settings, const ChunkSpec& spec, int depth) {
   constexpr int kDeepest = 4;
   constexpr uint64_t kMostInShard = 1 << 22;
-  Sharding sharding{.inner = spec, .index_is_first = settings["index_location"].Text() == "start"};
+  ShardingCodec sharding{.inner = spec, .index_is_first = settings["index_location"].Text() == "start"};
   sharding.inner.shape = ShapeIn(settings["chunk_shape"]).value_or(Shape(spec.shape.size() + 1));
   if (sharding.inner.shape.size() != spec.shape.size() || depth == kDeepest || size_ != spec.bytes()) {
     return BadMetadata("chunk_shape");
@@ -118,7 +119,7 @@ absl::Status Pipeline::AddSharding(const Json& settings, const ChunkSpec& spec, 
   SF_ASSIGN_OR_RETURN(sharding.codecs, OfVersion3(settings["codecs"], sharding.inner, depth + 1));
   SF_ASSIGN_OR_RETURN(sharding.index_codecs, OfVersion3(settings["index_codecs"], index, depth + 1));
   if (!sharding.index_codecs.stored_size()) return BadMetadata("index_codecs");
-  sharding_ = std::make_shared<const Sharding>(std::move(sharding));
+  sharding_ = std::make_shared<const ShardingCodec>(std::move(sharding));
   steps_.push_back({"sharding", std::exchange(size_, std::nullopt),
                     [own = sharding_, shape = spec.shape](StoredBytes in, std::span<std::byte> out, Arena& arena) {
                       return DecodeShard(*own, shape, in, out, arena) ? std::optional(out.size()) : std::nullopt;
@@ -214,13 +215,13 @@ std::string Pipeline::Names() const {
   return names.empty() ? "none" : names;
 }
 
-absl::StatusOr<ByteSpan> Sharding::PlaceOfIndex(uint64_t shard_size) const {
+absl::StatusOr<ByteSpan> ShardingCodec::PlaceOfIndex(uint64_t shard_size) const {
   const uint64_t size = *index_codecs.stored_size();
   if (size > shard_size) return DataLoss("it is shorter than its index");
   return ByteSpan{index_is_first ? 0 : shard_size - size, size};
 }
 
-absl::StatusOr<Sharding::Index> Sharding::DecodeIndex(StoredBytes stored, uint64_t shard_size) const {
+absl::StatusOr<ShardingCodec::Index> ShardingCodec::DecodeIndex(StoredBytes stored, uint64_t shard_size) const {
   Index index(SaturatingProduct(grid));
   Arena unused;
   SF_RETURN_IF_ERROR(About("its index", index_codecs.Decode(stored, std::as_writable_bytes(std::span(index)), unused)));

@@ -27,7 +27,7 @@ struct ChunkSpec {
   void Fill(std::span<std::byte> out, Arena& arena) const;
 };
 
-struct Sharding;
+struct ShardingCodec;
 
 // An array's codecs. Immutable.
 class Pipeline {
@@ -40,7 +40,7 @@ class Pipeline {
   absl::Status Decode(StoredBytes stored, std::span<std::byte> out, Arena& arena) const;
 
   // Null unless its stored chunks are shards whose inner chunks can be read alone.
-  const Sharding* sharding() const { return steps_.size() == 1 ? sharding_.get() : nullptr; }
+  const ShardingCodec* sharding() const { return steps_.size() == 1 ? sharding_.get() : nullptr; }
 
   std::optional<uint64_t> stored_size() const { return size_; }  // Nothing if it varies.
   size_t step_count() const { return steps_.size(); }
@@ -52,12 +52,12 @@ class Pipeline {
   absl::Status AddNamed(const std::string& name, const Json& settings, ChunkSpec& spec);
 
   std::vector<CodecStep> steps_;  // In the order of writing.
-  std::shared_ptr<const Sharding> sharding_;
+  std::shared_ptr<const ShardingCodec> sharding_;
   std::optional<uint64_t> size_;
 };
 
 // Many chunks in one file, with an index of where each lies.
-struct Sharding {
+struct ShardingCodec {
   // For each inner chunk in C order, its offset and size. Both are all ones if it is absent.
   using Index = std::vector<ByteSpan>;
 

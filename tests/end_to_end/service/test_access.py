@@ -25,7 +25,7 @@ RPCS = {
     "shardfeed.v1.Feed/Fetch": (ITS_DATASET, {"dataset": "cats", "ids": [1]}),
     "shardfeed.v1.Feed/GetLengths": (ITS_DATASET, {"dataset": "cats", "field": "ids"}),
     "shardfeed.v1.Feed/GetSharedMemorySocket": (ANY_TOKEN, {}),
-    "shardfeed.v1.Feed/GetStatistics": (ITS_DATASET, {"dataset": "cats", "field": "ids"}),
+    "shardfeed.v1.Feed/GetStatistics": (ITS_DATASET, {"dataset": "cats", "field": "age"}),
     "shardfeed.v1.Feed/PinVersion": (
         ITS_DATASET,
         {"stream": {"dataset": "cats", "world_size": 1, "num_workers": 1, "batch_size": 1}},
@@ -41,7 +41,7 @@ RPCS = {
 def guarded(lab, shards):
     """Starts a daemon whose tokens 'alice' and 'bob' allow 'cats' and 'dogs'."""
     cats = lab.folder / "cats.jsonl"
-    cats.write_text('{"ids": [1]}\n{"ids": [2, 3]}\n')
+    cats.write_text('{"ids": [1], "age": 1}\n{"ids": [2, 3], "age": 2}\n')
     tokens = write_tokens(lab.folder / "tokens.toml", alice=["cats"], bob=["dogs"], admin=[])
     return lambda **options: lab.serve(config=dataset_tables(cats=cats, dogs=shards), tokens=tokens, **options)
 
