@@ -65,9 +65,7 @@ class Communicator::Shared {
 
   void Watch(int device) {
     cudaSetDevice(device);
-    // Or its queries would spoil a graph that another thread is capturing.
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    cudaThreadExchangeStreamCaptureMode(&mode);
+    WorkBesideCaptures();
     for (std::unique_lock lock(mutex_);
          !changed_.wait_for(lock, kWatchInterval, [this] { return is_aborted_ || is_closing_; });) {
       lock.unlock();

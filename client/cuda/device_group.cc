@@ -133,9 +133,8 @@ class NcclBackend : public Backend {
     const OnDevice on(device_);
     SF_RETURN_IF_ERROR(on.status());
     // NCCL launches from a thread of its own, where the per-thread stream would be another.
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    SF_RETURN_IF_ERROR(FromCuda(cudaStreamIsCapturing(call.stream, &capture), "looking at the stream"));
-    if (call.stream == cudaStreamPerThread || capture != cudaStreamCaptureStatusNone) {
+    SF_ASSIGN_OR_RETURN(const bool is_capturing, IsCapturing(call.stream));
+    if (call.stream == cudaStreamPerThread || is_capturing) {
       return InvalidArgument("the stream is cudaStreamPerThread, or is capturing a graph; give an ordinary one");
     }
     SF_RETURN_IF_ERROR(FromCuda(cudaStreamWaitEvent(call.stream, latest_.get(), 0), "ordering the stream"));

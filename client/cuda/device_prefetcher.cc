@@ -58,6 +58,12 @@ class DevicePrefetcher::Slots {
   absl::StatusOr<std::optional<DeviceBatch>> Next() {
     const OnDevice on(device_);
     SF_RETURN_IF_ERROR(on.status());
+    SF_ASSIGN_OR_RETURN(const bool is_capturing, IsCapturing(consumer_));
+    if (is_capturing) {
+      return FailedPrecondition(
+          "the prefetcher's stream is capturing a graph, which would read this one batch at every launch; take each "
+          "batch outside the capture, and copy it to the memory that the graph reads");
+    }
     std::unique_lock lock(mutex_);
     if (released_ < taken_) {
       SF_RETURN_IF_ERROR(FromCuda(cudaEventRecord(SlotOf(released_).consumed.get(), consumer_),
@@ -97,6 +103,7 @@ class DevicePrefetcher::Slots {
 
   absl::Status FillAll() {
     SF_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_), "choosing the device"));
+    WorkBesideCaptures();
     while (true) {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, [this] { return is_stopping_ || filled_ < released_ + slots_.size(); });

@@ -71,6 +71,17 @@ OnDevice::~OnDevice() {
   if (before_) Contexts().set(*before_);
 }
 
+void WorkBesideCaptures() {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&mode);
+}
+
+absl::StatusOr<bool> IsCapturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  SF_RETURN_IF_ERROR(FromCuda(cudaStreamIsCapturing(stream, &capture), "looking at the stream"));
+  return capture != cudaStreamCaptureStatusNone;
+}
+
 absl::StatusOr<OwnedEvent> MakeEvent() {
   cudaEvent_t event = nullptr;
   SF_RETURN_IF_ERROR(FromCuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event"));

@@ -35,6 +35,11 @@ class OnDevice {
   absl::Status status_;
 };
 
+// For a background thread: without this, its allocations and queries spoil a graph that another thread is capturing.
+void WorkBesideCaptures();
+
+absl::StatusOr<bool> IsCapturing(cudaStream_t stream);
+
 template <auto Release>
 struct Releaser {
   template <typename T>

@@ -7,6 +7,7 @@ from pathlib import Path
 import batching
 import chart
 import collectives
+import cores
 import machine
 import parquet
 import photos
@@ -20,7 +21,7 @@ import weights
 from results import Report
 from workloads import WORKLOADS, Data
 
-PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling"]
+PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling", "cores"]
 PARTS += ["remote", "remote_published", "json_lines"]
 PARTS += ["web", "web_tokens", "parquet_starts", "photos", "weather", "weights", "batching", "all_reduce"]
 
@@ -54,6 +55,7 @@ def main() -> None:
         "streams": lambda: scenarios.report_streams(bench("tokens"), out),
         "first_batch": lambda: scenarios.report_first_batch([*map(bench, args.workloads)], out),
         "scaling": lambda: scaling.report(args, out),
+        "cores": lambda: cores.report(args, out),
         "remote": lambda: remote.report_hdf5(args, out),
         "remote_published": lambda: remote.report_published(args, out),
         "json_lines": lambda: remote.report_json_lines(args, out),

@@ -160,6 +160,11 @@ class Data:
     def ensure(cls, parent: Path, name: str, scale: float) -> "Data":
         return cls(ensure_workload(parent, name, scale, WORKLOADS[name][0]))
 
+    @property
+    def decoded_bytes(self) -> int:
+        with h5py.File(self.paths[0]) as file:
+            return len(self.paths) * sum(int(array.nbytes) for array in file.values())
+
     def copy_for(self, peer: str) -> Path:
         return self.folder.with_name(f"{self.folder.name}.{peer}")
 

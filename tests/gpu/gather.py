@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 TESTS = ("gpu_test", "gpu_all_reduce", "collective_test", "all_reduce")
+SHARE_OF_FASHION = 0.25  # The whole would take 30 of the archive's 48 MB.
 
 # The driver is the machine's, and must run on the machine's C library.
 HOSTS_OWN = re.compile(r"lib(c|m|dl|rt|pthread|resolv|cuda)\.so")
@@ -45,9 +46,11 @@ def main() -> None:
             is_wanted = not HOSTS_OWN.match(name) and not (args.without_nccl and name.startswith("libnccl"))
             if is_wanted and not (args.out / "lib" / name).exists():
                 shutil.copy(path, args.out / "lib" / name)
-    for name in ("run.sh", "check_loader.py"):
-        shutil.copy(Path(__file__).with_name(name), args.out)
-    subprocess.run([sys.executable, ROOT / "client/examples/fashion_data.py", args.out / "fashion"], check=True)
+    shutil.copy(ROOT / "tests/gpu/run.sh", args.out)
+    for module in [*ROOT.glob("tests/gpu/*.py"), *ROOT.glob("tests/bench/*.py")]:
+        shutil.copy(module, package.parent)
+    fashion = [ROOT / "client/examples/fashion_data.py", args.out / "fashion", str(SHARE_OF_FASHION)]
+    subprocess.run([sys.executable, *fashion], check=True)
     subprocess.run([sys.executable, ROOT / "tests/bench/gradients.py", args.out], check=True)
 
 

@@ -34,6 +34,7 @@ def _map(address: int | None, size: int, flags: int, descriptor: int) -> int:
 
 class _Region:
     address = 0
+    unpin: Callable[[], None] | None = None
     _unmap = _libc.munmap  # The module may be gone when the last region is.
 
     def __init__(self, descriptor: int, size: int) -> None:
@@ -41,6 +42,8 @@ class _Region:
         self.address = _map(None, size, mmap.MAP_SHARED, descriptor)
 
     def __del__(self) -> None:
+        if self.unpin is not None:
+            self.unpin()
         if self.address:
             self._unmap(self.address, self.size)
 
@@ -64,6 +67,7 @@ class Slots(_fork.ForkAware):
     def __init__(self) -> None:
         self.released: list[int] = []  # The batches that the relay has yet to be told of.
         self.on_release: Callable[[], None] | None = None
+        self.pin: Callable[[int, int], Callable[[], None] | None] | None = None  # Of each new region; gives its undoing.
         self._regions: dict[int, _Region] = {}
         self._held: dict[int, tuple[_Region, int, int]] = {}
         self._copies: list[tuple[_Region, int, bytes]] = []
@@ -73,7 +77,9 @@ class Slots(_fork.ForkAware):
     def add_region(self, number: int, descriptor: int, size: int, unused: list[int]) -> None:
         for old in unused:
             del self._regions[old]
-        self._regions[number] = _Region(descriptor, size)
+        region = self._regions[number] = _Region(descriptor, size)
+        if self.pin is not None:
+            region.unpin = self.pin(region.address, size)
 
     def take(self, number: int, region_number: int, offset: int, size: int, most_held: int) -> NDArray[np.uint8]:
         """A batch's bytes: a view, or a copy if keeping one more slot would stall the stream."""

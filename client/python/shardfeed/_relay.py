@@ -146,6 +146,7 @@ class Relay:
         self._buffer = bytearray()
         self.close = weakref.finalize(self, self._link.close)
         self.interrupt = self._link.interrupt
+        self.slots = self._link.slots
         self.request = request
         self.end_reason: str | None = None
         with _fork.lock:
@@ -173,12 +174,11 @@ class Relay:
         body = self._receive()
         number, region, offset, size, most_held, epoch, step, steps, is_last, *counts = _BATCH_HEAD.unpack_from(body)
         valid, left_out, samples, draws, state_size = counts
-        slots = self._link.slots
-        slots.on_release = self._link.send_released if most_held <= _FEW_SLOTS else None
+        self.slots.on_release = self._link.send_released if most_held <= _FEW_SLOTS else None
         ids_end = _BATCH_HEAD.size + 8 * samples
         state = ids_end + 8 * draws
         layout = state + state_size
-        data = slots.take(number, region, offset, size, most_held)
+        data = self.slots.take(number, region, offset, size, most_held)
         ids = body[_BATCH_HEAD.size : ids_end]
         return RawBatch(
             data,
@@ -214,7 +214,7 @@ class Relay:
     def _add_region(self, number: int, size: int, *unused: int) -> None:
         descriptor = self._link.descriptors.popleft()
         try:
-            self._link.slots.add_region(number, descriptor, size, list(unused))
+            self.slots.add_region(number, descriptor, size, list(unused))
         finally:
             os.close(descriptor)
 

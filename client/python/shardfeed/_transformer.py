@@ -3,6 +3,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Callable
 
 from ._batch import Batch, Facts, with_facts
@@ -27,10 +28,16 @@ class Transformer:
             item = batch if function is None else _transform(function, batch)
             return item if mover is None else mover.start(item)
 
+        def run() -> None:
+            with nullcontext() if mover is None else mover.working():
+                work.run()
+
+        if mover is not None and function is None:
+            mover.read_straight_from(stream.relay.slots)
         self._mover = mover
         self._work = work = _Work(stream, ends, prepare, ahead=threads + 1)
         self._pool = [
-            threading.Thread(target=work.run, name="shardfeed-transform", daemon=True) for _ in range(threads)
+            threading.Thread(target=run, name="shardfeed-transform", daemon=True) for _ in range(threads)
         ]
         for thread in self._pool:
             thread.start()

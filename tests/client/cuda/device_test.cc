@@ -1,6 +1,7 @@
 // What only a group or a batch on a device has.
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <thread>
 
 #include "shardfeed/cuda.h"
@@ -78,6 +79,25 @@ TEST_F(DeviceTest, APrefetcherPassesOnItsStreamsErrorAndCanBeDroppedEarly) {
   EXPECT_TRUE(DevicePrefetcher::Create(Open({.rank = 0, .world_size = 1}), 0).value().Next().ok());
   EXPECT_THAT(ErrorOf(DevicePrefetcher::Create(Open({.rank = 0, .world_size = 1}), devices_)),
               HasSubstr("there is no GPU"));
+}
+
+TEST_F(DeviceTest, PrefetchersLeaveAGraphsCaptureWhole) {
+  std::array<cudaStream_t, 2> streams{};
+  std::vector<DevicePrefetcher> prefetchers;
+  for (cudaStream_t& stream : streams) {
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    prefetchers.push_back(
+        DevicePrefetcher::Create(Open({.rank = 0, .world_size = 1, .batch_size = 10}), 0, stream).value());
+  }
+  ASSERT_EQ(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeGlobal), cudaSuccess);
+  EXPECT_THAT(ErrorOf(prefetchers[0].Next()), HasSubstr("is capturing a graph"));
+  for (int step = 0; step < 10; ++step) EXPECT_EQ(ErrorOf(prefetchers[1].Next()), "");  // So its thread is at work.
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamEndCapture(streams[0], &graph), cudaSuccess);
+  cudaGraphDestroy(graph);
+  EXPECT_EQ(prefetchers[0].Next().value()->host.step, 0);
+  prefetchers.clear();
+  for (cudaStream_t stream : streams) cudaStreamDestroy(stream);
 }
 
 TEST_F(DeviceTest, ThePerThreadStreamIsRefused) {

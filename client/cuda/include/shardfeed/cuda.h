@@ -58,6 +58,7 @@ class DevicePrefetcher {
   ~DevicePrefetcher();
 
   // As Stream::Next. The copies may be used by work that is queued on `consumer` before Next is called again.
+  // It is refused while `consumer` is capturing a graph. The copying itself disturbs no capture.
   absl::StatusOr<std::optional<DeviceBatch>> Next();
 
  private:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, ContextManager
 
 import torch
 
 from .._batch import map_tensors
 from .._errors import InvalidArgumentError
+from ._cuda import Gpu, gpu
+
+if TYPE_CHECKING:
+    from .._memory import Slots
 
 
 class Mover:
-    """One pass's copies. It is made, and `finish` is called, on the trainer's thread; `start` on any."""
+    """One pass's copies. `start` is called on any thread, within `working`, and the rest on the trainer's."""
 
     def __init__(self, name: str) -> None:
         try:
@@ -19,6 +24,8 @@ class Mover:
         except RuntimeError as error:
             raise InvalidArgumentError(f"device is {name!r}; give one such as 'cuda' or 'cuda:1'") from error
         self._side: Any = None
+        self._gpu: Gpu | None = None
+        self._reads_slots = False
         if self._device.type != "cuda":
             return
         visible = torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -29,7 +36,18 @@ class Mover:
             )
         if self._device.index is None:  # Each thread has a current device of its own.
             self._device = torch.device("cuda", torch.cuda.current_device())
-        self._side = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+        torch.cuda.init()  # type: ignore[no-untyped-call]
+        if torch.version.cuda is not None:  # AMD's GPUs go by the same name.
+            self._gpu = gpu(self._device.index)
+        self._side = self._gpu.side if self._gpu else torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+
+    def read_straight_from(self, slots: Slots) -> None:
+        """Only if nobody else sees the batches, since another's copy could outlast a slot."""
+        if self._gpu is not None:
+            slots.pin, self._reads_slots = self._gpu.pin, True
+
+    def working(self) -> ContextManager[None]:
+        return nullcontext() if self._gpu is None else self._gpu.beside_captures()
 
     def start(self, item: Any) -> tuple[Any, Any]:
         """The item on the device, and the event after which it may be used."""
@@ -40,11 +58,15 @@ class Mover:
         def move(tensor: torch.Tensor) -> torch.Tensor:
             if not tensor.is_cpu:  # The transform may still be computing it.
                 self._side.wait_stream(own)
-            # torch does not reuse pinned memory until the copies from it are done.
+            # What is pinned already is not staged. torch does not reuse its own pinned memory while a copy reads it.
             return (tensor.pin_memory() if tensor.is_cpu else tensor).to(self._device, non_blocking=True)
 
         with torch.cuda.device(self._device), torch.cuda.stream(self._side):
-            return map_tensors(item, move), self._side.record_event()
+            moved = map_tensors(item, move)
+        copied = self._side.record_event(torch.cuda.Event(blocking=True))  # type: ignore[no-untyped-call]
+        if self._reads_slots:
+            copied.synchronize()  # The slot goes back with `item`.
+        return moved, copied
 
     def finish(self, started: tuple[Any, Any]) -> Any:
         item, copied = started

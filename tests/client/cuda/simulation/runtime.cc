@@ -3,6 +3,7 @@
 // runtime.
 #include "tests/client/cuda/simulation/runtime.h"
 
+#include <atomic>
 #include <condition_variable>
 #include <cstring>
 #include <deque>
@@ -17,6 +18,14 @@ namespace {
 
 constexpr int kDevices = 8;
 thread_local int current_device = 0;
+thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+std::atomic<cudaStream_t> capturing = nullptr;
+std::atomic<bool> is_capture_spoilt = false;
+
+// For the calls that CUDA forbids to all threads during a capture.
+void DisturbCapture() {
+  if (capturing != nullptr && capture_mode != cudaStreamCaptureModeRelaxed) is_capture_spoilt = true;
+}
 
 // It is never destroyed, since the streams' threads run until the process ends.
 struct World {
@@ -111,6 +120,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
 }
 
 cudaError_t cudaMallocHost(void** bytes, size_t size) {
+  DisturbCapture();
   return *bytes = std::memset(new std::byte[size], 0xAB, size), cudaSuccess;
 }
 cudaError_t cudaFreeHost(void* bytes) { return delete[] static_cast<std::byte*>(bytes), cudaSuccess; }
@@ -156,9 +166,25 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return *stream = new CUstream_st, cudaSuccess; }
 cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 
-cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus*) { return cudaSuccess; }
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
+  return capturing = stream, cudaSuccess;
+}
 
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return cudaSuccess; }
+cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t*) {
+  capturing = nullptr;
+  return is_capture_spoilt.exchange(false) ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t) { return cudaSuccess; }
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  *status = stream != nullptr && stream == capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  return cudaSuccess;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return std::swap(*mode, capture_mode), cudaSuccess;
+}
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   std::lock_guard lock(world.mutex);
@@ -184,6 +210,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
+  DisturbCapture();
   std::lock_guard lock(world.mutex);
   return *event->is_done ? cudaSuccess : cudaErrorNotReady;
 }
