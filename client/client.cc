@@ -25,7 +25,7 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
 }
 
 absl::StatusOr<Stream> Client::Open(const StreamOptions& options) const {
-  SF_ASSIGN_OR_RETURN(v1::StreamRequest request, ToStreamRequest(options));
+  SF_ASSIGN_OR_RETURN(v1::StreamRequest request, ToStreamRequest(options, *connection_));
   auto receiver =
       std::make_unique<Receiver>(connection_, std::move(request), HeapAllocator(connection_->options().prefetch_bytes));
   SF_RETURN_IF_ERROR(receiver->WaitForStart());

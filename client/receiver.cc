@@ -165,6 +165,7 @@ class Receiver::Attempt {
       receiver_.steps_per_epoch_ = start.steps_per_epoch();
     }
     if (!receiver_.start_) {
+      if (receiver_.end_epoch_ > start.epoch()) receiver_.requests_left_ = receiver_.end_epoch_ - start.epoch();
       receiver_.start_ = start;
       if (!receiver_.IsInLastRequest()) receiver_.start_->set_batches(kUncounted);
     }
@@ -224,6 +225,7 @@ absl::Status Receiver::ReceiveEpochs() {
     requests_left_ = request_.epochs();
     request_.set_epochs(1);
   }
+  if (request_.new_files() != v1::NEW_FILES_UNSPECIFIED) end_epoch_ = request_.end_epoch();
   if (request_.has_max_batches()) steps_left_ = request_.max_batches();
   for (v1::StreamRequest asked = request_;; --requests_left_) {
     SF_RETURN_IF_ERROR(Receive());

@@ -74,6 +74,7 @@ class Receiver {
   bool shares_memory_;
   // With new_files there is a request for each epoch.
   uint64_t requests_left_ = 1;
+  uint64_t end_epoch_ = 0;  // If it is given, that count comes from the first answer.
   uint64_t steps_left_ = UINT64_MAX;
   std::optional<v1::StreamStart> request_start_;
   std::atomic<uint64_t> steps_per_epoch_ = 0;

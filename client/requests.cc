@@ -11,6 +11,7 @@
 #include "client/transport/batch_assembler.h"
 #include "client/transport/frame_call.h"
 #include "common/arithmetic.h"
+#include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "proto/convert.h"
@@ -18,6 +19,8 @@
 
 namespace shardfeed {
 namespace {
+
+bool IsOnThisHost(const std::string& host) { return host.empty() || host == "localhost" || IsLoopback(host); }
 
 template <typename Request>
 Request RequestFor(const std::string& dataset, const View& view) {
@@ -39,6 +42,53 @@ void Fill(const Batching& batching, v1::Batching& message) {
   message.set_overlong(static_cast<v1::Batching::Overlong>(batching.overlong));
 }
 
+v1::StreamRequest StreamRequestOf(const StreamOptions& options, const Launch& launch) {
+  auto request = RequestFor<v1::StreamRequest>(options.dataset, options.view);
+  request.set_job(ValidUtf8(options.job));
+  request.set_run(ValidUtf8(launch.run));
+  request.set_rank(launch.rank);
+  request.set_world_size(launch.world_size);
+  request.set_worker_id(options.worker_id);
+  request.set_num_workers(options.num_workers);
+  if (!options.batching.max_tokens) request.set_batch_size(options.batch_size);
+  Fill(options.batching, *request.mutable_batching());
+  request.set_count_steps(options.count_steps);
+  request.set_tail(ToProto(options.tail));
+  if (options.resume) request.set_state(ValidUtf8(*options.resume));
+  if (options.epoch) request.set_epoch(*options.epoch);
+  request.set_epochs(options.epochs);
+  if (options.last_epoch) request.set_end_epoch(SaturatingAdd(*options.last_epoch, 1));
+  request.set_skip_steps(SaturatingAdd(options.skip_steps, options.worker_id));
+  if (options.steps) request.set_max_batches(*options.steps);
+  if (options.seed) request.set_seed(*options.seed);
+  if (options.shuffle) request.set_shuffle(ToProto(*options.shuffle));
+  if (options.shuffle_bytes) request.set_shuffle_bytes(*options.shuffle_bytes);
+  if (options.lanes) request.set_lanes(*options.lanes);
+  if (options.shuffle_files) request.set_shuffle_files(*options.shuffle_files);
+  request.set_skip_samples(options.skip_samples);
+  if (options.max_samples) request.set_max_samples(*options.max_samples);
+  request.set_new_files(static_cast<v1::NewFiles>(options.new_files));
+  request.set_on_change(static_cast<v1::OnChange>(options.on_change));
+  request.set_max_bad_samples(options.max_bad_samples);
+  request.set_reports_progress(true);
+  return request;
+}
+
+// 0 where the run's ranks may use other daemons. With a rendezvous apart, or on this host, each host may have its own.
+uint64_t RanksExpected(const Launch& launch, const Connection& connection) {
+  if (launch.world_size == 1) return 0;
+  const std::vector<Replica> daemons = connection.Replicas();
+  if (daemons.size() > 1) return 0;
+  const std::string rendezvous = Variable("SHARDFEED_RENDEZVOUS");
+  const bool may_be_of_host =
+      IsOnThisHost(daemons[0].host) || (!rendezvous.empty() && rendezvous != connection.options().server);
+  const bool may_span_hosts =
+      launch.spans_hosts || (!launch.local_world_size && !IsOnThisHost(Variable("MASTER_ADDR")));
+  if (!may_be_of_host || !may_span_hosts) return launch.world_size;
+  const absl::StatusOr<Launch> own = ReadLaunch();  // A host's ranks may be one replica of the model.
+  return own.ok() && own->world_size == launch.world_size ? launch.local_world_size.value_or(0) : 0;
+}
+
 // Among replicas, it pins the request's view to the data that most of them have.
 template <typename Request>
 absl::Status CallAbout(Request& request, Connection& connection, Connection::Caller call) {
@@ -47,7 +97,7 @@ absl::Status CallAbout(Request& request, Connection& connection, Connection::Cal
   probe.set_job(absl::StrCat(getpid()));  // So that processes spread over the replicas.
   *probe.mutable_view() = request.view();
   if (connection.VersionsOf(SourcesOf(probe)).empty()) {
-    v1::StreamRequest own = ToStreamRequest({}).value_or(v1::StreamRequest());
+    v1::StreamRequest own = StreamRequestOf({}, ReadLaunch().value_or(Launch()));
     own.set_dataset(request.dataset());
     *own.mutable_view() = request.view();
     SF_RETURN_IF_ERROR(SettleVersions(connection, std::move(own)));
@@ -71,36 +121,12 @@ absl::Status CallAbout(Request& request, Connection& connection, Connection::Cal
 
 }  // namespace
 
-absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options) {
-  const absl::StatusOr<Launch> launch = ReadLaunch(options.rank && options.world_size);
-  SF_RETURN_IF_ERROR(launch.status());
-  auto request = RequestFor<v1::StreamRequest>(options.dataset, options.view);
-  request.set_job(ValidUtf8(options.job));
-  request.set_run(ValidUtf8(launch->run));
-  request.set_rank(options.rank.value_or(launch->rank.value_or(0)));
-  request.set_world_size(options.world_size.value_or(launch->world_size.value_or(1)));
-  request.set_worker_id(options.worker_id);
-  request.set_num_workers(options.num_workers);
-  if (!options.batching.max_tokens) request.set_batch_size(options.batch_size);
-  Fill(options.batching, *request.mutable_batching());
-  request.set_count_steps(options.count_steps);
-  request.set_tail(ToProto(options.tail));
-  if (options.resume) request.set_state(ValidUtf8(*options.resume));
-  if (options.epoch) request.set_epoch(*options.epoch);
-  request.set_epochs(options.epochs);
-  request.set_skip_steps(SaturatingAdd(options.skip_steps, options.worker_id));
-  if (options.steps) request.set_max_batches(*options.steps);
-  if (options.seed) request.set_seed(*options.seed);
-  if (options.shuffle) request.set_shuffle(ToProto(*options.shuffle));
-  if (options.shuffle_bytes) request.set_shuffle_bytes(*options.shuffle_bytes);
-  if (options.lanes) request.set_lanes(*options.lanes);
-  if (options.shuffle_files) request.set_shuffle_files(*options.shuffle_files);
-  request.set_skip_samples(options.skip_samples);
-  if (options.max_samples) request.set_max_samples(*options.max_samples);
-  request.set_new_files(static_cast<v1::NewFiles>(options.new_files));
-  request.set_on_change(static_cast<v1::OnChange>(options.on_change));
-  request.set_max_bad_samples(options.max_bad_samples);
-  request.set_reports_progress(true);
+absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options, const Connection& connection) {
+  SF_ASSIGN_OR_RETURN(const Launch launch, ReadLaunch(options.rank, options.world_size));
+  if (!launch.warning.empty()) connection.Warn(launch.warning);
+  if (options.last_epoch && options.epochs != 1) return InvalidArgument("both epochs and last_epoch are set; keep one");
+  v1::StreamRequest request = StreamRequestOf(options, launch);
+  request.set_ranks_expected(RanksExpected(launch, connection));
   return request;
 }
 

@@ -13,7 +13,7 @@
 namespace shardfeed {
 
 // What the options leave out comes from the launcher's variables.
-absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options);
+absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options, const Connection& connection);
 
 // Has the connection keep the versions that the request's run reads. The calls below do that for the launcher's rank,
 // unless it has been done.

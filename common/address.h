@@ -21,6 +21,10 @@ struct Address {
 // "HOST:PORT", "[IPV6]:PORT" or "unix:PATH".
 absl::StatusOr<Address> ParseAddress(absl::string_view text);
 
+inline bool IsLoopback(const std::string& numeric_host) {
+  return numeric_host.starts_with("127.") || numeric_host == "::1";
+}
+
 // The same as gRPC takes it.
 std::string GrpcTarget(const Address& address);
 

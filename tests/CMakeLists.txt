@@ -67,6 +67,10 @@ shardfeed_suite(collective_test host_side)
 add_executable(all_reduce)
 target_link_libraries(all_reduce PRIVATE all_reduce_objects host_side)
 
+add_executable(roll_call client/launch/roll_call.cc)
+target_link_libraries(roll_call PRIVATE shardfeed shardfeed_collective shardfeed_common)
+shardfeed_own(roll_call)
+
 add_executable(limits bench/limits.cc)
 target_link_libraries(limits PRIVATE shardfeed_common PkgConfig::deflate)
 shardfeed_own(limits)

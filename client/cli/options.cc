@@ -101,8 +101,8 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client
     return AddParsed(command, name, "N", out, ParseCount, help);
   };
   std::vector<CLI::Option*> flags = {
-      count("--rank", stream.rank, "From 0 [torchrun's or Slurm's, or 0]"),
-      count("--world-size", stream.world_size, "The number of ranks [torchrun's or Slurm's, or 1]"),
+      count("--rank", stream.rank, "From 0 [the launcher's, or 0]"),
+      count("--world-size", stream.world_size, "The number of ranks [the launcher's, or 1]"),
       count("--worker-id", stream.worker_id, "From 0 [0]"),
       count("--num-workers", stream.num_workers, "Workers that share the rank's steps [1]"),
       count("--batch-size", stream.batch_size, "Samples in this rank's batch [32]"),
@@ -110,6 +110,8 @@ std::vector<CLI::Option*> AddOrderFlags(CLI::App& command, ClientOptions& client
       count("--seed", stream.seed, "With the epoch, decides the order [0]"),
       count("--epoch", stream.epoch, "The first epoch [0]"),
       count("--epochs", stream.epochs, "How many; with --resume, the one under way is the first [1]"),
+      count("--last-epoch", stream.last_epoch, "In place of --epochs: the one to end with, from 0")
+          ->excludes("--epochs"),
       AddParsed(command, "--shuffle", "KIND", stream.shuffle, ParseShuffle,
                 "none, global, block or shard [the dataset's, or block]"),
       AddParsed(command, "--shuffle-bytes", "SIZE", stream.shuffle_bytes, ParseSize,

@@ -9,10 +9,12 @@
 #include "client/cli/options.h"
 #include "client/cli/relay_link.h"
 #include "client/cli/slot_pool.h"
+#include "client/launch/launcher.h"
 #include "client/receiver.h"
 #include "client/replicas/run_version.h"
 #include "client/requests.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/tuning.h"
 
 namespace shardfeed {
@@ -28,6 +30,7 @@ enum class RelayTask : uint8_t {
   kFetch,  // Any number of times.
   kDescribe,
   kLengths,
+  kPlace,  // Asks no daemon.
 };
 
 struct RelayRequest {
@@ -36,19 +39,20 @@ struct RelayRequest {
   StreamOptions stream;
   std::string field;               // For kLengths.
   std::vector<uint64_t> versions;  // That an earlier relay has got.
+  bool is_daemon_private = false;  // Other ranks have their own.
 };
 
 absl::StatusOr<RelayRequest> ReadRequest(const RelayLink& link) {
-  const std::map<std::string, RelayTask> tasks = {{"stream", RelayTask::kStream},
-                                                  {"open-ended", RelayTask::kOpenEndedStream},
-                                                  {"fetch", RelayTask::kFetch},
-                                                  {"describe", RelayTask::kDescribe},
-                                                  {"lengths", RelayTask::kLengths}};
+  const std::map<std::string, RelayTask> tasks = {
+      {"stream", RelayTask::kStream},   {"open-ended", RelayTask::kOpenEndedStream},
+      {"fetch", RelayTask::kFetch},     {"describe", RelayTask::kDescribe},
+      {"lengths", RelayTask::kLengths}, {"place", RelayTask::kPlace}};
   RelayRequest request;
   CLI::App app;
   CLI::App& options = AddCommand(app, "relay", "", request.client);
   options.add_option("--task", request.task)->transform(CLI::CheckedTransformer(tasks));
   options.add_option("--field", request.field);
+  options.add_flag("--private-daemon", request.is_daemon_private);
   AddParsed(options, "--versions", "I,J", request.versions, ParseIds, "");
   AddOrderFlags(options, request.client, request.stream);
   AddBatchingFlags(options, request.stream);
@@ -108,12 +112,22 @@ void RelayFetches(RelayLink& link, Connection& connection, const StreamOptions& 
   }
 }
 
+absl::Status SendPlace(RelayLink& link, const StreamOptions& stream) {
+  SF_ASSIGN_OR_RETURN(const Launch launch, ReadLaunch(stream.rank, stream.world_size, getppid()));
+  if (!launch.warning.empty()) link.Send(RelayMessage::kWarning, launch.warning);
+  link.Send(RelayMessage::kJson,
+            absl::StrCat("[", launch.rank, ",", launch.world_size, ",", DoubleQuoted(launch.source), "]"));
+  return absl::OkStatus();
+}
+
 absl::Status Run(RelayLink& link) {
   SF_ASSIGN_OR_RETURN(RelayRequest options, ReadRequest(link));
-  auto& [task, client, stream, field, versions] = options;
+  auto& [task, client, stream, field, versions, is_daemon_private] = options;
+  if (task == RelayTask::kPlace) return SendPlace(link, stream);
   client.on_warning = [&link](absl::string_view text) { link.Send(RelayMessage::kWarning, text); };
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(std::move(client)));
-  SF_ASSIGN_OR_RETURN(v1::StreamRequest request, ToStreamRequest(stream));
+  SF_ASSIGN_OR_RETURN(v1::StreamRequest request, ToStreamRequest(stream, *connection));
+  if (is_daemon_private) request.clear_ranks_expected();
   request.mutable_view()->mutable_versions()->Add(versions.begin(), versions.end());
   request.set_open_ended(task == RelayTask::kOpenEndedStream);
   if (task == RelayTask::kStream || task == RelayTask::kOpenEndedStream) {

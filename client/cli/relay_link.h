@@ -24,7 +24,7 @@ enum class RelayMessage : uint8_t {
   kRequest = 10,  // The first: the task, the options and the dataset, with a null after each.
 
   // To Python.
-  kJson = 4,     // A StreamStart or a Schema.
+  kJson = 4,     // A StreamStart, a Schema, or a rank, a world size and their source.
   kNumbers = 5,  // Ids, and as many lengths.
   kMemory = 6,   // Its number and size, and the numbers of those that are no longer used. It comes with a descriptor.
   kBatch = 7,    // See SendBatch.

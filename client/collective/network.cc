@@ -58,8 +58,6 @@ std::optional<std::string> LocalAddressTowards(const std::string& host) {
   return result;
 }
 
-bool IsLoopback(const std::string& numeric_host) { return numeric_host.starts_with("127.") || numeric_host == "::1"; }
-
 absl::StatusOr<Listener> ListenOn(const std::string& host) {
   if (const Resolved found = Resolve(host, 0, SOCK_STREAM)) {
     Descriptor socket = SocketFor(*found);

@@ -16,8 +16,6 @@ namespace shardfeed {
 // The numeric address from which this host would reach that one. Nothing is sent.
 std::optional<std::string> LocalAddressTowards(const std::string& host);
 
-bool IsLoopback(const std::string& numeric_host);
-
 struct Listener {
   Descriptor socket;
   Address address;

@@ -64,22 +64,18 @@ absl::Status Validate(const GroupOptions& options) {
 }  // namespace
 
 absl::StatusOr<GroupOptions> CompleteOptions(GroupOptions options) {
-  const absl::StatusOr<Launch> launch = ReadLaunch(options.rank && options.world_size);
-  SF_RETURN_IF_ERROR(launch.status());
-  // The launcher's local rank is that of its own rank, and a process that names another may drive several devices.
-  if (!options.local_rank && options.rank.value_or(launch->rank.value_or(0)) == launch->rank) {
-    options.local_rank = launch->local_rank;
-  }
-  if (!options.run_id) options.run_id = launch->run;
-  if (!options.rank) options.rank = launch->rank.value_or(0);
-  if (!options.world_size) options.world_size = launch->world_size.value_or(1);
+  SF_ASSIGN_OR_RETURN(const Launch launch, ReadLaunch(options.rank, options.world_size));
+  if (!options.local_rank) options.local_rank = launch.local_rank;
+  if (!options.run_id) options.run_id = launch.run;
+  options.rank = launch.rank;
+  options.world_size = launch.world_size;
   SF_RETURN_IF_ERROR(Validate(options));
 
   if (options.rendezvous.empty()) options.rendezvous = DefaultRendezvous();
   const absl::StatusOr<Address> rendezvous = ParseAddress(options.rendezvous);
   if (!rendezvous.ok()) return About("the rendezvous", rendezvous.status());
   if (options.host.empty()) options.host = Variable("SHARDFEED_HOST");
-  if (options.host.empty()) options.host = DefaultHost(*rendezvous, *launch, *options.world_size);
+  if (options.host.empty()) options.host = DefaultHost(*rendezvous, launch, *options.world_size);
   SF_ASSIGN_OR_RETURN(const Listener trial, ListenOn(options.host));
   options.host = trial.address.host;
   return options;
@@ -112,6 +108,9 @@ absl::StatusOr<Meeting> Meet(const GroupOptions& complete, const std::string& se
     const auto now = std::chrono::system_clock::now();
     request.set_timeout_milliseconds(
         std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline, now) - now).count());
+    if (const Launch launch = ReadLaunch(complete.rank, complete.world_size).value_or(Launch()); launch.age) {
+      request.set_age_milliseconds(launch.age->count());
+    }
     grpc::ClientContext context;
     channel.Authorize(context);
     context.set_deadline(std::max(deadline, now) + std::chrono::seconds(5));

@@ -144,7 +144,8 @@ class Daemon {
     SF_RETURN_IF_ERROR(encoders_.Apply(setup_.config.tokenizers));
     Apply();
     const ServerOptions options{settings().Listen(), setup_.tls,
-                                seconds(settings().client_timeout_seconds.value_or(90)), setup_.tokens.has_value()};
+                                seconds(settings().client_timeout_seconds.value_or(Limits().client_timeout_seconds)),
+                                setup_.tokens.has_value()};
     SF_ASSIGN_OR_RETURN(server_, Server::Start(options, feed_, load_, authenticator_));
     if (!settings().metrics) return absl::OkStatus();
     SF_ASSIGN_OR_RETURN(const std::string address, http_.Start(*settings().metrics));

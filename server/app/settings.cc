@@ -103,6 +103,7 @@ Limits LimitsOf(const LimitSettings& given, const ServerSettings& server) {
   const uint64_t spare = std::max(DescriptorLimit() / 2, 2 * kOwnDescriptors) - kOwnDescriptors;
   Limits limits;
   limits.streams = given.contains("streams") ? given.at("streams") : std::min(limits.streams, spare / 3);
+  limits.client_timeout_seconds = server.client_timeout_seconds.value_or(limits.client_timeout_seconds);
   limits.job_streams = limits.streams - limits.streams / 4;
   if (server.authenticates() || server.insecure == true) limits.job_memory = server.Memory() / 4 * 3;
   for (const LimitKey& key : kLimitKeys) {

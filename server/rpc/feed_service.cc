@@ -57,6 +57,7 @@ absl::StatusOr<StreamRequest> RequestOf(const v1::StreamRequest& message, const 
       .end_epoch = SF_OPTIONAL(message, end_epoch),
       .pins_version = message.pins_version(),
       .max_bad_samples = message.max_bad_samples(),
+      .ranks_expected = message.ranks_expected(),
   };
   if (!v1::NewFiles_IsValid(message.new_files()) || !v1::OnChange_IsValid(message.on_change())) {
     return InvalidArgument("this daemon does not know that --new-files or --on-change; upgrade it");

@@ -10,14 +10,23 @@
 namespace shardfeed::server {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Members = std::map<uint32_t, std::shared_ptr<const v1::JoinRequest>>;
 
 constexpr std::chrono::milliseconds kPoll(50);
 constexpr uint64_t kLongestWaitMilliseconds = 86'400'000;
+constexpr uint64_t kGreatestAgeMilliseconds = 1000 * kLongestWaitMilliseconds;
 
 // A caller that stands in another's way may be one whose end is on its way here.
 constexpr std::chrono::seconds kPatienceWithConflict(1);
+
+// torchrun gives up a node after 15 silent seconds, of which 5 may have passed before it started its ranks.
+constexpr std::chrono::seconds kLongestLaunch(10);
+
+absl::Status Outdated(const v1::JoinRequest& request) {
+  return absl::AbortedError(absl::StrCat("rank ", request.rank(),
+                                         " is of an earlier attempt, since others were started ", "over ",
+                                         kLongestLaunch.count(), " seconds after it; let it end"));
+}
 
 absl::Status Validate(const v1::JoinRequest& request) {
   constexpr size_t kLongestName = 256;
@@ -108,16 +117,20 @@ absl::Status RendezvousService::Answer(grpc::ServerContext& context, const Key& 
   const Clock::time_point deadline =
       start + std::chrono::milliseconds(std::min(request.timeout_milliseconds(), kLongestWaitMilliseconds));
   const auto member = std::make_shared<const v1::JoinRequest>(request);
-  absl::StatusOr<std::shared_ptr<Forming>> entered = Enter(key, context, member);
+  std::optional<Clock::time_point> launched;
+  if (request.has_age_milliseconds()) {
+    launched = start - std::chrono::milliseconds(std::min(request.age_milliseconds(), kGreatestAgeMilliseconds));
+  }
+  absl::StatusOr<std::shared_ptr<Forming>> entered = Enter(key, context, member, launched);
   for (; absl::IsFailedPrecondition(entered.status()) && Clock::now() < start + kPatienceWithConflict;
-       entered = Enter(key, context, member)) {
+       entered = Enter(key, context, member, launched)) {
     std::this_thread::sleep_for(kPoll);
   }
   SF_RETURN_IF_ERROR(entered.status());
   Forming& group = **entered;
 
   std::unique_lock lock(mutex_);
-  while (!group.ended.wait_for(lock, kPoll, [&] { return group.end.has_value(); })) {
+  while (!group.ended.wait_for(lock, kPoll, [&] { return group.end || group.IsOutdated(launched); })) {
     const auto place = group.members.find(request.rank());
     if (place == group.members.end() || place->second != member) {
       return absl::CancelledError("the caller has tried again");
@@ -129,21 +142,30 @@ absl::Status RendezvousService::Answer(grpc::ServerContext& context, const Key& 
     }
     if (Clock::now() >= deadline) End(key, group, NameMissing(request, group.members));
   }
+  if (group.IsOutdated(launched)) return Outdated(request);
   lock.unlock();
   if (group.end->ok()) Fill(group.members, request, response);
   return *group.end;
 }
 
 absl::StatusOr<std::shared_ptr<RendezvousService::Forming>> RendezvousService::Enter(
-    const Key& key, const grpc::ServerContext& call, const std::shared_ptr<const v1::JoinRequest>& member) {
+    const Key& key, const grpc::ServerContext& call, const std::shared_ptr<const v1::JoinRequest>& member,
+    std::optional<Clock::time_point> launched) {
   std::lock_guard lock(mutex_);
   if (const uint64_t most = shares_.limits().groups; groups_.size() >= most && !groups_.contains(key)) {
     return ResourceExhausted("the daemon is at its limit of ", CountOf(most, "forming group"),
                              "; try again, or raise limits.groups");
   }
-  const auto [place, is_new] = groups_.try_emplace(key, std::make_shared<Forming>());
-  std::shared_ptr<Forming> group = place->second;
-  if (!is_new) SF_RETURN_IF_ERROR(CheckFits(*member, group->members));
+  std::shared_ptr<Forming> group = groups_.try_emplace(key, std::make_shared<Forming>()).first->second;
+  if (group->IsOutdated(launched)) return Outdated(*member);
+  if (launched > group->last_launch) {
+    group->last_launch = *launched;
+    for (const auto& [rank, time] : group->launched) {
+      if (group->IsOutdated(time)) group->members.erase(rank);
+    }
+  }
+  if (!group->members.empty()) SF_RETURN_IF_ERROR(CheckFits(*member, group->members));
+  group->launched[member->rank()] = launched;
   group->members[member->rank()] = member;
   group->calls[member->rank()] = &call;
   // A caller that has just died may not have noticed that yet, and must not make the group whole.
@@ -154,6 +176,10 @@ absl::StatusOr<std::shared_ptr<RendezvousService::Forming>> RendezvousService::E
   }
   if (group->members.size() == member->world_size()) End(key, *group, CheckReachable(group->members));
   return group;
+}
+
+bool RendezvousService::Forming::IsOutdated(std::optional<Clock::time_point> launch) const {
+  return launch && *launch + kLongestLaunch < last_launch;
 }
 
 // The same key then forms the job's next group.

@@ -4,6 +4,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <map>
 #include <memory>
@@ -28,18 +29,24 @@ class RendezvousService final : public v1::Rendezvous::Service {
 
  private:
   using Key = Shares::JobName;
+  using Clock = std::chrono::steady_clock;
 
   struct Forming {
     std::map<uint32_t, std::shared_ptr<const v1::JoinRequest>> members;
     std::map<uint32_t, const grpc::ServerContext*> calls;  // Of the members, until the end is set.
-    std::optional<absl::Status> end;                       // Once it is set, the members stay as they are.
+    std::map<uint32_t, std::optional<Clock::time_point>> launched;
+    Clock::time_point last_launch = Clock::time_point::min();
+    std::optional<absl::Status> end;  // Once it is set, the members stay as they are.
     std::condition_variable ended;
+
+    bool IsOutdated(std::optional<Clock::time_point> launch) const;
   };
 
   absl::Status Answer(grpc::ServerContext& context, const Key& key, const v1::JoinRequest& request,
                       v1::JoinResponse& response);
   absl::StatusOr<std::shared_ptr<Forming>> Enter(const Key& key, const grpc::ServerContext& call,
-                                                 const std::shared_ptr<const v1::JoinRequest>& member);
+                                                 const std::shared_ptr<const v1::JoinRequest>& member,
+                                                 std::optional<Clock::time_point> launched);
   void End(const Key& key, Forming& group, absl::Status status);
 
   Gate& gate_;

@@ -82,6 +82,7 @@ bool SendWarnings(StreamRecord& record, Sink& sink) {
 }  // namespace
 
 struct Feed::Session {
+  uint64_t ranks_expected = 0;
   std::unique_ptr<Shares::Seat> seat;
   std::shared_ptr<void> pin;
   bool has_lost_version = false;
@@ -231,6 +232,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
   SF_RETURN_IF_ERROR(id.status());
   session.record = record;
   session.start.id = *id;
+  session.ranks_expected = request.ranks_expected;
   if (plan.source == nullptr) return absl::OkStatus();
 
   for (const std::string& text : warnings) registry_.Warn(session.key, session.settings, text, text);
@@ -272,6 +274,7 @@ absl::Status Feed::Pump(Session& session, BadSampleTally tally, Sink& sink) {
   StreamRecord& record = *session.record;
   if (!sink.Start(session.start)) return ClientLeft();
   bool warned_of_thrashing = false;
+  Clock::time_point roll_call;
   for (bool goes_on = session.producer != nullptr; goes_on;) {
     record.SetPhase(StreamRecord::Phase::kAwaitingBatch, Clock::now());
     const std::optional<absl::StatusOr<ReadyBatch>> next = session.producer->Next(PollAmong(shares_.seats()));
@@ -283,6 +286,11 @@ absl::Status Feed::Pump(Session& session, BadSampleTally tally, Sink& sink) {
     if (batch.decodes_per_chunk > kMostDecodesPerChunk && !std::exchange(warned_of_thrashing, true)) {
       registry_.Warn(session.key, session.settings, "thrashing",
                      ThrashingWarning(batch.decodes_per_chunk, session.settings.order.settings.shuffle));
+    }
+    if (Clock::now() >= roll_call) {
+      roll_call =
+          registry_.WarnOfAbsentRanks(session.key, session.settings, session.ranks_expected,
+                                      std::chrono::seconds(shares_.limits().client_timeout_seconds), Clock::now());
     }
     record.SetPhase(StreamRecord::Phase::kSending, Clock::now());
     record.NoteLeftOut(batch.left_out);

@@ -209,14 +209,16 @@ class Planner::Setup {
     const Cursor& origin = outline().origin.state.cursor;
     const auto until = [&](uint64_t end) { return end - std::min(end, origin.epoch); };
     const uint64_t most = mixture_->most_epochs();
-    const uint64_t epochs = request_.end_epoch    ? until(*request_.end_epoch)
+    const uint64_t most_until_end = request_.order.new_files == NewFiles::kNever ? kSaturated : 1;
+    const bool is_past_end = request_.end_epoch && until(*request_.end_epoch) == 0;
+    const uint64_t epochs = request_.end_epoch    ? std::clamp<uint64_t>(until(*request_.end_epoch), 1, most_until_end)
                             : request_.open_ended ? std::clamp<uint64_t>(until(most), 1, kOpenEndedEpochs)
                                                   : request_.epochs;
     extent_ = {origin,
                epochs,
                request_.skip_steps.value_or(request_.worker_id),
                request_.num_workers,
-               request_.max_batches,
+               is_past_end ? 0 : request_.max_batches,
                request_.open_ended};
     SF_RETURN_IF_ERROR(extent_.Validate());
     if (request_.order.new_files != NewFiles::kNever && epochs > 1) {

@@ -42,6 +42,7 @@ struct StreamRequest {
   std::optional<uint64_t> end_epoch;  // In place of `epochs` too.
   bool pins_version = false;          // Even if it has no batches.
   uint64_t max_bad_samples = 0;
+  uint64_t ranks_expected = 0;
 };
 
 struct FetchRequest {

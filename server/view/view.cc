@@ -25,6 +25,21 @@ SchemaShape ShapeOf(const ViewField& field, size_t rank) {
   return shape;
 }
 
+// A tensor that follows a renamed field goes by either of that field's names.
+std::optional<std::string> AddedTensorNamed(const std::string& name, const Schema& schema,
+                                            const std::vector<ViewField>& fields) {
+  std::vector<std::string> spellings = {name};
+  for (const ViewField& field : fields) {
+    const std::string& stored = field.field->name;
+    if (name.starts_with(stored + "_")) spellings.push_back(field.name + name.substr(stored.size()));
+  }
+  for (const std::string& spelling : spellings) {
+    const auto is_named = [&](const auto& each) { return each.name == spelling; };
+    if (std::ranges::any_of(schema.fields, is_named) && std::ranges::none_of(fields, is_named)) return spelling;
+  }
+  return std::nullopt;
+}
+
 void AddTensors(const ViewField& field, std::vector<FieldSchema>& tensors) {
   const SchemaShape shape = ShapeOf(field, field.padded_rank());
   tensors.push_back({field.name, field.dtype, shape, field.field->attributes});
@@ -82,13 +97,11 @@ absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::s
   for (const auto& [name, request] : view.field_views) {
     const absl::Status as_field = resolved->dataset_->FindField(name).status();
     if (as_field.ok()) continue;
-    const auto is_named = [&wanted = name](const auto& each) { return each.name == wanted; };
-    if (request.rename.empty() || request != FieldView{.rename = request.rename} ||
-        std::none_of(before.fields.begin(), before.fields.end(), is_named) ||
-        std::any_of(resolved->fields_.begin(), resolved->fields_.end(), is_named)) {
-      return as_field;
+    const std::optional<std::string> added = AddedTensorNamed(name, before, resolved->fields_);
+    if (request.rename.empty() || request != FieldView{.rename = request.rename} || !added) return as_field;
+    if (!resolved->added_names_.emplace(*added, request.rename).second) {
+      return InvalidArgument(Quoted(*added), " is renamed twice, by its field's old name and its new; keep one");
     }
-    resolved->added_names_[name] = request.rename;
   }
 
   std::set<std::string> taken;

@@ -77,6 +77,14 @@ def test_masks_and_positions_of_ragged_rows(ragged, side):
     assert by_length["t_positions"][3].tolist() == [2, 3, 4, 5, 6]
 
 
+def test_an_added_tensor_is_renamed_by_either_name_of_its_field(ragged):
+    expected = ragged.everything(mask="t")["t_mask"]
+    for name in ("t_mask", "ids_mask"):
+        assert_same(ragged.everything(mask="t", rename=["t=ids", f"{name}=attention"])["attention"], expected)
+    assert "renamed twice" in ragged.refusal(mask="t", rename=["t=ids", "t_mask=a", "ids_mask=b"])
+    assert "no field 't_mask'" in ragged.refusal(rename=["t=ids", "t_mask=a"])
+
+
 def test_masks_and_positions_of_rows_that_are_stored_padded(lab):
     tokens = np.array([[4, 5, 1, 1], [1, 1, 0, 7], [1, 1, 1, 1]], "int16")
     daemon = lab.serve(write(lab.folder / "a.h5", t=tokens, f=np.zeros((3, 4))))

@@ -59,7 +59,7 @@ struct StreamOptions {
   // Names the job in the status, and has the daemon refuse ranks that disagree on the order.
   std::string job;
 
-  // If left out they come from torchrun's variables, then a Slurm step's, and are else 0 and 1.
+  // If left out they come from a launcher's variables, and are else 0 and 1.
   std::optional<uint64_t> rank;
   std::optional<uint64_t> world_size;
 
@@ -101,6 +101,9 @@ struct StreamOptions {
 
   // For the shard shuffle. If it is left out it comes from the state or the dataset, as `lanes` does.
   std::optional<uint64_t> shuffle_files;
+
+  // In place of `epochs`: the epoch to end with, from 0, wherever the stream starts. One that starts later is empty.
+  std::optional<uint64_t> last_epoch;
 };
 
 // Batches that arrive in the background. If the daemon is lost it reconnects, and neither loses nor repeats a batch.

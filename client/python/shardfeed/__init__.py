@@ -46,6 +46,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import accelerate as accelerate
+    from . import jax as jax
     from . import lightning as lightning
     from . import torch as torch
     from . import transformers as transformers
@@ -53,6 +55,6 @@ else:
 
     def __getattr__(name: str) -> object:
         """Imports a framework only when its module is used."""
-        if name in ("lightning", "torch", "transformers"):
+        if name in ("accelerate", "jax", "lightning", "torch", "transformers"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,9 @@
 from __future__ import annotations
 
+import importlib
 import json
 import operator
+import sys
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, overload
 
@@ -99,6 +101,8 @@ class Dataset:
         return {**self.__dict__, "_idle": []}
 
     def _relay(self, task: str, options: Mapping[str, Any] | None = None) -> Relay:
+        if "jax.tree_util" in sys.modules:
+            importlib.import_module("._pytree", __package__)
         return Relay([f"--task={task}", *to_flags({**self._options, **(options or {})}), "--", self.name])
 
     def _in_run(self, versions: str | None) -> dict[str, Any]:

@@ -1,11 +1,24 @@
-"""Evaluation's collectives, for Hugging Face's Trainer."""
+"""Evaluation's collectives, for Hugging Face's Trainer and Accelerate."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from accelerate.utils import recursively_apply
+
+if TYPE_CHECKING:
+    from ._batch import Batch
+
+
+def rows_of(batch: Batch, is_packed: bool) -> tuple[int, int]:
+    """All, and those that are no fillers."""
+    if not is_packed:
+        return len(batch.ids), batch.valid
+    if "segment_ids" in batch:
+        return len(batch["segment_ids"]), int(batch["segment_ids"][:, 0].ne(0).sum())
+    rows = len(next(iter(batch.values())))  # A transform has left it out.
+    return rows, rows if batch.valid else 0
 
 
 class Gatherer:

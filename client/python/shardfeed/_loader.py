@@ -4,7 +4,7 @@ import sys
 import warnings
 import weakref
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Iterator, NamedTuple
 
 from ._batch import Batch, Place
 from ._dataset import Dataset
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ._placement import Placement
     from ._schema import Schema
-    from .torch._device import Mover
+    from ._transformer import Mover
 
 
 class _Parked(NamedTuple):
@@ -38,6 +38,7 @@ class Loader:
 
     - `transform`: a function that runs on each batch, in `transform_threads` (2) background threads. A mapping that it
       returns is yielded as a Batch with the original's attributes, and anything else as it is.
+    - `data_parallel`: a DeviceMesh or a process group, whose ranks take different data, in place of `rank`.
     - `valid_mask`, `sample_ids`: add fields of those names.
 
     It is picklable, survives a fork, and runs no collective. One thread at a time.
@@ -45,10 +46,10 @@ class Loader:
 
     batch_sampler = None  # Frameworks look for one wherever there is a sampler.
     _dataset_class: ClassVar[type[Dataset]] = Dataset
-    _mover_class: ClassVar[type[Mover] | None] = None
+    _mover_class: ClassVar[Callable[[str], Mover] | None] = None
 
     def __init__(self, dataset: str = "default", **options: Unpack[LoaderOptions]) -> None:
-        self._source = Source(type(self).__name__, self._dataset_class, dataset, options, self._mover_class)
+        self._source = Source(type(self).__name__, self._dataset_class, dataset, options, type(self)._mover_class)
         extent = self._source.extent
         if "worker_id" not in extent and (workers := extent.pop("num_workers", 1)) > 1:
             raise InvalidArgumentError(
@@ -147,7 +148,7 @@ class Loader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _passes=weakref.WeakSet(), _bookmark=replace(state["_bookmark"]))
 
-    def _check_for_adapter(self, replicas: int) -> None:
+    def _check_for_adapter(self, replicas: int, processes: int = 1) -> None:
         """Its framework picks the epochs, counts on len(), and knows how many ranks take different data."""
         if given := self._source.pass_keywords():
             raise InvalidArgumentError(
@@ -155,10 +156,14 @@ class Loader:
                 "use the trainer's own limits and checkpoints, or max_samples"
             )
         placement = self._source.placer.get()
+        if self._source.tail == "uneven" and processes > 1:
+            raise InvalidArgumentError(
+                'with tail="uneven" some ranks would wait for ever for the others; use "pad" or "drop"'
+            )
         if placement.world_size != replicas and not placement.is_explicit:
             raise MismatchError(
                 f"the loader has world size {placement.world_size}, from {placement.source}, but the trainer has "
-                f"{replicas} data-parallel replicas; give the loader the replica's rank and world_size"
+                f"{replicas} data-parallel replicas; give the loader data_parallel=, or the replica's rank and world_size"
             )
 
     def _steps_in(self, epoch: int) -> int:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Callable, Literal, TypedDict
 import numpy as np
 
 from ._errors import InvalidArgumentError
+from ._mesh import place_in
 from ._pictures import picture_flags
 from ._serve import Server
 
@@ -89,10 +90,12 @@ class LoaderOptions(DatasetOptions, total=False):
     job: str | None
     rank: int | None
     world_size: int | None
+    data_parallel: Any
     worker_id: int | None
     num_workers: int | None
     epoch: int | None
     epochs: int | None
+    last_epoch: int | None
     steps: int | None
     skip_steps: int | None
     resume: str | None
@@ -303,6 +306,7 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     "shuffle_bytes": _size,
     "resume": _resume,
     "device": _device,
+    "data_parallel": lambda name, value: place_in(value),
     "transform": _of_type(Callable, "a function of a batch"),  # type: ignore[arg-type]
 }
 

@@ -79,7 +79,7 @@ class Pass:
             others = request.get("num_workers", 1) - 1 - request.get("worker_id", 0)
             request.update(epoch=None, resume=self.last.state, skip_steps=others, versions=None)
             if self._open_stream is None:
-                request["epochs"] = self._end_epoch - self.last.epoch - self.last.ends_epoch
+                request.update(epochs=self._end_epoch - self.last.epoch - self.last.ends_epoch, last_epoch=None)
                 request["steps"] = request["steps"] - self._taken if request.get("steps") else None
         return None if self._is_over else request
 

@@ -1,17 +1,22 @@
-"""Which rank of how many this process is."""
+"""Which rank of how many this process is. client/launch/launcher.cc has the rules for launchers' variables."""
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from ._errors import InvalidArgumentError
+from ._options import to_flags
+from ._relay import Relay
 
 _ARGUMENTS = "the arguments"
 _TORCH = "torch.distributed"
+_JAX = "JAX"
 _NOWHERE = "the default, since no launcher has set any"
 
 
@@ -39,7 +44,8 @@ class Placer:
         if known is not None and (known.is_explicit or known.world_size > 1):
             return known
         found = self._find()
-        if known is not None and (found == known or (_NOWHERE not in known.source and _TORCH not in found.source)):
+        is_from_group = found.source.endswith((_TORCH, _JAX))
+        if known is not None and (found == known or (_NOWHERE not in known.source and not is_from_group)):
             return known
         logging.getLogger("shardfeed").info("rank %d of %d, from %s", *found)
         self._found = found
@@ -48,7 +54,9 @@ class Placer:
     def _find(self) -> Placement:
         if self._rank is not None and self._world_size is not None:
             return Placement(self._rank, self._world_size, _ARGUMENTS)
-        rank, world_size, source = _from_launcher()
+        rank, world_size, source = _from_framework() or _from_variables(
+            self._rank, self._world_size, frozenset(os.environ.items())
+        )
         if self._rank is None and self._world_size is None:
             return Placement(rank, world_size, source)
         if source == _NOWHERE and self._world_size is not None:
@@ -66,27 +74,26 @@ class Placer:
         return self.__dict__
 
 
-def _from_launcher() -> Placement:
+def _from_framework() -> Placement | None:
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         return Placement(distributed.get_rank(), distributed.get_world_size(), _TORCH)
-    if os.environ.get("RANK") or os.environ.get("WORLD_SIZE"):
-        return _from_variables("RANK", "WORLD_SIZE")
-    # A batch script has SLURM_PROCID and SLURM_NTASKS too, though it is one process. Only a step has this variable.
-    if os.environ.get("SLURM_STEP_NUM_TASKS"):
-        return _from_variables("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
-    return Placement(0, 1, _NOWHERE)
+    # Asking JAX itself would start its devices, after which it can't be given other processes.
+    jax = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    if bridge is not None and bridge.backends_are_initialized() and bridge.process_count() > 1:
+        return Placement(bridge.process_index(), bridge.process_count(), _JAX)
+    if jax is not None and jax.client is not None:
+        return Placement(jax.process_id, jax.num_processes, _JAX)
+    # Until `fit`, the first of Lightning's processes takes itself for the only one. The others must count as it does.
+    has_lightning = any(name in sys.modules for name in ("lightning", "pytorch_lightning", "lightning_fabric"))
+    if has_lightning and {"NODE_RANK", "WORLD_SIZE"} <= os.environ.keys() and "RANK" not in os.environ:
+        return Placement(0, 1, _NOWHERE)
+    return None
 
 
-def _from_variables(rank: str, world_size: str) -> Placement:
-    def number(name: str, default: str) -> int:
-        text = os.environ.get(name) or default
-        if not (text.isascii() and text.isdigit()):
-            found = f"is {text!r}" if text else f"is not set, though {world_size} is"
-            raise InvalidArgumentError(
-                f"the variable {name} {found}; set it to a whole number, or give rank and world_size"
-            )
-        return int(text)
-
-    size = number(world_size, "1")
-    return Placement(number(rank, "0" if size == 1 else ""), size, f"{rank} and {world_size}")
+@lru_cache(maxsize=8)
+def _from_variables(rank: int | None, world_size: int | None, _variables: frozenset[tuple[str, str]]) -> Placement:
+    with closing(Relay(["--task=place", *to_flags({"rank": rank, "world_size": world_size}), "default"])) as relay:
+        found, size, source = json.loads(relay.answer())
+    return Placement(found, size, source or _NOWHERE)

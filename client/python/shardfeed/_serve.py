@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 # A scheduler, like `shardfeed launch`, ends a job's processes with the job, so two jobs must not share a daemon.
 _JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "SHARDFEED_LAUNCHER")
 
+_PRIVATE = "shardfeed-private-"
+
 _open_leases: set[_Lease] = set()
 
 
@@ -132,6 +134,11 @@ def serve(
     return server
 
 
+def is_private(address: str) -> bool:
+    """Whether it is a daemon that serve() has started for one rank."""
+    return address.startswith("unix:") and os.path.basename(os.path.dirname(address)).startswith(_PRIVATE)
+
+
 def _sockets_folder() -> str:
     """Not TMPDIR first, which may be on a network file system, differ between ranks, or be too long for a socket."""
     writable = (folder for folder in ("/tmp", "/dev/shm") if os.access(folder, os.W_OK | os.X_OK))
@@ -150,7 +157,7 @@ class _Lease(_fork.ForkAware):
             key = hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]
             self.folder = f"{_sockets_folder()}/shardfeed-{os.geteuid()}-{key}"
         else:
-            self.folder = tempfile.mkdtemp(prefix="shardfeed-", dir=_sockets_folder())
+            self.folder = tempfile.mkdtemp(prefix=_PRIVATE, dir=_sockets_folder())
         self.address = f"unix:{self.folder}/socket"
         _open_leases.add(self)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import weakref
 from collections.abc import Mapping
 from contextlib import closing
@@ -14,6 +15,7 @@ from ._errors import InvalidArgumentError, MismatchError, ResourceExhaustedError
 from ._options import BATCHING, DatasetOptions, LoaderOptions, check_options
 from ._placement import Placer
 from ._reweighting import Reweighting
+from ._serve import is_private
 from ._versions import Versions
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from ._dataset import Dataset
     from ._decoder import Decoder
     from ._relay import Relay
-    from .torch._device import Mover
+    from ._transformer import Mover
 
 
 UNCOUNTED = 2**64 - 1
@@ -93,14 +95,18 @@ class Source:
     """Picklable. It holds no process."""
 
     def __init__(
-        self, owner: str, kind: type[Dataset], name: str, options: Mapping[str, Any], mover: type[Mover] | None = None
+        self, owner: str, kind: type[Dataset], name: str, options: Mapping[str, Any], mover: Callable[[str], Mover] | None = None
     ) -> None:
         order = check_options(owner, options, LoaderOptions)
         if "device" in order and mover is None:
             raise TypeError("only shardfeed.torch.Loader has the keyword 'device'; use that, or batch.to(device)")
-        self.make_mover = partial(mover, order["device"]) if mover is not None and "device" in order else None
+        self.make_mover: Callable[[], Mover] | None = None
+        if mover is not None and "device" in order:
+            self.make_mover = partial(mover, order["device"])
         self.dataset = kind(name, **{key: options[key] for key in DatasetOptions.__annotations__ if key in options})
-        self.placer = Placer(order.get("rank"), order.get("world_size"))
+        if "data_parallel" in order and {"rank", "world_size"} & order.keys():
+            raise InvalidArgumentError("data_parallel gives the rank and the world size; leave those out")
+        self.placer = Placer(*order.get("data_parallel", (order.get("rank"), order.get("world_size"))))
         self.transform: Callable[[Batch], Any] | None = order.get("transform")
         self.transform_threads: int = order.get("transform_threads", 2)
         if self.transform_threads == 0:
@@ -117,7 +123,7 @@ class Source:
         def pick(*names: str) -> dict[str, Any]:
             return {name: order[name] for name in names if name in order}
 
-        self.extent = pick("worker_id", "num_workers", "epochs", "steps")  # Of each pass.
+        self.extent = pick("worker_id", "num_workers", "epochs", "last_epoch", "steps")  # Of each pass.
         self._first = pick("resume", "epoch", "skip_steps")
         self._settings = pick(
             "seed", "shuffle", "shuffle_bytes", "lanes", "shuffle_files", "max_bad_samples", *BATCHING
@@ -126,8 +132,8 @@ class Source:
         self._changes = pick("new_files", "on_change")
         self._steps_per_epoch: dict[tuple[int, int, int | None, str | None], int] = {}
         self.takes_new_files = order.get("new_files") == "next-epoch"
-        if self.takes_new_files and self.extent.get("epochs", 1) > 1:
-            raise InvalidArgumentError("with new_files each epoch is a pass of its own; leave epochs out")
+        if self.takes_new_files and (self.extent.get("epochs", 1) > 1 or "last_epoch" in order):
+            raise InvalidArgumentError("with new_files each epoch is a pass of its own; leave epochs and last_epoch out")
         self.dataset._placer, self.dataset._run = self.placer, pick("job", "seed")
         self.dataset._versions = Versions()
 
@@ -169,6 +175,7 @@ class Source:
         rank, world_size, _ = self.placer.get()
         options = {**self._settings, **self._dealing, "rank": rank, "world_size": world_size}
         options.update(self._changes)
+        options["private_daemon"] = is_private(self.dataset._options.get("server", os.getenv("SHARDFEED_SERVER", "")))
         if request.get("resume"):  # It has been checked, and must give just what it did then.
             options.pop("on_change", None)
         else:

@@ -4,13 +4,29 @@ import threading
 import weakref
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, ContextManager
 
 from ._batch import Batch, Facts, with_facts
 
 if TYPE_CHECKING:
+    from ._memory import Slots
     from ._source import Stream
-    from .torch._device import Mover
+
+
+class Mover:
+    """One pass's copies to devices. `start` is called on any thread, within `working`, and the rest on the trainer's."""
+
+    def read_straight_from(self, slots: Slots) -> None:
+        """Called only if nobody else sees the batches, since another's copy could outlast a slot."""
+
+    def working(self) -> ContextManager[None]:
+        return nullcontext()
+
+    def start(self, item: Any) -> Any:
+        return item
+
+    def finish(self, started: Any) -> Any:
+        return started
 
 
 class Transformer:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import MismatchError
 from ._loader import Loader
+from ._support import check_version
 
 # Lightning has two names, and refuses a callback from the one that the program does not use.
 if (
@@ -31,6 +32,7 @@ class ExactResume(pl.Callback):  # type: ignore[misc]
     """
 
     def __init__(self) -> None:
+        check_version("lightning", pl.__version__)
         self._states: list[dict[str, Any]] = []
         self._is_restoring = False
         self._trainer: pl.Trainer | None = None
@@ -118,7 +120,7 @@ def _align(trainer: pl.Trainer, loader: Loader) -> None:
     progress = loop.batch_progress.current
     progress.ready = progress.started = progress.processed = done
     # It completes the batch itself if the checkpoint was written in that batch's last hook.
-    progress.completed = done - loop.restarted_on_train_batch_end
+    progress.completed = done - getattr(loop, "restarted_on_train_batch_end", False)
     loop.batch_progress.is_last_batch = done == trainer.num_training_batches
     # A validation that was under way starts again, since its loader does.
     loop.val_loop.batch_progress.reset_on_run()

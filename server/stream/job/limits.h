@@ -17,6 +17,7 @@ struct Limits {
   uint64_t jobs = 1024;
   uint64_t groups = 1024;
   uint64_t joining_ranks = 16'384;
+  uint64_t client_timeout_seconds = 90;  // The server's own setting.
 };
 
 }  // namespace shardfeed::server

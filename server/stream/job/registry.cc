@@ -1,7 +1,6 @@
 #include "server/stream/job/registry.h"
 
 #include <algorithm>
-#include <set>
 #include <tuple>
 
 #include "absl/strings/strip.h"
@@ -62,6 +61,7 @@ absl::StatusOr<uint64_t> Registry::Add(const JobKey& key, const JobSettings& set
                      ", so they would overlap; give every rank ", "the same, or give a separate loader its own --job"));
   }
   Group& group = groups[settings];
+  if (group.ranks_seen.insert(record->rank()).second) group.last_newcomer = now;
   // A stream that comes back, or goes on with another epoch, takes its old place.
   const size_t replaced = std::erase_if(group.streams, [&](const auto& entry) {
     const StreamRecord& old = *entry.second;
@@ -123,6 +123,30 @@ void Registry::Warn(const JobKey& key, Group& group, const std::string& kind, co
                             absl::StripPrefix(text, subject + ": ")));
   }
   for (const auto& [id, stream] : group.streams) stream->Warn(kind, text);
+}
+
+Registry::Clock::time_point Registry::WarnOfAbsentRanks(const JobKey& key, const JobSettings& settings,
+                                                        uint64_t expected, std::chrono::seconds patience,
+                                                        Clock::time_point now) {
+  constexpr size_t kMostListed = 4096;
+  std::lock_guard lock(mutex_);
+  Group& group = jobs_[key][settings];
+  if (group.ranks_seen.size() >= std::min(expected, settings.world_size)) return Clock::time_point::max();
+  if (now < group.last_newcomer + patience) return group.last_newcomer + patience;
+  std::string absent = absl::StrCat(expected - group.ranks_seen.size(), " of this host's ", expected, " ranks");
+  if (expected >= settings.world_size) {
+    std::vector<uint64_t> ranks;
+    for (uint64_t rank = 0; rank < settings.world_size && ranks.size() < kMostListed; ++rank) {
+      if (!group.ranks_seen.contains(rank)) ranks.push_back(rank);
+    }
+    absent = absl::StrCat(FormatRanks(ranks, settings.world_size - group.ranks_seen.size() - ranks.size()), " of ",
+                          settings.world_size);
+  }
+  Warn(key, group, "absent",
+       absl::StrCat(
+           absent, " did not connect within ", patience.count(), " seconds, so unless another daemon serves ",
+           "them, their samples are never seen; start every rank, or give rank 0 and world size 1 to read all"));
+  return Clock::time_point::max();
 }
 
 Traffic& Registry::TrafficOf(const std::string& dataset) {

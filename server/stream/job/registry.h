@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -70,6 +71,11 @@ class Registry {
   // Gives the job's live streams a warning, and keeps it for the status and the log, once for each `kind`.
   void Warn(const JobKey& key, const JobSettings& settings, const std::string& kind, const std::string& text);
 
+  // If fewer than `expected` ranks have ever come, and no new one for `patience`, warns them. Returns when to call
+  // again.
+  Clock::time_point WarnOfAbsentRanks(const JobKey& key, const JobSettings& settings, uint64_t expected,
+                                      std::chrono::seconds patience, Clock::time_point now);
+
   std::vector<JobStatus> Status(Clock::time_point now);
 
   // It lasts as long as the registry, so the dataset must be one that exists.
@@ -81,6 +87,8 @@ class Registry {
     std::map<std::string, std::string> warnings;                // By kind.
     std::map<std::string, SourceUse> sources;                   // Of the streams whose places others have taken.
 
+    std::set<uint64_t> ranks_seen;
+    Clock::time_point last_newcomer;
     Clock::time_point restarted = Clock::time_point::min();  // When it last came back to life in a place that it had.
 
     bool HasLiveStream() const;

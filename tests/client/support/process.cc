@@ -19,7 +19,8 @@ std::vector<char*> Pointers(const std::vector<std::string>& words) {
 }
 
 bool Steers(std::string_view variable) {
-  for (const char* start : {"SHARDFEED_", "RANK=", "WORLD_SIZE=", "LOCAL_", "MASTER_", "TORCHELASTIC_", "SLURM_"}) {
+  for (const char* start : {"SHARDFEED_", "RANK=", "WORLD_SIZE=", "LOCAL_", "MASTER_", "TORCHELASTIC_", "SLURM_",
+                            "OMPI_", "PMI_", "JOB_COMPLETION_INDEX="}) {
     if (variable.starts_with(start)) return true;
   }
   return false;

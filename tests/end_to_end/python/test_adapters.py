@@ -1,7 +1,9 @@
 """The adapters' corners, in this process. test_training.py has them on several ranks."""
 
 import math
+import sys
 
+import accelerate
 import h5py
 import lightning
 import numpy as np
@@ -10,6 +12,8 @@ import torch
 import transformers
 
 import shardfeed
+from shardfeed._support import is_before
+from shardfeed.accelerate import Accelerator
 from shardfeed.lightning import ExactResume
 from shardfeed.torch import IterableDataset, Loader
 from shardfeed.transformers import Trainer
@@ -262,9 +266,40 @@ def test_packed_rows_give_the_trainer_the_loss_of_their_samples_alone(budget, tm
     arguments = training_arguments(tmp_path, num_train_epochs=1)
     loader = Loader(server=server, pack=16, batch_size=12, labels=True)
     trainer = Trainer(model, arguments, train_dataset=loader)
+    if is_before(transformers.__version__, "4.54"):
+        with pytest.warns(shardfeed.ShardfeedWarning, match="attend to each other"):
+            trainer.train()
+        return
     for batching in ({"pack": 16, "batch_size": 5}, {"max_tokens": 18, "mask": ["input_ids"]}):
         metrics = trainer.evaluate(Loader(server=server, labels=True, **batching))
         assert metrics["eval_loss"] == pytest.approx(np.mean(losses), rel=1e-4)
     result = trainer.train()
     assert result.global_step == 1
     assert result.training_loss == pytest.approx(np.mean(losses), rel=1e-4)
+
+
+def test_the_trainer_logs_its_epochs_and_leaves_its_arguments_as_they_were(daemon, tmp_path):
+    arguments = training_arguments(tmp_path, gradient_accumulation_steps=2, num_train_epochs=2, logging_steps=1)
+    trainer = Trainer(Noting(), arguments, train_dataset=Loader(batch_size=200, sample_ids=True))
+    metrics = trainer.train().metrics
+    assert [line["epoch"] for line in trainer.state.log_history] == pytest.approx([0.4, 0.8, 1, 1.4, 1.8, 2, 2])
+    assert metrics["train_samples_per_second"] == pytest.approx(2000 / metrics["train_runtime"], rel=0.01)
+    assert (arguments.max_steps, arguments.ignore_data_skip, trainer.state.num_train_epochs) == (-1, False, 2)
+
+
+@pytest.mark.parametrize(
+    ("module", "old", "new", "make"),
+    [
+        (transformers, "4.45.2", "6.0.0.dev0", lambda folder: bert_trainer(folder, None)),
+        (lightning.pytorch, "2.1.4", "2.10.0", lambda _: ExactResume()),
+        (accelerate, "0.34.2", "2.0.0", lambda _: Accelerator(cpu=True)),
+    ],
+)
+def test_an_adapter_says_so_outside_its_versions(monkeypatch, tmp_path, module, old, new, make):
+    make(tmp_path)
+    monkeypatch.setattr(sys.modules[module.__name__], "__version__", old)
+    with pytest.raises(shardfeed.UnsupportedError, match=f"{old}; install"):
+        make(tmp_path)
+    monkeypatch.setattr(sys.modules[module.__name__], "__version__", new)
+    with pytest.warns(shardfeed.ShardfeedWarning, match=f"not been tried with .* {new}"):
+        make(tmp_path)

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import ctypes
 import itertools
 import os
 import pickle
@@ -17,9 +18,10 @@ from torch.utils.data import BatchSampler, DataLoader, SequentialSampler
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import shardfeed
-from batches import checked, summary
-from harness import ROOT, children_of, succeed, write
+from batches import checked, python, summary
+from harness import CLIENT, ROOT, children_of, succeed, write
 from shardfeed.torch import IterableDataset, Loader, MapDataset
+from shardfeed.torch._device import TensorMover
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "error::shardfeed.ShardfeedWarning")
 
@@ -41,7 +43,7 @@ def test_to_moves_the_tensors_and_keeps_the_rest(daemon, kind):
 
 
 def test_a_dataloader_pins_a_batch_through_its_method(daemon, monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.neg)  # Pinning itself needs a GPU.
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor, *_: -tensor)  # Pinning itself needs a GPU.
     batch = next(iter(Loader()))
     pinned = torch.utils.data._utils.pin_memory.pin_memory(batch)
     assert torch.equal(pinned["x"], -batch["x"])
@@ -222,6 +224,66 @@ def test_a_stateful_dataloader_resumes_without_replaying(daemon, workers):
         return
     with pytest.raises(shardfeed.MismatchError, match="same world size and batch size"):
         list(other)
+
+
+@pytest.mark.parametrize(("workers", "batch_size"), [(0, 77), (2, 77), (3, 77), (3, 500)])
+def test_a_stateful_dataloader_saved_at_an_epochs_last_batch_goes_on_with_the_next(daemon, workers, batch_size):
+    def loader():
+        return StatefulDataLoader(IterableDataset(batch_size=batch_size), None, num_workers=workers)
+
+    first = loader()
+    *_, saved = (first.state_dict() for _ in first)
+    for epoch, expected in [(1, daemon.pull(batch_size=batch_size, epoch=1)), (0, [])]:
+        resumed = loader()
+        resumed.load_state_dict(saved)
+        resumed.dataset.set_epoch(epoch)
+        assert checked(resumed) == summary(expected)
+
+
+MESH = """
+import torch.distributed as dist, pytest, shardfeed.torch
+from torch.distributed.device_mesh import init_device_mesh
+
+def place(layout):
+    loader = shardfeed.torch.Loader(data_parallel=layout)
+    return loader.rank, loader.world_size
+
+dist.init_process_group("gloo")
+rank, mesh = dist.get_rank(), init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
+assert place(mesh) == place(mesh["dp"]) == place(mesh.get_group("dp")) == (rank // 2, 2)
+assert place(init_device_mesh("cpu", (2, 2), mesh_dim_names=("pp", "data"))) == (rank % 2, 2)
+assert place(init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp_replicate", "dp_shard"))) == (rank, 4)
+with pytest.raises(shardfeed.InvalidArgumentError, match="may or may not take different data"):
+    place(init_device_mesh("cpu", (2, 2)))
+with pytest.raises(shardfeed.InvalidArgumentError, match="leave those out"):
+    shardfeed.torch.Loader(data_parallel=mesh, rank=0)
+print(*next(iter(shardfeed.torch.Loader(data_parallel=mesh))).ids)
+dist.barrier()
+dist.destroy_process_group()
+"""
+
+
+def test_a_mesh_or_a_group_gives_the_data_parallel_rank(daemon):
+    own = {"SHARDFEED_SERVER": daemon.address, "GLOO_SOCKET_IFNAME": "lo"}
+    said = succeed(CLIENT, "launch", "--ranks=4", "--", *python(MESH), env=own)
+    for rank in range(4):
+        (expected,) = daemon.pull(rank=rank // 2, world_size=2, steps=1)
+        assert f"[rank {rank}] {' '.join(map(str, expected.ids))}\n" in said
+
+
+def test_a_region_is_pinned_once_and_let_go_before_it_is_unmapped(daemon, monkeypatch):
+    events = []
+
+    def pin(address, size):
+        events.append("pin")
+        return lambda: events.append(len(ctypes.string_at(address, size)) == size)
+
+    monkeypatch.setattr(TensorMover, "read_straight_from", lambda _, slots: setattr(slots, "pin", pin))
+    for transform, expected in [(None, ["pin", True]), (dict, [])]:
+        with Loader(device="cpu", transform=transform) as loader:
+            assert [len(checked(loader)) for _ in range(2)] == [32, 32]
+        assert events == expected
+        events.clear()
 
 
 def test_an_iterator_that_is_never_used_takes_neither_the_epoch_nor_the_resume(daemon):

@@ -1,4 +1,4 @@
-"""Real training under torchrun on CPUs: by hand, with Lightning and with Hugging Face's Trainer."""
+"""Real training on CPUs: by hand, with Lightning, with Accelerate and with Hugging Face's Trainer."""
 
 import json
 import subprocess
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from harness import environment, write
+from harness import environment, free_port, write
 
 TRAINERS = Path(__file__).with_name("trainers")
 SAMPLES, HELD_OUT, EPOCHS = 203, 37, 3
@@ -46,18 +46,25 @@ def data(tmp_path_factory):
     return folder, torch.tensor(x[SAMPLES:]), torch.tensor(label[SAMPLES:])
 
 
-@pytest.fixture(scope="module", params=["plain", "with_lightning", "with_transformers"])
+def launch_words(script, ranks, by_torchrun):
+    if by_torchrun:
+        command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--rdzv-backend=c10d"]
+        return [*command, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", script]
+    if script.stem == "with_lightning":
+        return [sys.executable, script, f"--devices={ranks}"]
+    # It starts several processes only for GPUs, but the script keeps to the CPU.
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", f"--num_processes={ranks}"]
+    return [*command, "--main_process_ip=127.0.0.1", f"--main_process_port={free_port()}", script]
+
+
+@pytest.fixture(scope="module", params=["plain", "with_accelerate", "with_lightning", "with_transformers"])
 def train(request, data, tmp_path_factory):
+    """The run that is never broken has its framework's own launcher, if there is one."""
+
     def run(ranks, resume=None, kill_at=None):
         out = tmp_path_factory.mktemp(request.param)
-        command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--rdzv-backend=c10d"]
-        command += [
-            "--rdzv-endpoint=127.0.0.1:0",
-            "--local-addr=127.0.0.1",
-            TRAINERS / f"{request.param}.py",
-            data[0],
-            out,
-        ]
+        by_torchrun = resume or kill_at or request.param == "plain"
+        command = [*launch_words(TRAINERS / f"{request.param}.py", ranks, by_torchrun), data[0], out]
         command += [f"--resume={resume.checkpoint}"] if resume else []
         command += [f"--kill-at={kill_at}"] if kill_at else []
         variables = environment(XDG_CACHE_HOME=str(out / "cache"), GLOO_SOCKET_IFNAME="lo", HF_HUB_OFFLINE="1")
@@ -100,6 +107,7 @@ def test_ranks_over_uneven_files_see_each_sample_once_and_validate_exactly(unbro
     for epoch in range(EPOCHS):
         assert sorted(unbroken.ids(epoch)) == list(range(SAMPLES))
     assert unbroken.ids(0) != unbroken.ids(1)
+    assert unbroken.of_kind("length", 0) == unbroken.of_kind("length", 1)  # Or the ranks' schedules would differ.
     assert_validates_as_one_process_does(unbroken, data, EPOCHS)
 
 

@@ -38,10 +38,18 @@ class Board(Versions):
         with self._edit() as board:
             board["bookmark"]["epoch"] = epoch
             board["changes"] += 1
+            board["picked"] = epoch
+
+    def picked_epoch(self) -> int | None:
+        """By the last `set_epoch`, unless a state has been restored since."""
+        with self._edit() as board:
+            epoch: int | None = board.get("picked")
+            return epoch
 
     def restore(self, bookmark: Bookmark) -> None:
         with self._edit() as board:
             board.update(bookmark=asdict(bookmark), changes=board["changes"] + 1, restores=board["restores"] + 1)
+            board["picked"] = None
 
     def join(self, rank: int, name: str | None, worker: int) -> tuple[dict[str, Any] | None, int | None]:
         """The origin of the pass that its workers call `name`, and for the first of them any epoch that it repeats."""

@@ -9,15 +9,14 @@ import torch
 
 from .._batch import map_tensors
 from .._errors import InvalidArgumentError
+from .._transformer import Mover
 from ._cuda import Gpu, gpu
 
 if TYPE_CHECKING:
     from .._memory import Slots
 
 
-class Mover:
-    """One pass's copies. `start` is called on any thread, within `working`, and the rest on the trainer's."""
-
+class TensorMover(Mover):
     def __init__(self, name: str) -> None:
         try:
             self._device = torch.device(name)
@@ -42,7 +41,6 @@ class Mover:
         self._side = self._gpu.side if self._gpu else torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
 
     def read_straight_from(self, slots: Slots) -> None:
-        """Only if nobody else sees the batches, since another's copy could outlast a slot."""
         if self._gpu is not None:
             slots.pin, self._reads_slots = self._gpu.pin, True
 

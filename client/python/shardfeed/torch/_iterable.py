@@ -1,17 +1,18 @@
 from __future__ import annotations
 
-import json
+import sys
 import warnings
-from typing import TYPE_CHECKING, Any, Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, Iterator
 
 import torch
 
 from .._batch import Batch
-from .._errors import InvalidArgumentError, MismatchError, ShardfeedWarning
+from .._errors import InvalidArgumentError, ShardfeedWarning
 from .._options import LoaderOptions, count
-from .._pass import Pass
 from .._source import Source, state_in
 from ._board import Board
+from ._share import Share
 from ._tensors import MapDataset
 
 if TYPE_CHECKING:
@@ -49,6 +50,9 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def set_epoch(self, epoch: int) -> None:
         """Picks the next pass's epoch, for persistent workers too. A restored position in it is kept."""
+        # It calls this at each pass, and nothing else tells a dataset that it has been prepared.
+        if sys._getframe(1).f_globals.get("__name__") == "accelerate.data_loader":
+            self._check_unsharded()
         self._board.set_epoch(count("the epoch", epoch))
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -63,9 +67,17 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             self._passes_in_worker += 1
             worker_id, num_workers = worker.id, worker.num_workers
             name = f"{worker.seed - worker.id} {num_workers} {self._passes_in_worker}"
-        return _Share(self._source, lambda: self._request(name, worker_id, num_workers))
+        return Share(self._source, self._board, worker_id, num_workers, partial(self._request, name, worker_id, num_workers))
 
-    def _request(self, name: str | None, worker_id: int, num_workers: int) -> dict[str, Any] | None:
+    def _check_unsharded(self) -> None:
+        if (world_size := self._source.placer.get().world_size) > 1:
+            raise InvalidArgumentError(
+                f"Accelerate would share out one rank's batches again, and all but 1 in {world_size} would be lost; "
+                "leave this DataLoader out of prepare(), or prepare a shardfeed.torch.Loader"
+            )
+
+    def _request(self, name: str | None, worker_id: int, num_workers: int, turn: int) -> dict[str, Any] | None:
+        """The worker takes the steps from `turn` on."""
         origin, repeated = self._board.join(self._source.placer.get().rank, name, worker_id)
         if repeated is not None:
             warnings.warn(
@@ -73,39 +85,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
                 ShardfeedWarning,
                 stacklevel=1,
             )
-        share = {**self._source.extent, "worker_id": worker_id, "num_workers": num_workers}
+        share = {**self._source.extent, "worker_id": turn, "num_workers": num_workers}
         if "steps" in share:
-            share["steps"] = len(range(worker_id, share["steps"], num_workers))
+            share["steps"] = len(range(turn, share["steps"], num_workers))
         return origin and {**origin, **share}
-
-
-class _Share(Iterator[Batch]):
-    """One worker's part of a pass, which starts at the first `next`. Its state is for StatefulDataLoader."""
-
-    def __init__(self, source: Source, request: Callable[[], dict[str, Any] | None]) -> None:
-        self._source, self._request = source, request
-        self._started: Pass | None = None
-
-    def __next__(self) -> Batch:
-        batch: Batch = next(self._pass())
-        return batch
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"rest": json.dumps(self._pass().rest()), "step": self._step()}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        # Each worker goes on from its own last step, and those fit together only if steps stay as large.
-        if state_dict["step"] != self._step():
-            raise MismatchError(
-                "a StatefulDataLoader resumes only with the same world size and batch size; "
-                "give the dataset's load_state_dict the last batch's state instead"
-            )
-        self._started = Pass(self._source, json.loads(state_dict["rest"]))
-
-    def _step(self) -> list[int | None]:
-        return [self._source.placer.get().world_size, self._source.batch_size]
-
-    def _pass(self) -> Pass:
-        if self._started is None:
-            self._started = Pass(self._source, self._request())
-        return self._started

@@ -8,7 +8,7 @@ from .. import _dataset, _loader
 from .._decoder import BFLOAT16
 from .._options import DatasetOptions
 from ._board import Board
-from ._device import Mover
+from ._device import TensorMover
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -45,4 +45,4 @@ class Loader(_loader.Loader):
     """
 
     _dataset_class = MapDataset
-    _mover_class = Mover
+    _mover_class = TensorMover

@@ -1,4 +1,4 @@
-"""What the three training scripts share: the data's shape, the model, and a record of each rank's doings."""
+"""What the training scripts share: the data's shape, the model, and a record of each rank's doings."""
 
 import argparse
 import json
@@ -20,6 +20,7 @@ parser.add_argument("data")
 parser.add_argument("out", type=Path)
 parser.add_argument("--resume")
 parser.add_argument("--kill-at", type=json.loads, help="[epoch, step]")
+parser.add_argument("--devices", type=int, default=os.environ.get("WORLD_SIZE"))
 args = parser.parse_args()
 
 
@@ -40,7 +41,7 @@ def network():
 
 
 def record(kind, **values):
-    with (args.out / f"rank-{os.environ.get('RANK', 0)}.jsonl").open("a") as file:
+    with (args.out / f"rank-{os.environ.get('RANK') or os.environ.get('LOCAL_RANK', 0)}.jsonl").open("a") as file:
         print(json.dumps({"kind": kind, **values}), file=file)
 
 

@@ -1,5 +1,3 @@
-import os
-
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
@@ -43,7 +41,7 @@ class EveryBatch(ModelCheckpoint):
 model = Model()
 trainer = lightning.Trainer(
     accelerator="cpu",
-    devices=int(os.environ["WORLD_SIZE"]),
+    devices=args.devices,
     strategy="ddp",
     max_epochs=EPOCHS,
     accumulate_grad_batches=2,
@@ -51,5 +49,7 @@ trainer = lightning.Trainer(
     logger=False,
     enable_model_summary=False,
 )
-trainer.fit(model, *loaders(), ckpt_path=args.resume)
+loader, validation = loaders()
+record("length", before_fit=len(loader))
+trainer.fit(model, loader, validation, ckpt_path=args.resume)
 finish(model.network)
