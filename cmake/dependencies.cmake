@@ -21,8 +21,6 @@ find_path(GRPC_PROTO_FOLDER grpc/health/v1/health.proto PATHS /usr/share /usr/lo
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
-pkg_search_module(hdf5 REQUIRED IMPORTED_TARGET hdf5-serial>=1.10.5 hdf5>=1.10.5)
-pkg_get_variable(HDF5_PLUGIN_FOLDER ${hdf5_MODULE_NAME} PluginDir)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd snappy)
@@ -35,6 +33,7 @@ pkg_check_modules(tls REQUIRED IMPORTED_TARGET openssl)
 pkg_check_modules(metrics REQUIRED IMPORTED_TARGET libevent_extra libevent_openssl libevent_core prometheus-cpp-core)
 find_library(SZIP_LIBRARY sz REQUIRED)  # From libaec, which has no package file.
 include(${CMAKE_CURRENT_LIST_DIR}/arrow.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/hdf5.cmake)
 
 if(NOT SKBUILD)  # The wheel has no C++ libraries.
   find_package(Gloo CONFIG REQUIRED)

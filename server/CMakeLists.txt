@@ -7,10 +7,9 @@ shardfeed_library(shardfeed_storage "storage;storage/gcs;storage/http;storage/hu
 set(format_folders array arrow files hdf5 megatron numpy parquet tar text zarr)
 list(TRANSFORM format_folders PREPEND format/)
 shardfeed_library(shardfeed_format "format;${format_folders}" shardfeed_storage absl::inlined_vector)
-target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate PkgConfig::hdf5 ${SZIP_LIBRARY}
+target_link_libraries(shardfeed_format PRIVATE PkgConfig::codecs PkgConfig::deflate shardfeed_hdf5 ${SZIP_LIBRARY}
                       shardfeed_arrow)
-target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF5_VERSION="${hdf5_VERSION}"
-                           SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
+target_compile_definitions(shardfeed_format PRIVATE H5_USE_110_API SHARDFEED_HDF5_PLUGIN_FOLDER="${HDF5_PLUGIN_FOLDER}")
 
 shardfeed_library(shardfeed_convention convention shardfeed_format)
 shardfeed_library(shardfeed_dataset "dataset;dataset/derived;dataset/field;dataset/subset" shardfeed_convention shardfeed_plan)
@@ -25,5 +24,6 @@ shardfeed_library(shardfeed_stream "stream;stream/job;stream/source" shardfeed_b
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream shardfeed_proto shardfeed_standard_services PkgConfig::tls)
 shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_standard_services CLI11::CLI11
                   tomlplusplus::tomlplusplus PkgConfig::metrics)
+target_link_options(shardfeed-server PRIVATE ${HDF5_DAEMON_OPTIONS})
 add_dependencies(shardfeed-server shardfeed-sentencepiece)
 set_target_properties(shardfeed-server PROPERTIES INSTALL_RPATH "${SHARDFEED_ARROW_RPATH}")

@@ -35,7 +35,7 @@ shardfeed_test(view_test unit server/view shardfeed_view)
 shardfeed_test(batch_test unit server/batch shardfeed_batch)
 shardfeed_test(stream_test unit server/stream shardfeed_stream)
 
-shardfeed_library(shardfeed_test_processes client/support shardfeed_test_support PkgConfig::hdf5)
+shardfeed_library(shardfeed_test_processes client/support shardfeed_test_support shardfeed_hdf5)
 target_compile_definitions(shardfeed_test_processes PRIVATE SHARDFEED_SERVER_PROGRAM="$<TARGET_FILE:shardfeed-server>")
 shardfeed_test(client_test processes client shardfeed shardfeed_test_processes)
 shardfeed_test(parts_test processes client/collective shardfeed_group)

@@ -60,6 +60,9 @@ def copy_licences(files: dict[str, Path], helper_packages: Path, folder: Path) -
     for name, file in sorted(files.items()):
         if file in packages:
             rows.append(f"{name}\t{packages[file]}\t{origins[packages[file]]}")
+        elif file.suffix == ".txt":
+            shutil.copy(file, folder)
+            rows.append(f"{name}\t{file.name}\thdf5, of Debian 14")
         elif terms := sorted(file.parent.glob("arrow-*.txt")):
             for each in terms:
                 shutil.copy(each, folder)
@@ -90,11 +93,16 @@ def main() -> None:
         shutil.copy(args.trampoline, args.out / "bin" / name)
         shutil.copy(args.programs / name, args.out / "libexec" / name)
         libraries.update(libraries_of(args.programs / name))
+    # The system's plug-ins name its libhdf5, though the daemon may have another inside.
+    for path in libraries["libc.so.6"].parent.glob("libhdf5_serial.so.*.*"):
+        libraries = {**libraries_of(path), path.name.rsplit(".", 2)[0]: path, **libraries}
     for name, path in libraries.items():
         shutil.copy(path, args.out / "lib" / name)
     shutil.copytree(args.programs / "../lib/shardfeed/tokens", args.out / "lib/shardfeed/tokens")
     # These are all headers, so they are inside the programs.
     inside = {"CLI11": Path("/usr/include/CLI/CLI.hpp"), "toml++": Path("/usr/include/toml++/toml.h")}
+    hdf5 = (args.programs / "../lib/shardfeed").glob("hdf5-*.txt")
+    inside.update({"HDF5 2": terms for terms in hdf5})
     copy_licences({**libraries, **inside}, args.out / "lib/shardfeed/tokens/packages", args.out / "licenses")
 
 

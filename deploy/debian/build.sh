@@ -13,8 +13,8 @@ cd "$work"
 install -Ds -t root/usr/bin "$programs"/shardfeed{,-server,-sentencepiece}
 if compgen -G "$programs/../lib/shardfeed/lib*" >/dev/null; then # Arrow, unless the system has it.
   install -Dm644 -t root/usr/lib/shardfeed "$programs"/../lib/shardfeed/lib*
-  install -Dm644 -t root/usr/share/doc/shardfeed "$programs"/../lib/shardfeed/*.txt
 fi
+find "$programs/../lib/shardfeed" -maxdepth 1 -name '*.txt' -exec install -Dm644 -t root/usr/share/doc/shardfeed {} +
 mkdir -p root/usr/lib/shardfeed
 cp -r --no-preserve=mode "$programs/../lib/shardfeed/tokens" root/usr/lib/shardfeed/
 install -Dm644 -t root/lib/systemd/system "$here/../systemd/shardfeed.service"

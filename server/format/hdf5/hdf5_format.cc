@@ -1,5 +1,6 @@
 #include "server/format/hdf5/hdf5_format.h"
 
+#include <H5public.h>
 #include <sys/stat.h>
 
 #include <cstdlib>
@@ -75,7 +76,7 @@ class Hdf5 : public Format {
   // What can be read depends on the filter plug-ins that a helper finds.
   std::string IndexVersion() const override {
     const char* path = std::getenv("HDF5_PLUGIN_PATH");
-    std::string version = "1 " SHARDFEED_HDF5_VERSION;
+    std::string version = "1 " H5_VERS_INFO;
     for (const absl::string_view folder : absl::StrSplit(path == nullptr ? SHARDFEED_HDF5_PLUGIN_FOLDER : path, ':')) {
       struct stat info {};
       stat(std::string(folder).c_str(), &info);

@@ -1,5 +1,6 @@
 """The wheel, as a user gets it."""
 
+import os
 import re
 import shutil
 import site
@@ -7,11 +8,12 @@ import sys
 import zipfile
 from pathlib import Path
 
+import h5py
 import hdf5plugin
 import numpy as np
 import pytest
 
-from harness import ROOT, Daemon, in_namespaces, succeed, words, write
+from harness import BUILD, ROOT, SERVER, Daemon, in_namespaces, succeed, words, write
 
 pytestmark = pytest.mark.unsanitized
 
@@ -86,6 +88,34 @@ def test_the_hosts_libraries_do_not_reach_the_programs_but_plug_ins_do(lab, inst
     )
     daemon = Daemon(process, path, lab).wait_until_ready()
     np.testing.assert_array_equal(daemon.everything()["x"], values)
+
+
+def test_it_opens_the_latest_format_of_hdf5_2_with_debians_plug_ins(lab, installed, rng):
+    if not (BUILD / "hdf5").exists() and os.environ.get("CI") != "true":
+        pytest.skip("this build has the system's HDF5")
+    assert h5py.version.hdf5_version_tuple >= (2,)
+    values, text = rng.integers(0, 9, (50, 64)), np.array([f"row {i}" for i in range(50)], object)
+    with h5py.File(lab.folder / "latest.h5", "w", libver="latest") as file:
+        for name, (most, options) in {
+            "fixed": ((50, 64), {"compression": "gzip", "shuffle": True, "fletcher32": True}),
+            "growing": ((None, 64), {"compression": "lzf"}),
+            "widening": ((50, None), {"compression": "gzip"}),
+            "both": ((None, None), {"scaleoffset": 0}),
+            "plug_in": ((50, 64), hdf5plugin.BZip2()),
+        }.items():
+            file.create_dataset(name, data=values, chunks=(7, 16), maxshape=most, **options)
+        file.create_dataset("whole", data=values, chunks=values.shape, compression="gzip")
+        file.create_dataset("text", data=text, dtype=h5py.string_dtype(), compression="gzip")
+    (plug_in,) = Path("/usr/lib").glob("*/hdf5/serial/plugins/libh5bz2.so")
+    assert "libhdf5_serial" in succeed("ldd", plug_in)
+    assert list((packages_of(installed) / "shardfeed/lib").glob("libhdf5_serial.so.*"))
+    for program in (packages_of(installed) / "shardfeed/bin/shardfeed-server", SERVER):
+        process = lab.start(words(program, lab.folder / "latest.h5", listen="127.0.0.1:0", cache_dir=""))
+        batch = Daemon(process, lab.folder / "latest.h5", lab).wait_until_ready().everything()
+        assert [each.decode() for each in batch.pop("text")] == text.tolist()
+        assert len(batch) == 6
+        for served in batch.values():
+            np.testing.assert_array_equal(served, values)
 
 
 def test_it_gives_both_commands_and_runs_the_example_outside_the_checkout(lab, installed, monkeypatch):

@@ -34,7 +34,7 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
 def test_the_debian_package_holds_the_unit_and_a_configuration_that_works(lab, shards):
     need_program("dpkg-shlibdeps")
     package = succeed(ROOT / "deploy/debian/build.sh", BUILD / "bin", lab.folder).strip()
-    assert re.search("libhdf5.*libssl", succeed("dpkg-deb", "--field", package, "Depends"))
+    assert re.search("libgrpc.*libssl", succeed("dpkg-deb", "--field", package, "Depends"))
     root = lab.folder / "root"
     succeed("dpkg-deb", "--extract", package, root)
     unit = (root / "lib/systemd/system" / UNIT.name).read_text()
