@@ -38,7 +38,9 @@ void MoveToNextEpoch(const v1::StreamStart& start, v1::StreamRequest& request) {
   request.set_shuffle_files(start.shuffle_files());
 }
 
-v1::StreamRequest WithTicket(v1::StreamRequest request, const SlotBorrower* borrower) {
+v1::StreamRequest ForCall(v1::StreamRequest request, const SlotBorrower* borrower,
+                          std::chrono::steady_clock::duration age) {
+  request.set_age_milliseconds(std::chrono::ceil<std::chrono::milliseconds>(age).count());
   if (borrower != nullptr) request.set_shared_memory_ticket(borrower->ticket());
   return request;
 }
@@ -53,7 +55,7 @@ class Receiver::Attempt {
         route_(route),
         channel_(channel),
         borrower_(receiver.shares_memory_ ? SlotBorrower::Connect(channel) : nullptr),
-        call_(channel, "Stream", WithTicket(receiver.request_, borrower_.get())),
+        call_(channel, "Stream", ForCall(receiver.request_, borrower_.get(), Clock::now() - receiver.began_)),
         assembler_(receiver.allocate_, borrower_.get()) {
     std::lock_guard lock(receiver_.mutex_);
     receiver_.call_ = &call_;

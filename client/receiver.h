@@ -71,6 +71,7 @@ class Receiver {
   v1::StreamRequest request_;  // Always asks for what has not yet been received.
   const Allocator allocate_;
   const uint64_t most_ahead_;
+  const Clock::time_point began_ = Clock::now();
   bool shares_memory_;
   // With new_files there is a request for each epoch.
   uint64_t requests_left_ = 1;

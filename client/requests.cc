@@ -126,6 +126,7 @@ absl::StatusOr<v1::StreamRequest> ToStreamRequest(const StreamOptions& options, 
   if (!launch.warning.empty()) connection.Warn(launch.warning);
   if (options.last_epoch && options.epochs != 1) return InvalidArgument("both epochs and last_epoch are set; keep one");
   v1::StreamRequest request = StreamRequestOf(options, launch);
+  request.set_host(ValidUtf8(MachineName()));
   request.set_ranks_expected(RanksExpected(launch, connection));
   return request;
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/command_docs.h"
 #include "common/text.h"
 
 namespace shardfeed {
@@ -37,6 +38,14 @@ inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv)
   for (CLI::App* command : app.get_subcommands({})) {
     command->set_version_flag("--version", version, "Print the version and exit");
   }
+  const auto print = [](const std::string& text) {
+    std::cout << text;
+    throw CLI::Success();
+  };
+  app.add_flag_callback(
+         "--completion", [&] { print(CompletionScript(app)); }, "Print a script for bash's completion and exit")
+      ->trigger_on_parse();
+  app.add_flag_callback("--man", [&] { print(ManualPage(app, version)); })->trigger_on_parse()->group("");
   // CLI11 takes the words in reverse. Given "--job=", it would take the next word for the value.
   std::vector<std::string> words(std::make_reverse_iterator(argv + argc),
                                  std::make_reverse_iterator(argv + std::min(argc, 1)));

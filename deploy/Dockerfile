@@ -13,13 +13,16 @@ RUN --mount=from=build,source=/source/build/dist,target=/dist \
 COPY client/examples/train_fashion.py /opt/
 USER 10001:10001
 
+# It runs as any user, as NFS may demand.
 FROM debian:12-slim
 RUN --mount=from=build,source=/source/build/dist,target=/dist \
     groupadd --gid 10001 shardfeed && \
     useradd --uid 10001 --gid 10001 --home-dir /var/cache/shardfeed --shell /usr/sbin/nologin shardfeed && \
     apt-get update && \
     apt-get install -y --no-install-recommends /dist/shardfeed_*.deb python3 && \
-    rm -rf /var/lib/apt/lists/*
+    rm -rf /var/lib/apt/lists/* && \
+    chmod -R a+rX /etc/shardfeed && \
+    chmod 1777 /var/cache/shardfeed
 USER 10001:10001
 ENV XDG_CACHE_HOME=/var/cache
 EXPOSE 50551 50552

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "common/order_names.h"
 #include "common/text.h"
 
@@ -42,6 +43,8 @@ std::string WhatItWaitsFor(const Stream& stream) {
       return "remote storage; raise --cache-size to hold the dataset, or run the daemon nearer to the store";
     case Stream::SHORTAGE_RATE_LIMIT:
       return "a store's rate limit to pass; give the daemon a token with a higher limit, or run shardfeed warm first";
+    case Stream::SHORTAGE_QUOTA:
+      return "its token's quota of cores; ask the daemon's admin for more, or run fewer jobs at once";
     case Stream::SHORTAGE_CORES:
       return "the daemon, whose cores are busy; give it more cores, add replicas, or ask for fewer fields";
     case Stream::SHORTAGE_WORKERS:
@@ -68,7 +71,112 @@ std::string Limit(const v1::Job& job) {
                       " not seen here; check that all have started, and ask every replica");
 }
 
+using Streams = std::vector<const Stream*>;
+
+std::pair<uint64_t, uint64_t> PlaceOf(const Stream* stream) { return {stream->epoch(), stream->step()}; }
+
+// For each rank, its foremost running stream, or else one that has not finished, or else any.
+Streams OneForEachRank(const v1::Job& job) {
+  const auto weight = [](const Stream* stream) {
+    return std::tuple(stream->state() == Stream::STATE_RUNNING, stream->state() != Stream::STATE_FINISHED,
+                      PlaceOf(stream));
+  };
+  Streams chosen;
+  for (const Stream& stream : job.streams()) {
+    if (chosen.empty() || chosen.back()->rank() != stream.rank()) chosen.push_back(&stream);
+    if (weight(&stream) > weight(chosen.back())) chosen.back() = &stream;
+  }
+  return chosen;
+}
+
+template <typename Test>
+void List(const Streams& ranks, Test test, v1::Job::Ranks& list) {
+  constexpr int kMostListed = 64;
+  list.Clear();
+  for (const Stream* stream : ranks) {
+    if (!test(*stream)) continue;
+    list.set_count(list.count() + 1);
+    if (list.ranks_size() == kMostListed) continue;
+    list.add_ranks(stream->rank());
+    const std::string& host = stream->host().empty() ? stream->peer() : stream->host();
+    if (std::count(list.hosts().begin(), list.hosts().end(), host) == 0) list.add_hosts(host);
+  }
+}
+
+// Ranks report at different moments, so one that is in step may seem to be a second behind.
+bool IsBehind(const Stream& stream, const Stream& middle, uint64_t batch_size) {
+  constexpr double kSeconds = 2;
+  if (PlaceOf(&stream) >= PlaceOf(&middle)) return false;
+  const uint64_t epoch_steps = std::max({stream.total_steps(), middle.total_steps(), stream.step()});
+  const uint64_t steps = (middle.epoch() - stream.epoch()) * epoch_steps + middle.step() - stream.step();
+  const double steps_per_second = middle.samples_per_second() / static_cast<double>(std::max<uint64_t>(batch_size, 1));
+  return static_cast<double>(steps) > static_cast<double>(middle.num_workers()) * (1 + kSeconds * steps_per_second);
+}
+
+void CompareRanks(v1::Job& job) {
+  const auto runs = [](const Stream& stream) { return stream.state() == Stream::STATE_RUNNING; };
+  const auto starves = [&](const Stream& stream) {
+    return runs(stream) && stream.waiting_on() != Stream::WAITING_ON_TRAINER;
+  };
+  const Streams ranks = OneForEachRank(job);
+  Streams by_place = ranks;
+  const bool is_running = job.state() == v1::Job::STATE_RUNNING;
+  if (is_running) std::erase_if(by_place, [&](const Stream* stream) { return !runs(*stream); });
+  if (by_place.empty()) return;
+  std::sort(by_place.begin(), by_place.end(), [](const Stream* a, const Stream* b) { return PlaceOf(a) < PlaceOf(b); });
+  const Stream& middle = *by_place[by_place.size() / 2];
+  job.set_epoch(middle.epoch());
+  job.set_step(middle.step());
+  job.set_total_steps(middle.total_steps());
+  const size_t starving = std::count_if(ranks.begin(), ranks.end(), [&](const Stream* each) { return starves(*each); });
+  const auto is_slow = [&](const Stream& stream) {
+    return runs(stream) &&
+           (IsBehind(stream, middle, job.batch_size()) || (starves(stream) && 2 * starving < by_place.size()));
+  };
+  const auto is_dead = [&](const Stream& stream) {
+    return is_running && !runs(stream) && stream.state() != Stream::STATE_FINISHED;
+  };
+  List(ranks, is_slow, *job.mutable_slow_ranks());
+  List(ranks, is_dead, *job.mutable_dead_ranks());
+}
+
+const Stream* FirstIn(const v1::Job& job, Stream::State state) {
+  return FurthestBehind(job, [state](const Stream& stream) { return stream.state() == state; });
+}
+
+v1::Job::State StateOfJob(const v1::Job& job) {
+  if (FirstIn(job, Stream::STATE_RUNNING) != nullptr) return v1::Job::STATE_RUNNING;
+  if (FirstIn(job, Stream::STATE_FAILED) != nullptr) return v1::Job::STATE_FAILED;
+  return FirstIn(job, Stream::STATE_CANCELLED) != nullptr ? v1::Job::STATE_STOPPED : v1::Job::STATE_FINISHED;
+}
+
+std::string Verdict(const v1::Job& job) {
+  if (const Stream* failed = FirstIn(job, Stream::STATE_FAILED)) {
+    return absl::StrCat("rank ", failed->rank(), " failed: ", failed->error());
+  }
+  if (job.state() == v1::Job::STATE_FINISHED) return "finished";
+  if (job.state() == v1::Job::STATE_STOPPED) return "its clients left before the end";
+  if (job.dead_ranks().count() == 0) return job.limit();
+  return absl::StrCat(FormatRanks(job.dead_ranks()), " died or left, and the others may be waiting; see the trainer's ",
+                      "log there, and resume the job");
+}
+
 }  // namespace
+
+std::string NameOf(const v1::Job& job) {
+  return absl::StrCat(job.name().empty() ? "unnamed job" : "job " + Quoted(job.name()),
+                      job.run().empty() ? "" : ", run " + Quoted(job.run()),
+                      job.token().empty() ? "" : ", token " + Quoted(job.token()));
+}
+
+std::string FormatRanks(const v1::Job::Ranks& ranks) {
+  constexpr int kMostHosts = 4;
+  const std::vector<uint64_t> listed(ranks.ranks().begin(), ranks.ranks().end());
+  const int hosts = std::min(ranks.hosts_size(), kMostHosts);
+  return absl::StrCat(FormatRanks(listed, ranks.count() - listed.size()), " (on ",
+                      Printable(absl::StrJoin(ranks.hosts().begin(), ranks.hosts().begin() + hosts, ", ")),
+                      hosts < ranks.hosts_size() ? " and others)" : ")");
+}
 
 void Summarize(v1::Job& job) {
   constexpr int kMostRanksListed = 1024;
@@ -90,6 +198,14 @@ void Summarize(v1::Job& job) {
     job.set_furthest_behind_rank(last->rank());
   }
   job.set_limit(Limit(job));
+  job.set_state(StateOfJob(job));
+  job.set_samples_per_second(0);
+  for (const Stream& stream : job.streams()) {
+    if (stream.state() != Stream::STATE_RUNNING) continue;
+    job.set_samples_per_second(job.samples_per_second() + stream.samples_per_second());
+  }
+  CompareRanks(job);
+  job.set_verdict(Verdict(job));
 }
 
 }  // namespace shardfeed

@@ -1,12 +1,13 @@
 #include <iostream>
 
-#include "client/cli/admin.h"
+#include "client/cli/actions.h"
+#include "client/cli/datasets.h"
 #include "client/cli/launch.h"
 #include "client/cli/options.h"
 #include "client/cli/pull.h"
 #include "client/cli/relay.h"
 #include "client/cli/statistics.h"
-#include "client/cli/warm.h"
+#include "client/cli/status.h"
 #include "common/status.h"
 #include "common/tuning.h"
 
@@ -53,9 +54,20 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   const CLI::App& datasets = AddCommand(app, "datasets", "List the datasets and their fields", client);
 
-  bool watch = false;
+  StatusOptions shown;
   CLI::App& status = AddCommand(app, "status", "Show each job's ranks and their progress", client);
-  status.add_flag("--watch", watch, "Show it again every second");
+  status.add_option("--job", shown.job, "Only the jobs of this name")->type_name("NAME");
+  status.add_flag("--all", shown.all, "Every stream, and every job that has lately ended");
+  status.add_flag("--json", shown.json, "Print it as a line of JSON");
+  status.add_flag("--watch", shown.watch, "Show it again every second");
+
+  JobToCancel doomed;
+  CLI::App& cancel = AddCommand(app, "cancel", "End a job's streams, so that its clients fail", client);
+  cancel.add_option("JOB", doomed.name, "Its name, or '' for one that has none")->type_name("")->required();
+  cancel.add_option("--run", doomed.run, "Only this run of it")->type_name("ID");
+  cancel.add_option("--owner", doomed.token, "The name of its token, if several have such a job")->type_name("NAME");
+
+  const CLI::App& reload = AddCommand(app, "reload", "Have each daemon read its configuration and files again", client);
 
   bool json = false;
   bool values = false;
@@ -114,7 +126,9 @@ int Main(int argc, char** argv) {
   TuneForGrpc(32 << 20);
   const Output output = values ? Output::kValues : json ? Output::kJson : Output::kSummary;
   const absl::Status result = datasets.parsed()  ? PrintDatasets(client)
-                              : status.parsed()  ? PrintStatus(client, watch)
+                              : status.parsed()  ? PrintStatus(client, shown)
+                              : cancel.parsed()  ? CancelJob(client, doomed)
+                              : reload.parsed()  ? ReloadDaemons(client)
                               : warm.parsed()    ? WarmCaches(client, stream)
                               : stats.parsed()   ? PrintStatistics(client, stream, field, json)
                               : lengths.parsed() ? PrintLengths(client, stream, field)

@@ -5,23 +5,26 @@
 #include <thread>
 
 #include "common/status.h"
+#include "common/text.h"
 #include "proto/job_summary.h"
 #include "shardfeed/v1/admin.grpc.pb.h"
 
 namespace shardfeed {
 namespace {
 
-Outcome Ask(const Channel& channel, std::chrono::milliseconds patience, v1::GetStatusResponse& response) {
+Outcome Ask(const Channel& channel, const v1::GetStatusRequest& request, std::chrono::milliseconds patience,
+            v1::GetStatusResponse& response) {
   grpc::ClientContext context;
   channel.Authorize(context);
   context.set_deadline(std::chrono::system_clock::now() + patience);
-  return Outcome::Of(v1::Admin::Stub(channel.grpc).GetStatus(&context, {}, &response), context);
+  return Outcome::Of(v1::Admin::Stub(channel.grpc).GetStatus(&context, request, &response), context);
 }
 
-absl::StatusOr<v1::GetStatusResponse> AskOnce(const Replica& replica, const ClientOptions& options) {
+absl::StatusOr<v1::GetStatusResponse> AskOnce(const Replica& replica, const v1::GetStatusRequest& request,
+                                              const ClientOptions& options) {
   SF_ASSIGN_OR_RETURN(const Channel channel, Dial(replica, options, true, [] { return false; }));
   v1::GetStatusResponse response;
-  const Outcome outcome = Ask(channel, std::chrono::seconds(10), response);
+  const Outcome outcome = Ask(channel, request, std::chrono::seconds(10), response);
   if (outcome.status.ok()) return response;
   if (outcome.was_refused) return outcome.status;
   return absl::UnavailableError("no answer " +
@@ -61,34 +64,42 @@ void DropSuperseded(v1::Job& job) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<ReplicaStatus>> AskForStatus(Connection& connection) {
+absl::StatusOr<std::vector<ReplicaStatus>> AskForStatus(Connection& connection, const std::optional<std::string>& job) {
+  v1::GetStatusRequest request;
+  if (job) request.set_job(ValidUtf8(*job));
   const std::vector<Replica> replicas = connection.Replicas();
   std::vector<ReplicaStatus> all(replicas.size());
   if (replicas.size() == 1) {
+    all[0].target = replicas[0].target;
     v1::GetStatusResponse& response = all[0].status.emplace();
-    SF_RETURN_IF_ERROR(
-        connection.Call([&](const Channel& channel) { return Ask(channel, std::chrono::minutes(1), response); }));
+    SF_RETURN_IF_ERROR(connection.Call(
+        [&](const Channel& channel) { return Ask(channel, request, std::chrono::minutes(1), response); }));
     return all;
   }
   std::vector<std::jthread> threads;
   threads.reserve(replicas.size());
   for (size_t i = 0; i < replicas.size(); ++i) {
-    threads.emplace_back([&, i] { all[i] = {replicas[i].target, AskOnce(replicas[i], connection.options())}; });
+    threads.emplace_back([&, i] {
+      all[i] = {replicas[i].target, AskOnce(replicas[i], request, connection.options())};
+    });
   }
   threads.clear();
   if (std::any_of(all.begin(), all.end(), [](const ReplicaStatus& each) { return each.status.ok(); })) return all;
   return About(absl::StrCat("no replica gives its status; ", all[0].target), all[0].status.status());
 }
 
-std::vector<v1::Job> MergeJobs(const std::vector<ReplicaStatus>& replicas) {
+std::vector<v1::Job> MergeJobs(const std::vector<ReplicaStatus>& replicas, const std::optional<std::string>& name) {
   std::map<std::tuple<std::string, std::string, std::string, uint64_t>, v1::Job> merged;
   for (const ReplicaStatus& replica : replicas) {
     if (!replica.status.ok()) continue;
     for (const v1::Job& job : replica.status->jobs()) {
+      if (name && job.name() != Printable(ValidUtf8(*name))) continue;  // An older daemon sends all.
       const auto [place, is_new] = merged.try_emplace({job.name(), job.run(), job.dataset(), job.id()}, job);
       v1::Job& sum = place->second;
       if (is_new) sum.clear_streams();
       if (!is_new) AddSources(job, sum);
+      if (!is_new) sum.set_reserved_bytes(sum.reserved_bytes() + job.reserved_bytes());
+      sum.set_start_time(std::min(sum.start_time(), job.start_time()));
       sum.set_left_out(std::max(sum.left_out(), job.left_out()));
       for (const v1::StreamStatus& stream : job.streams()) {
         v1::StreamStatus& added = *sum.add_streams() = stream;

@@ -15,10 +15,10 @@ struct ReplicaStatus {
 };
 
 // Asks all replicas at once. It fails only if none answers.
-absl::StatusOr<std::vector<ReplicaStatus>> AskForStatus(Connection& connection);
+absl::StatusOr<std::vector<ReplicaStatus>> AskForStatus(Connection& connection, const std::optional<std::string>& job);
 
 // Each job once, with its streams from all replicas. Where there are several, a stream's peer says which has it.
-std::vector<v1::Job> MergeJobs(const std::vector<ReplicaStatus>& replicas);
+std::vector<v1::Job> MergeJobs(const std::vector<ReplicaStatus>& replicas, const std::optional<std::string>& name);
 
 }  // namespace shardfeed
 

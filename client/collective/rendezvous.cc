@@ -1,7 +1,6 @@
 #include "client/collective/rendezvous.h"
 
 #include <algorithm>
-#include <climits>
 #include <cstdlib>
 #include <random>
 
@@ -18,12 +17,6 @@ namespace shardfeed {
 namespace {
 
 constexpr uint64_t kMostRanks = 1 << 20;
-
-std::string MachineName() {
-  char name[HOST_NAME_MAX + 1] = {};
-  gethostname(name, HOST_NAME_MAX);
-  return name;
-}
 
 std::string DefaultRendezvous() {
   if (std::string own = Variable("SHARDFEED_RENDEZVOUS"); !own.empty()) return own;

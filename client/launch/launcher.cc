@@ -1,5 +1,6 @@
 #include "client/launch/launcher.h"
 
+#include <climits>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -159,6 +160,12 @@ void NameRun(const Launcher* launcher, Launch& launch) {
 }
 
 }  // namespace
+
+std::string MachineName() {
+  char name[HOST_NAME_MAX + 1] = {};
+  gethostname(name, HOST_NAME_MAX);
+  return name;
+}
 
 absl::StatusOr<Launch> ReadLaunch(std::optional<uint64_t> rank, std::optional<uint64_t> world_size, pid_t trainer) {
   if (!rank && world_size == 1) rank = 0;

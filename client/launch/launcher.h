@@ -29,6 +29,8 @@ struct Launch {
   std::optional<std::chrono::milliseconds> age;
 };
 
+std::string MachineName();
+
 // The rules of docs/launch.md, for C++ and Python alike. What is given overrides the variables, and with both given it
 // can't fail. `trainer` is the process whose place it is.
 absl::StatusOr<Launch> ReadLaunch(std::optional<uint64_t> rank = std::nullopt,

@@ -95,7 +95,9 @@ std::string ExplainLoss(const absl::Status& status, bool uses_tls, absl::string_
   if (uses_tls && cause.empty()) {
     return "(TLS can't be set up); check that --tls-key is the key of --tls-cert, and that --tls-ca is whole";
   }
-  if (uses_tls && says("Peer name")) {
+  if (says("Permission denied")) {
+    way_out = "this user may not open the socket, so run as the daemon's user, or have the daemon use tokens or a port";
+  } else if (uses_tls && says("Peer name")) {
     way_out = "use a name that is in the daemon's certificate, or give that as --tls-server-name";
   } else if (uses_tls && (was_shut_out || says("andshake") || says("TSI_") || says("Empty update"))) {
     way_out = "check that the daemon has TLS on, that --tls-ca has its authority, and any --tls-cert and --tls-key";

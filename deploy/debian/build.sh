@@ -19,7 +19,12 @@ mkdir -p root/usr/lib/shardfeed
 cp -r --no-preserve=mode "$programs/../lib/shardfeed/tokens" root/usr/lib/shardfeed/
 install -Dm644 -t root/lib/systemd/system "$here/../systemd/shardfeed.service"
 install -Dm644 -t root/etc/shardfeed "$here/shardfeed.toml"
-install -Dm644 -t root/usr/share/doc/shardfeed "$here"/../../docs/*.md "$here/../prometheus/alerts.yml"
+install -Dm644 -t root/usr/share/doc/shardfeed "$here"/../../docs/*.md "$here"/../{prometheus,grafana}/*
+mkdir -p root/etc/shardfeed/conf.d root/usr/share/{man/man1,bash-completion/completions}
+for name in shardfeed shardfeed-server; do
+  "$programs/$name" --man | gzip -9n >"root/usr/share/man/man1/$name.1.gz"
+  "$programs/$name" --completion >"root/usr/share/bash-completion/completions/$name"
+done
 install -D -t root/DEBIAN "$here"/{postinst,postrm,prerm}
 echo /etc/shardfeed/shardfeed.toml >root/DEBIAN/conffiles
 

@@ -84,7 +84,7 @@ bool PrintCheck(const Catalog& catalog) {
 }
 
 void PrintError(const absl::Status& status) {
-  std::cerr << "shardfeed-server: " << Printable(status.message()) << std::endl;
+  std::cerr << ErrorPrefix() << "shardfeed-server: " << Printable(status.message()) << std::endl;
 }
 
 }  // namespace shardfeed::server

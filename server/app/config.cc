@@ -236,7 +236,8 @@ absl::Status ReadRoot(const toml::table& root, const fs::path& folder, Config& c
                             {"tls_cert", PathFrom(folder, server.tls_cert)},
                             {"tls_key", PathFrom(folder, server.tls_key)},
                             {"tls_client_ca", PathFrom(folder, server.tls_client_ca)},
-                            {"insecure", Into(server.insecure)}});
+                            {"insecure", Into(server.insecure)},
+                            {"include", PathFrom(folder, config.include)}});
   };
   const auto read_tokenizers = [&](const toml::node& node) {
     return ForEachEntry(node, [&](const std::string& name, const toml::node& value) {
@@ -279,6 +280,25 @@ absl::StatusOr<Config> ReadConfig(const fs::path& path) {
   }
   if (!status.ok()) return InvalidArgument(name, ":", status.message());
   return config;
+}
+
+absl::Status IncludeConfig(const fs::path& path, Config& config) {
+  SF_ASSIGN_OR_RETURN(const Config part, ReadConfig(path));
+  const std::string name = Printable(path.string());
+  if (part.server != ServerSettings() || !part.limits.empty() || part.include) {
+    return InvalidArgument(name, ": an included file has only datasets and tokenizers; move the rest to the main one");
+  }
+  const auto add = [&](const char* kind, const auto& added, auto& all) {
+    for (const auto& each : added) {
+      if (std::ranges::any_of(all, [&](const auto& other) { return other.name == each.name; })) {
+        return InvalidArgument(name, ": another file has a ", kind, " ", Quoted(each.name), " too; rename one of them");
+      }
+      all.push_back(each);
+    }
+    return absl::OkStatus();
+  };
+  SF_RETURN_IF_ERROR(add("dataset", part.datasets, config.datasets));
+  return add("tokenizer", part.tokenizers, config.tokenizers);
 }
 
 }  // namespace shardfeed::server

@@ -20,10 +20,14 @@ struct Config {
   LimitSettings limits;
   std::vector<TokenizerConfig> tokenizers;
   std::vector<DatasetConfig> datasets;  // Valid, and in the file's order.
+  std::optional<std::string> include;   // A folder of further files.
 };
 
 // Errors start with the file and the line.
 absl::StatusOr<Config> ReadConfig(const std::filesystem::path& path);
+
+// Adds the datasets and tokenizers of a file of the included folder.
+absl::Status IncludeConfig(const std::filesystem::path& path, Config& config);
 
 // A [dataset.NAME] table that ReadConfig turns back into the settings that `inspect` can suggest.
 std::string FormatDatasetConfig(const DatasetConfig& config);

@@ -4,11 +4,17 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
 
 namespace shardfeed::server {
 
-// Notices when small files change. It compares their contents, so it also sees a symbolic link that is swapped, as
-// Kubernetes does, and works on any file system. One thread at a time.
+// A folder's files that end in .toml, by name, without the hidden ones that editors and Kubernetes leave.
+absl::StatusOr<std::vector<std::string>> TomlFilesIn(const std::string& folder);
+
+// Notices when small files change, or which of those a folder has. It compares their contents, so it also sees a
+// symbolic link that is swapped, as Kubernetes does, and works on any file system. One thread at a time.
 class FileWatch {
  public:
   // Call just before the file is read.

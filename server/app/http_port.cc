@@ -6,17 +6,53 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <openssl/ssl.h>
 
+#include <array>
 #include <thread>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "common/address.h"
+#include "common/handle.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/rpc/listen_address.h"
 
 namespace shardfeed::server {
+
+namespace {
+
+// A browser can send only a user and a password. The password is the token.
+std::string AsBearer(const char* header) {
+  const absl::string_view given = header == nullptr ? "" : header;
+  std::string pair;
+  if (!absl::StartsWithIgnoreCase(given, "Basic ") || !absl::Base64Unescape(given.substr(given.find(' ') + 1), &pair)) {
+    return std::string(given);
+  }
+  return "Bearer " + pair.substr(pair.find(':') + 1);
+}
+
+// As in gRPC, every address means those of both families, where the host has both.
+evhttp_bound_socket* BindPort(evhttp* http, event_base* events, const Address& address) {
+  if (address.host == "0.0.0.0" || address.host == "::") {
+    Descriptor both(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    const std::array<int, 2> values = {0, 1};
+    const sockaddr_in6 any{.sin6_family = AF_INET6, .sin6_port = htons(address.port)};
+    if (setsockopt(both.get(), IPPROTO_IPV6, IPV6_V6ONLY, values.data(), sizeof(int)) == 0 &&
+        setsockopt(both.get(), SOL_SOCKET, SO_REUSEADDR, &values[1], sizeof(int)) == 0 &&
+        bind(both.get(), reinterpret_cast<const sockaddr*>(&any), sizeof(any)) == 0) {
+      evconnlistener* const listener = evconnlistener_new(events, nullptr, nullptr, LEV_OPT_CLOSE_ON_EXEC, -1,
+                                                          fcntl(both.get(), F_DUPFD_CLOEXEC, 0));
+      return listener == nullptr ? nullptr : evhttp_bind_listener(http, listener);
+    }
+  }
+  return evhttp_bind_socket_with_handle(http, address.host.c_str(), address.port);
+}
+
+}  // namespace
 
 struct HttpPort::Callbacks {
   static bufferevent* Secure(event_base* events, void* port) {
@@ -32,12 +68,19 @@ struct HttpPort::Callbacks {
     if (session == nullptr && port.context() != nullptr) return evhttp_send_error(request, HTTP_SERVUNAVAIL, nullptr);
     const char* path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     const char* authorization = evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
-    const HttpPort::Answer answer = port.handler_(
-        path == nullptr ? "" : path, {authorization == nullptr ? "" : authorization,
-                                      session != nullptr && SSL_get0_peer_certificate(session) != nullptr});
+    const HttpPort::Answer answer =
+        port.handler_(path == nullptr ? "" : path,
+                      {AsBearer(authorization), session != nullptr && SSL_get0_peer_certificate(session) != nullptr});
     evkeyvalq* const headers = evhttp_request_get_output_headers(request);
-    evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
-    if (answer.status == 401) evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
+    evhttp_add_header(headers, "Content-Type", answer.type);
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    evhttp_add_header(headers, "Content-Security-Policy",
+                      "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'");
+    if (answer.status == 401) {
+      evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
+      evhttp_add_header(headers, "WWW-Authenticate", R"(Basic realm="shardfeed: the password is a token")");
+    }
     if (evhttp_request_get_command(request) == EVHTTP_REQ_GET) {
       evbuffer_add(evhttp_request_get_output_buffer(request), answer.text.data(), answer.text.size());
     }
@@ -61,8 +104,7 @@ absl::StatusOr<std::string> HttpPort::Start(const std::string& address) {
   event_set_log_callback([](int, const char*) {});
   event_base* const events = event_base_new();
   evhttp* const http = events == nullptr ? nullptr : evhttp_new(events);
-  evhttp_bound_socket* const bound =
-      http == nullptr ? nullptr : evhttp_bind_socket_with_handle(http, parsed.host.c_str(), parsed.port);
+  evhttp_bound_socket* const bound = http == nullptr ? nullptr : BindPort(http, events, parsed);
   if (bound == nullptr) {
     return FailedPrecondition("can't listen on ", Printable(address), ": ", ErrnoText(errno),
                               "; choose another address with --metrics");

@@ -12,12 +12,13 @@
 
 namespace shardfeed::server {
 
-// Answers GET requests with plain text, on a thread of its own, until the process ends.
+// Answers GET requests on a thread of its own, until the process ends.
 class HttpPort {
  public:
   struct Answer {
     int status;
     std::string text;
+    const char* type = "text/plain; version=0.0.4; charset=utf-8";
   };
 
   using Handler = std::function<Answer(const std::string& path, const Proof& proof)>;

@@ -10,6 +10,7 @@
 #include "server/app/deep_check.h"
 #include "server/app/inspect.h"
 #include "server/app/lease.h"
+#include "server/app/reload_requests.h"
 #include "server/app/serve.h"
 #include "server/format/formats.h"
 
@@ -65,7 +66,7 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
            app.add_flag_callback(
                "--insecure", [&server] { server.insecure = true; }, "Serve other hosts with no authentication"),
            AddParsed(app, "--metrics", "ADDRESS", server.metrics, ParseMetricsAddress,
-                     "HOST:PORT for /metrics, /healthz and /readyz"),
+                     "HOST:PORT for the status page, /metrics, /healthz and /readyz"),
            AddParsed(app, "--log-format", "NAME", server.log_format, ParseLogFormat, "text or json [text]"),
            AddParsed(app, "--client-timeout-seconds", "N", server.client_timeout_seconds, ParseCount,
                      "Until a silent client is dropped [90]"),
@@ -98,6 +99,8 @@ int Main(int argc, char** argv) {
   AddServerFlags(app, flags);
   // Hidden, being for shardfeed.serve() alone.
   app.add_flag("--lease-shared", is_shared)->needs(app.add_option("--lease", flags.lease)->group(""))->group("");
+  std::optional<pid_t> to_reload;  // Likewise, for the systemd unit.
+  app.add_option("--reload-process", to_reload)->check(CLI::PositiveNumber)->group("");
   app.require_subcommand(0, 1);
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Print what files hold, and a configuration that serves them");
@@ -112,6 +115,12 @@ int Main(int argc, char** argv) {
   AddDatasetFlags(check, flags);
   AddServerFlags(check, flags);
   if (const std::optional<int> code = ParseCommandLine(app, argc, argv)) return *code;
+
+  if (to_reload) {
+    const absl::Status status = ReloadBySignal(*to_reload);
+    if (!status.ok()) PrintError(status);
+    return status.ok() ? 0 : 1;
+  }
 
   const bool serves = !inspect.parsed() && !check.parsed();
   FileWatch watch;

@@ -94,6 +94,23 @@ void AddDatasets(const Feed& feed, Page& page) {
   }
 }
 
+void AddTokens(const Shares& shares, Page& page) {
+  for (const auto& [token, usage] : shares.UsageByToken()) {
+    const Labels labels = {{"token", Printable(token)}};
+    page.Add("shardfeed_token_streams", "A token's open requests.", usage.streams, labels);
+    page.Add("shardfeed_token_reserved_bytes", "The memory that they have reserved.", usage.bytes, labels);
+    page.Add("shardfeed_token_cpu_seconds_total", "The daemon's processor time for them.", usage.processor_seconds,
+             labels);
+    page.Add("shardfeed_token_samples_total", "Samples sent to them.", usage.samples, labels);
+    const auto add_quota = [&](const char* name, auto value) {
+      if (value > 0) page.Add(name, "A token's quota.", value, labels);
+    };
+    add_quota("shardfeed_token_streams_limit", usage.quota.streams);
+    add_quota("shardfeed_token_memory_limit_bytes", usage.quota.memory);
+    add_quota("shardfeed_token_cores_limit", usage.quota.cores);
+  }
+}
+
 void AddStorage(const FileResources& files, Page& page) {
   const HttpCounters& http = files.network.client.counters();
   for (const auto& [storage, times] :
@@ -142,6 +159,7 @@ std::string FormatMetrics(const Feed& feed, const Server& server, const Conditio
              {{"code", absl::StatusCodeToString(static_cast<absl::StatusCode>(code))}});
   }
   AddDatasets(feed, page);
+  AddTokens(feed.shares(), page);
   AddStorage(feed.catalog().resources(), page);
   AddMemory(feed.resources(), page);
   page.Add("process_cpu_seconds_total", "Processor time.", ProcessorSeconds());

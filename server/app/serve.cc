@@ -12,10 +12,14 @@
 #include "common/tuning.h"
 #include "server/app/catalog_report.h"
 #include "server/app/http_port.h"
+#include "server/app/job_log.h"
 #include "server/app/metrics.h"
+#include "server/app/reload_requests.h"
+#include "server/app/status_page.h"
 #include "server/app/systemd.h"
 #include "server/base/log.h"
 #include "server/rpc/server.h"
+#include "server/rpc/status.h"
 
 namespace shardfeed::server {
 namespace {
@@ -33,16 +37,19 @@ constexpr milliseconds kTick(100);
 sigset_t Signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, number);
+  for (const int number : {SIGHUP, SIGINT, SIGTERM, ReloadSignal()}) sigaddset(&signals, number);
   return signals;
 }
 
-// Negative if none comes. `patience` is under a second.
-int AwaitSignal(milliseconds patience) {
+// Its number is 0 if none comes. `patience` is under a second.
+siginfo_t AwaitSignal(milliseconds patience) {
   const sigset_t signals = Signals();
   const timespec timeout{0, std::chrono::nanoseconds(patience).count()};
-  return sigtimedwait(&signals, nullptr, &timeout);
+  siginfo_t signal{};
+  return sigtimedwait(&signals, &signal, &timeout) < 0 ? siginfo_t{} : signal;
 }
+
+bool HasFailed(const Catalog::Listing& listing) { return listing.result && !listing.result->ok(); }
 
 void TuneProcess(size_t threads) {
   WakeWithoutPreempting();
@@ -97,7 +104,8 @@ class Daemon {
     while (true) {
       const bool was_ready = condition().is_ready;
       if (!was_ready) catalog_.WaitUntilSettled(kTick);
-      const int signal = AwaitSignal(was_ready ? kTick : milliseconds(0));
+      const siginfo_t received = AwaitSignal(was_ready ? kTick : milliseconds(0));
+      const int signal = received.si_signo;
       if (signal == SIGINT || signal == SIGTERM) {
         Drain(signal == SIGTERM && was_ready);
         return 0;
@@ -109,9 +117,13 @@ class Daemon {
         return 1;
       }
       log_.Update(listings);
-      if (is_settled || Clock::now() - start >= kLongestFirstIndexing) has_settled_ = true;
-      if (is_settled && std::exchange(owes_answer_, false)) AnswerReload(listings);
-      ReloadIfDue(signal == SIGHUP);
+      const bool has_waited = is_settled || Clock::now() - start >= kLongestFirstIndexing;
+      if (has_waited && std::ranges::none_of(listings, HasFailed)) can_stand_in_ = true;
+      if (is_settled) AnswerReload(listings);
+      const bool was_asked = reload_requests_.Begin();
+      ReloadIfDue(was_asked || signal == SIGHUP || signal == ReloadSignal());
+      if (signal == ReloadSignal() && received.si_code == SI_QUEUE)
+        AnswerReloadSignal(received.si_pid, reload_refusal_.ok());
       if (was_ready) {
         Maintain();
       } else if (AnyIsServed(listings) && (is_settled || Clock::now() - start >= kPatience)) {
@@ -145,7 +157,7 @@ class Daemon {
     Apply();
     const ServerOptions options{settings().Listen(), setup_.tls,
                                 seconds(settings().client_timeout_seconds.value_or(Limits().client_timeout_seconds)),
-                                setup_.tokens.has_value()};
+                                setup_.tokens.has_value(), [this] { return reload_requests_.Ask(); }};
     SF_ASSIGN_OR_RETURN(server_, Server::Start(options, feed_, load_, authenticator_));
     if (!settings().metrics) return absl::OkStatus();
     SF_ASSIGN_OR_RETURN(const std::string address, http_.Start(*settings().metrics));
@@ -156,7 +168,7 @@ class Daemon {
   void Announce() {
     server_->SetReady();
     Note(&Condition::is_ready, true);
-    std::cout << "listening on " << server_->address() << std::endl;
+    PrintNews("listening on " + server_->address());
     systemd_.Ready("listening on " + server_->address());
   }
 
@@ -164,6 +176,10 @@ class Daemon {
   void Apply() {
     for (const std::string& warning : std::exchange(setup_.warnings, {})) LogWarning(warning);
     shares_.SetLimits(LimitsOf(setup_.config.limits, settings()));
+    std::map<std::string, Quota> quotas;
+    for (const Token& token : setup_.tokens.value_or(std::vector<Token>()))
+      quotas[token.caller.token] = token.caller.quota;
+    shares_.SetQuotas(quotas);
     authenticator_.SetTokens(setup_.tokens);
     if (server_ != nullptr) server_->RecheckCalls();
     if (!setup_.tls) return;
@@ -180,19 +196,26 @@ class Daemon {
     }
   }
 
-  // Python's Server.reload() waits for this line.
   void AnswerReload(const std::vector<Catalog::Listing>& listings) {
     absl::Status status = reload_refusal_;
     for (const Catalog::Listing& listing : listings) {
       status.Update(listing.reopening);
       status.Update(listing.result->status());
     }
+    reload_requests_.Answer(status);
+    if (!std::exchange(owes_answer_, false)) return;
+    // Python's Server.reload() waits for this line.
     std::cout << absl::StrCat("reload ended with code ", status.raw_code(), ": ", Printable(status.message()), "\n")
               << std::flush;
   }
 
   void Maintain() {
     load_.Sample();
+    if (!flags_.lease && following_.IsDue()) {
+      v1::GetStatusRequest request;
+      request.set_summary(true);
+      job_log_.Update(StatusFor(feed_, load_, Caller(), request).value_or(v1::GetStatusResponse()));
+    }
     if (scanning_.IsDue()) catalog_.Maintain();
     if (!flags_.lease && retrying_.IsDue()) catalog_.Apply(setup_.config.datasets, Catalog::Reopen::kFailed);
     if (closing_.IsDue()) {
@@ -239,7 +262,8 @@ class Daemon {
     systemd_.Stopping();
     server_->Drain();
     const Clock::time_point end = Clock::now() + seconds(waits ? settings().drain_seconds.value_or(0) : 0);
-    for (int signal = -1; Clock::now() < end && signal != SIGINT && signal != SIGTERM; signal = AwaitSignal(kTick)) {
+    for (int signal = -1; Clock::now() < end && signal != SIGINT && signal != SIGTERM;
+         signal = AwaitSignal(kTick).si_signo) {
       systemd_.Alive();
     }
   }
@@ -258,12 +282,15 @@ class Daemon {
       return {200, "alive\n"};
     }
     if (path == "/readyz") {
-      return condition().is_ready && has_settled_ ? HttpPort::Answer{200, "ready\n"}
-                                                  : HttpPort::Answer{503, "not ready\n"};
+      return condition().is_ready && can_stand_in_
+                 ? HttpPort::Answer{200, "ready\n"}
+                 : HttpPort::Answer{503, "not ready: it is starting or stopping, or a dataset has failed\n"};
     }
-    if (path != "/metrics") return {404, "there is no such page; ask for /metrics, /healthz or /readyz\n"};
+    if (path != "/metrics" && !IsOfStatusPage(path))
+      return {404, "there is no such page; ask for /, /metrics, /healthz or /readyz\n"};
     const absl::StatusOr<Caller> caller = authenticator_.Identify(proof);
-    if (!caller.ok()) return {401, "metrics need what any client does; send a bearer token or a certificate\n"};
+    if (!caller.ok()) return {401, "this needs what any client does; send a bearer token or a certificate\n"};
+    if (path != "/metrics") return AnswerStatusPage(path, *caller, feed_, load_, job_log_);
     if (!caller->sees_all_jobs) return {403, "this token does not see every job; use one with status = true\n"};
     return {200, FormatMetrics(feed_, *server_, condition())};
   }
@@ -285,16 +312,19 @@ class Daemon {
   HttpPort http_;
   Systemd systemd_;
   CatalogLog log_;
+  JobLog job_log_;
+  ReloadRequests reload_requests_;
   absl::Status reload_refusal_;
   bool owes_answer_ = false;
   std::unique_ptr<Server> server_;
   Every watching_{milliseconds(500)};
   Every scanning_{milliseconds(500)};
+  Every following_{JobLog::kInterval};
   Every closing_{seconds(2)};
   Every retrying_{seconds(60)};
   mutable std::mutex mutex_;
   Condition condition_;
-  std::atomic<bool> has_settled_ = false;
+  std::atomic<bool> can_stand_in_ = false;  // For another replica: it has once had every dataset.
 };
 
 }  // namespace

@@ -49,6 +49,8 @@ struct ServerSettings {
 
   // Also refuses to be open to other hosts by accident.
   absl::Status Validate() const;
+
+  bool operator==(const ServerSettings&) const = default;
 };
 
 absl::StatusOr<std::string> ParseListenAddress(const std::string& text);

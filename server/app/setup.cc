@@ -5,6 +5,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/app/token_file.h"
+#include "server/base/machine.h"
 #include "server/rpc/listen_address.h"
 #include "server/view/selection.h"
 
@@ -75,6 +76,16 @@ absl::Status FitToRunning(const ServerSettings& running, Setup& setup) {
   return absl::OkStatus();
 }
 
+void WarnOfMemory(Setup& setup) {
+  constexpr uint64_t kOnTop = 150 << 20;
+  const uint64_t memory = setup.config.server.Memory();
+  if (SaturatingAdd(memory, kOnTop) <= UsableMemory()) return;
+  setup.warnings.push_back(absl::StrCat("'memory' is ", FormatSize(memory), " and the daemon needs ",
+                                        FormatSize(kOnTop), " more, but its machine or container allows ",
+                                        FormatSize(UsableMemory()),
+                                        ", so it may be killed; lower 'memory', or raise that limit"));
+}
+
 void WarnOfTokens(Setup& setup) {
   if (!setup.tokens) return;
   const ServerSettings& server = setup.config.server;
@@ -117,6 +128,12 @@ absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* runnin
     }
     SF_ASSIGN_OR_RETURN(setup.config, ReadConfig(*flags.config));
   }
+  if (setup.config.include) {
+    watch.Add(*setup.config.include);
+    SF_ASSIGN_OR_RETURN(const std::vector<std::string> files, TomlFilesIn(*setup.config.include));
+    for (const std::string& file : files) watch.Add(file);
+    for (const std::string& file : files) SF_RETURN_IF_ERROR(IncludeConfig(file, setup.config));
+  }
   ServerSettings& server = setup.config.server;
   if (flags.lease) {
     server = {.memory = server.memory,
@@ -136,6 +153,7 @@ absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* runnin
   SF_ASSIGN_OR_RETURN(setup.tokens, LoadTokens(server, watch, setup.warnings));
   SF_ASSIGN_OR_RETURN(setup.tls, LoadTls(server, watch));
   WarnOfTokens(setup);
+  WarnOfMemory(setup);
   return setup;
 }
 

@@ -14,15 +14,29 @@ namespace {
 
 constexpr size_t kShortestSecret = 16;
 constexpr size_t kLongestSecret = 4096;
+constexpr double kLeastQuota = 0.01;
 
 absl::Status ReadToken(const toml::node& node, Token& token, std::set<std::string>& taken) {
   std::vector<std::string> datasets;
   const auto read_datasets = [&](const toml::node& value) {
     return value.is_array() && value.as_array()->empty() ? absl::OkStatus() : Read(value, datasets);
   };
-  SF_RETURN_IF_ERROR(ReadTable(
-      node,
-      {{"secret", Into(token.secrets)}, {"datasets", read_datasets}, {"status", Into(token.caller.sees_all_jobs)}}));
+  Caller& caller = token.caller;
+  const auto quota = [](const Reader& read, const auto& value) -> Reader {
+    return [read, &value](const toml::node& given) {
+      SF_RETURN_IF_ERROR(read(given));
+      const bool is_sound = static_cast<double>(value) >= kLeastQuota;
+      return is_sound ? absl::OkStatus() : InvalidArgument("it allows nothing; raise it, or leave it out for no limit");
+    };
+  };
+  SF_RETURN_IF_ERROR(ReadTable(node, {{"secret", Into(token.secrets)},
+                                      {"datasets", read_datasets},
+                                      {"status", Into(caller.sees_all_jobs)},
+                                      {"admin", Into(caller.is_admin)},
+                                      {"streams", quota(Into(caller.quota.streams), caller.quota.streams)},
+                                      {"memory", quota(Size(caller.quota.memory), caller.quota.memory)},
+                                      {"cores", quota(Into(caller.quota.cores), caller.quota.cores)}}));
+  caller.sees_all_jobs |= caller.is_admin;
   for (const std::string& secret : token.secrets) {
     if (secret.size() < kShortestSecret || secret.size() > kLongestSecret ||
         !std::all_of(secret.begin(), secret.end(), absl::ascii_isgraph)) {

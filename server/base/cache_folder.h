@@ -32,6 +32,9 @@ class CacheFolder {
   std::atomic<bool> warned_ = false;
 };
 
+// The way out of a failure to write to the cache folder: `if_full`, unless the cause is that it may not be written.
+std::string WayToCache(absl::string_view cause, absl::string_view if_full);
+
 }  // namespace shardfeed::server
 
 #endif  // SHARDFEED_SERVER_BASE_CACHE_FOLDER_H_

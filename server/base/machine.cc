@@ -64,6 +64,17 @@ uint64_t UsableMemory(const fs::path& root) {
   return usable;
 }
 
+bool IsInPrivateTmp(const std::filesystem::path& path, const std::filesystem::path& root) {
+  const std::string folder = path.lexically_normal().string() + "/";
+  if (!folder.starts_with("/tmp/") && !folder.starts_with("/var/tmp/")) return false;
+  std::ifstream mounts(root / "proc/self/mountinfo");
+  for (std::string line; std::getline(mounts, line);) {
+    if (line.find("/systemd-private-") != std::string::npos && line.find("/tmp /tmp ") != std::string::npos)
+      return true;
+  }
+  return false;
+}
+
 uint64_t DescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -13,6 +13,9 @@ namespace shardfeed::server {
 size_t UsableCores(const std::filesystem::path& root = "/");
 uint64_t UsableMemory(const std::filesystem::path& root = "/");
 
+// Whether systemd has given the process empty folders of its own for /tmp and /var/tmp, and the path is in one.
+bool IsInPrivateTmp(const std::filesystem::path& path, const std::filesystem::path& root = "/");
+
 uint64_t DescriptorLimit();
 
 double ProcessorSeconds();

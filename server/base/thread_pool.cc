@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "server/base/core_meter.h"
+
 namespace shardfeed::server {
 
 struct ThreadPool::Loop {
   absl::FunctionRef<absl::Status(size_t)> task;
   size_t count;
+  CoreMeter* meter = CoreMeter::Current();
   std::list<Loop*>::iterator place = {};
   size_t next = 0;
   size_t running = 0;
@@ -45,7 +48,10 @@ void ThreadPool::RunNext(Loop& loop, std::unique_lock<std::mutex>& lock) {
   loop.next == loop.count ? void(loops_.erase(loop.place)) : loops_.splice(loops_.end(), loops_, loop.place);
   ++loop.running;
   lock.unlock();
-  absl::Status status = loop.task(index);
+  absl::Status status = [&] {
+    const CoreMeter::Scope scope(loop.meter);
+    return loop.task(index);
+  }();
   lock.lock();
   if (!status.ok() && (loop.status.ok() || index < loop.failed_index)) {
     loop.status = std::move(status);

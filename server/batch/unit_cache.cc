@@ -161,6 +161,7 @@ void UnitCache::NoteRoom() {
 
 // The entry is marked as loading, and has taken its room.
 absl::Status UnitCache::Load(Entry& entry, const Unit& unit, const UnitLoader& loader, Discards& discards) {
+  const CoreMeter::Scope scope(loader.meter());
   const uint64_t element_bytes = unit.size - unit.viewed_bytes;
   Values values{discards.Reuse(element_bytes)};
   freed_since_trim_ -= static_cast<int64_t>(values.elements.size());

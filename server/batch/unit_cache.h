@@ -16,6 +16,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "server/base/core_meter.h"
 #include "server/base/event_count.h"
 #include "server/base/memory_budget.h"
 #include "server/base/store_threads.h"
@@ -47,6 +48,12 @@ class UnitLoader {
   virtual ~UnitLoader() = default;
   virtual absl::Status Load(const Unit& unit, Values& out) const = 0;
   virtual size_t pool() const { return 0; }  // Whose threads load ahead, as StoreThreads numbers them.
+
+  // What is loaded ahead counts for the party that made the loader.
+  CoreMeter* meter() const { return meter_; }
+
+ private:
+  CoreMeter* meter_ = CoreMeter::Current();
 };
 
 // Decoded units, shared by all streams within the budget's cache room. However many threads want a unit at once, it

@@ -1,140 +1,16 @@
 #include "server/rpc/admin_service.h"
 
-#include <cmath>
-
-#include "absl/strings/str_format.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "proto/convert.h"
-#include "proto/job_summary.h"
-#include "server/base/hash.h"
+#include "server/base/log.h"
+#include "server/rpc/status.h"
 
 namespace shardfeed::server {
 namespace {
 
-void Fill(const std::shared_ptr<const Dataset>& dataset, v1::Dataset& message) {
-  const DatasetConfig& config = dataset->config();
-  message.set_state(v1::Dataset::STATE_READY);
-  message.set_files(dataset->file_count());
-  message.set_files_indexed(dataset->file_count());
-  message.set_layout(std::string(LayoutName(*config.layout)));
-  const absl::StatusOr<std::shared_ptr<const ResolvedView>> view =
-      ResolvedView::Resolve(dataset, PlainestView(*dataset));
-  if (view.ok()) *message.mutable_schema() = ToProto((*view)->Describe());
-  message.set_error(Printable(view.status().message()));
-  message.set_decoded_bytes(dataset->decoded_bytes());
-  message.set_fingerprint(absl::StrFormat("%016x", dataset->fingerprint()));
-  message.set_shuffle(ToProto(config.shuffle.shuffle));
-  message.set_shuffle_bytes(config.shuffle.shuffle_bytes);
-  message.set_lanes(config.shuffle.lanes);
-  message.set_lines_left_out(dataset->lines_left_out());
-  for (const auto& [name, revision] : dataset->revisions()) (*message.mutable_revisions())[ValidUtf8(name)] = revision;
-  message.set_chunks(dataset->chunks());
-  message.set_chunks_decoded(dataset->chunks_decoded());
-}
-
-void Fill(const absl::StatusOr<Selection>& mixture, v1::Dataset& message) {
-  message.set_layout("mixture");
-  message.set_state(mixture.ok()                          ? v1::Dataset::STATE_READY
-                    : absl::IsCancelled(mixture.status()) ? v1::Dataset::STATE_INDEXING
-                                                          : v1::Dataset::STATE_FAILED);
-  if (message.state() == v1::Dataset::STATE_FAILED) message.set_error(Printable(mixture.status().message()));
-  if (!mixture.ok()) return;
-  *message.mutable_schema() = ToProto(mixture->Describe());
-  message.set_shuffle(ToProto(mixture->shuffle.shuffle));
-  message.set_shuffle_bytes(mixture->shuffle.shuffle_bytes);
-  for (const Selection::Source& source : mixture->sources) {
-    message.set_files(message.files() + source.view->dataset().file_count());
-    message.set_decoded_bytes(message.decoded_bytes() + source.view->dataset().decoded_bytes());
-  }
-}
-
-void Fill(const FileResources& resources, v1::RemoteStatus& message) {
-  const HttpCounters& counters = resources.network.client.counters();
-  message.set_requests(counters.requests);
-  message.set_bytes_fetched(counters.bytes);
-  message.set_retries(counters.retries);
-  message.set_twins(counters.twins);
-  for (const auto& [origin, wait] : resources.network.client.RateLimits()) {
-    (*message.mutable_rate_limit_wait_seconds())[origin] = wait.count();
-  }
-  message.set_disk_cache_limit_bytes(resources.disk.limit());
-  message.set_disk_cache_bytes(resources.disk.used_bytes());
-}
-
-v1::StreamStatus::Shortage ToProto(Shortage shortage) {
-  constexpr std::array kInOrder = {v1::StreamStatus::SHORTAGE_DISK, v1::StreamStatus::SHORTAGE_REMOTE,
-                                   v1::StreamStatus::SHORTAGE_CORES, v1::StreamStatus::SHORTAGE_WORKERS,
-                                   v1::StreamStatus::SHORTAGE_RATE_LIMIT};
-  return kInOrder.at(static_cast<size_t>(shortage));
-}
-
-void Fill(const StreamStatus& stream, const Load& load, v1::StreamStatus& message) {
-  message.set_rank(stream.rank);
-  message.set_worker_id(stream.worker_id);
-  message.set_num_workers(stream.num_workers);
-  message.set_peer(Printable(stream.peer));
-  message.set_transport(stream.shares_memory ? v1::StreamStatus::TRANSPORT_SHARED_MEMORY
-                                             : v1::StreamStatus::TRANSPORT_GRPC);
-  message.set_epoch(stream.epoch);
-  message.set_step(stream.step);
-  message.set_total_steps(stream.steps_in_epoch);
-  message.set_samples(stream.done.samples);
-  message.set_bad_samples(stream.bad_samples);
-  message.set_last_bad_sample(Printable(stream.last_bad_sample));
-  message.set_samples_per_second(std::round(stream.samples_per_second * 100) / 100);
-  message.set_bytes_per_second(std::round(stream.bytes_per_second));
-  message.set_decodes_per_chunk(std::round(stream.decodes_per_chunk * 100) / 100);
-  if (!stream.end) {
-    message.set_state(v1::StreamStatus::STATE_RUNNING);
-    message.set_waiting_on(stream.waiting_on == Bottleneck::kTrainer   ? v1::StreamStatus::WAITING_ON_TRAINER
-                           : stream.waiting_on == Bottleneck::kNetwork ? v1::StreamStatus::WAITING_ON_NETWORK
-                                                                       : v1::StreamStatus::WAITING_ON_STORAGE);
-    if (stream.waiting_on == Bottleneck::kStorage) {
-      message.set_shortage(ToProto(load.ShortageOf(stream.reads_remote_files)));
-    }
-  } else if (stream.end->ok() || absl::IsCancelled(*stream.end)) {
-    message.set_state(stream.end->ok() ? v1::StreamStatus::STATE_FINISHED : v1::StreamStatus::STATE_CANCELLED);
-  } else {
-    message.set_state(v1::StreamStatus::STATE_FAILED);
-    message.set_error(Printable(stream.end->message()));
-  }
-}
-
-void Fill(const JobStatus& job, const Load& load, v1::Job& message) {
-  message.set_token(Printable(job.key.token));
-  message.set_name(Printable(job.key.job));
-  message.set_run(Printable(job.key.run));
-  message.set_dataset(Printable(job.key.dataset));
-  message.set_subset(Printable(job.key.subset));
-  message.set_world_size(job.settings.world_size);
-  message.set_batch_size(job.settings.batch_size);
-  message.set_tail(ToProto(job.settings.tail));
-  message.set_seed(job.settings.order.seed);
-  message.set_shuffle(ToProto(job.settings.order.settings.shuffle));
-  message.set_samples(job.settings.order.range.count);
-  message.set_batching(Printable(job.settings.batching));
-  message.set_left_out(job.settings.left_out);
-  const OrderSpec& order = job.settings.order;
-  StableHash id;
-  id.AddText(message.SerializeAsString()).AddText(EncodeState({order.seed, order.settings, {}, job.key.hashes}));
-  message.set_id(id.value());
-  for (const StreamStatus& stream : job.streams) {
-    v1::StreamStatus& added = *message.add_streams();
-    added.set_world_size(job.settings.world_size);
-    Fill(stream, load, added);
-  }
-  uint64_t left_out = 0;
-  for (const StreamStatus& stream : job.streams) left_out = std::max(left_out, stream.left_out);
-  message.set_left_out(job.settings.left_out + left_out);
-  for (const auto& [name, use] : job.sources) {
-    v1::SourceStatus& source = *message.add_sources();
-    source.set_name(Printable(name));
-    source.set_samples(use.samples);
-    source.set_tokens(use.tokens);
-    source.set_passes(std::round(use.passes * 1000) / 1000);
-  }
-  Summarize(message);
-  for (const std::string& warning : job.warnings) message.add_warnings(Printable(warning));
+std::string NameOfAdmin(const Caller& caller) {
+  return caller.token.empty() ? "an admin on the daemon's host" : "the token " + Quoted(caller.token);
 }
 
 }  // namespace
@@ -142,46 +18,40 @@ void Fill(const JobStatus& job, const Load& load, v1::Job& message) {
 grpc::Status AdminService::ListDatasets(grpc::ServerContext* context, const v1::ListDatasetsRequest*,
                                         v1::ListDatasetsResponse* response) {
   return gate_.Serve(*context, [&](const Caller& caller) {
-    for (const Catalog::Listing& listing : feed_.catalog().List()) {
-      if (!caller.MayRead(listing.name)) continue;
-      v1::Dataset& message = *response->add_datasets();
-      message.set_name(ValidUtf8(listing.name));
-      message.set_files(listing.files);
-      message.set_files_indexed(listing.files_done);
-      message.set_names_listed(listing.names_listed);
-      message.set_files_left_out(listing.files_left_out);
-      for (const std::string& text : listing.warnings) message.add_warnings(Printable(text));
-      message.set_reload_error(Printable(listing.reopening.message()));
-      message.set_state(listing.result ? v1::Dataset::STATE_FAILED : v1::Dataset::STATE_INDEXING);
-      if (listing.result) message.set_error(Printable(listing.result->status().message()));
-      if (listing.result && listing.result->ok()) Fill(**listing.result, message);
-    }
-    for (const std::string& name : feed_.catalog().MixtureNames()) {
-      const absl::StatusOr<Selection> mixture =
-          feed_.catalog().Select(name, {}, {}, caller, [](const std::string&) { return true; });
-      if (!caller.MayRead(name)) continue;
-      v1::Dataset& message = *response->add_datasets();
-      message.set_name(ValidUtf8(name));
-      Fill(mixture, message);
-    }
+    *response = DatasetsFor(feed_, caller);
     return absl::OkStatus();
   });
 }
 
-grpc::Status AdminService::GetStatus(grpc::ServerContext* context, const v1::GetStatusRequest*,
+grpc::Status AdminService::GetStatus(grpc::ServerContext* context, const v1::GetStatusRequest* request,
                                      v1::GetStatusResponse* response) {
   return gate_.Serve(*context, [&](const Caller& caller) {
-    for (const JobStatus& job : feed_.registry().Status(Registry::Clock::now())) {
-      if (caller.sees_all_jobs || job.key.token == caller.token) Fill(job, load_, *response->add_jobs());
-    }
-    const Resources& resources = feed_.resources();
-    response->set_memory_bytes(resources.budget.total());
-    response->set_reserved_bytes(resources.budget.reserved());
-    response->set_cached_bytes(resources.cache.used_bytes());
-    response->set_helpers_started(resources.helpers.started());
-    response->set_texts_tokenized(feed_.catalog().texts_encoded());
-    Fill(feed_.catalog().resources(), *response->mutable_remote());
+    SF_ASSIGN_OR_RETURN(*response, StatusFor(feed_, load_, caller, *request));
     return absl::OkStatus();
+  });
+}
+
+grpc::Status AdminService::CancelJob(grpc::ServerContext* context, const v1::CancelJobRequest* request,
+                                     v1::CancelJobResponse* response) {
+  return gate_.Serve(*context, Gate::Need::kAdmin, [&](const Caller& caller) {
+    const Cancellations::Pattern pattern{request->job(), SF_OPTIONAL(*request, run), SF_OPTIONAL(*request, token)};
+    SF_ASSIGN_OR_RETURN(const uint64_t streams,
+                        feed_.cancellations().Cancel(pattern, NameOfAdmin(caller), Cancellations::Clock::now()));
+    LogInfo(absl::StrCat(NameOfAdmin(caller), " has cancelled job ", Quoted(request->job()), ", with ",
+                         CountOf(streams, "stream")));
+    response->set_streams(streams);
+    return absl::OkStatus();
+  });
+}
+
+grpc::Status AdminService::Reload(grpc::ServerContext* context, const v1::ReloadRequest*, v1::ReloadResponse*) {
+  return gate_.Serve(*context, Gate::Need::kAdmin, [&](const Caller& caller) {
+    LogInfo(absl::StrCat(NameOfAdmin(caller), " asks for a reload"));
+    const std::shared_future<absl::Status> outcome = reload_();
+    while (outcome.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+      if (context->IsCancelled()) return absl::CancelledError();
+    }
+    return outcome.get();
   });
 }
 

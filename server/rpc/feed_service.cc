@@ -26,6 +26,7 @@ Asker AskerOf(const Caller& caller, const v1::View& view) {
 
 absl::StatusOr<StreamRequest> RequestOf(const v1::StreamRequest& message, const Caller& caller) {
   constexpr size_t kLongestName = 256;
+  constexpr uint64_t kGreatestAge = uint64_t{1} << 40;
   if (std::max(message.job().size(), message.run().size()) > kLongestName) {
     return InvalidArgument("the job's name or run id is over ", kLongestName, " bytes long; shorten it");
   }
@@ -58,6 +59,8 @@ absl::StatusOr<StreamRequest> RequestOf(const v1::StreamRequest& message, const 
       .pins_version = message.pins_version(),
       .max_bad_samples = message.max_bad_samples(),
       .ranks_expected = message.ranks_expected(),
+      .host = message.host().substr(0, kLongestName),
+      .age = std::chrono::milliseconds(std::min(message.age_milliseconds(), kGreatestAge)),
   };
   if (!v1::NewFiles_IsValid(message.new_files()) || !v1::OnChange_IsValid(message.on_change())) {
     return InvalidArgument("this daemon does not know that --new-files or --on-change; upgrade it");
@@ -167,9 +170,10 @@ grpc::Status FeedService::PinVersion(grpc::ServerContext* context, const v1::Pin
 
 template <typename Request>
 grpc::Status FeedService::WithView(grpc::ServerContext& context, const Request& request,
-                                   absl::FunctionRef<absl::Status(const Selection&)> answer) {
-  return gate_.Serve(context, [&](const Caller& caller) {
+                                   absl::FunctionRef<absl::Status(const Selection&)> answer, Gate::Need need) {
+  return gate_.Serve(context, need, [&](const Caller& caller) {
     SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, feed_.shares().Enter({caller.token}));
+    const CoreMeter::Scope scope(seat->meter());
     SF_ASSIGN_OR_RETURN(const View view, FromProto(request.view()));
     FrameSink sink(context, nullptr);
     SF_ASSIGN_OR_RETURN(const Selection selection,
@@ -215,7 +219,7 @@ grpc::Status FeedService::GetStatistics(grpc::ServerContext* context, const v1::
 
 grpc::Status FeedService::Warm(grpc::ServerContext* context, const v1::WarmRequest* request,
                                grpc::ServerWriter<v1::WarmProgress>* writer) {
-  return WithView(*context, *request, [&](const Selection& selection) {
+  const auto warm = [&](const Selection& selection) {
     RateLimit reports(1, std::chrono::seconds(1));
     return server::Warm(selection, [&](uint64_t done, uint64_t total) {
       if (done < total && !reports.Allows(RateLimit::Clock::now())) return !context->IsCancelled();
@@ -224,7 +228,8 @@ grpc::Status FeedService::Warm(grpc::ServerContext* context, const v1::WarmReque
       progress.set_total_bytes(total);
       return writer->Write(progress);
     });
-  });
+  };
+  return WithView(*context, *request, warm, Gate::Need::kAdmin);
 }
 
 grpc::Status FeedService::GetLengths(grpc::ServerContext* context, const v1::GetLengthsRequest* request,

@@ -42,7 +42,8 @@ class FeedService final : public v1::Feed::Service {
   // Calls `answer` with the view that a request names.
   template <typename Request>
   grpc::Status WithView(grpc::ServerContext& context, const Request& request,
-                        absl::FunctionRef<absl::Status(const Selection&)> answer);
+                        absl::FunctionRef<absl::Status(const Selection&)> answer,
+                        Gate::Need need = Gate::Need::kAnybody);
 
   Gate& gate_;
   Feed& feed_;

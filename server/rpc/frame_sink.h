@@ -33,6 +33,7 @@ class FrameSink : public Sink {
   bool Warn(const std::string& text) override;
   bool Send(const ReadyBatch& batch) override;
   void ExpectMore() override { expects_more_ = true; }
+  void Cut() override { context_.TryCancel(); }
 
  private:
   bool Write(const v1::Frame& frame, std::shared_ptr<const std::byte> data = nullptr, uint64_t size = 0);

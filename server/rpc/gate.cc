@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "proto/convert.h"
 #include "server/base/log.h"
+#include "server/rpc/listen_address.h"
 
 namespace shardfeed::server {
 namespace {
@@ -42,6 +43,22 @@ grpc::Status Gate::Serve(grpc::ServerContext& context, absl::FunctionRef<absl::S
   lock.unlock();
   if (status.ok()) return grpc::Status::OK;
   return absl::IsCancelled(status) ? grpc::Status::CANCELLED : Refuse(context, status);
+}
+
+grpc::Status Gate::Serve(grpc::ServerContext& context, Need need,
+                         absl::FunctionRef<absl::Status(const Caller&)> answer) {
+  if (need == Need::kAnybody) return Serve(context, answer);
+  return Serve(context, [&](Caller caller) {
+    if (!caller.token.empty() && !caller.is_admin) {
+      return absl::PermissionDeniedError("this token may not cancel, reload or warm; use one with admin = true");
+    }
+    if (caller.token.empty() && !IsPeerOnThisHost(context.peer())) {
+      return absl::PermissionDeniedError(
+          "with no tokens, only the daemon's own host may cancel, reload or warm; run it there, or give it tokens");
+    }
+    caller.datasets.reset();
+    return answer(caller);
+  });
 }
 
 grpc::Status Gate::Refuse(grpc::ServerContext& context, const absl::Status& status) {

@@ -18,11 +18,15 @@ class Gate {
  public:
   using Refusals = std::array<uint64_t, 17>;  // By status code.
 
+  // An admin has a token that says so, or with no tokens is on this host. It may act on any dataset.
+  enum class Need : uint8_t { kAnybody, kAdmin };
+
   explicit Gate(const Authenticator& authenticator) : authenticator_(authenticator) {}
 
   // Runs `answer` if the caller is known. This is the one place where an error becomes a gRPC status: any but Cancelled
   // is logged, and marked as the daemon's own.
   grpc::Status Serve(grpc::ServerContext& context, absl::FunctionRef<absl::Status(const Caller&)> answer);
+  grpc::Status Serve(grpc::ServerContext& context, Need need, absl::FunctionRef<absl::Status(const Caller&)> answer);
 
   // Cancels the calls whose tokens are gone or have changed. Their clients come back with whatever token they have now.
   void Recheck();

@@ -1,5 +1,6 @@
 #include "server/rpc/listen_address.h"
 
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "absl/strings/str_replace.h"
 #include "common/address.h"
 #include "common/handle.h"
 #include "common/status.h"
@@ -75,6 +77,25 @@ absl::Status CheckListenAddress(const std::string& address, absl::string_view fl
                                 ? "the address is already in use; stop the program that has it, or choose another"
                                 : absl::StrCat(cause.message(), "; choose another address"),
                             " with ", flag);
+}
+
+bool IsPeerOnThisHost(const std::string& peer) {
+  if (peer.starts_with("unix")) return true;
+  const std::string address = absl::StrReplaceAll(peer, {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", "["}, {"%5D", "]"}});
+  const absl::StatusOr<Address> parsed = ParseAddress(address);
+  if (!parsed.ok()) return false;
+  if (shardfeed::IsLoopback(parsed->host)) return true;
+  ifaddrs* interfaces = nullptr;
+  if (getifaddrs(&interfaces) != 0) return false;
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(interfaces, freeifaddrs);
+  for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
+    char own[NI_MAXHOST] = {};
+    if (each->ifa_addr == nullptr) continue;
+    getnameinfo(each->ifa_addr, each->ifa_addr->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6), own,
+                sizeof(own), nullptr, 0, NI_NUMERICHOST);
+    if (parsed->host == own) return true;
+  }
+  return false;
 }
 
 bool IsBeyondLoopback(const std::string& address) {

@@ -14,6 +14,9 @@ absl::Status CheckListenAddress(const std::string& address, absl::string_view fl
 // Whether other hosts could reach such an address. A name that is unknown here is taken to be reachable.
 bool IsBeyondLoopback(const std::string& address);
 
+// `peer` is as gRPC gives it.
+bool IsPeerOnThisHost(const std::string& peer);
+
 }  // namespace shardfeed::server
 
 #endif  // SHARDFEED_SERVER_RPC_LISTEN_ADDRESS_H_

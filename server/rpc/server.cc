@@ -52,12 +52,12 @@ std::vector<std::string> AllServices() {
 
 class GrpcServer : public Server {
  public:
-  GrpcServer(Address address, Feed& feed, const Load& load, const Authenticator& authenticator)
+  GrpcServer(Address address, Feed& feed, const Load& load, const Authenticator& authenticator, Reloader reload)
       : address_(std::move(address)),
         slot_socket_(address_),
         gate_(authenticator),
         feed_service_(gate_, feed, slot_socket_),
-        admin_service_(gate_, feed, load),
+        admin_service_(gate_, feed, load, std::move(reload)),
         rendezvous_service_(gate_, feed.shares()),
         reflection_service_(gate_, AllServices()) {}
 
@@ -155,7 +155,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
                                                       const Authenticator& authenticator) {
   SF_RETURN_IF_ERROR(CheckListenAddress(options.address));
   SF_ASSIGN_OR_RETURN(Address parsed, ParseAddress(options.address));
-  auto server = std::make_unique<GrpcServer>(std::move(parsed), feed, load, authenticator);
+  auto server = std::make_unique<GrpcServer>(std::move(parsed), feed, load, authenticator, options.reload);
   SF_RETURN_IF_ERROR(server->Listen(options));
   return server;
 }

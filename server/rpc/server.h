@@ -3,6 +3,8 @@
 
 #include <array>
 #include <chrono>
+#include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,11 +17,15 @@
 
 namespace shardfeed::server {
 
+// Asks for a reload, from any thread, and gives its outcome.
+using Reloader = std::function<std::shared_future<absl::Status>()>;
+
 struct ServerOptions {
   std::string address;
   std::optional<Tls> tls;  // Not used on a Unix socket.
   std::chrono::seconds client_timeout{};
   bool is_open_to_all_users = false;  // Of a Unix socket.
+  Reloader reload;
 };
 
 // The gRPC services, with reflection and health, on one address. What it is given must outlive it.

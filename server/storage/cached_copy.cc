@@ -6,6 +6,7 @@
 #include "common/buffer.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/cache_folder.h"
 #include "server/base/hash.h"
 
 namespace shardfeed::server {
@@ -126,10 +127,11 @@ class CachedCopy : public ByteSource, public std::enable_shared_from_this<Cached
 
   absl::Status NoRoom(const absl::Status& cause) const {
     if (cause.ok()) return cause;
-    return ResourceExhausted(Printable(name()), ": ", spec_.reason, ", so it needs a whole copy in the cache folder",
-                             cache_.folder().empty() ? "" : " ", Printable(cache_.folder().string()),
-                             ", and there is no room: ", cause.message(),
-                             "; raise --cache-size, or set --cache-dir to a folder with room");
+    return ResourceExhausted(
+        Printable(name()), ": ", spec_.reason, ", so it needs a whole copy in the cache folder",
+        cache_.folder().empty() ? "" : " ", Printable(cache_.folder().string()),
+        ", and there is no room: ", cause.message(), "; ",
+        WayToCache(cause.message(), "raise --cache-size, or set --cache-dir to a folder with room"));
   }
 
   DiskCache& cache_;

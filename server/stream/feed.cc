@@ -165,13 +165,18 @@ absl::StatusOr<Selection> Feed::ResolveForRun(const StreamRequest& request, Sink
 absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   SF_RETURN_IF_ERROR(request.sharding.Validate());
   SF_RETURN_IF_ERROR(CheckWorker(request));
+  const Shares::JobName job{request.asker.caller.token, request.job, request.run};
+  const Clock::time_point began = Clock::now() - request.age;
   Session session;
-  std::shared_ptr<void> place_to_ask;
+  std::shared_ptr<void> place;
   if (request.max_batches == 0) {
-    SF_ASSIGN_OR_RETURN(place_to_ask, shares_.EnterToAsk());
+    SF_ASSIGN_OR_RETURN(place, shares_.EnterToAsk());
   } else {
-    SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter({request.asker.caller.token, request.job, request.run}));
+    SF_ASSIGN_OR_RETURN(place, cancellations_.Enter(
+                                   job, began, [&sink] { sink.Cut(); }, Clock::now()));
+    SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter(job));
   }
+  const CoreMeter::Scope scope(session.seat == nullptr ? nullptr : session.seat->meter());
   SF_ASSIGN_OR_RETURN(const Selection selection, ResolveForRun(request, sink, session));
   absl::Status status = Open(request, selection, sink, session);
   if (absl::IsFailedPrecondition(status) && !session.way_to_version.empty()) {
@@ -180,6 +185,9 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   if (status.ok()) status = Pump(session, {selection, request.max_bad_samples, session.unread_lengths}, sink);
   if (request.open_ended && absl::IsCancelled(status) && session.record != nullptr && session.record->IsAtEpochEnd()) {
     status = absl::OkStatus();
+  }
+  if (absl::Status cancelled = cancellations_.Check(job, began); !cancelled.ok() && session.seat != nullptr) {
+    status = std::move(cancelled);
   }
   session.pin.reset();
   if (session.record != nullptr) session.record->End(status, Clock::now());
@@ -209,6 +217,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
   for (const Selection::Source& source : selection.sources) session.source_names.push_back(source.name);
 
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
+  place.host = request.host;
   if (plan.source != nullptr) {
     std::tie(place.epoch, place.step, place.steps_in_epoch) =
         std::tie(plan.first.epoch, plan.first.number, plan.first.steps_in_epoch);
@@ -296,6 +305,8 @@ absl::Status Feed::Pump(Session& session, BadSampleTally tally, Sink& sink) {
     record.NoteLeftOut(batch.left_out);
     for (const auto& [source, use] : batch.sources) record.NoteSource(session.source_names[source], use);
     record.NoteSending(batch.step, batch.size, batch.decodes_per_chunk);
+    session.seat->NoteSent(batch.step.samples);
+    CoreMeter::Settle();
     if (!SendWarnings(record, sink)) return ClientLeft();
     if (session.producer->has_next()) sink.ExpectMore();
     if (!sink.Send(batch)) return ClientLeft();
@@ -318,6 +329,8 @@ absl::Status Feed::Fetch(FetchRequest request, Sink& sink) {
                              FormatCount(most), "; ask for fewer at once, or raise limits.fetch_ids");
   }
   SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, shares_.Enter({request.asker.caller.token}));
+  const CoreMeter::Scope scope(seat->meter());
+  if (!seat->WaitForQuota([&sink] { return sink.IsOpen(); })) return ClientLeft();
   SF_ASSIGN_OR_RETURN(const Selection selection, Resolve(request.dataset, request.view, request.asker, sink));
   return In(selection, FetchFrom(selection, request, *seat, sink));
 }
@@ -367,6 +380,7 @@ absl::Status Feed::FetchFrom(const Selection& selection, FetchRequest& request, 
   batch.first_ids = selection.FirstIds();
   turn.unlock();
   registry_.TrafficOf(selection.name).Add(batch.ids.size(), batch.size);
+  seat.NoteSent(batch.ids.size());
   return sink.Send(batch) ? absl::OkStatus() : ClientLeft();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "server/stream/bad_samples.h"
+#include "server/stream/job/cancellations.h"
 #include "server/stream/job/pins.h"
 #include "server/stream/job/registry.h"
 #include "server/stream/job/shares.h"
@@ -35,6 +36,9 @@ class Sink {
 
   // The next batch may be held back, since something follows it at once.
   virtual void ExpectMore() {}
+
+  // From any thread: closes it, also while a call waits for the client.
+  virtual void Cut() {}
 };
 
 // Answers requests for samples, whatever carries them. Each call blocks until it has been answered, and returns
@@ -54,6 +58,7 @@ class Feed {
   Registry& registry() const { return registry_; }
   Shares& shares() const { return shares_; }
   Pins& pins() { return pins_; }
+  Cancellations& cancellations() { return cancellations_; }
 
   absl::Status Stream(const StreamRequest& request, Sink& sink);
 
@@ -80,6 +85,7 @@ class Feed {
   Admission admission_;
   Planner planner_;
   Pins pins_;
+  Cancellations cancellations_;
   RateLimit log_rate_{20, std::chrono::seconds(1)};
 };
 

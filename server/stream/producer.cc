@@ -100,13 +100,14 @@ Producer::~Producer() {
 }
 
 void Producer::Run() {
+  const CoreMeter::Scope scope(context_.seat->meter());
   const BatchBounds bounds = source_->bounds();
   const uint64_t cost = SaturatingAdd(bounds.bytes, bounds.working_bytes);
   const uint64_t ahead =
       source_->works_by_batch() ? std::clamp<uint64_t>(kLookAheadBytes / cost, 1, kMostBatchesAhead) : 0;
   for (uint64_t queued = 0;;) {
     source_->PlanAhead(ahead);
-    if (!WaitForSlot()) return;
+    if (!WaitForSlot() || !context_.seat->WaitForQuota([this] { return !queue_->closed(); })) return;
     const auto trainer_has_work = [&] {
       return !queue_->closed() && context_.record->HasUnconsumed(queued, StreamRecord::Clock::now());
     };

@@ -1,6 +1,7 @@
 #ifndef SHARDFEED_SERVER_STREAM_REQUEST_H_
 #define SHARDFEED_SERVER_STREAM_REQUEST_H_
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,8 @@ struct StreamRequest {
   bool pins_version = false;          // Even if it has no batches.
   uint64_t max_bad_samples = 0;
   uint64_t ranks_expected = 0;
+  std::string host;
+  std::chrono::milliseconds age{};
 };
 
 struct FetchRequest {

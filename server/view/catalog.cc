@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/cache_file.h"
+#include "server/base/machine.h"
 #include "server/view/mixture_versions.h"
 
 namespace shardfeed::server {
@@ -16,6 +18,16 @@ namespace {
 bool IsFraction(const DatasetConfig& config, const std::string& subset) {
   const auto found = config.subsets.find(subset);
   return found != config.subsets.end() && config.subsets.at(found->second.except.value_or(subset)).fraction;
+}
+
+absl::Status WithHiddenFiles(const DatasetConfig& config, const absl::Status& status) {
+  const auto is_hidden = [&](const std::string& pattern) {
+    return !absl::StrContains(pattern, "://") && IsInPrivateTmp(config.folder / pattern);
+  };
+  if (std::ranges::none_of(config.patterns.files, is_hidden)) return status;
+  const absl::string_view cause = status.message().substr(0, status.message().rfind("; "));
+  return {status.code(), absl::StrCat(cause, ", and systemd hides the host's /tmp and /var/tmp from this unit; ",
+                                      "move the data, or set PrivateTmp=no in a drop-in")};
 }
 
 // For a dataset with a fraction: notes its fingerprint in the cache folder, and returns the one that was there.
@@ -116,7 +128,8 @@ void Catalog::Open(const std::shared_ptr<Slot>& slot, bool is_rescan) {
     const auto scan = config.rescan_seconds ? std::make_shared<Scan>() : nullptr;
     absl::StatusOr<std::shared_ptr<const Dataset>> opened =
         Dataset::Open(config, store_, threads_, *progress, {nullptr, scan.get(), earlier.get()});
-    if (!opened.ok()) opened = About(absl::StrCat("dataset ", Quoted(config.name)), opened.status());
+    if (!opened.ok())
+      opened = About(absl::StrCat("dataset ", Quoted(config.name)), WithHiddenFiles(config, opened.status()));
     const bool has_news = !opened.ok() || *opened != nullptr;
     const std::optional<uint64_t> before = opened.ok() && has_news ? ExchangeFingerprint(**opened) : std::nullopt;
     std::unique_lock lock(mutex_);

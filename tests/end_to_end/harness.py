@@ -73,8 +73,8 @@ def error_line(result):
     return lines[0]
 
 
-def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE
+def wait_until(condition, what, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.02)
@@ -199,6 +199,7 @@ class Daemon:
 
     def wait_until_ready(self):
         line = self.process.stdout.readline()
+        line = json.loads(line)["message"] if line.startswith("{") else line
         assert line.startswith("listening on "), self.log
         self.address = line.split(" ", 2)[2].strip()
         return self

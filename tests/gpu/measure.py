@@ -4,10 +4,11 @@ import argparse
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import to_device
+
 import cores
 import machine
 import shardfeed
-import to_device
 from results import Report
 from workloads import Data
 

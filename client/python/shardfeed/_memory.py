@@ -67,7 +67,9 @@ class Slots(_fork.ForkAware):
     def __init__(self) -> None:
         self.released: list[int] = []  # The batches that the relay has yet to be told of.
         self.on_release: Callable[[], None] | None = None
-        self.pin: Callable[[int, int], Callable[[], None] | None] | None = None  # Of each new region; gives its undoing.
+        self.pin: Callable[[int, int], Callable[[], None] | None] | None = (
+            None  # Of each new region; gives its undoing.
+        )
         self._regions: dict[int, _Region] = {}
         self._held: dict[int, tuple[_Region, int, int]] = {}
         self._copies: list[tuple[_Region, int, bytes]] = []

@@ -95,7 +95,12 @@ class Source:
     """Picklable. It holds no process."""
 
     def __init__(
-        self, owner: str, kind: type[Dataset], name: str, options: Mapping[str, Any], mover: Callable[[str], Mover] | None = None
+        self,
+        owner: str,
+        kind: type[Dataset],
+        name: str,
+        options: Mapping[str, Any],
+        mover: Callable[[str], Mover] | None = None,
     ) -> None:
         order = check_options(owner, options, LoaderOptions)
         if "device" in order and mover is None:
@@ -133,7 +138,9 @@ class Source:
         self._steps_per_epoch: dict[tuple[int, int, int | None, str | None], int] = {}
         self.takes_new_files = order.get("new_files") == "next-epoch"
         if self.takes_new_files and (self.extent.get("epochs", 1) > 1 or "last_epoch" in order):
-            raise InvalidArgumentError("with new_files each epoch is a pass of its own; leave epochs and last_epoch out")
+            raise InvalidArgumentError(
+                "with new_files each epoch is a pass of its own; leave epochs and last_epoch out"
+            )
         self.dataset._placer, self.dataset._run = self.placer, pick("job", "seed")
         self.dataset._versions = Versions()
 

@@ -52,9 +52,7 @@ class Transformer:
             mover.read_straight_from(stream.relay.slots)
         self._mover = mover
         self._work = work = _Work(stream, ends, prepare, ahead=threads + 1)
-        self._pool = [
-            threading.Thread(target=run, name="shardfeed-transform", daemon=True) for _ in range(threads)
-        ]
+        self._pool = [threading.Thread(target=run, name="shardfeed-transform", daemon=True) for _ in range(threads)]
         for thread in self._pool:
             thread.start()
         self.close = weakref.finalize(self, work.stop, self._pool)

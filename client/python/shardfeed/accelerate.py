@@ -48,7 +48,9 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
 
     def _take(self, loader: Loader, moves: bool) -> _Prepared:
         config = getattr(self, "parallelism_config", None)
-        loader._check_for_adapter(self.num_processes // getattr(config, "non_data_parallel_size", 1), self.num_processes)
+        loader._check_for_adapter(
+            self.num_processes // getattr(config, "non_data_parallel_size", 1), self.num_processes
+        )
         self.register_for_checkpointing(loader)
         return _Prepared(loader, self.device if moves else None, self.gradient_state)
 

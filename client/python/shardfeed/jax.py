@@ -56,7 +56,11 @@ class Loader(_loader.Loader):
             raise InvalidArgumentError(
                 f"batch_size is {rows}, but the sharding splits this process's rows {parts} ways; give a multiple"
             )
-        own = {"valid_mask": options.get("valid_mask"), "labels": options.get("labels"), "segment_ids": options.get("pack")}
+        own = {
+            "valid_mask": options.get("valid_mask"),
+            "labels": options.get("labels"),
+            "segment_ids": options.get("pack"),
+        }
         blanks = {name: value for name, value in _FOR_ADDED_ROWS.items() if own[name]}
         self._source.make_mover = partial(self._make_mover, self._source, sharding, blanks)
 

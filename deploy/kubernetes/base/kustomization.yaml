@@ -5,7 +5,6 @@ resources:
   - replicas
   - disruption-budget.yaml
   - services.yaml
-  - job.yaml
 configMapGenerator:
   - name: shardfeed
     files:

@@ -19,6 +19,8 @@ metadata:
   name: shardfeed-rendezvous
 spec:
   selector:
-    statefulset.kubernetes.io/pod-name: shardfeed-0
+    app.kubernetes.io/name: shardfeed
+    app.kubernetes.io/component: replica
+    apps.kubernetes.io/pod-index: "0"
   ports:
     - { name: grpc, port: 50551, targetPort: grpc }

@@ -9,6 +9,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/base/cache_folder.h"
 #include "server/base/hash.h"
 #include "server/base/log.h"
 #include "server/storage/range_set.h"
@@ -236,9 +237,9 @@ class RemoteFile : public ByteSource, public std::enable_shared_from_this<Remote
     DiskCache& disk = network_.disk;
     const absl::Status status = disk.Write(identity_, offset, std::as_bytes(std::span(bytes)));
     if (!status.ok() && disk.limit() > 0 && !network_.has_warned_of_disk.exchange(true)) {
-      LogWarning(absl::StrCat(disk.folder().string(), ": ", status.message(),
-                              ", so remote data will be fetched again; ",
-                              "raise --cache-size, or set --cache-dir to a folder with room"));
+      LogWarning(
+          absl::StrCat(disk.folder().string(), ": ", status.message(), ", so remote data will be fetched again; ",
+                       WayToCache(status.message(), "raise --cache-size, or set --cache-dir to a folder with room")));
     }
     return status.ok();
   }

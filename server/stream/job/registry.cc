@@ -183,6 +183,7 @@ std::vector<JobStatus> Registry::Status(Clock::time_point now) {
       JobStatus& job = jobs.emplace_back(JobStatus{key, settings});
       for (const auto& [id, stream] : group.streams) job.streams.push_back(stream->Status(now));
       job.sources = group.sources;
+      job.started = group.started;
       for (const auto& [id, stream] : group.streams) stream->AddSourcesTo(job.sources);
       for (const auto& [kind, text] : group.warnings) job.warnings.push_back(text);
     }

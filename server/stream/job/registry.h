@@ -50,6 +50,7 @@ struct JobStatus {
   std::vector<StreamStatus> streams;
   std::vector<std::string> warnings;
   std::map<std::string, SourceUse> sources;
+  std::chrono::system_clock::time_point started;
 };
 
 // The streams that are live or have lately ended, by job. Thread-safe.
@@ -87,6 +88,7 @@ class Registry {
     std::map<std::string, std::string> warnings;                // By kind.
     std::map<std::string, SourceUse> sources;                   // Of the streams whose places others have taken.
 
+    std::chrono::system_clock::time_point started = std::chrono::system_clock::now();
     std::set<uint64_t> ranks_seen;
     Clock::time_point last_newcomer;
     Clock::time_point restarted = Clock::time_point::min();  // When it last came back to life in a place that it had.

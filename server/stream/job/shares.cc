@@ -1,5 +1,7 @@
 #include "server/stream/job/shares.h"
 
+#include <thread>
+
 #include "common/status.h"
 #include "common/text.h"
 
@@ -13,6 +15,39 @@ void Shares::SetLimits(const Limits& limits) {
 Limits Shares::limits() const {
   std::lock_guard lock(mutex_);
   return limits_;
+}
+
+void Shares::SetQuotas(const std::map<std::string, Quota>& quotas) {
+  std::lock_guard lock(mutex_);
+  for (auto& [token, account] : accounts_) account.is_listed = false;
+  for (const auto& [token, quota] : quotas) {
+    Account& account = accounts_[token];
+    account.quota = quota;
+    account.is_listed = true;
+    account.meter.SetQuota(quota.cores);
+  }
+}
+
+std::map<std::string, Usage> Shares::UsageByToken() const {
+  std::lock_guard lock(mutex_);
+  std::map<std::string, Usage> all;
+  for (const auto& [token, each] : accounts_) {
+    if (each.is_listed) all[token] = {each.quota, each.seats, each.bytes, each.meter.seconds(), each.samples};
+  }
+  return all;
+}
+
+uint64_t Shares::BytesOf(const JobName& name) const {
+  std::lock_guard lock(mutex_);
+  const auto job = jobs_.find(name);
+  return job == jobs_.end() ? 0 : job->second.bytes;
+}
+
+bool Shares::IsPastQuota(const std::string& token) const {
+  constexpr std::chrono::milliseconds kNearly(100);  // One that is held to its quota hovers about the limit.
+  std::lock_guard lock(mutex_);
+  const auto account = accounts_.find(token);
+  return account != accounts_.end() && account->second.meter.paid_until() + kNearly > CoreMeter::Clock::now();
 }
 
 uint64_t Shares::seats() const {
@@ -35,7 +70,14 @@ absl::StatusOr<std::unique_ptr<Shares::Seat>> Shares::Enter(const JobName& name)
     return ResourceExhausted("the daemon is at its limit of ", CountOf(limits_.jobs, "job"),
                              "; wait for one to end, or raise limits.jobs");
   }
+  Account& account = accounts_[name.token];
+  if (account.quota.streams > 0 && account.seats >= account.quota.streams) {
+    return ResourceExhausted("the token ", Quoted(name.token), " is at its quota of ", CountOf(account.seats, "stream"),
+                             "; use fewer workers, end another of its jobs, or ask the daemon's admin for more");
+  }
   job = jobs_.try_emplace(name).first;
+  job->second.account = &account;
+  ++account.seats;
   ++job->second.seats;
   ++seats_;
   return std::make_unique<Seat>(*this, job);
@@ -53,8 +95,12 @@ Shares::Seat::~Seat() {
   std::lock_guard lock(shares_.mutex_);
   Job& job = job_->second;
   for (const void* key : charged_) {
-    if (--job.charged[key].seats == 0) job.bytes -= job.charged.extract(key).mapped().bytes;
+    if (--job.charged[key].seats > 0) continue;
+    const uint64_t bytes = job.charged.extract(key).mapped().bytes;
+    job.bytes -= bytes;
+    job.account->bytes -= bytes;
   }
+  --job.account->seats;
   --shares_.seats_;
   if (--job.seats == 0) shares_.jobs_.erase(job_);
 }
@@ -77,7 +123,16 @@ absl::Status Shares::Seat::Charge(const MemoryNeed& need) {
                              FormatSize(limits.job_memory),
                              "; lower --shuffle-bytes or --batch-size, use fewer workers, or raise limits.job_memory");
   }
+  Account& account = *job.account;
+  const uint64_t of_token = account.bytes + total - job.bytes;
+  if (account.quota.memory > 0 && of_token > account.quota.memory) {
+    return ResourceExhausted(
+        "the jobs of token ", Quoted(job_->first.token), " would reserve ", FormatSize(of_token),
+        ", over its quota of ", FormatSize(account.quota.memory),
+        "; lower --shuffle-bytes or --batch-size, end another job, or ask the daemon's admin for more");
+  }
   job.bytes = total;
+  account.bytes = of_token;
   for (const auto& [key, bytes] : parts) {
     ++job.charged.try_emplace(key, Charged{bytes}).first->second.seats;
     charged_.push_back(key);
@@ -88,12 +143,32 @@ absl::Status Shares::Seat::Charge(const MemoryNeed& need) {
 uint64_t Shares::Seat::Allowance(uint64_t streams) const {
   std::lock_guard lock(shares_.mutex_);
   const uint64_t limit = shares_.limits_.job_memory;
-  return (limit - std::min(limit, job_->second.bytes)) / std::max(streams, job_->second.seats);
+  uint64_t left = limit - std::min(limit, job_->second.bytes);
+  // Spare room must leave most of a quota to the token's other jobs.
+  if (const Account& account = *job_->second.account; account.quota.memory > 0) {
+    left = std::min(left, (account.quota.memory - std::min(account.quota.memory, account.bytes)) / 4);
+  }
+  return left / std::max(streams, job_->second.seats);
 }
+
+CoreMeter* Shares::Seat::meter() const { return job_->first.token.empty() ? nullptr : &job_->second.account->meter; }
+
+bool Shares::Seat::WaitForQuota(absl::FunctionRef<bool()> is_wanted) const {
+  if (meter() == nullptr) return true;
+  CoreMeter::Settle();
+  for (auto now = CoreMeter::Clock::now(); meter()->paid_until() > now; now = CoreMeter::Clock::now()) {
+    if (!is_wanted()) return false;
+    std::this_thread::sleep_until(std::min(meter()->paid_until(), now + std::chrono::milliseconds(100)));
+  }
+  return true;
+}
+
+void Shares::Seat::NoteSent(uint64_t samples) const { job_->second.account->samples += samples; }
 
 void Shares::Seat::ChargeSpare(uint64_t bytes) {
   std::lock_guard lock(shares_.mutex_);
   job_->second.bytes += bytes;
+  job_->second.account->bytes += bytes;
   job_->second.charged.at(this).bytes += bytes;
 }
 

@@ -12,16 +12,29 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "server/base/core_meter.h"
+#include "server/dataset/caller.h"
 #include "server/stream/admission.h"
 #include "server/stream/job/limits.h"
 
 namespace shardfeed::server {
 
-// Keeps requests within the limits, and any one job from taking all the streams, the memory or the processor.
-// Thread-safe, and must outlive its seats.
+// What one token's requests hold, and have used since the daemon started.
+struct Usage {
+  Quota quota;
+  uint64_t streams = 0;
+  uint64_t bytes = 0;
+  double processor_seconds = 0;
+  uint64_t samples = 0;
+};
+
+// Keeps requests within the limits and their tokens' quotas, and any one job from taking all the streams, the memory or
+// the processor. Thread-safe, and must outlive its seats.
 class Shares {
   struct Job;
+  struct Account;
 
  public:
   // Requests that name no job and no run count as one job of their token.
@@ -47,6 +60,12 @@ class Shares {
     uint64_t Allowance(uint64_t streams) const;
     void ChargeSpare(uint64_t bytes);
 
+    // Null for a daemon with no tokens. It lasts as long as the shares.
+    CoreMeter* meter() const;
+    // Waits while the token is past its quota of cores. False if `is_wanted` has come to say no.
+    bool WaitForQuota(absl::FunctionRef<bool()> is_wanted) const;
+    void NoteSent(uint64_t samples) const;
+
     // For std::lock_guard, around making a batch. While jobs compete for the processor, each has only so many turns at
     // once, however many streams it has.
     void lock();
@@ -66,6 +85,12 @@ class Shares {
   void SetLimits(const Limits& limits);
   Limits limits() const;
 
+  // By token's name. Memory and streams hold for later requests, and cores at once.
+  void SetQuotas(const std::map<std::string, Quota>& quotas);
+  std::map<std::string, Usage> UsageByToken() const;
+  uint64_t BytesOf(const JobName& name) const;
+  bool IsPastQuota(const std::string& token) const;
+
   absl::StatusOr<std::unique_ptr<Seat>> Enter(const JobName& name);
   // For a request that only asks about an order. These are counted apart, so that a replica that is full still says
   // which data it has.
@@ -78,7 +103,17 @@ class Shares {
     uint64_t seats = 0;
   };
 
+  struct Account {
+    Quota quota;
+    bool is_listed = false;  // Its token exists.
+    uint64_t seats = 0;
+    uint64_t bytes = 0;
+    std::atomic<uint64_t> samples = 0;
+    CoreMeter meter;
+  };
+
   struct Job {
+    Account* account = nullptr;
     uint64_t seats = 0;
     uint64_t bytes = 0;
     std::map<const void*, Charged> charged;  // By room, or by seat for its batches.
@@ -93,6 +128,7 @@ class Shares {
   mutable std::mutex mutex_;
   Limits limits_;
   std::map<JobName, Job> jobs_;
+  std::map<std::string, Account> accounts_;  // None is ever removed.
   uint64_t seats_ = 0;
   std::atomic<uint64_t> askers_ = 0;
 };

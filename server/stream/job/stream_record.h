@@ -62,6 +62,7 @@ struct StreamStatus {
   uint64_t bad_samples = 0;
   std::string last_bad_sample;
   uint64_t left_out = 0;  // As in a ReadyBatch.
+  std::string host;
 };
 
 // The life of one stream, as the status shows it. Thread-safe.

@@ -101,12 +101,12 @@ def test_it_opens_the_latest_format_of_hdf5_2_with_debians_plug_ins(lab, install
             "growing": ((None, 64), {"compression": "lzf"}),
             "widening": ((50, None), {"compression": "gzip"}),
             "both": ((None, None), {"scaleoffset": 0}),
-            "plug_in": ((50, 64), hdf5plugin.BZip2()),
+            "plug_in": ((50, 64), {**hdf5plugin.LZ4(), "scaleoffset": 0}),  # So the library decodes both.
         }.items():
             file.create_dataset(name, data=values, chunks=(7, 16), maxshape=most, **options)
         file.create_dataset("whole", data=values, chunks=values.shape, compression="gzip")
         file.create_dataset("text", data=text, dtype=h5py.string_dtype(), compression="gzip")
-    (plug_in,) = Path("/usr/lib").glob("*/hdf5/serial/plugins/libh5bz2.so")
+    (plug_in,) = Path("/usr/lib").glob("*/hdf5/serial/plugins/libh5lz4.so")
     assert "libhdf5_serial" in succeed("ldd", plug_in)
     assert list((packages_of(installed) / "shardfeed/lib").glob("libhdf5_serial.so.*"))
     for program in (packages_of(installed) / "shardfeed/bin/shardfeed-server", SERVER):

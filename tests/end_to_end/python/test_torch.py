@@ -1,8 +1,8 @@
 """Tensors, and the two datasets inside a DataLoader."""
 
 import copy
-import gc
 import ctypes
+import gc
 import itertools
 import os
 import pickle

@@ -23,10 +23,10 @@ def replace(path, text):
 
 
 def write_tokens(path, **datasets_by_name):
-    """A token whose name starts with 'admin' sees every job."""
+    """A token whose name starts with 'admin' sees every job, and one that starts with 'ops' may act too."""
     tables = [
         f'[token.{name}]\nsecret = "{secret(name)}"\ndatasets = {json.dumps(datasets)}\n'
-        f"status = {json.dumps(name.startswith('admin'))}\n"
+        f"status = {json.dumps(name.startswith('admin'))}\nadmin = {json.dumps(name.startswith('ops'))}\n"
         for name, datasets in datasets_by_name.items()
     ]
     return replace(path, "".join(tables))
@@ -59,9 +59,13 @@ def await_log(daemon, text, times=1):
     wait_until(lambda: daemon.log.count(text) >= times, f"the log says {text!r}")
 
 
+def metrics_address(daemon):
+    return wait_until(lambda: re.search(r"metrics on https?://([^/]+)", daemon.log), "it serves metrics")[1]
+
+
 def get(daemon, path, token=None, tls_ca=None, tls_cert=None, tls_key=None):
     """A page's status and text, from the daemon's --metrics port."""
-    address = wait_until(lambda: re.search(r"metrics on https?://([^/]+)", daemon.log), "it serves metrics")[1]
+    address = metrics_address(daemon)
     if tls_ca:
         context = ssl.create_default_context(cafile=tls_ca)
         if tls_cert:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import socket
 import stat
 import struct
@@ -14,11 +15,13 @@ import shardfeed
 from harness import CLIENT, ROOT, children_of, error_line, run, succeed, valid_ids
 from site_kit import Authority, await_log, dataset_tables, get, read_batches, replace, secret, write_tokens
 
-OPEN, ANY_TOKEN, ITS_DATASET = range(3)
+OPEN, ANY_TOKEN, ITS_DATASET, ADMIN = range(4)
 RPCS = {
     "grpc.health.v1.Health/Check": (OPEN, {}),
     "grpc.health.v1.Health/Watch": (OPEN, {}),
     "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": (ANY_TOKEN, {"list_services": ""}),
+    "shardfeed.v1.Admin/CancelJob": (ADMIN, {"job": "gone", "run": "", "token": "alice"}),
+    "shardfeed.v1.Admin/Reload": (ADMIN, {}),
     "shardfeed.v1.Admin/GetStatus": (ANY_TOKEN, {}),
     "shardfeed.v1.Admin/ListDatasets": (ANY_TOKEN, {}),
     "shardfeed.v1.Feed/Describe": (ITS_DATASET, {"dataset": "cats"}),
@@ -32,7 +35,7 @@ RPCS = {
     ),
     "shardfeed.v1.Feed/Report": (ANY_TOKEN, {"stream_id": 1}),
     "shardfeed.v1.Feed/Stream": (ITS_DATASET, {"dataset": "cats", "job": "of-cats"}),
-    "shardfeed.v1.Feed/Warm": (ITS_DATASET, {"dataset": "cats"}),
+    "shardfeed.v1.Feed/Warm": (ADMIN, {"dataset": "cats"}),
     "shardfeed.v1.Rendezvous/Join": (ANY_TOKEN, {"world_size": 1, "timeout_milliseconds": 1000}),
 }
 
@@ -42,7 +45,7 @@ def guarded(lab, shards):
     """Starts a daemon whose tokens 'alice' and 'bob' allow 'cats' and 'dogs'."""
     cats = lab.folder / "cats.jsonl"
     cats.write_text('{"ids": [1], "age": 1}\n{"ids": [2, 3], "age": 2}\n')
-    tokens = write_tokens(lab.folder / "tokens.toml", alice=["cats"], bob=["dogs"], admin=[])
+    tokens = write_tokens(lab.folder / "tokens.toml", alice=["cats"], bob=["dogs"], admin=[], ops=[])
     return lambda **options: lab.serve(config=dataset_tables(cats=cats, dogs=shards), tokens=tokens, **options)
 
 
@@ -75,16 +78,32 @@ def test_every_rpc_is_guarded(lab, guarded, authority, security):
         return refused or result.stdout
 
     for method, (rule, request) in RPCS.items():
-        assert answer(method, request, **client, token=secret("alice")) not in ("Unauthenticated", "PermissionDenied")
+        allowed = answer(method, request, **client, token=secret("ops" if rule == ADMIN else "alice"))
+        assert allowed not in ("Unauthenticated", "PermissionDenied")
+        for name in ("alice", "admin") if rule == ADMIN else ():
+            assert answer(method, request, **client, token=secret(name)) == "PermissionDenied"
         strangers = [client, {**client, "token": secret("mallory")}, {**client, "token": secret("alice")[:-1]}]
         if security == "mutual":
             strangers.append({"tls_ca": authority.path, "token": secret("alice")})
         for access in strangers[-1:] if rule == OPEN else strangers:
             assert (answer(method, request, **access) == "Unauthenticated") == (rule != OPEN), (method, access)
         others = answer(method, request, **client, token=secret("bob"))
-        assert (others == "PermissionDenied") == (rule == ITS_DATASET), method
+        assert (others == "PermissionDenied") == (rule >= ITS_DATASET), method
         assert "cats" not in others
     assert "secret-of" not in daemon.log
+
+
+def test_every_page_is_guarded(guarded):
+    daemon = guarded(metrics="127.0.0.1:0")
+    daemon.pull("cats", token=secret("alice"), job="of-alice")
+    open_pages, pages = ["/healthz", "/readyz"], ["/", "/page.js", "/page.json"]
+    source = "".join((ROOT / "server/app" / name).read_text() for name in ("serve.cc", "status_page.cc"))
+    assert set(re.findall(r'path [!=]= "(/[^"]*)"', source)) == {*open_pages, *pages, "/metrics"}
+    for name, for_pages, for_metrics in [(None, 401, 401), ("mallory", 401, 401), ("bob", 200, 403), ("ops", 200, 200)]:
+        codes = [get(daemon, path, name and secret(name))[0] for path in [*open_pages, *pages, "/metrics"]]
+        assert codes == [200, 200, *[for_pages] * 3, for_metrics]
+    assert "cats" not in get(daemon, "/page.json", secret("bob"))[1]
+    assert "of-alice" in get(daemon, "/page.json", secret("admin"))[1]
 
 
 def test_a_token_sees_its_own_datasets_and_jobs_unless_it_may_see_all(guarded):

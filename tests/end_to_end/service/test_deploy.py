@@ -44,8 +44,27 @@ def test_the_debian_package_holds_the_unit_and_a_configuration_that_works(lab, s
     assert "1,000 samples" in succeed(f"{root}{program}", "check", flag, config, cache_dir=lab.cache)
 
 
+def test_the_manual_pages_and_completion_have_each_flag(tmp_path):
+    for program, command, flag in [(CLIENT, "status", "--watch"), (SERVER, "check", "--deep")]:
+        page = tmp_path / "page.1"
+        page.write_text(succeed(program, "--man"))
+        shown = run(need_program("man"), "--warnings", "--local-file", page, env={"LC_ALL": "C", "MANWIDTH": "200"})
+        assert shown.stderr == ""
+        assert set(re.findall(r"--[a-z-]+", succeed(program, command, "--help"))) <= set(shown.stdout.split()) | {
+            "--config"
+        }
+
+        def complete(*typed, name=program.name, script=succeed(program, "--completion")):  # noqa: B008
+            ask = f"COMP_WORDS=({name} {' '.join(typed)}); COMP_CWORD={len(typed)}; _{name.replace('-', '_')}"
+            return succeed("bash", "-c", f'{script}{ask}; echo "${{COMPREPLY[@]}}"').split()
+
+        assert (complete(command[:-1]), complete(command, flag[:-1])) == ([command], [flag])
+
+
 def manifests(name):
-    text = succeed(need_program("kustomize"), "build", ROOT / "deploy/kubernetes" / name)
+    """With their example Job."""
+    folders = [ROOT / "deploy/kubernetes" / each for each in (name, f"example/{name.replace('base', 'replicas')}")]
+    text = "---\n".join(succeed(need_program("kustomize"), "build", folder) for folder in folders)
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
 
 
@@ -64,7 +83,8 @@ def test_the_manifests_fit_the_schemas_and_each_other(name):
     assert objects["Service", "shardfeed"]["spec"]["clusterIP"] == "None"
     assert objects["Service", "shardfeed"]["spec"]["selector"] == replicas["template"]["metadata"]["labels"]
     assert objects["PodDisruptionBudget", "shardfeed"]["spec"]["selector"] == replicas["selector"]
-    assert list(objects["Service", "shardfeed-rendezvous"]["spec"]["selector"].values()) == ["shardfeed-0"]
+    first = {**replicas["template"]["metadata"]["labels"], "apps.kubernetes.io/pod-index": "0"}
+    assert objects["Service", "shardfeed-rendezvous"]["spec"]["selector"] == first
     assert set(re.findall(r'"image": "[\w-]+:([^"]+)"', json.dumps(list(objects.values())))) == {VERSION}
 
 
@@ -132,10 +152,10 @@ class Node:
             command += ["--remount-ro", "/"]
         return [str(word) for word in command], container
 
-    def passes(self, container, probe):
+    def passes(self, container, probe, host="127.0.0.1"):
         request = container[probe]["httpGet"]
         port = next(each["containerPort"] for each in container["ports"] if each["name"] == request["port"])
-        url = f"{request['scheme'].lower()}://127.0.0.1:{port}{request['path']}"
+        url = f"{request['scheme'].lower()}://{host}:{port}{request['path']}"
         return (
             run(*self.host.enter, need_program("curl"), "--fail", "--insecure", "--noproxy", "*", url).returncode == 0
         )
@@ -153,14 +173,15 @@ def test_the_manifests_own_arguments_and_configuration_serve_their_job(lab, auth
 
     sandbox, container = node.sandbox(objects[daemon])
     process = lab.start([*sandbox, SERVER, *container["args"]])
-    assert process.stdout.readline().startswith("listening on "), process.stderr.read()
+    assert json.loads(process.stdout.readline())["message"].startswith("listening on "), process.stderr.read()
     assert json.loads(process.stderr.readline())["level"] == "info"
     assert node.passes(container, "livenessProbe")
+    assert node.passes(container, "livenessProbe", "[::1]") or not Path("/proc/net/if_inet6").exists()
     wait_until(lambda: node.passes(container, "readinessProbe"), "it is ready")
     if name == "per-node":  # Its one replica is the rendezvous. Here it shares the node's ports.
         sandbox, container = node.sandbox(objects["StatefulSet", "shardfeed"])
         replica = lab.start([*sandbox, SERVER, *container["args"], "--metrics=127.0.0.1:0"])
-        assert replica.stdout.readline().startswith("listening on "), replica.stderr.read()
+        assert "listening on " in replica.stdout.readline(), replica.stderr.read()
 
     trainers = []
     for rank in range(2):

@@ -92,7 +92,9 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
 
 
 def await_limit(daemon, pattern):
-    wait_until(lambda: re.search(f"  limit: {pattern}", daemon.command("status").stdout), f"the status says {pattern}")
+    wait_until(
+        lambda: re.search(f"  verdict: {pattern}", daemon.command("status").stdout), f"the status says {pattern}"
+    )
 
 
 def test_the_status_says_when_the_trainers_or_their_missing_ranks_are_the_limit(lab, bulky):

@@ -67,7 +67,9 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             self._passes_in_worker += 1
             worker_id, num_workers = worker.id, worker.num_workers
             name = f"{worker.seed - worker.id} {num_workers} {self._passes_in_worker}"
-        return Share(self._source, self._board, worker_id, num_workers, partial(self._request, name, worker_id, num_workers))
+        return Share(
+            self._source, self._board, worker_id, num_workers, partial(self._request, name, worker_id, num_workers)
+        )
 
     def _check_unsharded(self) -> None:
         if (world_size := self._source.placer.get().world_size) > 1:

@@ -54,7 +54,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: { cpu: "4", memory: 8Gi, ephemeral-storage: 50Gi }
+            requests: { cpu: "4", memory: 8Gi, ephemeral-storage: 10Gi }
             limits: { cpu: "4", memory: 8Gi }
           securityContext:
             allowPrivilegeEscalation: false
@@ -72,4 +72,4 @@ spec:
         - { name: tls, secret: { secretName: shardfeed-tls } }
         - { name: tokens, secret: { secretName: shardfeed-tokens } }
         - { name: data, persistentVolumeClaim: { claimName: shardfeed-data, readOnly: true } }
-        - { name: cache, emptyDir: { sizeLimit: 50Gi } }
+        - { name: cache, emptyDir: { sizeLimit: 10Gi } }

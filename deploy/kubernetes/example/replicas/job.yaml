@@ -1,11 +1,9 @@
-# An example: two pods of one rank each. To start it:
-#   kubectl patch job train-fashion -p '{"spec": {"suspend": false}}'
+# An example: two pods of one rank each.
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: train-fashion
 spec:
-  suspend: true
   completionMode: Indexed
   completions: 2
   parallelism: 2
@@ -30,7 +28,7 @@ spec:
           image: shardfeed-trainer:0.1.0
           command: [python, /opt/train_fashion.py]
           env:
-            - name: RANK
+            - name: RANK # For torch.distributed.
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
