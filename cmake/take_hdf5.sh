@@ -4,8 +4,10 @@
 set -euo pipefail
 out=$1
 [[ ! -f $out/libhdf5.a ]] || exit 0
+grep -qsx ID=debian /etc/os-release || exit 3
+release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 # shellcheck disable=SC2016 # That is apt's notation.
-mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 2>/dev/null | sed -n 1p) || true
+mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $release" | sed -n 1p)
 [[ -n $mirror ]] || exit 3
 
 work=$(mktemp -d)
@@ -18,6 +20,7 @@ apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::Sourc
 "${apt[@]}" update --error-on=any
 "${apt[@]}" download libhdf5-dev
 dpkg-deb --extract libhdf5-dev_*.deb .
+grep -qE '^#define H5_VERS_MAJOR +2$' usr/include/hdf5/serial/H5public.h
 cp -r usr/include/hdf5/serial/. "$out/include"
 cp usr/share/doc/libhdf5-dev/copyright "$out/copyright"
 

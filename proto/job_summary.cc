@@ -15,6 +15,12 @@ namespace {
 
 using Stream = v1::StreamStatus;
 
+constexpr char kTrainersSetPace[] =
+    "the trainers set the pace, since batches are ready in time; nothing needs changing here";
+
+bool Runs(const Stream& stream) { return stream.state() == Stream::STATE_RUNNING; }
+bool Starves(const Stream& stream) { return Runs(stream) && stream.waiting_on() != Stream::WAITING_ON_TRAINER; }
+
 template <typename Test>
 const Stream* FurthestBehind(const v1::Job& job, Test test) {
   const Stream* last = nullptr;
@@ -56,17 +62,11 @@ std::string WhatItWaitsFor(const Stream& stream) {
 
 // Ranks keep in step, so one that waits for batches makes the others wait in their trainers.
 std::string Limit(const v1::Job& job) {
-  const auto runs = [](const Stream& stream) { return stream.state() == Stream::STATE_RUNNING; };
-  if (FurthestBehind(job, runs) == nullptr) return "";
-  const auto starves = [&](const Stream& stream) {
-    return runs(stream) && stream.waiting_on() != Stream::WAITING_ON_TRAINER;
-  };
-  if (const Stream* starved = FurthestBehind(job, starves)) {
+  if (FurthestBehind(job, Runs) == nullptr) return "";
+  if (const Stream* starved = FurthestBehind(job, Starves)) {
     return absl::StrCat("rank ", starved->rank(), " waits for ", WhatItWaitsFor(*starved));
   }
-  if (job.missing_rank_count() == 0) {
-    return "the trainers set the pace, since batches are ready in time; nothing needs changing here";
-  }
+  if (job.missing_rank_count() == 0) return kTrainersSetPace;
   return absl::StrCat("the trainers may be waiting for the ", CountOf(job.missing_rank_count(), "rank"),
                       " not seen here; check that all have started, and ask every replica");
 }
@@ -75,11 +75,21 @@ using Streams = std::vector<const Stream*>;
 
 std::pair<uint64_t, uint64_t> PlaceOf(const Stream* stream) { return {stream->epoch(), stream->step()}; }
 
-// For each rank, its foremost running stream, or else one that has not finished, or else any.
+// For each rank: a stream that has broken off beside workers that run, or else its foremost running one, or else one
+// that has not finished, or else any.
 Streams OneForEachRank(const v1::Job& job) {
-  const auto weight = [](const Stream* stream) {
-    return std::tuple(stream->state() == Stream::STATE_RUNNING, stream->state() != Stream::STATE_FINISHED,
-                      PlaceOf(stream));
+  std::set<std::pair<uint32_t, uint64_t>> working;
+  std::set<std::pair<uint32_t, uint64_t>> teams;
+  for (const Stream& stream : job.streams()) {
+    if (!Runs(stream)) continue;
+    working.emplace(stream.rank(), stream.worker_id());
+    teams.emplace(stream.rank(), stream.num_workers());
+  }
+  const auto weight = [&](const Stream* stream) {
+    const bool is_unfinished = stream->state() != Stream::STATE_FINISHED;
+    const bool is_gap = is_unfinished && teams.contains({stream->rank(), stream->num_workers()}) &&
+                        !working.contains({stream->rank(), stream->worker_id()});
+    return std::tuple(is_gap, Runs(*stream), is_unfinished, PlaceOf(stream));
   };
   Streams chosen;
   for (const Stream& stream : job.streams()) {
@@ -114,27 +124,25 @@ bool IsBehind(const Stream& stream, const Stream& middle, uint64_t batch_size) {
 }
 
 void CompareRanks(v1::Job& job) {
-  const auto runs = [](const Stream& stream) { return stream.state() == Stream::STATE_RUNNING; };
-  const auto starves = [&](const Stream& stream) {
-    return runs(stream) && stream.waiting_on() != Stream::WAITING_ON_TRAINER;
-  };
   const Streams ranks = OneForEachRank(job);
   Streams by_place = ranks;
   const bool is_running = job.state() == v1::Job::STATE_RUNNING;
-  if (is_running) std::erase_if(by_place, [&](const Stream* stream) { return !runs(*stream); });
+  if (std::any_of(ranks.begin(), ranks.end(), [](const Stream* each) { return Runs(*each); })) {
+    std::erase_if(by_place, [](const Stream* stream) { return !Runs(*stream); });
+  }
   if (by_place.empty()) return;
   std::sort(by_place.begin(), by_place.end(), [](const Stream* a, const Stream* b) { return PlaceOf(a) < PlaceOf(b); });
   const Stream& middle = *by_place[by_place.size() / 2];
   job.set_epoch(middle.epoch());
   job.set_step(middle.step());
   job.set_total_steps(middle.total_steps());
-  const size_t starving = std::count_if(ranks.begin(), ranks.end(), [&](const Stream* each) { return starves(*each); });
+  const size_t starving = std::count_if(ranks.begin(), ranks.end(), [&](const Stream* each) { return Starves(*each); });
   const auto is_slow = [&](const Stream& stream) {
-    return runs(stream) &&
-           (IsBehind(stream, middle, job.batch_size()) || (starves(stream) && 2 * starving < by_place.size()));
+    return Runs(stream) &&
+           (IsBehind(stream, middle, job.batch_size()) || (Starves(stream) && 2 * starving < by_place.size()));
   };
   const auto is_dead = [&](const Stream& stream) {
-    return is_running && !runs(stream) && stream.state() != Stream::STATE_FINISHED;
+    return is_running && !Runs(stream) && stream.state() != Stream::STATE_FINISHED;
   };
   List(ranks, is_slow, *job.mutable_slow_ranks());
   List(ranks, is_dead, *job.mutable_dead_ranks());
@@ -150,15 +158,37 @@ v1::Job::State StateOfJob(const v1::Job& job) {
   return FirstIn(job, Stream::STATE_CANCELLED) != nullptr ? v1::Job::STATE_STOPPED : v1::Job::STATE_FINISHED;
 }
 
+// A launcher ends the other ranks once one has crashed.
+std::string FirstToLeave(const v1::Job& job) {
+  if (job.world_size() == 1) return "";
+  const auto age = [](const Stream& stream) {
+    return std::pair(stream.state() == Stream::STATE_CANCELLED, stream.seconds_since_end());
+  };
+  const Stream& first = *std::max_element(job.streams().begin(), job.streams().end(),
+                                          [&](const Stream& a, const Stream& b) { return age(a) < age(b); });
+  v1::Job::Ranks named;
+  List(
+      {&first}, [](const Stream&) { return true; }, named);
+  return ", first " + FormatRanks(named);
+}
+
 std::string Verdict(const v1::Job& job) {
   if (const Stream* failed = FirstIn(job, Stream::STATE_FAILED)) {
     return absl::StrCat("rank ", failed->rank(), " failed: ", failed->error());
   }
   if (job.state() == v1::Job::STATE_FINISHED) return "finished";
-  if (job.state() == v1::Job::STATE_STOPPED) return "its clients left before the end";
-  if (job.dead_ranks().count() == 0) return job.limit();
-  return absl::StrCat(FormatRanks(job.dead_ranks()), " died or left, and the others may be waiting; see the trainer's ",
-                      "log there, and resume the job");
+  if (job.state() == v1::Job::STATE_STOPPED) return "its clients left before the end" + FirstToLeave(job);
+  if (job.dead_ranks().count() > 0) {
+    return FormatRanks(job.dead_ranks()) +
+           (job.may_use_other_daemons()
+                ? " died, left or moved to another daemon; ask all of them with `shardfeed status`"
+                : " died or left, and the others may be waiting; see the trainer's log there, and resume the job");
+  }
+  if (FurthestBehind(job, Starves) != nullptr) return job.limit();
+  if (job.slow_ranks().count() > 0) {
+    return FormatRanks(job.slow_ranks()) + " fell behind, though batches are ready; look at the trainer there";
+  }
+  return job.may_use_other_daemons() ? kTrainersSetPace : job.limit();
 }
 
 }  // namespace

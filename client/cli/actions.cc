@@ -96,8 +96,9 @@ absl::Status CancelJob(const ClientOptions& client, const JobToCancel& job) {
     const bool matches = job.token.value_or(each.token()) == each.token() && job.run.value_or(each.run()) == each.run();
     if (matches && each.state() == v1::Job::STATE_RUNNING) runs.emplace(each.token(), each.run());
   }
-  if (runs.empty())
+  if (runs.empty()) {
     return NotFound("no such job ", Quoted(job.name), " is running; `shardfeed status` lists those that are");
+  }
   if (runs.begin()->first != runs.rbegin()->first) {
     return FailedPrecondition("the tokens ", Quoted(runs.begin()->first), " and ", Quoted(runs.rbegin()->first),
                               " each have a job ", Quoted(job.name), "; choose with --owner");
@@ -106,7 +107,7 @@ absl::Status CancelJob(const ClientOptions& client, const JobToCancel& job) {
     uint64_t streams = 0;
     for (const auto& [token, run] : runs) {
       v1::CancelJobRequest request;
-      request.set_job(ValidUtf8(job.name));
+      request.set_job(Printable(job.name));
       request.set_run(run);
       request.set_token(token);
       v1::CancelJobResponse response;

@@ -113,6 +113,7 @@ std::vector<v1::Job> MergeJobs(const std::vector<ReplicaStatus>& replicas, const
   std::vector<v1::Job> jobs;
   for (auto& [key, job] : merged) {
     if (replicas.size() > 1) DropSuperseded(job);
+    if (replicas.size() > 1) job.clear_may_use_other_daemons();
     Summarize(job);
     jobs.push_back(std::move(job));
   }

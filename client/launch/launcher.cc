@@ -65,16 +65,21 @@ const Launcher* FindLauncher() {
 
 // Under `srun --pty bash` the other tasks' shells have ended. Steps that are started from there inherit the port, but
 // their tasks have no terminal. With `srun --pty PROGRAM` all tasks run, and no shell has made a process group.
-bool IsInSlurmShell(pid_t trainer) {
-  if (!IsSet("SLURM_PTY_PORT") || Variable(kSlurmRank) != "0") return false;
+std::optional<Launch> AloneInSlurmShell(pid_t trainer) {
+  if (!IsSet("SLURM_PTY_PORT") || Variable(kSlurmRank) != "0") return std::nullopt;
   std::string line;
   std::getline(std::ifstream(absl::StrCat("/proc/", Hint("SLURM_TASK_PID").value_or(0), "/stat")), line);
   std::istringstream task(line.substr(line.rfind(')') + 1));
   std::string ignored;
   pid_t group = 0;
   int terminal = 0;
-  if (!(task >> ignored >> ignored >> group >> ignored >> terminal)) return true;
-  return terminal != 0 && group != getpgid(trainer);
+  if (!(task >> ignored >> ignored >> group >> ignored >> terminal)) {
+    return Launch{.warning = Variable("SLURM_STEP_NUM_TASKS") == "1"
+                                 ? ""
+                                 : "this seems to run in the shell of `srun --pty`, so it reads all the data; if it is "
+                                   "one of a step's tasks, unset SLURM_PTY_PORT"};
+  }
+  return terminal != 0 && group != getpgid(trainer) ? std::optional(Launch()) : std::nullopt;
 }
 
 // Lightning's own launcher sets no RANK.
@@ -104,7 +109,8 @@ absl::StatusOr<Launch> PlaceBy(const Launcher& launcher) {
 absl::StatusOr<Launch> FindPlace(const Launcher* launcher, bool has_rank, bool has_size, pid_t trainer) {
   const std::optional<uint64_t> by_node = RankByNode();
   if (launcher != nullptr && !by_node && !(IsSet("RANK") && launcher != kLaunchers)) {
-    return launcher->rank == kSlurmRank && IsInSlurmShell(trainer) ? Launch() : PlaceBy(*launcher);
+    const std::optional<Launch> alone = launcher->rank == kSlurmRank ? AloneInSlurmShell(trainer) : std::nullopt;
+    return alone ? *alone : PlaceBy(*launcher);
   }
   SF_ASSIGN_OR_RETURN(Launch launch, PlaceBy(kLaunchers[0]));
   if (by_node) {
@@ -176,6 +182,7 @@ absl::StatusOr<Launch> ReadLaunch(std::optional<uint64_t> rank, std::optional<ui
   NameRun(launcher, launch);
   // A process that names another rank may drive several devices.
   if (rank.value_or(launch.rank) != launch.rank) launch.local_rank.reset();
+  if (rank && world_size) launch.warning.clear();
   launch.rank = rank.value_or(launch.rank);
   launch.world_size = world_size.value_or(launch.world_size);
   return launch;

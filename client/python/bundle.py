@@ -101,8 +101,8 @@ def main() -> None:
     shutil.copytree(args.programs / "../lib/shardfeed/tokens", args.out / "lib/shardfeed/tokens")
     # These are all headers, so they are inside the programs.
     inside = {"CLI11": Path("/usr/include/CLI/CLI.hpp"), "toml++": Path("/usr/include/toml++/toml.h")}
-    hdf5 = (args.programs / "../lib/shardfeed").glob("hdf5-*.txt")
-    inside.update({"HDF5 2": terms for terms in hdf5})
+    if (terms := args.programs / "../lib/shardfeed/hdf5-copyright.txt").exists():
+        inside["HDF5 2"] = terms
     copy_licences({**libraries, **inside}, args.out / "lib/shardfeed/tokens/packages", args.out / "licenses")
 
 

@@ -49,6 +49,15 @@ void CatalogLog::Update(const std::vector<Catalog::Listing>& listings) {
   if (has_news) malloc_trim(0);
 }
 
+std::vector<absl::Status> FailedMixtures(const Catalog& catalog) {
+  std::vector<absl::Status> failures;
+  for (const std::string& name : catalog.MixtureNames()) {
+    const absl::Status status = catalog.Select(name, {}, {}, {}, [](const std::string&) { return true; }).status();
+    if (!status.ok() && !absl::IsCancelled(status)) failures.push_back(status);
+  }
+  return failures;
+}
+
 bool AnyIsServed(const std::vector<Catalog::Listing>& listings) {
   return std::any_of(listings.begin(), listings.end(),
                      [](const auto& each) { return each.result && each.result->ok(); });

@@ -24,6 +24,9 @@ class CatalogLog {
   Clock::time_point next_progress_ = Clock::now() + std::chrono::seconds(2);
 };
 
+// Of a catalog that has settled: why each mixture that can't be served can't.
+std::vector<absl::Status> FailedMixtures(const Catalog& catalog);
+
 bool AnyIsServed(const std::vector<Catalog::Listing>& listings);
 
 // Waits for the datasets and prints a line for each. Returns whether all can be served.

@@ -15,8 +15,9 @@ namespace {
 // Reading a pipe would empty it.
 uint64_t VersionOf(const std::string& path) {
   std::error_code ignored;
-  if (const auto files = TomlFilesIn(path); files.ok())
+  if (const auto files = TomlFilesIn(path); files.ok()) {
     return StableHash().AddText(absl::StrJoin(*files, "\n")).value();
+  }
   if (!std::filesystem::is_regular_file(path, ignored)) return 0;
   const absl::StatusOr<std::string> text = ReadSmallFile(path);
   return text.ok() ? StableHash().AddText(*text).value() : 0;

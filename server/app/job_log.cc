@@ -41,7 +41,9 @@ void JobLog::Follow(const v1::Job& job, Known& known, bool is_new) {
   if (std::any_of(now.begin(), now.end(),
                   [&](uint32_t rank) { return earlier.contains(rank) && !known.dead.contains(rank); })) {
     known.dead = now;
-    say(LogWarning, FormatRanks(job.dead_ranks()) + " died or left, while the others go on");
+    say(LogWarning,
+        FormatRanks(job.dead_ranks()) + (job.may_use_other_daemons() ? " died, left or moved to another daemon"
+                                                                     : " died or left, while the others go on"));
   }
 
   known.rates.push_back(job.samples_per_second());

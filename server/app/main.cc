@@ -12,6 +12,7 @@
 #include "server/app/lease.h"
 #include "server/app/reload_requests.h"
 #include "server/app/serve.h"
+#include "server/app/systemd.h"
 #include "server/format/formats.h"
 
 namespace shardfeed::server {
@@ -134,7 +135,7 @@ int Main(int argc, char** argv) {
   if (const absl::Status status = setup.ok() && serves ? PrepareToServe(flags, is_shared) : setup.status();
       !status.ok()) {
     on_failure(status);
-    return 1;
+    return serves ? CodeOfFailedStart() : 1;
   }
   signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then one more way for the cache folder to be full.
   signal(SIGCHLD, SIG_DFL);  // If it were ignored, a helper's fate could not be learnt.

@@ -97,7 +97,7 @@ class Daemon {
   int Run(const std::function<void(const absl::Status&)>& on_failure) {
     if (const absl::Status status = Listen(); !status.ok()) {
       on_failure(status);
-      return 1;
+      return CodeOfFailedStart();
     }
     const Clock::time_point start = Clock::now();
     Every progress(seconds(1));
@@ -114,16 +114,18 @@ class Daemon {
       const bool is_settled = std::ranges::none_of(listings, &Catalog::Listing::is_opening);
       if (!was_ready && is_settled && !AnyIsServed(listings)) {
         for (const Catalog::Listing& listing : listings) on_failure(listing.result->status());
-        return 1;
+        return CodeOfFailedStart();
       }
       log_.Update(listings);
+      if (is_settled) CheckMixtures(listings);
       const bool has_waited = is_settled || Clock::now() - start >= kLongestFirstIndexing;
-      if (has_waited && std::ranges::none_of(listings, HasFailed)) can_stand_in_ = true;
+      if (has_waited && std::ranges::none_of(listings, HasFailed) && failed_mixtures_.empty()) can_stand_in_ = true;
       if (is_settled) AnswerReload(listings);
       const bool was_asked = reload_requests_.Begin();
       ReloadIfDue(was_asked || signal == SIGHUP || signal == ReloadSignal());
-      if (signal == ReloadSignal() && received.si_code == SI_QUEUE)
+      if (signal == ReloadSignal() && received.si_code == SI_QUEUE) {
         AnswerReloadSignal(received.si_pid, reload_refusal_.ok());
+      }
       if (was_ready) {
         Maintain();
       } else if (AnyIsServed(listings) && (is_settled || Clock::now() - start >= kPatience)) {
@@ -169,6 +171,7 @@ class Daemon {
     server_->SetReady();
     Note(&Condition::is_ready, true);
     PrintNews("listening on " + server_->address());
+    if (!flags_.lease) NoteHasServed();
     systemd_.Ready("listening on " + server_->address());
   }
 
@@ -177,8 +180,9 @@ class Daemon {
     for (const std::string& warning : std::exchange(setup_.warnings, {})) LogWarning(warning);
     shares_.SetLimits(LimitsOf(setup_.config.limits, settings()));
     std::map<std::string, Quota> quotas;
-    for (const Token& token : setup_.tokens.value_or(std::vector<Token>()))
+    for (const Token& token : setup_.tokens.value_or(std::vector<Token>())) {
       quotas[token.caller.token] = token.caller.quota;
+    }
     shares_.SetQuotas(quotas);
     authenticator_.SetTokens(setup_.tokens);
     if (server_ != nullptr) server_->RecheckCalls();
@@ -196,12 +200,23 @@ class Daemon {
     }
   }
 
+  void CheckMixtures(const std::vector<Catalog::Listing>& listings) {
+    uint64_t revision = 0;
+    for (const Catalog::Listing& listing : listings) revision = std::max(revision, listing.revision);
+    if (std::exchange(mixtures_checked_at_, revision) == revision) return;
+    const std::vector<absl::Status> before = std::exchange(failed_mixtures_, FailedMixtures(catalog_));
+    for (const absl::Status& failure : failed_mixtures_) {
+      if (std::ranges::count(before, failure) == 0) LogError(failure.message());
+    }
+  }
+
   void AnswerReload(const std::vector<Catalog::Listing>& listings) {
     absl::Status status = reload_refusal_;
     for (const Catalog::Listing& listing : listings) {
       status.Update(listing.reopening);
       status.Update(listing.result->status());
     }
+    for (const absl::Status& failure : failed_mixtures_) status.Update(failure);
     reload_requests_.Answer(status);
     if (!std::exchange(owes_answer_, false)) return;
     // Python's Server.reload() waits for this line.
@@ -250,6 +265,7 @@ class Daemon {
     }
     Apply();
     catalog_.Apply(setup_.config.datasets, reopen);
+    mixtures_checked_at_.reset();
     Note(&Condition::has_reloaded_well, is_good);
     is_good ? LogInfo("reloaded") : LogError(status);
     if (is_ready) systemd_.Ready(status);
@@ -286,8 +302,9 @@ class Daemon {
                  ? HttpPort::Answer{200, "ready\n"}
                  : HttpPort::Answer{503, "not ready: it is starting or stopping, or a dataset has failed\n"};
     }
-    if (path != "/metrics" && !IsOfStatusPage(path))
+    if (path != "/metrics" && !IsOfStatusPage(path)) {
       return {404, "there is no such page; ask for /, /metrics, /healthz or /readyz\n"};
+    }
     const absl::StatusOr<Caller> caller = authenticator_.Identify(proof);
     if (!caller.ok()) return {401, "this needs what any client does; send a bearer token or a certificate\n"};
     if (path != "/metrics") return AnswerStatusPage(path, *caller, feed_, load_, job_log_);
@@ -315,6 +332,8 @@ class Daemon {
   JobLog job_log_;
   ReloadRequests reload_requests_;
   absl::Status reload_refusal_;
+  std::vector<absl::Status> failed_mixtures_;
+  std::optional<uint64_t> mixtures_checked_at_;  // The catalog's revision.
   bool owes_answer_ = false;
   std::unique_ptr<Server> server_;
   Every watching_{milliseconds(500)};

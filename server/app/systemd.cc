@@ -1,11 +1,32 @@
 #include "server/app/systemd.h"
 
+#include <sysexits.h>
+
+#include <filesystem>
+#include <fstream>
+
 #include "absl/strings/str_cat.h"
 #include "common/handle.h"
 #include "common/small_file.h"
 #include "common/text.h"
 
 namespace shardfeed::server {
+
+namespace {
+
+// Empty outside the unit.
+std::filesystem::path MarkOfService() { return Variable("SHARDFEED_SERVED_MARK"); }
+
+}  // namespace
+
+int CodeOfFailedStart() {
+  std::error_code ignored;
+  return MarkOfService().empty() || std::filesystem::exists(MarkOfService(), ignored) ? 1 : EX_CONFIG;
+}
+
+void NoteHasServed() {
+  if (!MarkOfService().empty()) std::ofstream(MarkOfService()).close();
+}
 
 Systemd::Systemd(bool is_wanted) {
   std::string name = is_wanted ? Variable("NOTIFY_SOCKET") : "";

@@ -33,6 +33,11 @@ class Systemd {
   Clock::time_point next_alive_;
 };
 
+// 1, but for a unit that has never served: then the code after which it is not restarted. Later failures may pass, as
+// an outage of the storage does.
+int CodeOfFailedStart();
+void NoteHasServed();
+
 }  // namespace shardfeed::server
 
 #endif  // SHARDFEED_SERVER_APP_SYSTEMD_H_

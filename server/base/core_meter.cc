@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <thread>
 #include <utility>
 
 namespace shardfeed::server {
@@ -35,6 +36,16 @@ CoreMeter* CoreMeter::Current() { return current_meter; }
 
 void CoreMeter::Settle() {
   if (current_meter != nullptr) SwitchMeter(current_meter);
+}
+
+bool CoreMeter::WaitForQuota(absl::FunctionRef<bool()> is_wanted) {
+  if (current_meter == nullptr) return true;
+  Settle();
+  for (Clock::time_point now = Clock::now(); current_meter->paid_until() > now; now = Clock::now()) {
+    if (!is_wanted()) return false;
+    std::this_thread::sleep_until(std::min(current_meter->paid_until(), now + std::chrono::milliseconds(100)));
+  }
+  return true;
 }
 
 void CoreMeter::SetQuota(double cores) {

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <mutex>
 
+#include "absl/functional/function_ref.h"
+
 namespace shardfeed::server {
 
 // The processor time that threads spend for one party, and its quota. Thread-safe.
@@ -31,6 +33,9 @@ class CoreMeter {
   void SetQuota(double cores);
   void Add(double seconds, Clock::time_point now);
   double seconds() const;
+
+  // Waits while this thread's party is past its quota. False if `is_wanted` has come to say no.
+  static bool WaitForQuota(absl::FunctionRef<bool()> is_wanted);
 
   // Until when further work must wait. That is in the past while the party is within its quota.
   Clock::time_point paid_until() const;

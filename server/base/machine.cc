@@ -69,8 +69,9 @@ bool IsInPrivateTmp(const std::filesystem::path& path, const std::filesystem::pa
   if (!folder.starts_with("/tmp/") && !folder.starts_with("/var/tmp/")) return false;
   std::ifstream mounts(root / "proc/self/mountinfo");
   for (std::string line; std::getline(mounts, line);) {
-    if (line.find("/systemd-private-") != std::string::npos && line.find("/tmp /tmp ") != std::string::npos)
+    if (line.find("/systemd-private-") != std::string::npos && line.find("/tmp /tmp ") != std::string::npos) {
       return true;
+    }
   }
   return false;
 }

@@ -174,6 +174,7 @@ grpc::Status FeedService::WithView(grpc::ServerContext& context, const Request& 
   return gate_.Serve(context, need, [&](const Caller& caller) {
     SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, feed_.shares().Enter({caller.token}));
     const CoreMeter::Scope scope(seat->meter());
+    if (!CoreMeter::WaitForQuota([&] { return !context.IsCancelled(); })) return ClientLeft();
     SF_ASSIGN_OR_RETURN(const View view, FromProto(request.view()));
     FrameSink sink(context, nullptr);
     SF_ASSIGN_OR_RETURN(const Selection selection,
@@ -238,6 +239,7 @@ grpc::Status FeedService::GetLengths(grpc::ServerContext* context, const v1::Get
     for (const auto& [name, view, first_id] : selection.sources) {
       const SampleSet& samples = view->samples();
       for (uint64_t first = 0; first == 0 || first < samples.size(); first += kIdsInFrame) {
+        if (!CoreMeter::WaitForQuota([&] { return !context->IsCancelled(); })) return ClientLeft();
         const IdRange places{first, std::min(kIdsInFrame, samples.size() - first)};
         SF_ASSIGN_OR_RETURN(const std::vector<uint64_t> lengths, view->Lengths(request->field(), places));
         v1::GetLengthsResponse response;

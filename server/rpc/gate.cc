@@ -89,7 +89,7 @@ void Gate::Recheck() {
   for (const Call& call : calls_) {
     const absl::StatusOr<Caller> now = authenticator_.Identify(call.proof);
     // More datasets are no reason to disturb it.
-    const bool stands = now.ok() && now->token == call.caller.token &&
+    const bool stands = now.ok() && now->token == call.caller.token && (now->is_admin || !call.caller.is_admin) &&
                         (!now->datasets || (call.caller.datasets &&
                                             std::includes(now->datasets->begin(), now->datasets->end(),
                                                           call.caller.datasets->begin(), call.caller.datasets->end())));

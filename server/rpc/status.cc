@@ -81,6 +81,7 @@ void Fill(const StreamStatus& stream, const Load& load, v1::StreamStatus& messag
   message.set_host(Printable(stream.host));
   message.set_transport(stream.shares_memory ? v1::StreamStatus::TRANSPORT_SHARED_MEMORY
                                              : v1::StreamStatus::TRANSPORT_GRPC);
+  message.set_seconds_since_end(std::round(stream.seconds_since_end * 1000) / 1000);
   message.set_epoch(stream.epoch);
   message.set_step(stream.step);
   message.set_total_steps(stream.steps_in_epoch);
@@ -144,9 +145,14 @@ void Fill(const JobStatus& job, const Load& load, const Shares& shares, v1::Job&
     source.set_tokens(use.tokens);
     source.set_passes(std::round(use.passes * 1000) / 1000);
   }
+  std::map<const void*, uint64_t> reserved;
+  for (const StreamStatus& stream : job.streams) {
+    reserved.insert(stream.reserved.begin(), stream.reserved.end());
+    if (stream.others_may_be_elsewhere) message.set_may_use_other_daemons(true);
+  }
+  message.set_reserved_bytes(0);
+  for (const auto& [part, bytes] : reserved) message.set_reserved_bytes(message.reserved_bytes() + bytes);
   Summarize(message);
-  const bool is_running = message.state() == v1::Job::STATE_RUNNING;
-  message.set_reserved_bytes(is_running ? shares.BytesOf({job.key.token, job.key.job, job.key.run}) : 0);
   for (const std::string& warning : job.warnings) message.add_warnings(Printable(warning));
 }
 
@@ -188,7 +194,7 @@ absl::StatusOr<v1::GetStatusResponse> StatusFor(const Feed& feed, const Load& lo
   std::map<std::string, v1::Job> jobs;
   for (const JobStatus& job : feed.registry().Status(Registry::Clock::now())) {
     if (!caller.sees_all_jobs && job.key.token != caller.token) continue;
-    if (request.has_job() && request.job() != job.key.job) continue;
+    if (request.has_job() && Printable(request.job()) != Printable(job.key.job)) continue;
     v1::Job message;
     Fill(job, load, feed.shares(), message);
     if (request.summary()) message.clear_streams();

@@ -170,13 +170,15 @@ absl::Status Feed::Stream(const StreamRequest& request, Sink& sink) {
   Session session;
   std::shared_ptr<void> place;
   if (request.max_batches == 0) {
-    SF_ASSIGN_OR_RETURN(place, shares_.EnterToAsk());
+    SF_ASSIGN_OR_RETURN(place, shares_.EnterToAsk(job.token));
   } else {
     SF_ASSIGN_OR_RETURN(place, cancellations_.Enter(
                                    job, began, [&sink] { sink.Cut(); }, Clock::now()));
     SF_ASSIGN_OR_RETURN(session.seat, shares_.Enter(job));
   }
-  const CoreMeter::Scope scope(session.seat == nullptr ? nullptr : session.seat->meter());
+  const CoreMeter::Scope scope(shares_.MeterOf(job.token));
+  // A replica that is slow to answer a plain question would be passed over.
+  if (request.count_steps && !CoreMeter::WaitForQuota([&sink] { return sink.IsOpen(); })) return ClientLeft();
   SF_ASSIGN_OR_RETURN(const Selection selection, ResolveForRun(request, sink, session));
   absl::Status status = Open(request, selection, sink, session);
   if (absl::IsFailedPrecondition(status) && !session.way_to_version.empty()) {
@@ -218,6 +220,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
 
   StreamStatus place{sharding.rank, request.worker_id, request.num_workers, request.peer, origin.state.cursor.epoch};
   place.host = request.host;
+  place.others_may_be_elsewhere = request.ranks_expected < sharding.world_size && sharding.world_size > 1;
   if (plan.source != nullptr) {
     std::tie(place.epoch, place.step, place.steps_in_epoch) =
         std::tie(plan.first.epoch, plan.first.number, plan.first.steps_in_epoch);
@@ -262,6 +265,7 @@ absl::Status Feed::Open(const StreamRequest& request, const Selection& selection
                         request.max_bad_samples > 0};
   SF_ASSIGN_OR_RETURN(session.producer, Producer::Start(resources_.For(selection), admission_, std::move(plan.source),
                                                         std::move(context)));
+  record->NoteReserved(session.seat->reserved());
   session.start.slots = session.producer->shared_slots();
   if (session.start.slots != nullptr) record->NoteSharedMemory();
   return absl::OkStatus();
@@ -330,7 +334,7 @@ absl::Status Feed::Fetch(FetchRequest request, Sink& sink) {
   }
   SF_ASSIGN_OR_RETURN(const std::unique_ptr<Shares::Seat> seat, shares_.Enter({request.asker.caller.token}));
   const CoreMeter::Scope scope(seat->meter());
-  if (!seat->WaitForQuota([&sink] { return sink.IsOpen(); })) return ClientLeft();
+  if (!CoreMeter::WaitForQuota([&sink] { return sink.IsOpen(); })) return ClientLeft();
   SF_ASSIGN_OR_RETURN(const Selection selection, Resolve(request.dataset, request.view, request.asker, sink));
   return In(selection, FetchFrom(selection, request, *seat, sink));
 }

@@ -107,7 +107,7 @@ void Producer::Run() {
       source_->works_by_batch() ? std::clamp<uint64_t>(kLookAheadBytes / cost, 1, kMostBatchesAhead) : 0;
   for (uint64_t queued = 0;;) {
     source_->PlanAhead(ahead);
-    if (!WaitForSlot() || !context_.seat->WaitForQuota([this] { return !queue_->closed(); })) return;
+    if (!WaitForSlot() || !CoreMeter::WaitForQuota([this] { return !queue_->closed(); })) return;
     const auto trainer_has_work = [&] {
       return !queue_->closed() && context_.record->HasUnconsumed(queued, StreamRecord::Clock::now());
     };

@@ -128,8 +128,9 @@ void Catalog::Open(const std::shared_ptr<Slot>& slot, bool is_rescan) {
     const auto scan = config.rescan_seconds ? std::make_shared<Scan>() : nullptr;
     absl::StatusOr<std::shared_ptr<const Dataset>> opened =
         Dataset::Open(config, store_, threads_, *progress, {nullptr, scan.get(), earlier.get()});
-    if (!opened.ok())
+    if (!opened.ok()) {
       opened = About(absl::StrCat("dataset ", Quoted(config.name)), WithHiddenFiles(config, opened.status()));
+    }
     const bool has_news = !opened.ok() || *opened != nullptr;
     const std::optional<uint64_t> before = opened.ok() && has_news ? ExchangeFingerprint(**opened) : std::nullopt;
     std::unique_lock lock(mutex_);

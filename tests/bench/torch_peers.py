@@ -106,7 +106,7 @@ def with_workers(count: int) -> dict[str, Any]:
 
 
 def endless_batches(way: str, data: Data, workers: int, pin_memory: bool = False) -> Iterator[Batch]:
-    options = with_workers(workers) | {"pin_memory": pin_memory}
+    options: dict[str, Any] = with_workers(workers) | {"pin_memory": pin_memory}
     if way == "tuned" and data.name == "tokens":
         files = DataLoader(ShuffledFiles(data.paths, data.batch_size), None, collate_fn=as_it_is, **options)
         return (batch for batches in consumer.endless(files) for batch in batches)

@@ -21,7 +21,7 @@ class Guest:
             "-initrd",
             PARTS / "initrd",
             "-append",
-            "root=/dev/vda rw console=ttyS0",
+            "root=/dev/vda rw console=ttyS0 mitigations=off systemd.mask=serial-getty@ttyS0.service",
         ]
         command += ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe", "-device", "virtio-rng-pci"]
         command += ["-nic", f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"]
@@ -35,6 +35,10 @@ class Guest:
             return subprocess.run([*self.ssh, "-o", "ConnectTimeout=5", "true"], capture_output=True).returncode == 0
 
         wait_until(has_booted, "the guest has booted", PATIENCE)
+        shared = lab.folder / "ssh"  # One connection, since each login takes seconds.
+        lab.start([*self.ssh, "-N", "-M", "-S", shared])
+        wait_until(shared.exists, "it can be shared", PATIENCE)
+        self.ssh += ["-S", str(shared)]
 
     def run(self, script, input=None):
         return subprocess.run([*self.ssh, script], input=input, capture_output=True, text=True, timeout=PATIENCE)
@@ -56,7 +60,7 @@ class Guest:
 
     def reach_host(self, port):
         """That port of the guest's loopback leads to the host's."""
-        self.lab.start([*self.ssh, "-N", "-R", f"127.0.0.1:{port}:127.0.0.1:{port}"])
+        self.lab.start([*self.ssh, "-S", "none", "-N", "-R", f"127.0.0.1:{port}:127.0.0.1:{port}"])
 
     def wait_for(self, script):
         wait_until(lambda: self.run(script).returncode == 0, f"`{script}` succeeds", PATIENCE)

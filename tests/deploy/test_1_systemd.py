@@ -21,7 +21,7 @@ def test_unconfigured_it_gives_up(guest):
     guest.do(f"{INSTALL} /root/shardfeed.deb")
     assert "--watch" in guest.do("man shardfeed")
     assert guest.run("systemctl start shardfeed").returncode != 0
-    guest.wait_for("systemctl is-failed shardfeed")
+    assert (state(guest), state(guest, "NRestarts")) == ("failed", "0")
     assert "/srv/shardfeed" in guest.do("journalctl --unit shardfeed --priority err")
     guest.do("systemctl reset-failed shardfeed")
 
@@ -51,7 +51,7 @@ def test_a_reload_takes_a_teams_file_and_fails_if_it_is_refused(guest):
 
 
 def test_a_client_rides_out_a_kill_and_an_upgrade(guest):
-    pull = "shardfeed pull default --json --batch-size 100 --epochs 3000 --retry-timeout 600"
+    pull = "shardfeed pull default --json --batch-size 1000 --epochs 3000 --retry-timeout 600"
     client = guest.start(pull)
     upgrade = f"""
         dpkg-deb --raw-extract /root/shardfeed.deb /root/next
@@ -67,10 +67,16 @@ def test_a_client_rides_out_a_kill_and_an_upgrade(guest):
         guest.wait_for(
             f"systemctl is-active shardfeed && [ $(systemctl show --value -p MainPID shardfeed) != {before} ]"
         )
-        lines += [client.stdout.readline() for _ in range(10_000)]
+        lines += [client.stdout.readline() for _ in range(1000)]  # More than the client and the pipes hold.
     lines += client.stdout.readlines()
     assert client.wait() == 0
     assert ids_in(lines) == ids_in(guest.do(pull).splitlines())
+
+
+def test_once_it_has_served_it_outlasts_an_outage_of_its_data(guest):
+    guest.run("mv /srv/shardfeed /srv/away; systemctl restart shardfeed")
+    guest.do("mv /srv/away /srv/shardfeed")
+    guest.wait_for("shardfeed pull default")
 
 
 def test_a_cache_folder_that_the_unit_may_not_write_is_named(guest):

@@ -149,7 +149,7 @@ def test_a_job_gets_each_sample_once_through_a_rolling_restart(cluster, guest):
     assert len(ready_addresses(cluster, "team-shardfeed-rendezvous")) == 1
     with names_resolved(cluster, guest):
         guest.wait_for(f"shardfeed datasets {ACCESS}")
-        pull = f"shardfeed pull default {ACCESS} --json --job live --world-size 2 --batch-size 250 --epochs 1000000"
+        pull = f"shardfeed pull default {ACCESS} --values --job live --world-size 2 --batch-size 250 --epochs 1000000"
         ranks = [guest.start(f"{pull} --rank {rank}") for rank in range(2)]
 
         def take_epochs(count):
@@ -164,7 +164,7 @@ def test_a_job_gets_each_sample_once_through_a_rolling_restart(cluster, guest):
         take_epochs(1)
         restart(cluster)
         wait_until(lambda: take_epochs(20) or has_rolled_out(cluster), "all have been replaced", PATIENCE)
-        take_epochs(3000)  # More than the clients and the pipes hold.
+        take_epochs(600)  # More than the clients and the pipes hold.
         assert not before.keys() & pods(cluster).keys()
         assert {pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods(cluster).values()} == {0}
         ask = f"grpcurl -cacert /root/ca.crt -servername shardfeed -H 'authorization: Bearer {secret('admin')}'"

@@ -25,7 +25,7 @@ unshare --net bash -euo pipefail -s "$root" <<'EOF'
 ip link set lo up
 unit=$1/lib/systemd/system/shardfeed.service
 setting() { sed -n "s/^$1=//p" "$unit"; }
-chroot --userspec="$(setting User):$(setting Group)" "$1" env "$(setting Environment)" $(setting ExecStart) </dev/null &
+chroot --userspec="$(setting User):$(setting Group)" "$1" env $(setting Environment) $(setting ExecStart) </dev/null &
 chroot --userspec=nobody "$1" shardfeed pull default --connect-timeout 30 | grep '1,000 samples'
 kill $!
 wait $!

@@ -67,6 +67,7 @@ class Batch(Dict[str, Any]):
 
     @property
     def epoch(self) -> int:
+        """From 0."""
         return self._place().epoch
 
     @property
@@ -110,6 +111,7 @@ class Batch(Dict[str, Any]):
         return self._map(lambda tensor: tensor.pin_memory())
 
     def copy(self) -> Batch:
+        """With the same arrays and attributes."""
         return Batch(self)
 
     def __or__(self, other: Any) -> Batch:  # type: ignore[override]

@@ -56,6 +56,7 @@ class Dataset:
 
     @property
     def schema(self) -> Schema:
+        """Each field's type, shape and attributes."""
         versions = self._versions.get()
         if self._schema is None or self._schema[0] != (versions or ""):
             self.close()

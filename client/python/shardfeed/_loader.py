@@ -69,6 +69,7 @@ class Loader:
 
     @property
     def schema(self) -> Schema:
+        """Each field's type, shape and attributes."""
         return self.dataset.schema
 
     @property
@@ -87,10 +88,12 @@ class Loader:
 
     @property
     def rank(self) -> int:
+        """As given, or as the framework or the launcher has it."""
         return self._source.placer.get().rank
 
     @property
     def world_size(self) -> int:
+        """How many ranks share the samples."""
         return self._source.placer.get().world_size
 
     @property
@@ -163,7 +166,8 @@ class Loader:
         if placement.world_size != replicas and not placement.is_explicit:
             raise MismatchError(
                 f"the loader has world size {placement.world_size}, from {placement.source}, but the trainer has "
-                f"{replicas} data-parallel replicas; give the loader data_parallel=, or the replica's rank and world_size"
+                f"{replicas} data-parallel replicas; "
+                "give the loader data_parallel=, or the replica's rank and world_size"
             )
 
     def _steps_in(self, epoch: int) -> int:

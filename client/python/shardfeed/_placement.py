@@ -54,9 +54,7 @@ class Placer:
     def _find(self) -> Placement:
         if self._rank is not None and self._world_size is not None:
             return Placement(self._rank, self._world_size, _ARGUMENTS)
-        rank, world_size, source = _from_framework() or _from_variables(
-            self._rank, self._world_size, frozenset(os.environ.items())
-        )
+        rank, world_size, source = _from_framework() or _from_launcher(self._rank, self._world_size)
         if self._rank is None and self._world_size is None:
             return Placement(rank, world_size, source)
         if source == _NOWHERE and self._world_size is not None:
@@ -85,11 +83,18 @@ def _from_framework() -> Placement | None:
         return Placement(bridge.process_index(), bridge.process_count(), _JAX)
     if jax is not None and jax.client is not None:
         return Placement(jax.process_id, jax.num_processes, _JAX)
+    return None
+
+
+def _from_launcher(rank: int | None, world_size: int | None) -> Placement:
     # Until `fit`, the first of Lightning's processes takes itself for the only one. The others must count as it does.
     has_lightning = any(name in sys.modules for name in ("lightning", "pytorch_lightning", "lightning_fabric"))
-    if has_lightning and {"NODE_RANK", "WORLD_SIZE"} <= os.environ.keys() and "RANK" not in os.environ:
-        return Placement(0, 1, _NOWHERE)
-    return None
+    awaits_fit = has_lightning and {"NODE_RANK", "WORLD_SIZE"} <= os.environ.keys() and "RANK" not in os.environ
+    with suppress(*[InvalidArgumentError] if awaits_fit else []):
+        found = _from_variables(rank, world_size, frozenset(os.environ.items()))
+        if not (awaits_fit and found.source.startswith("NODE_RANK")):
+            return found
+    return Placement(0, 1, _NOWHERE)
 
 
 @lru_cache(maxsize=8)

@@ -9,6 +9,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Field:
+    """What a batch holds under one name."""
+
     dtype: str
     """By numpy's name, or "str" or "bytes"."""
     shape: tuple[int | None, ...]
@@ -19,6 +21,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Schema:
+    """What a view of a dataset holds."""
+
     samples: int
     """In the view, whatever range of them is asked for."""
     fields: dict[str, Field]

@@ -8,11 +8,16 @@ import warnings
 from ._errors import ShardfeedWarning, UnsupportedError
 
 # The first that works, and the first that is too new to have been tried. pyproject.toml's `oldest` has the former.
-_RANGES = {"accelerate": ("1.0", "2.0"), "lightning": ("2.2", "2.7"), "transformers": ("4.46", "6.0")}
+_RANGES = {
+    "accelerate": ("1.0", "2.0"),
+    "jax": ("0.4.35", "1.0"),
+    "lightning": ("2.2", "2.7"),
+    "transformers": ("4.46", "6.0"),
+}
 
 
 def _numbers(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", version)[:2]]
+    return [int(part) for part in re.findall(r"\d+", version)[:3]]
 
 
 def is_before(version: str, other: str) -> bool:

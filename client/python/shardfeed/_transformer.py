@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Mover:
-    """One pass's copies to devices. `start` is called on any thread, within `working`, and the rest on the trainer's."""
+    """One pass's copies to devices. `start` runs on any thread, within `working`, and the rest on the trainer's."""
 
     def read_straight_from(self, slots: Slots) -> None:
         """Called only if nobody else sees the batches, since another's copy could outlast a slot."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import accelerate
-from accelerate.utils import gather_object
+import torch
+from accelerate.utils import gather_object, recursively_apply
 
 from ._batch import Batch
 from ._gatherer import Gatherer, rows_of
@@ -42,7 +44,14 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
         if not use_gather_object and _holds_only_tensors(input_data):
             gatherer = Gatherer(self)
             gatherer.begin_step(rows, valid, has_loss=False)
-            return gatherer(input_data)
+
+            def gather(tensor: torch.Tensor) -> Any:
+                is_by_sample = torch.tensor([int(tensor.shape[:1] in ((rows,), (valid,)))], device=self.device)
+                return gatherer(tensor) if self.gather(is_by_sample).all() else self.gather(tensor)
+
+            return recursively_apply(gather, input_data)
+        if isinstance(input_data, Mapping):
+            return super().gather_for_metrics(input_data, use_gather_object)
         own = list(input_data[:valid] if len(input_data) == rows else input_data)
         return [each for _, each in sorted(gather_object(list(enumerate(own))), key=lambda pair: pair[0])]
 
@@ -57,7 +66,7 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
 
 def _holds_only_tensors(data: Any) -> bool:
     try:
-        accelerate.utils.recursively_apply(lambda tensor: tensor, data, error_on_other_type=True)
+        recursively_apply(lambda tensor: tensor, data, error_on_other_type=True)
     except TypeError:
         return False
     return True

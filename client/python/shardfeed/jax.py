@@ -14,6 +14,7 @@ from ._batch import Batch, with_facts
 from ._decoder import BFLOAT16
 from ._errors import InvalidArgumentError, OutOfRangeError
 from ._options import LoaderOptions
+from ._support import check_version
 from ._transformer import Mover
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Loader(_loader.Loader):
     def __init__(
         self, dataset: str = "default", *, sharding: NamedSharding | None = None, **options: Unpack[LoaderOptions]
     ) -> None:
+        check_version("jax", jax.__version__)
         if sharding is None:
             sharding = NamedSharding(Mesh(np.array(jax.devices()), ("data",)), PartitionSpec("data"))
         if not isinstance(sharding, NamedSharding):

@@ -29,6 +29,7 @@ function size(bytes) {
 function kindOf(job, rank, streams) {
   const running = streams.filter((stream) => stream.state === "STATE_RUNNING");
   if (!streams.length) return "missing";
+  if (job.deadRanks?.ranks?.includes(rank)) return "dead";
   if (job.slowRanks?.ranks?.includes(rank)) return "slow";
   if (running.length) return running.some((stream) => stream.waitingOn !== "WAITING_ON_TRAINER") ? "waiting" : "running";
   const hasFailed = (stream) => stream.state === "STATE_FAILED" || (job.state === "STATE_RUNNING" && stream.state !== "STATE_FINISHED");

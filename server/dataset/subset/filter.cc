@@ -37,14 +37,15 @@ std::partial_ordering Compare(const Scalars& values, size_t i, const Operand& co
 
 }  // namespace
 
-absl::StatusOr<Filter> Filter::Bind(absl::string_view text, const Dataset& dataset, const SampleSet& samples) {
-  Filter filter;
+absl::StatusOr<WhereClause> WhereClause::Bind(absl::string_view text, const Dataset& dataset,
+                                              const SampleSet& samples) {
+  WhereClause filter;
   SF_ASSIGN_OR_RETURN(filter.root_, Expression::Parse(text));
   SF_RETURN_IF_ERROR(filter.Bind(filter.root_, dataset, samples));
   return filter;
 }
 
-absl::Status Filter::Bind(Expression& node, const Dataset& dataset, const SampleSet& samples) {
+absl::Status WhereClause::Bind(Expression& node, const Dataset& dataset, const SampleSet& samples) {
   for (Expression& child : node.children) SF_RETURN_IF_ERROR(Bind(child, dataset, samples));
   const Field* first = nullptr;
   for (Operand& operand : node.operands) {
@@ -77,11 +78,12 @@ absl::Status Filter::Bind(Expression& node, const Dataset& dataset, const Sample
   return absl::OkStatus();
 }
 
-const Scalars& Filter::ValuesOf(const Operand& operand, std::span<const Scalars> values) const {
+const Scalars& WhereClause::ValuesOf(const Operand& operand, std::span<const Scalars> values) const {
   return values[std::ranges::find(fields_, *operand.field, &Field::name) - fields_.begin()];
 }
 
-std::vector<uint8_t> Filter::Evaluate(const Expression& node, std::span<const Scalars> values, size_t samples) const {
+std::vector<uint8_t> WhereClause::Evaluate(const Expression& node, std::span<const Scalars> values,
+                                           size_t samples) const {
   using Kind = Expression::Kind;
   std::vector<uint8_t> holds(samples, node.kind == Kind::kAnd ? 1 : 0);
   const auto set_each = [&](auto test) {

@@ -12,9 +12,9 @@
 namespace shardfeed::server {
 
 // An expression that has been checked against a dataset's fields. It refers to them. Immutable.
-class Filter {
+class WhereClause {
  public:
-  static absl::StatusOr<Filter> Bind(absl::string_view text, const Dataset& dataset, const SampleSet& samples);
+  static absl::StatusOr<WhereClause> Bind(absl::string_view text, const Dataset& dataset, const SampleSet& samples);
 
   const std::vector<const Field*>& fields() const { return fields_; }
   // By sample, 1 where it holds. `values` are by field.

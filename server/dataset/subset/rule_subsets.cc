@@ -22,7 +22,7 @@ class SubsetRule {
   static absl::StatusOr<SubsetRule> Bind(const Dataset& dataset, const SampleSet& samples, const SubsetConfig& config) {
     SubsetRule rule(dataset, samples.layout(), config);
     if (config.where) {
-      SF_ASSIGN_OR_RETURN(rule.filter_, Filter::Bind(*config.where, dataset, samples));
+      SF_ASSIGN_OR_RETURN(rule.filter_, WhereClause::Bind(*config.where, dataset, samples));
       rule.fields_ = rule.filter_->fields();
     } else if (config.by_field) {
       SF_ASSIGN_OR_RETURN(rule.fields_.emplace_back(), dataset.FindField(*config.by_field));
@@ -74,7 +74,7 @@ class SubsetRule {
   const Dataset& dataset_;
   const Layout& layout_;
   const SubsetConfig& config_;
-  std::optional<Filter> filter_;
+  std::optional<WhereClause> filter_;
   std::vector<const Field*> fields_;
 };
 

@@ -7,6 +7,15 @@
 
 namespace shardfeed::server {
 
+namespace {
+
+// An admin knows a name only as the status shows it.
+Shares::JobName AsShown(const Shares::JobName& name) {
+  return {Printable(name.token), Printable(name.job), Printable(name.run)};
+}
+
+}  // namespace
+
 absl::Status Cancellations::Refusal(const Shares::JobName& name, const Cancelled& cancelled) {
   return absl::AbortedError(absl::StrCat(name.job.empty() ? "the job" : "job " + Quoted(name.job), " was cancelled by ",
                                          cancelled.by, "; ask why, and start it again after a minute"));
@@ -15,11 +24,11 @@ absl::Status Cancellations::Refusal(const Shares::JobName& name, const Cancelled
 absl::StatusOr<std::shared_ptr<void>> Cancellations::Enter(const Shares::JobName& name, Clock::time_point began,
                                                            std::function<void()> cut, Clock::time_point now) {
   std::lock_guard lock(mutex_);
-  const auto found = cancelled_.find(name);
+  const auto found = cancelled_.find(AsShown(name));
   if (found != cancelled_.end() && (began <= found->second.at || now < found->second.at + kBarredFor)) {
     return Refusal(name, found->second);
   }
-  const auto place = running_.insert(running_.end(), {name, std::move(cut)});
+  const auto place = running_.insert(running_.end(), {AsShown(name), std::move(cut)});
   return std::shared_ptr<void>(this, [this, place](void*) {
     std::lock_guard leaving(mutex_);
     running_.erase(place);
@@ -28,7 +37,7 @@ absl::StatusOr<std::shared_ptr<void>> Cancellations::Enter(const Shares::JobName
 
 absl::Status Cancellations::Check(const Shares::JobName& name, Clock::time_point began) const {
   std::lock_guard lock(mutex_);
-  const auto found = cancelled_.find(name);
+  const auto found = cancelled_.find(AsShown(name));
   return found != cancelled_.end() && began <= found->second.at ? Refusal(name, found->second) : absl::OkStatus();
 }
 
@@ -41,8 +50,9 @@ absl::StatusOr<uint64_t> Cancellations::Cancel(const Pattern& pattern, const std
       names.insert(name);
     }
   }
-  if (names.empty())
+  if (names.empty()) {
     return NotFound("no such job ", Quoted(pattern.job), " is running; the status lists those that are");
+  }
   if (names.begin()->token != names.rbegin()->token) {
     return FailedPrecondition("the tokens ", Quoted(names.begin()->token), " and ", Quoted(names.rbegin()->token),
                               " each have a job ", Quoted(pattern.job), "; name the token too");

@@ -23,7 +23,7 @@ class Cancellations {
   // For so long a cancelled run starts no streams at all, since a job may be between two of them.
   static constexpr std::chrono::seconds kBarredFor{60};
 
-  // What is left out matches any.
+  // Of names as the status shows them. What is left out matches any.
   struct Pattern {
     std::string job;
     std::optional<std::string> run;

@@ -161,10 +161,11 @@ void Registry::Forget(Clock::time_point now) {
     if (const auto end = stream->ended_at()) ends.push_back(*end);
   }
   std::sort(ends.begin(), ends.end(), std::greater());
-  const Clock::time_point cutoff =
-      std::max(now - kEndedStayFor, ends.size() > kMostEnded ? ends[kMostEnded] : Clock::time_point::min());
+  const Clock::time_point for_room = ends.size() > kMostEnded ? ends[kMostEnded] : Clock::time_point::min();
   for (auto& [key, groups] : jobs_) {
     for (auto& [settings, group] : groups) {
+      // A job that hangs still shows the rank that it waits for.
+      const Clock::time_point cutoff = group.HasLiveStream() ? for_room : std::max(for_room, now - kEndedStayFor);
       std::erase_if(group.streams, [&](const auto& entry) {
         return entry.second->ended_at().value_or(Clock::time_point::max()) <= cutoff && by_id_.erase(entry.first) > 0;
       });

@@ -1,7 +1,5 @@
 #include "server/stream/job/shares.h"
 
-#include <thread>
-
 #include "common/status.h"
 #include "common/text.h"
 
@@ -37,10 +35,9 @@ std::map<std::string, Usage> Shares::UsageByToken() const {
   return all;
 }
 
-uint64_t Shares::BytesOf(const JobName& name) const {
+CoreMeter* Shares::MeterOf(const std::string& token) {
   std::lock_guard lock(mutex_);
-  const auto job = jobs_.find(name);
-  return job == jobs_.end() ? 0 : job->second.bytes;
+  return token.empty() ? nullptr : &accounts_[token].meter;
 }
 
 bool Shares::IsPastQuota(const std::string& token) const {
@@ -83,10 +80,13 @@ absl::StatusOr<std::unique_ptr<Shares::Seat>> Shares::Enter(const JobName& name)
   return std::make_unique<Seat>(*this, job);
 }
 
-absl::StatusOr<std::shared_ptr<void>> Shares::EnterToAsk() {
-  constexpr uint64_t kMostAskers = 4096;
-  std::shared_ptr<void> place(this, [this](void*) { --askers_; });
-  if (++askers_ <= kMostAskers) return place;
+absl::StatusOr<std::shared_ptr<void>> Shares::EnterToAsk(const std::string& token) {
+  constexpr uint64_t kMostAskers = 4096;  // For each token, so that none can shut out the others.
+  std::unique_lock lock(mutex_);
+  std::atomic<uint64_t>& askers = accounts_[token].askers;
+  lock.unlock();
+  std::shared_ptr<void> place(this, [&askers](void*) { --askers; });
+  if (++askers <= kMostAskers) return place;
   return ResourceExhausted("the daemon is at its limit of ", FormatCount(kMostAskers),
                            " questions about orders; try again, or add a replica");
 }
@@ -151,16 +151,13 @@ uint64_t Shares::Seat::Allowance(uint64_t streams) const {
   return left / std::max(streams, job_->second.seats);
 }
 
-CoreMeter* Shares::Seat::meter() const { return job_->first.token.empty() ? nullptr : &job_->second.account->meter; }
+CoreMeter* Shares::Seat::meter() const { return shares_.MeterOf(job_->first.token); }
 
-bool Shares::Seat::WaitForQuota(absl::FunctionRef<bool()> is_wanted) const {
-  if (meter() == nullptr) return true;
-  CoreMeter::Settle();
-  for (auto now = CoreMeter::Clock::now(); meter()->paid_until() > now; now = CoreMeter::Clock::now()) {
-    if (!is_wanted()) return false;
-    std::this_thread::sleep_until(std::min(meter()->paid_until(), now + std::chrono::milliseconds(100)));
-  }
-  return true;
+std::map<const void*, uint64_t> Shares::Seat::reserved() const {
+  std::lock_guard lock(shares_.mutex_);
+  std::map<const void*, uint64_t> parts;
+  for (const void* key : charged_) parts[key] = job_->second.charged.at(key).bytes;
+  return parts;
 }
 
 void Shares::Seat::NoteSent(uint64_t samples) const { job_->second.account->samples += samples; }

@@ -12,7 +12,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/base/core_meter.h"
 #include "server/dataset/caller.h"
@@ -60,10 +59,9 @@ class Shares {
     uint64_t Allowance(uint64_t streams) const;
     void ChargeSpare(uint64_t bytes);
 
-    // Null for a daemon with no tokens. It lasts as long as the shares.
     CoreMeter* meter() const;
-    // Waits while the token is past its quota of cores. False if `is_wanted` has come to say no.
-    bool WaitForQuota(absl::FunctionRef<bool()> is_wanted) const;
+    // What it has been charged, by parts that other seats may share.
+    std::map<const void*, uint64_t> reserved() const;
     void NoteSent(uint64_t samples) const;
 
     // For std::lock_guard, around making a batch. While jobs compete for the processor, each has only so many turns at
@@ -88,13 +86,14 @@ class Shares {
   // By token's name. Memory and streams hold for later requests, and cores at once.
   void SetQuotas(const std::map<std::string, Quota>& quotas);
   std::map<std::string, Usage> UsageByToken() const;
-  uint64_t BytesOf(const JobName& name) const;
+  // Null on a daemon with no tokens. It lasts as long as the shares.
+  CoreMeter* MeterOf(const std::string& token);
   bool IsPastQuota(const std::string& token) const;
 
   absl::StatusOr<std::unique_ptr<Seat>> Enter(const JobName& name);
   // For a request that only asks about an order. These are counted apart, so that a replica that is full still says
   // which data it has.
-  absl::StatusOr<std::shared_ptr<void>> EnterToAsk();
+  absl::StatusOr<std::shared_ptr<void>> EnterToAsk(const std::string& token);
   uint64_t seats() const;
 
  private:
@@ -109,6 +108,7 @@ class Shares {
     uint64_t seats = 0;
     uint64_t bytes = 0;
     std::atomic<uint64_t> samples = 0;
+    std::atomic<uint64_t> askers = 0;
     CoreMeter meter;
   };
 
@@ -130,7 +130,6 @@ class Shares {
   std::map<JobName, Job> jobs_;
   std::map<std::string, Account> accounts_;  // None is ever removed.
   uint64_t seats_ = 0;
-  std::atomic<uint64_t> askers_ = 0;
 };
 
 }  // namespace shardfeed::server

@@ -37,6 +37,11 @@ void StreamRecord::NoteSharedMemory() {
   shares_memory_ = true;
 }
 
+void StreamRecord::NoteReserved(std::map<const void*, uint64_t> parts) {
+  std::lock_guard lock(mutex_);
+  reserved_ = std::move(parts);
+}
+
 void StreamRecord::NoteBadSamples(uint64_t count, std::string last) {
   std::lock_guard lock(mutex_);
   traffic_.bad_samples += count;
@@ -123,6 +128,7 @@ void StreamRecord::End(absl::Status status, Clock::time_point now) {
   Advance(now);
   if (end_) return;
   unconsumed_ = {};
+  reserved_ = {};
   if (!status.ok() && !absl::IsCancelled(status)) ++traffic_.failures;
   end_ = std::move(status);
 }
@@ -162,6 +168,8 @@ StreamStatus StreamRecord::Status(Clock::time_point now) {
   status.shares_memory = shares_memory_;
   status.waiting_on = Limit(now);
   status.end = end_;
+  status.reserved = reserved_;
+  if (end_) status.seconds_since_end = std::chrono::duration<double>(now - now_.at).count();
   status.bad_samples = bad_samples_;
   status.left_out = left_out_;
   status.last_bad_sample = last_bad_sample_;

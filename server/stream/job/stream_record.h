@@ -63,6 +63,9 @@ struct StreamStatus {
   std::string last_bad_sample;
   uint64_t left_out = 0;  // As in a ReadyBatch.
   std::string host;
+  bool others_may_be_elsewhere = false;      // Ranks of its job, at other daemons.
+  std::map<const void*, uint64_t> reserved;  // While it runs, by parts that other streams may share.
+  double seconds_since_end = 0;
 };
 
 // The life of one stream, as the status shows it. Thread-safe.
@@ -81,6 +84,7 @@ class StreamRecord {
 
   void SetPhase(Phase phase, Clock::time_point now);
   void NoteSharedMemory();
+  void NoteReserved(std::map<const void*, uint64_t> parts);
   // Call before the client can have it.
   void NoteSending(const Step& step, uint64_t bytes, double decodes_per_chunk);
 
@@ -148,6 +152,7 @@ class StreamRecord {
   Clock::time_point last_report_;
   double decodes_per_chunk_ = 0;
   bool shares_memory_ = false;
+  std::map<const void*, uint64_t> reserved_;
   uint64_t bad_samples_ = 0;
   std::string last_bad_sample_;
   std::atomic<uint64_t> left_out_ = 0;

@@ -1,7 +1,6 @@
 """The adapters' corners, in this process. test_training.py has them on several ranks."""
 
 import math
-import sys
 
 import accelerate
 import h5py
@@ -278,6 +277,56 @@ def test_packed_rows_give_the_trainer_the_loss_of_their_samples_alone(budget, tm
     assert result.training_loss == pytest.approx(np.mean(losses), rel=1e-4)
 
 
+def test_a_look_at_the_trainers_loader_loses_nothing_and_its_checkpoints_keep_the_arguments(daemon, tmp_path):
+    class Peeking(transformers.TrainerCallback):
+        def on_epoch_begin(self, *_, train_dataloader, **__):
+            next(iter(train_dataloader))
+
+    def train(resume=None):
+        loader, arguments = Loader(batch_size=200, sample_ids=True), training_arguments(tmp_path, save_steps=7)
+        trainer = Trainer(Noting(), arguments, train_dataset=loader, callbacks=[Peeking()])
+        trainer.train(resume)
+        return trainer.model.seen
+
+    expected = [batch.ids for batch in daemon.pull(batch_size=200, epochs=3)]
+    assert train() == expected
+    assert train(str(tmp_path / "checkpoint-7")) == expected[7:]
+    saved = torch.load(tmp_path / "checkpoint-7/training_args.bin", weights_only=False)
+    assert (saved.max_steps, saved.ignore_data_skip) == (-1, False)
+
+
+def test_accelerate_keeps_a_datasets_resume_and_refuses_to_shard_one_that_is_wrapped(daemon):
+    class Wrapping(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            yield from IterableDataset(rank=0, world_size=2)
+
+    def prepared(dataset, **options):
+        return accelerate.Accelerator(cpu=True).prepare(torch.utils.data.DataLoader(dataset, None, **options))
+
+    whole = daemon.pull(batch_size=200, epochs=4)
+    resumed = prepared(IterableDataset(batch_size=200, sample_ids=True, resume=whole[11].state))
+    assert [batch["sample_ids"].tolist() for _ in range(2) for batch in resumed] == [each.ids for each in whole[12:]]
+    with pytest.raises(shardfeed.InvalidArgumentError, match="out of prepare"):
+        next(iter(prepared(Wrapping())))
+
+
+def test_accelerate_gathers_what_is_not_by_sample_as_it_is(daemon):
+    accelerator = Accelerator(cpu=True)
+    for batch in accelerator.prepare(Loader(batch_size=400)):
+        loss, labels = accelerator.gather_for_metrics((torch.tensor([2.0]), batch["y"]))
+        assert (loss.tolist(), labels.tolist()) == ([2.0], batch["y"].tolist())
+        assert accelerator.gather_for_metrics({"n": 3}) == {"n": 3}
+
+
+def test_lightnings_import_hides_only_its_own_launcher(monkeypatch):
+    for name, value in {"WORLD_SIZE": "2", "NODE_RANK": "1"}.items():
+        monkeypatch.setenv(name, value)
+    assert Loader().world_size == 1
+    for name, value in {"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    assert Loader().world_size == 2
+
+
 def test_the_trainer_logs_its_epochs_and_leaves_its_arguments_as_they_were(daemon, tmp_path):
     arguments = training_arguments(tmp_path, gradient_accumulation_steps=2, num_train_epochs=2, logging_steps=1)
     trainer = Trainer(Noting(), arguments, train_dataset=Loader(batch_size=200, sample_ids=True))
@@ -290,16 +339,16 @@ def test_the_trainer_logs_its_epochs_and_leaves_its_arguments_as_they_were(daemo
 @pytest.mark.parametrize(
     ("module", "old", "new", "make"),
     [
-        (transformers, "4.45.2", "6.0.0.dev0", lambda folder: bert_trainer(folder, None)),
+        (shardfeed.transformers.transformers, "4.45.2", "6.0.0.dev0", lambda folder: bert_trainer(folder, None)),
         (lightning.pytorch, "2.1.4", "2.10.0", lambda _: ExactResume()),
         (accelerate, "0.34.2", "2.0.0", lambda _: Accelerator(cpu=True)),
     ],
 )
 def test_an_adapter_says_so_outside_its_versions(monkeypatch, tmp_path, module, old, new, make):
     make(tmp_path)
-    monkeypatch.setattr(sys.modules[module.__name__], "__version__", old)
+    monkeypatch.setattr(module, "__version__", old)
     with pytest.raises(shardfeed.UnsupportedError, match=f"{old}; install"):
         make(tmp_path)
-    monkeypatch.setattr(sys.modules[module.__name__], "__version__", new)
+    monkeypatch.setattr(module, "__version__", new)
     with pytest.warns(shardfeed.ShardfeedWarning, match=f"not been tried with .* {new}"):
         make(tmp_path)

@@ -232,12 +232,17 @@ def test_a_stateful_dataloader_saved_at_an_epochs_last_batch_goes_on_with_the_ne
         return StatefulDataLoader(IterableDataset(batch_size=batch_size), None, num_workers=workers)
 
     first = loader()
-    *_, saved = (first.state_dict() for _ in first)
+    early, *_, saved = (first.state_dict() for _ in first)
     for epoch, expected in [(1, daemon.pull(batch_size=batch_size, epoch=1)), (0, [])]:
         resumed = loader()
         resumed.load_state_dict(saved)
         resumed.dataset.set_epoch(epoch)
         assert checked(resumed) == summary(expected)
+    if not workers:
+        resumed.load_state_dict(early)
+        resumed.dataset.set_epoch(1)
+        with pytest.raises(shardfeed.MismatchError, match="steps of epoch 0 left"):
+            list(resumed)
 
 
 MESH = """

@@ -70,8 +70,19 @@ def test_the_status_of_many_ranks_fits_a_screen_and_names_the_dead_the_missing_a
     await_log(daemon, f"warning: job 'big': rank 3 (on {host}) died or left")
     for client in ranks:
         client.kill()
-    await_log(daemon, "job 'big': ended in epoch")
+    await_log(daemon, f"its clients left before the end, first rank 3 (on {host})")
     assert [daemon.log.count(text) for text in ("started on dataset 'default', with 24 ranks", "died or")] == [1, 1]
+
+
+def test_a_dead_worker_is_its_ranks_death_and_each_job_shows_its_own_memory(lab, shards, bulky):
+    daemon = lab.serve(config=dataset_tables(default=shards, bulky=bulky))
+    clients = [daemon.start_pull(worker_id=worker, num_workers=2, **ENDLESS) for worker in range(2)]
+    for client in [*clients, daemon.start_pull("bulky", **ENDLESS)]:
+        read_batches(client, 1)
+    clients[1].kill()
+    wait_until(lambda: "dead: rank 0" in daemon.command("status").stdout, "it is named")
+    large, small = (int(job["reserved_bytes"]) for job in status(daemon)["jobs"])
+    assert small < 8 << 20 < large
 
 
 def test_jobs_are_filtered_and_paged(lab, shards):
@@ -122,6 +133,10 @@ def test_a_cancelled_job_fails_with_that_cause_on_every_replica(lab, shards, bul
     assert cause in succeed(CLIENT, "status", **ops)
     succeed(CLIENT, "pull", "default", job="run", steps=1, env={"SHARDFEED_RUN_ID": "next"}, **alice)
     read_batches(spared, 200)
+
+    odd = lab.start(words(CLIENT, "pull", "default", job="a\tb", **alice, **ENDLESS), {"SHARDFEED_RUN_ID": "c\td"})
+    wait_until(lambda: run(CLIENT, "cancel", "a\tb", **ops).returncode == 0, "it has begun, and is cancelled")
+    assert "was cancelled" in odd.communicate(timeout=PATIENCE)[1]
 
 
 def test_without_tokens_only_the_daemons_host_may_act(lab, shards):
@@ -211,7 +226,10 @@ def test_a_tokens_cores_are_counted_and_held_to_its_quota(lab, rng):
     wait_until(lambda: metrics(daemon)[counter] > 0.5, "it has worked for a while")
     now = metrics(daemon)
     assert now[counter] < min(0.1 * (time.monotonic() - start) + 0.2, now["process_cpu_seconds_total"] - before)
-    assert now['shardfeed_token_cpu_seconds_total{token="admin"}'] == 0
+    of_admin = counter.replace("alice", "admin")
+    assert now[of_admin] == 0
+    daemon.pull(steps=0, count_steps=True)
+    wait_until(lambda: metrics(daemon)[of_admin] > 0, "a question counts too")
 
 
 def test_a_replica_with_a_failed_dataset_is_not_ready_until_that_is_mended(lab, shards):
@@ -225,6 +243,22 @@ def test_a_replica_with_a_failed_dataset_is_not_ready_until_that_is_mended(lab, 
     replace(config, dataset_tables(sound=shards, other=shards, new="mistyped"))
     assert "mistyped" in error_line(daemon.command("reload"))
     assert get(daemon, "/readyz")[0] == 200  # Or one mistake would take all replicas out at once.
+
+
+def test_so_is_one_with_a_mixture_that_fails(lab, shards):
+    other = write(lab.folder / "other.h5", z=[1, 2])
+    config = dataset_tables(a=shards, b=other) + "[dataset.both]\nmix = { a = 1, b = 1 }"
+    daemon = lab.serve(config=config, metrics="127.0.0.1:0")
+    wait_until(lambda: re.search("error: .*'both'", daemon.log), "it is logged")
+    assert get(daemon, "/readyz")[0] == 503
+    assert "'both'" in error_line(daemon.command("reload"))
+
+
+def test_a_unit_is_restarted_only_once_it_has_served(lab, shards):
+    unit = {"SHARDFEED_SERVED_MARK": str(lab.folder / "mark")}
+    assert run(SERVER, lab.folder / "absent", listen="127.0.0.1:0", env=unit).returncode == os.EX_CONFIG
+    lab.serve(shards, env=unit).pull()
+    assert run(SERVER, lab.folder / "absent", listen="127.0.0.1:0", env=unit).returncode == 1
 
 
 def test_the_journal_gets_each_lines_priority(lab, shards):

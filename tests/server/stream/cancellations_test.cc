@@ -11,7 +11,8 @@ TEST(Cancellations, BarsARunForAMinuteAndItsOldStreamsForGood) {
   Cancellations cancellations;
   int cuts = 0;
   const auto enter = [&](const Shares::JobName& name, int began, int now) {
-    return cancellations.Enter(name, at(began), [&] { ++cuts; }, at(now));
+    return cancellations.Enter(
+        name, at(began), [&] { ++cuts; }, at(now));
   };
   const Shares::JobName doomed{"alice", "job", "1"};
   const auto stream = enter(doomed, 0, 0).value();

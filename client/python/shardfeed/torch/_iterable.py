@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any, Iterator
@@ -39,9 +40,11 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         self._board = self._source.dataset._versions = Board()
         self._board.restore(self._source.first_bookmark())
         self._passes_in_worker = 0
+        self._first_prepared_epoch: int | None = None
 
     @property
     def schema(self) -> Schema:
+        """Each field's type, shape and attributes."""
         return self._source.dataset.schema
 
     def __len__(self) -> int:
@@ -50,10 +53,12 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def set_epoch(self, epoch: int) -> None:
         """Picks the next pass's epoch, for persistent workers too. A restored position in it is kept."""
-        # It calls this at each pass, and nothing else tells a dataset that it has been prepared.
-        if sys._getframe(1).f_globals.get("__name__") == "accelerate.data_loader":
-            self._check_unsharded()
-        self._board.set_epoch(count("the epoch", epoch))
+        epoch = count("the epoch", epoch)
+        if self._is_prepared():  # Accelerate counts its passes from 0, wherever the dataset starts.
+            if self._first_prepared_epoch is None:
+                self._first_prepared_epoch = max(0, self._board.bookmark().epoch - epoch)
+            epoch += self._first_prepared_epoch
+        self._board.set_epoch(epoch)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """The next pass, and only that, goes on from `{"state": batch.state}`."""
@@ -61,6 +66,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             self._board.restore(self._source.restore(state_dict))
 
     def __iter__(self) -> Iterator[Batch]:
+        self._is_prepared()
         worker = torch.utils.data.get_worker_info()
         worker_id, num_workers, name = 0, 1, None
         if worker is not None:
@@ -71,12 +77,17 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             self._source, self._board, worker_id, num_workers, partial(self._request, name, worker_id, num_workers)
         )
 
-    def _check_unsharded(self) -> None:
+    def _is_prepared(self) -> bool:
+        """Only its callers tell a dataset that Accelerate has prepared its DataLoader."""
+        callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
+        if "accelerate.data_loader" not in callers:
+            return False
         if (world_size := self._source.placer.get().world_size) > 1:
             raise InvalidArgumentError(
                 f"Accelerate would share out one rank's batches again, and all but 1 in {world_size} would be lost; "
                 "leave this DataLoader out of prepare(), or prepare a shardfeed.torch.Loader"
             )
+        return True
 
     def _request(self, name: str | None, worker_id: int, num_workers: int, turn: int) -> dict[str, Any] | None:
         """The worker takes the steps from `turn` on."""

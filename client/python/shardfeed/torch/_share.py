@@ -49,12 +49,16 @@ class Share(Iterator[Batch]):
 
     def _turn_after(self, rest: Mapping[str, Any] | None, epoch: int, step: int | None) -> int:
         """The DataLoader goes on with the worker after the one that ended the epoch, so that one is now the first."""
+        start = None if rest is None else self._source.probe({**rest, "count_steps": True})
+        turn = 0 if rest is None else int(rest["skip_steps"] + rest["worker_id"])
+        if start is not None and turn < start.steps_in_first_epoch:
+            raise MismatchError(
+                f"set_epoch has picked a later epoch, but the StatefulDataLoader's state has steps of epoch {epoch} "
+                "left; finish that one first, or save the state after the loop or with snapshot_every_n_steps=1"
+            )
         if step is not None:
             return (step - self._source.steps_per_epoch(self._board.bookmark().at_start_of(epoch))) % self._workers
-        if rest is None:
-            return self._worker
-        left = self._source.probe({**rest, "count_steps": True}).steps_in_first_epoch
-        return int(rest["skip_steps"] + rest["worker_id"] - left) % self._workers
+        return self._worker if start is None else (turn - start.steps_in_first_epoch) % self._workers
 
     def _step(self) -> list[int | None]:
         return [self._source.placer.get().world_size, self._source.batch_size]

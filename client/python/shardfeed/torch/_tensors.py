@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Dict
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Dict
 
 import torch
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
     from typing_extensions import Unpack
+
+    from .._transformer import Mover
 
 
 def _to_tensor(values: NDArray[Any]) -> Any:
@@ -45,4 +47,4 @@ class Loader(_loader.Loader):
     """
 
     _dataset_class = MapDataset
-    _mover_class = TensorMover
+    _mover_class: ClassVar[Callable[[str], Mover] | None] = TensorMover

@@ -36,6 +36,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     _run: Run | None = None
     _evaluation: tuple[Batches, Gatherer] | None = None
+    _pass: Iterator[Any] | None = None
     _batches_in_step = 1
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Trainer:
@@ -95,7 +96,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             if self._batches_of(self.train_dataset):
                 run = Run(self.train_dataset, self.args, resume_from_checkpoint, self._size("sp"))
                 stack.enter_context(_with(self.args, max_steps=run.max_steps, ignore_data_skip=True))
-                stack.enter_context(_with(self, _run=run, training_step=partial(self._step, self.training_step)))
+                stack.enter_context(
+                    _with(self, _run=run, _pass=None, training_step=partial(self._step, self.training_step))
+                )
                 self.callback_handler.callbacks.insert(0, run)  # The others read what it corrects.
                 stack.callback(self.remove_callback, run)
             return super()._inner_training_loop(*args, resume_from_checkpoint=resume_from_checkpoint, **kwargs)
@@ -103,10 +106,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, *args: Any, **kwargs: Any) -> Any:
         if self._run is None:
             return super().get_batch_samples(epoch_iterator, num_batches, *args, **kwargs)
+        if epoch_iterator is not self._pass:
+            self._pass = epoch_iterator
+            self._run.begin_pass()
         wanted = self.args.gradient_accumulation_steps
-        batches = list(islice(epoch_iterator, wanted if self.state.global_step < self._run.max_steps else 0))
+        has_steps_left = self.state.global_step < self._run.max_steps
+        batches = list(islice(epoch_iterator, wanted if has_steps_left else 0))
         if not batches:
-            self.state.epoch = max(self.state.epoch or 0, float(self.train_dataset._bookmark.epoch))
+            self.state.epoch = max(self.state.epoch or 0, float(self._run.next_epoch if has_steps_left else 0))
             self.control.should_epoch_stop = True
             return [], None
         batches, items = super().get_batch_samples(iter(batches), len(batches), *args, **kwargs)
@@ -118,6 +125,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             return torch.zeros((), device=self.args.device)
         self.current_gradient_accumulation_steps = self._batches_in_step
         return step(model, inputs, *args, **kwargs)
+
+    def save_model(self, *args: Any, **kwargs: Any) -> None:
+        with _with(self.args, **({} if self._run is None else self._run.own_arguments)):  # They are saved with it.
+            super().save_model(*args, **kwargs)
 
     def log(self, logs: dict[str, Any], *args: Any, **kwargs: Any) -> None:
         if self._run is not None and self._run.samples is not None and logs.get("train_runtime"):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import transformers
@@ -16,6 +17,7 @@ import transformers
 from .._errors import InvalidArgumentError, MismatchError
 
 if TYPE_CHECKING:
+    from .._bookmark import Bookmark
     from .._loader import Loader
 
 _KEY = "shardfeed"
@@ -25,7 +27,7 @@ class Run(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(self, loader: Loader, args: Any, checkpoint: str | None, steps_in_batch: int) -> None:
         """With sequence parallelism, the Trainer makes several steps of each batch."""
         self._loader = loader
-        self._batches_in_update = args.gradient_accumulation_steps / steps_in_batch
+        self._batches_in_update: float = args.gradient_accumulation_steps / steps_in_batch
         self._epochs = None if args.max_steps > 0 else args.num_train_epochs
         # Counting an epoch may mean tokenising all of it, and with max_steps the schedule has no need to.
         self._counts = self._epochs is not None or not loader._source.has_uneven_epochs
@@ -35,6 +37,17 @@ class Run(transformers.TrainerCallback):  # type: ignore[misc]
             )
         step = self._restore(checkpoint, args.ignore_data_skip)
         self.max_steps: int = args.max_steps if self._epochs is None else step + self._updates_left(self._epochs)
+        self.own_arguments = {"max_steps": args.max_steps, "ignore_data_skip": args.ignore_data_skip}
+        self.next_epoch = loader._bookmark.epoch
+        self._first: Bookmark | None = replace(loader._bookmark)
+
+    def begin_pass(self) -> None:
+        """Puts the loader where it is due, whoever else has taken batches from it."""
+        if self._first is not None:
+            self._loader._bookmark, self._first = self._first, None
+        self._loader._last = None
+        self._loader.set_epoch(self.next_epoch)
+        self.next_epoch += 1
 
     @property
     def samples(self) -> float | None:
@@ -55,7 +68,7 @@ class Run(transformers.TrainerCallback):  # type: ignore[misc]
             state.epoch = last.epoch + (last.step + 1) / steps
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if self._epochs is not None and self._loader._bookmark.epoch >= self._epochs:
+        if self._epochs is not None and self.next_epoch >= self._epochs:
             control.should_training_stop = True  # Another callback may have cut epochs short.
 
     def _restore(self, checkpoint: str | None, starts_epoch_afresh: bool) -> int:
