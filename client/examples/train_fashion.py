@@ -35,13 +35,13 @@ def accuracy(model: nn.Module, loader: shardfeed.torch.Loader) -> float:
     return int(right) / len(loader.dataset)
 
 
-def train(server: shardfeed.Server | None, epochs: int, checkpoint: Path | None) -> None:
-    torch.manual_seed(0)
+def train(server: shardfeed.Server | None, epochs: int, checkpoint: Path | None, seed: int) -> None:
+    torch.manual_seed(seed)
     network = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
     model = nn.parallel.DistributedDataParallel(network) if dist.is_initialized() else network
     optimizer = torch.optim.Adam(model.parameters())
     loader = shardfeed.torch.Loader(
-        server=server, max_samples=TRAINING_IMAGES, batch_size=64, cast={"label": "int64"}, transform=prepare
+        server=server, max_samples=TRAINING_IMAGES, batch_size=64, seed=seed, cast={"label": "int64"}, transform=prepare
     )
     validation = shardfeed.torch.Loader(server=server, skip_samples=TRAINING_IMAGES, batch_size=512, transform=prepare)
 
@@ -77,11 +77,12 @@ def main() -> None:
     parser.add_argument("data", nargs="?", help="HDF5 files with the arrays image and label [SHARDFEED_SERVER's]")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--checkpoint", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
     with shardfeed.serve(args.data, shared=True) if args.data else nullcontext() as server:
-        train(server, args.epochs, args.checkpoint)
+        train(server, args.epochs, args.checkpoint, args.seed)
     if dist.is_initialized():
         dist.destroy_process_group()
 

@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/app/config.h"
+#include "server/app/label_mixing.h"
 #include "server/app/summary.h"
 #include "server/base/log.h"
 #include "server/convention/layout_guess.h"
@@ -63,6 +64,7 @@ void PrintArrays(FileSet& set, const Shard& file, size_t file_count, bool list_a
 
 struct Tried {
   DatasetConfig config;
+  std::shared_ptr<const Dataset> dataset;
   DatasetSummary summary;
   std::vector<std::string> faults;
 };
@@ -78,7 +80,7 @@ absl::StatusOr<Tried> Try(DatasetConfig config, Indexing& indexing) {
   }
   if (unpacks_more) return Try(std::move(config), indexing);
   SF_ASSIGN_OR_RETURN(DatasetSummary summary, Summarize(dataset));
-  return Tried{std::move(config), std::move(summary)};
+  return Tried{std::move(config), std::move(dataset), std::move(summary)};
 }
 
 // Tries each field alone, and then those together that worked.
@@ -98,6 +100,12 @@ absl::StatusOr<Tried> TryWithoutBadFields(DatasetConfig config, Indexing& indexi
   SF_ASSIGN_OR_RETURN(Tried tried, Try(std::move(config), indexing));
   tried.faults = std::move(faults);
   return tried;
+}
+
+void PrintMixing(const Dataset& dataset, std::ostream& out) {
+  const absl::StatusOr<std::optional<std::string>> mixing = DescribeLabelMixing(dataset);
+  if (!mixing.ok()) out << "# How its labels mix was not measured: " << Printable(mixing.status().message()) << ".\n";
+  if (mixing.ok() && *mixing) out << "# " << **mixing << ".\n";
 }
 
 void PrintUnused(FileSet& set, const Shard& file, const DatasetConfig& config, std::ostream& out) {
@@ -157,6 +165,7 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
     }
     out << "# This configuration serves " << tried->summary.line << ".\n";
     if (tried->summary.warning) out << "# Warning: " << *tried->summary.warning << ".\n";
+    PrintMixing(*tried->dataset, out);
     if (!first_failure.ok()) out << "# A likelier reading failed: " << Printable(first_failure.message()) << ".\n";
     for (const LayoutGuess& other : guesses) {
       if (&other > &guess && !other.summary.empty()) out << "# The files could also give " << other.summary << ".\n";

@@ -10,7 +10,8 @@ namespace shardfeed::server {
 
 std::shared_future<absl::Status> ReloadRequests::Ask() {
   std::lock_guard lock(mutex_);
-  return asked_ ? asked_->outcome : asked_.emplace().outcome;
+  if (!asked_) asked_ = Round{};
+  return asked_->outcome;
 }
 
 bool ReloadRequests::Begin() {

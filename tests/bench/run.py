@@ -9,6 +9,7 @@ import chart
 import collectives
 import cores
 import machine
+import mixing
 import parquet
 import photos
 import remote
@@ -23,7 +24,7 @@ from workloads import WORKLOADS, Data
 
 PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling", "cores"]
 PARTS += ["remote", "remote_published", "json_lines"]
-PARTS += ["web", "web_tokens", "parquet_starts", "photos", "weather", "weights", "batching", "all_reduce"]
+PARTS += ["web", "web_tokens", "parquet_starts", "photos", "weather", "weights", "mixing", "batching", "all_reduce"]
 
 
 def parse() -> argparse.Namespace:
@@ -65,6 +66,7 @@ def main() -> None:
         "photos": lambda: photos.report(args, out),
         "weather": lambda: weather.report(args, out),
         "weights": lambda: weights.report(args, out),
+        "mixing": lambda: mixing.report(args, out),
         "batching": lambda: batching.report(args, out),
         "all_reduce": lambda: collectives.report(args.programs, args.folder, args.rounds, out),
     }

@@ -94,4 +94,4 @@ def test_it_comes_back_after_a_removal_and_leaves_nothing_after_a_purge(guest):
     guest.do(f"{INSTALL} /root/shardfeed.deb && systemctl is-enabled shardfeed")
     guest.wait_for("shardfeed pull default")
     guest.do("dpkg --purge shardfeed")
-    assert guest.do("find /etc /var/cache /run -name 'shardfeed*'") == ""
+    assert guest.do("find /etc /var/cache /run -path /var/cache/man -prune -o -name 'shardfeed*' -print") == ""

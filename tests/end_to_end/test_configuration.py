@@ -149,6 +149,27 @@ def test_inspect_warns_of_poor_mixing(lab):
     assert re.search(r"# Warning: the shuffle mixes poorly.*shuffle_bytes to 4G", lab.inspect(lab.folder / "a.h5"))
 
 
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_inspect_measures_how_labels_mix(lab, rng, is_sorted):
+    labels = np.arange(80_000) // 80
+    with h5py.File(lab.folder / "a.h5", "w") as file:
+        file.create_dataset("image", (80_000, 2**17), "uint8", chunks=(200, 2**17), compression="gzip")
+        file["label"] = labels if is_sorted else rng.permutation(labels)
+    said = lab.inspect(lab.folder / "a.h5")
+    held, best = map(int, re.search(r"holds about (\d+) values of .label., against (\d+)", said).groups())
+    assert 215 <= best <= 237  # 1000 * (1 - 0.999**256)
+    assert ("Warning: the files are sorted" in said) == is_sorted
+
+    def served(setting):
+        batches = lab.serve(config=f"{said}\n{setting}").pull(fields="label", batch_size=256, steps=4)
+        return np.mean([len(set(batch["label"])) for batch in batches])
+
+    assert served("") == pytest.approx(held, rel=0.1)
+    if is_sorted:
+        size = re.search(r"sorted.* shuffle_bytes to (\w+)", said)[1]
+        assert held < 0.5 * best < 0.7 * best < served(f'shuffle_bytes = "{size}"')
+
+
 def test_with_no_obvious_reading_the_error_gives_the_choices(lab):
     path = write(
         lab.folder / "a.h5", **{"train/x": np.zeros((9, 2)), "train/y": np.zeros(9), "test/x": np.zeros((3, 2))}
