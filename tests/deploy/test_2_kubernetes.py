@@ -32,7 +32,7 @@ def image(guest):
     guest.write("/root/context/Dockerfile", (ROOT / "deploy/Dockerfile").read_text())
     guest.write("/etc/containerd/config.toml", RUNTIME)
     guest.write("/etc/cni/net.d/pods.conf", json.dumps({"cniVersion": "0.4.0", "name": "pods", **NETWORK}))
-    guest.do(f"""
+    guest.do("""
         cd /root
         dpkg --install shardfeed.deb
         install -D shardfeed.deb built/source/build/dist/shardfeed_0.deb
@@ -40,15 +40,17 @@ def image(guest):
         buildah add $base base.tar /
         buildah config --env PATH=/usr/sbin:/usr/bin:/sbin:/bin --entrypoint '["sleep", "infinity"]' $base
         buildah commit $base localhost/pause
-        buildah tag localhost/pause docker.io/library/debian:12-slim
+        buildah tag localhost/pause docker.io/library/debian:12-slim""")
+    guest.do(f"""
+        cd /root
         sed -n '/^FROM debian:12-slim/,$p' context/Dockerfile > context/last
         buildah build --pull-never --network host --build-context build=built --file context/last --tag {IMAGE} context
-        systemctl start containerd
-        for image in localhost/pause {IMAGE}; do
-          buildah push $image docker-archive:image.tar:$image
-          ctr --namespace k8s.io images import image.tar
-          rm image.tar
-        done""")
+        systemctl start containerd""")
+    for name in ("localhost/pause", IMAGE):
+        guest.do(f"""
+            buildah push {name} docker-archive:image.tar:{name}
+            ctr --namespace k8s.io images import image.tar
+            rm image.tar""")
 
 
 @pytest.fixture(scope="module")
