@@ -258,12 +258,8 @@ def test_metrics_need_a_token_that_sees_all_and_probes_need_nothing(guarded, aut
     daemon = guarded(**authority.issue("server"), tls_client_ca=authority.path, metrics="127.0.0.1:0")
     anybody = {"tls_ca": authority.path}
     member = {**anybody, **authority.issue("client")}
-    assert [get(daemon, path, **anybody)[0] for path in ("/healthz", "/readyz", "/metrics", "/")] == [
-        200,
-        200,
-        401,
-        404,
-    ]
+    answers = {"/healthz": 200, "/readyz": 200, "/metrics": 401, "/": 401, "/nowhere": 404}
+    assert {path: get(daemon, path, **anybody)[0] for path in answers} == answers
     assert get(daemon, "/metrics", secret("admin"), **anybody)[0] == 401
     tokens = [None, secret("mallory"), secret("alice"), secret("admin")]
     assert [get(daemon, "/metrics", token, **member)[0] for token in tokens] == [401, 401, 403, 200]
