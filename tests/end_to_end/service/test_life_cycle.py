@@ -1,6 +1,7 @@
 """Notices for systemd, reloading and stopping."""
 
 import json
+import re
 import shutil
 import signal
 import socket
@@ -139,7 +140,7 @@ def test_a_bad_configuration_is_refused_but_does_not_hold_up_a_revocation(lab, s
     for count, (text, words) in enumerate(bad.items(), 1):
         replace(config, text)
         await_log(daemon, "the reload is refused", count)
-        assert words in daemon.log.splitlines()[-1]
+        assert words in re.findall("the reload is refused.*", daemon.log)[count - 1]
         assert samples(daemon) == 1000
     assert metrics(daemon)["shardfeed_last_reload_successful"] == 0
 
