@@ -4,6 +4,7 @@
 #include <set>
 #include <thread>
 
+#include "client/cli/admin_call.h"
 #include "client/cli/replica_status.h"
 #include "client/replicas/connection.h"
 #include "common/status.h"
@@ -32,17 +33,6 @@ absl::Status OnEachReplica(Connection& all, absl::FunctionRef<absl::Status(Conne
   absl::Status first;
   for (const absl::Status& result : results) first.Update(result);
   return first;
-}
-
-template <typename Request, typename Response>
-absl::Status CallAdmin(Connection& connection,
-                       grpc::Status (v1::Admin::Stub::*method)(grpc::ClientContext*, const Request&, Response*),
-                       const Request& request, Response& response) {
-  return connection.Call([&](const Channel& channel) {
-    grpc::ClientContext context;
-    channel.Authorize(context);
-    return Outcome::Of((v1::Admin::Stub(channel.grpc).*method)(&context, request, &response), context);
-  });
 }
 
 // `prefix` starts each line. What has been fetched stays, so a call that is made again goes on from there.

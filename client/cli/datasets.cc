@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "absl/strings/str_join.h"
+#include "client/cli/admin_call.h"
 #include "client/replicas/connection.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -52,11 +53,7 @@ std::string FormatDataset(const v1::Dataset& dataset) {
 absl::Status PrintDatasets(const ClientOptions& options) {
   SF_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Create(options));
   v1::ListDatasetsResponse response;
-  SF_RETURN_IF_ERROR(connection->Call([&](const Channel& channel) {
-    grpc::ClientContext context;
-    channel.Authorize(context);
-    return Outcome::Of(v1::Admin::Stub(channel.grpc).ListDatasets(&context, {}, &response), context);
-  }));
+  SF_RETURN_IF_ERROR(CallAdmin(*connection, &v1::Admin::Stub::ListDatasets, v1::ListDatasetsRequest(), response));
   for (const v1::Dataset& dataset : response.datasets()) std::cout << FormatDataset(dataset);
   return absl::OkStatus();
 }

@@ -7,11 +7,32 @@ from typing import TYPE_CHECKING, Any
 import torch
 from accelerate.utils import recursively_apply
 
+from ._batch import Batch
+
 if TYPE_CHECKING:
-    from ._batch import Batch
+    from collections.abc import Iterator
+
+    from ._loader import Loader
 
 
-def rows_of(batch: Batch, is_packed: bool) -> tuple[int, int]:
+class StepFollower:
+    """What Accelerate and the Gatherer ask a loader of the step under way."""
+
+    end_of_dataloader = False
+    rows = (0, 0)
+
+    def _follow(self, loader: Loader, framework: str) -> Iterator[Batch]:
+        for batch in loader:
+            if not isinstance(batch, Batch):
+                raise TypeError(
+                    f"the transform returned a {type(batch).__name__}; have it return a mapping for {framework}"
+                )
+            self.end_of_dataloader = batch.step + 1 == batch.steps_in_epoch
+            self.rows = _rows_of(batch, loader._source.is_packed)
+            yield batch
+
+
+def _rows_of(batch: Batch, is_packed: bool) -> tuple[int, int]:
     """All, and those that are no fillers."""
     if not is_packed:
         return len(batch.ids), batch.valid

@@ -9,8 +9,7 @@ import accelerate
 import torch
 from accelerate.utils import gather_object, recursively_apply
 
-from ._batch import Batch
-from ._gatherer import Gatherer, rows_of
+from ._gatherer import Gatherer, StepFollower
 from ._loader import Loader
 from ._support import check_version
 
@@ -72,13 +71,11 @@ def _holds_only_tensors(data: Any) -> bool:
     return True
 
 
-class _Prepared:
+class _Prepared(StepFollower):
     remainder = -1
 
     def __init__(self, loader: Loader, device: Any, gradient_state: Any) -> None:
         self._loader, self._device, self._gradient_state = loader, device, gradient_state
-        self.end_of_dataloader = False
-        self.rows = (0, 0)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_loader"), name)
@@ -90,13 +87,7 @@ class _Prepared:
         self.end_of_dataloader = False
         self._gradient_state._add_dataloader(self)
         try:
-            for batch in self._loader:
-                if not isinstance(batch, Batch):
-                    raise TypeError(
-                        f"the transform returned a {type(batch).__name__}; have it return a mapping for Accelerate"
-                    )
-                self.end_of_dataloader = batch.step + 1 == batch.steps_in_epoch
-                self.rows = rows_of(batch, self._loader._source.is_packed)
+            for batch in self._follow(self._loader, "Accelerate"):
                 yield batch if self._device is None else batch.to(self._device)
         finally:
             self._gradient_state._remove_dataloader(self)

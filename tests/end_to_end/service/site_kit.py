@@ -123,3 +123,14 @@ class Host:
         """Whether any TCP socket here has bytes that its peer has not acknowledged."""
         sockets = succeed(*self.enter, need_program("ss"), "--tcp", "--numeric", "--no-header").splitlines()
         return any(int(line.split()[2]) for line in sockets)
+
+
+def linked_hosts(lab, network):
+    """At NETWORK.1 and NETWORK.2, whose ends of the link are named near and far."""
+    here = Host(lab)
+    there = Host(lab, within=here)
+    here.ip(f"link add near type veth peer name far netns {there.id}")
+    for host, link, last in [(here, "near", 1), (there, "far", 2)]:
+        host.ip(f"address add {network}.{last}/24 dev {link}")
+        host.ip(f"link set {link} up")
+    return here, there

@@ -10,7 +10,7 @@ import pytest
 
 import shardfeed
 from harness import CLIENT, PATIENCE, Batch, error_line, run, succeed, wait_until, words
-from site_kit import Host, read_batches, running
+from site_kit import Host, linked_hosts, read_batches, running
 
 
 class Cluster:
@@ -236,12 +236,7 @@ def test_one_name_stands_for_all_its_addresses_as_they_come_and_go(lab, bulky, a
 
 @pytest.mark.parametrize("is_noticed", [False, True])
 def test_a_client_on_another_host_survives_a_cut_link(lab, bulky, is_noticed):
-    here = Host(lab)
-    there = Host(lab, within=here)
-    here.ip(f"link add near type veth peer name far netns {there.id}")
-    for host, link, last in [(here, "near", 1), (there, "far", 2)]:
-        host.ip(f"address add 10.0.0.{last}/24 dev {link}")
-        host.ip(f"link set {link} up")
+    here, there = linked_hosts(lab, "10.0.0")
     daemon = lab.serve(bulky, under=here.enter, listen="10.0.0.1:7", insecure=True, client_timeout_seconds=3)
     job = {"batch_size": 1, "epochs": 10}
     client = lab.start([*there.enter, *words(CLIENT, "pull", "default", server=daemon.address, json=True, **job)])

@@ -28,10 +28,10 @@ from harness import (
     write,
 )
 from site_kit import (
-    Host,
     await_log,
     dataset_tables,
     get,
+    linked_hosts,
     metrics,
     metrics_address,
     read_batches,
@@ -140,12 +140,7 @@ def test_a_cancelled_job_fails_with_that_cause_on_every_replica(lab, shards, bul
 
 
 def test_without_tokens_only_the_daemons_host_may_act(lab, shards):
-    here = Host(lab)
-    there = Host(lab, within=here)
-    here.ip(f"link add near type veth peer name far netns {there.id}")
-    for host, link, number in [(here, "near", 1), (there, "far", 2)]:
-        host.ip(f"address add 10.9.0.{number}/24 dev {link}")
-        host.ip(f"link set {link} up")
+    here, there = linked_hosts(lab, "10.9.0")
     lab.serve(shards, under=here.enter, listen="0.0.0.0:7000", insecure=True)
     for address in ("10.9.0.1:7000", "127.0.0.1:7000"):
         assert succeed(*here.enter, CLIENT, "reload", server=address) == "reloaded\n"

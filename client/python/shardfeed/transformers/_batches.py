@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._batch import Batch, with_facts
 from .._errors import ShardfeedWarning
-from .._gatherer import rows_of
+from .._gatherer import StepFollower
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .._loader import Loader
 
 
-class Batches:
+class Batches(StepFollower):
     """With the fields that the model takes. It has no `set_epoch`, since the Trainer would count them wrongly."""
 
     remainder = -1  # Tells Accelerate to cut nothing.
@@ -23,8 +23,6 @@ class Batches:
     def __init__(self, loader: Loader, wanted: list[str] | None, is_counted: bool) -> None:
         self.loader, self.dataset, self.wanted = loader, loader.dataset, wanted
         self._is_counted = is_counted
-        self.end_of_dataloader = False
-        self.rows = (0, 0)  # Of the last batch: all, and those that are no fillers.
 
     def __bool__(self) -> bool:
         return True
@@ -35,13 +33,7 @@ class Batches:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[Batch]:
-        for batch in self.loader:
-            if not isinstance(batch, Batch):
-                raise TypeError(
-                    f"the transform returned a {type(batch).__name__}; have it return a mapping for the Trainer"
-                )
-            self.end_of_dataloader = batch.step + 1 == batch.steps_in_epoch
-            self.rows = rows_of(batch, self.loader._source.is_packed)
+        for batch in self._follow(self.loader, "the Trainer"):
             yield with_facts(self._arguments(dict(batch)), batch._facts)
 
     def _arguments(self, fields: dict[str, Any]) -> dict[str, Any]:
