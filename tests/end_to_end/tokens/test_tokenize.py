@@ -1,7 +1,6 @@
 """Text becomes ids, and then everything works as on stored ones."""
 
 import collections
-from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import pyarrow as pa
@@ -11,7 +10,7 @@ import torch
 import transformers
 
 import shardfeed.torch
-from harness import valid_ids, write
+from harness import Batch, valid_ids, wait_until, write
 from texts import documents, plain_ids, rows_of, segments_of, train, train_pieces, write_lines
 
 TEXTS = documents(600)
@@ -73,8 +72,11 @@ def test_raw_text_gives_the_batches_of_its_stored_ids(lab, daemon, small, batchi
 
 
 def test_only_the_spans_that_are_reached_are_tokenised_and_once_for_all_ranks(lab, daemon, small):
-    with ThreadPoolExecutor() as threads:
-        ranks = list(threads.map(lambda rank: daemon.pull(rank=rank, world_size=3, batch_size=2, **PACK), range(3)))
+    # Spans are shared among open streams. An unread pipe keeps each rank open until the others have come.
+    options = {"job": "three", "world_size": 3, "batch_size": 2, "values": True, "pipesize": 4096, **PACK}
+    clients = [daemon.start_pull(rank=rank, **options) for rank in range(3)]
+    wait_until(lambda: [each["state"] for each in daemon.streams("three")] == ["STATE_RUNNING"] * 3, "all ranks run")
+    ranks = [[Batch(line) for line in client.stdout] for client in clients]
     assert len({len(batches) for batches in ranks}) == 1
     assert tokenized(daemon) == len(TEXTS)
     served = collections.Counter(
