@@ -8,13 +8,13 @@ void Consumption::NoteArrival(uint64_t samples, uint64_t bytes) {
   Match();
 }
 
-void Consumption::NoteAsk() {
-  ++asks_;
+void Consumption::NoteAsks(uint64_t so_far) {
+  asks_ = so_far;
   Match();
 }
 
 void Consumption::Match() {
-  if (consumed_.batches < asks_ && !unconsumed_.empty()) {
+  while (consumed_.batches < asks_ && !unconsumed_.empty()) {
     consumed_ = Consumed() + unconsumed_.front();
     unconsumed_.pop_front();
     waiting_since_.reset();

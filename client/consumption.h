@@ -26,7 +26,7 @@ class Consumption {
   };
 
   void NoteArrival(uint64_t samples, uint64_t bytes);
-  void NoteAsk();
+  void NoteAsks(uint64_t so_far);
 
   Totals Consumed() const;
 

@@ -102,7 +102,10 @@ class Receiver::Attempt {
     std::unique_lock lock(r.mutex_);
     const auto has_room = [&] { return !has_all() && r.HasRoom(); };
     const auto is_done = [&] { return has_all() && r.consumption_.unconsumed_batches() == 0; };
-    r.for_thread_.wait_until(lock, next_report_, [&] { return r.cancelled_ || has_room() || is_done(); });
+    r.for_thread_.wait_until(lock, next_report_, [&] {
+      r.consumption_.NoteAsks(r.asks_);
+      return r.cancelled_ || has_room() || is_done();
+    });
     is_last_report_ = is_done();
     return has_room() || has_all();
   }
@@ -136,6 +139,7 @@ class Receiver::Attempt {
     std::unique_lock lock(receiver_.mutex_);
     receiver_.consumption_.NoteArrival(batch->ids.size(), batch->header.size_bytes());
     receiver_.has_last_ = batch->header.is_last();
+    receiver_.is_lent_slots_ = batch->header.has_slot();
     receiver_.left_out_ = batch->header.left_out();
     receiver_.queue_.push_back(*std::move(batch));
     lock.unlock();
@@ -198,11 +202,12 @@ class Receiver::Attempt {
 };
 
 Receiver::Receiver(std::shared_ptr<const Connection> connection, v1::StreamRequest request, Allocator allocate,
-                   uint64_t most_ahead)
+                   uint64_t most_ahead, const std::atomic<uint64_t>* asks)
     : connection_(std::move(connection)),
       request_(std::move(request)),
       allocate_(std::move(allocate)),
       most_ahead_(most_ahead),
+      asks_(asks == nullptr ? own_asks_ : *asks),
       shares_memory_(connection_->options().transport == Transport::kAuto),
       thread_(&Receiver::Run, this) {}
 
@@ -265,16 +270,24 @@ bool Receiver::IsCancelled() {
   return cancelled_;
 }
 
+// The daemon's slots take no memory here, and are a bound themselves.
 bool Receiver::HasRoom() const {
   const uint64_t batches = consumption_.unconsumed_batches();
-  return batches == 0 || (batches < most_ahead_ && consumption_.unconsumed_bytes() + batches * kBatchOverhead <
-                                                       connection_->options().prefetch_bytes);
+  return batches == 0 || is_lent_slots_ ||
+         (batches < most_ahead_ &&
+          consumption_.unconsumed_bytes() + batches * kBatchOverhead < connection_->options().prefetch_bytes);
+}
+
+uint64_t Receiver::Depth(const RawBatch& batch) const {
+  const uint64_t fitting = connection_->options().prefetch_bytes / (batch.header.size_bytes() + kBatchOverhead);
+  return std::min(most_ahead_, batch.header.has_slot() ? batch.payload.slots->count() : fitting);
 }
 
 // Counts from where the call began. A report that is lost costs only the status some accuracy.
 void Receiver::Report(bool is_last) {
   std::unique_lock lock(mutex_);
   if (!accepted_) return;
+  consumption_.NoteAsks(asks_);
   const auto [channel, stream_id, before] = *accepted_;
   const Consumption::Totals now = consumption_.Consumed();
   lock.unlock();
@@ -298,10 +311,10 @@ absl::Status Receiver::WaitForStart() {
   return start_ ? absl::OkStatus() : *end_;
 }
 
-void Receiver::Ask() {
+void Receiver::NoteAsks() {
   std::lock_guard lock(mutex_);
   const bool was_full = !HasRoom();
-  consumption_.NoteAsk();
+  consumption_.NoteAsks(asks_);
   if (was_full || consumption_.unconsumed_batches() == 0) for_thread_.notify_one();
 }
 
@@ -319,7 +332,8 @@ absl::StatusOr<std::optional<RawBatch>> Receiver::Take() {
 }
 
 absl::StatusOr<std::optional<Batch>> Receiver::Next() {
-  Ask();
+  ++own_asks_;
+  NoteAsks();
   SF_ASSIGN_OR_RETURN(std::optional<RawBatch> raw, Take());
   if (!raw) return std::nullopt;
   if (Payload& payload = raw->payload; payload.slots != nullptr) {

@@ -21,9 +21,9 @@ namespace shardfeed {
 class Receiver {
  public:
   // Batches that come by gRPC are put where `allocate` says. At most `most_ahead` batches are received ahead of their
-  // use.
+  // use. A trainer in another process counts in `asks` the batches that it has wanted so far.
   Receiver(std::shared_ptr<const Connection> connection, v1::StreamRequest request, Allocator allocate,
-           uint64_t most_ahead = UINT64_MAX);
+           uint64_t most_ahead = UINT64_MAX, const std::atomic<uint64_t>* asks = nullptr);
   ~Receiver();
 
   // Until the daemon has accepted the request, or it has failed.
@@ -34,11 +34,15 @@ class Receiver {
   uint64_t left_out() const { return start_->left_out() + left_out_; }
   uint64_t steps_per_epoch() const { return steps_per_epoch_; }
 
-  // For a trainer in this process: Ask and Take, with a copy where keeping the batch would stall the stream.
+  // For a trainer in this process: asks and takes, with a copy where keeping the batch would stall the stream.
   absl::StatusOr<std::optional<Batch>> Next();
 
-  // The trainer wants one more batch. Only this makes room for others, and counts as progress.
-  void Ask();
+  // Looks at the count of asks now, and not only before the next report. Only asks make room for more batches, and
+  // count as progress.
+  void NoteAsks();
+
+  // How many batches of this one's size can be on their way at once.
+  uint64_t Depth(const RawBatch& batch) const;
 
   // Blocks for the next batch, asked for or not.
   absl::StatusOr<std::optional<RawBatch>> Take();
@@ -71,6 +75,8 @@ class Receiver {
   v1::StreamRequest request_;  // Always asks for what has not yet been received.
   const Allocator allocate_;
   const uint64_t most_ahead_;
+  std::atomic<uint64_t> own_asks_ = 0;
+  const std::atomic<uint64_t>& asks_;
   const Clock::time_point began_ = Clock::now();
   bool shares_memory_;
   // With new_files there is a request for each epoch.
@@ -91,6 +97,7 @@ class Receiver {
   Consumption consumption_;
   std::optional<absl::Status> end_;
   bool has_last_ = false;
+  bool is_lent_slots_ = false;  // Going by the latest batch.
   bool cancelled_ = false;
   FrameCall* call_ = nullptr;
   std::thread thread_;

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <thread>
 
@@ -23,6 +24,10 @@ namespace {
 // Of batches that come by gRPC.
 constexpr uint64_t kMostAhead = 64;
 constexpr uint64_t kMostHeld = 8;
+
+// Python takes a third of the batches that are on their way at a time, so that the daemon still has work meanwhile.
+constexpr uint64_t kGroups = 3;
+constexpr uint64_t kLargestGroup = 16;
 
 enum class RelayTask : uint8_t {
   kStream,
@@ -73,9 +78,7 @@ absl::StatusOr<RelayRequest> ReadRequest(const RelayLink& link) {
 }
 
 [[noreturn]] void FollowTrainer(RelayLink& link, Receiver& receiver) {
-  while (const std::optional<RelayLink::Request> request = link.Receive()) {
-    if (request->kind == RelayMessage::kAsk) receiver.Ask();
-  }
+  while (link.Receive()) receiver.NoteAsks();
   receiver.Report(/*is_last=*/true);
   _exit(0);
 }
@@ -86,7 +89,7 @@ absl::Status ForwardBatches(RelayLink& link, Receiver& receiver) {
   for (bool goes_on = receiver.start().batches() > 0; goes_on;) {
     SF_ASSIGN_OR_RETURN(const std::optional<RawBatch> batch, receiver.Take());
     if (!batch) return Malformed();
-    link.SendBatch(*batch);
+    link.SendBatch(*batch, std::clamp<uint64_t>(receiver.Depth(*batch) / kGroups, 1, kLargestGroup));
     goes_on = !batch->header.is_last();
   }
   return absl::OkStatus();
@@ -94,7 +97,8 @@ absl::Status ForwardBatches(RelayLink& link, Receiver& receiver) {
 
 // Returns only if it can't begin.
 absl::Status RelayStream(RelayLink& link, const std::shared_ptr<Connection>& connection, v1::StreamRequest request) {
-  Receiver receiver(connection, std::move(request), SharedAllocator(kMostHeld), kMostAhead);
+  SF_ASSIGN_OR_RETURN(const std::atomic<uint64_t>* const asks, link.ShareAsks());
+  Receiver receiver(connection, std::move(request), SharedAllocator(kMostHeld), kMostAhead, asks);
   std::thread([&] {
     if (const absl::Status status = ForwardBatches(link, receiver); !status.ok()) link.SendError(status);
   }).detach();

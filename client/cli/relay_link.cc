@@ -2,12 +2,13 @@
 
 #include <google/protobuf/util/json_util.h>
 
-#include <cstring>
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/message_socket.h"
+#include "common/status.h"
 #include "common/text.h"
 
 namespace shardfeed {
@@ -17,15 +18,24 @@ absl::string_view Bytes(std::span<const uint64_t> numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
 }
 
-// JSON: a name, a type, a shape, an offset and the step's tokens for each tensor; and a mixture's first ids.
+// For each tensor a name, a type, its count of dimensions and whether it has the step's tokens; and a mixture's first
+// ids.
 std::string Layout(const v1::BatchHeader& header) {
   const auto append = [](std::string* out, const v1::TensorHeader& tensor) {
-    absl::StrAppend(out, "[", DoubleQuoted(tensor.name()), ",\"", tensor.dtype(), "\",[",
-                    absl::StrJoin(tensor.shape(), ","), "],", tensor.offset_bytes(), ",",
-                    tensor.has_step_tokens() ? absl::StrCat(tensor.step_tokens()) : "null", "]");
+    absl::StrAppend(out, "[", DoubleQuoted(tensor.name()), ",\"", tensor.dtype(), "\",", tensor.shape_size(), ",",
+                    tensor.has_step_tokens() ? "true" : "false", "]");
   };
   return absl::StrCat("[[", absl::StrJoin(header.tensors(), ",", append), "],[", absl::StrJoin(header.first_ids(), ","),
                       "]]");
+}
+
+bool HaveOneLayout(const v1::BatchHeader& one, const v1::BatchHeader& other) {
+  const auto are_alike = [](const v1::TensorHeader& a, const v1::TensorHeader& b) {
+    return a.name() == b.name() && a.dtype() == b.dtype() && a.shape_size() == b.shape_size() &&
+           a.has_step_tokens() == b.has_step_tokens();
+  };
+  return std::ranges::equal(one.tensors(), other.tensors(), are_alike) &&
+         std::ranges::equal(one.first_ids(), other.first_ids());
 }
 
 }  // namespace
@@ -51,32 +61,46 @@ void RelayLink::SendError(const absl::Status& status) {
   Send(RelayMessage::kError, absl::StrCat(Bytes({&code, 1}), Printable(status.message())));
 }
 
-void RelayLink::SendBatch(const RawBatch& batch) {
+void RelayLink::SendBatch(const RawBatch& batch, uint64_t group) {
   const v1::BatchHeader& header = batch.header;
   const Payload& payload = batch.payload;
   std::lock_guard lock(sending_);
+  if (!laid_out_ || !HaveOneLayout(*laid_out_, header)) {
+    SendMessage(socket_, RelayMessage::kLayout, Layout(laid_out_.emplace(header)));
+  }
   const uint64_t memory = Announce(payload.slots);
   const uint64_t number = next_number_++;
   {
     std::lock_guard lending(lending_);
     lent_[number] = payload;
   }
-  const uint64_t head[] = {number,
-                           memory,
-                           static_cast<uint64_t>(payload.bytes.get() - payload.slots->slot(0)),
-                           header.size_bytes(),
-                           payload.most_held,
-                           header.epoch(),
-                           header.step(),
-                           header.steps_in_epoch(),
-                           header.is_last() ? 1U : 0U,
-                           header.valid(),
-                           header.left_out(),
-                           batch.ids.size(),
-                           batch.draws.size(),
-                           header.state().size()};
+  std::vector<uint64_t> numbers = {number,
+                                   memory,
+                                   static_cast<uint64_t>(payload.bytes.get() - payload.slots->slot(0)),
+                                   header.size_bytes(),
+                                   payload.most_held,
+                                   group,
+                                   header.epoch(),
+                                   header.step(),
+                                   header.steps_in_epoch(),
+                                   header.is_last() ? 1U : 0U,
+                                   header.valid(),
+                                   header.left_out(),
+                                   batch.ids.size(),
+                                   batch.draws.size()};
+  for (const v1::TensorHeader& tensor : header.tensors()) {
+    numbers.insert(numbers.end(), {tensor.offset_bytes(), tensor.step_tokens()});
+    numbers.insert(numbers.end(), tensor.shape().begin(), tensor.shape().end());
+  }
   SendMessage(socket_, RelayMessage::kBatch,
-              absl::StrCat(Bytes(head), Bytes(batch.ids), Bytes(batch.draws), header.state(), Layout(header)));
+              absl::StrCat(Bytes(numbers), Bytes(batch.ids), Bytes(batch.draws), header.state()));
+}
+
+absl::StatusOr<const std::atomic<uint64_t>*> RelayLink::ShareAsks() {
+  SF_ASSIGN_OR_RETURN(asks_, SharedSlots::Create(1, sizeof(uint64_t)));
+  std::lock_guard lock(sending_);
+  SendMessage(socket_, RelayMessage::kAsks, "", asks_->descriptor());
+  return reinterpret_cast<const std::atomic<uint64_t>*>(asks_->slot(0));
 }
 
 uint64_t RelayLink::Announce(const std::shared_ptr<const SharedSlots>& slots) {

@@ -23,7 +23,7 @@ std::string OwnProgram() {
 // There are more helpers than threads, so that a long indexing leaves some for other datasets and for reading.
 Indexing::Indexing(const ServerSettings& settings)
     : files(DescriptorPool::RaiseProcessLimit(), settings.CacheFolder(), settings.CacheSize(),
-            std::clamp<uint64_t>(settings.Memory() / 32, 32 << 20, 256 << 20)),
+            std::clamp<uint64_t>(settings.Memory() / 32, 32 << 20, 256 << 20), MappingPool::RoomFor(settings.Memory())),
       helpers(OwnProgram(), 2 * settings.Threads()),
       store(settings.CacheFolder(), helpers, files),
       threads(settings.Threads() - 1),

@@ -1,8 +1,10 @@
 #include "server/batch/gatherer.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <tuple>
 
@@ -18,8 +20,10 @@ constexpr uint64_t kLeastPortion = 128 << 10;
 constexpr uint64_t kCallCost = 4 << 10;
 
 // A shuffled row is in none of the processor's caches, so the start of a later one is asked for while one is copied.
-constexpr size_t kRowsAhead = 2;
-constexpr uint64_t kBytesAhead = 512;
+// Its page is asked for sooner still.
+constexpr size_t kRowsAhead = 4;
+constexpr size_t kPagesAhead = 16;
+constexpr size_t kBytesAhead = 512;
 
 }  // namespace
 
@@ -51,11 +55,15 @@ uint64_t Gatherer::Size(size_t track, std::span<const Piece> pieces) const {
 }
 
 void Gatherer::Add(size_t track, std::span<const Piece> pieces, std::byte* out) {
+  std::array<std::optional<TrackUnits>, 16> known;  // Many of a batch's rows are of the same column.
   for (const Piece& piece : pieces) {
-    const TrackUnits units(tracks_[track], piece.column);
+    std::optional<TrackUnits>& cut = known[piece.column % known.size()];
+    if (!cut || cut->column() != piece.column) {
+      cut.emplace(tracks_[track], piece.column);
+      columns_.push_back(&tracks_[track].field->columns[piece.column]);
+    }
+    const TrackUnits& units = *cut;
     const uint64_t row_bytes = units.row_bytes();
-    const Column* const column = &tracks_[track].field->columns[piece.column];
-    if (columns_.empty() || columns_.back() != column) columns_.push_back(column);
     if (units.access == Access::kDirect) {
       const uint64_t size = piece.rows.count * row_bytes;
       if (size > 0) AddDirect({track, piece, out, size, piece.rows.first * row_bytes, Access::kDirect});
@@ -66,14 +74,9 @@ void Gatherer::Add(size_t track, std::span<const Piece> pieces, std::byte* out) 
       const uint64_t number = units.NumberOf(row);
       const server::Run unit = units.Rows(number);
       const uint64_t count = std::min(piece.rows.end(), unit.end()) - row;
-      cached_.push_back({track,
-                         {piece.column, {row, count}},
-                         out,
-                         count * row_bytes,
-                         (row - unit.first) * row_bytes,
-                         units.access,
-                         number,
-                         row - unit.first});
+      const Read read{track,       {piece.column, {row, count}}, out, count * row_bytes, (row - unit.first) * row_bytes,
+                      units.access};
+      cached_.push_back({read, number, row - unit.first});
       keys_.push_back(units.Key(number));
       row += count;
       out += count * row_bytes;
@@ -82,13 +85,14 @@ void Gatherer::Add(size_t track, std::span<const Piece> pieces, std::byte* out) 
 }
 
 // A long read is cut up, so that all cores have a part in it to the end.
-void Gatherer::AddDirect(Read read) {
-  const Column& column = ColumnOf(read);
-  read.plan = column.file->PlanRead(column, tracks_[read.track].view->projection, read.piece.rows);
+void Gatherer::AddDirect(const Read& whole) {
+  const Column& column = ColumnOf(whole);
+  FileRead read{whole, false, column.file,
+                column.file->PlanRead(column, tracks_[whole.track].view->projection, whole.piece.rows)};
   read.is_part = read.size > 2 * kPortion && read.plan.is_flat && read.access == Access::kDirect &&
                  view_->dataset().prefetch_room() == 0;
   while (read.is_part && read.size > kPortion) {
-    Read& part = direct_.emplace_back(read);
+    FileRead& part = direct_.emplace_back(read);
     part.size = part.plan.cost = kPortion;
     read.out += kPortion;
     read.offset += kPortion;
@@ -138,7 +142,7 @@ Tickets Gatherer::FetchAtOnce() const {
 }
 
 // Views are given copies of their bytes, so that no batch keeps a unit in memory.
-absl::Status Gatherer::Copy(const Read& read, const Values& unit, BatchRoom& room, Arena& arena) const {
+absl::Status Gatherer::Copy(const CachedRead& read, const Values& unit, BatchRoom& room, Arena& arena) const {
   for (uint64_t i = 0; i < read.piece.rows.count && !unit.missing.empty(); ++i) {
     if (unit.missing[read.row_in_unit + i]) return NoValueIn(ColumnOf(read), read.piece.rows.first + i);
   }
@@ -156,12 +160,15 @@ absl::Status Gatherer::Copy(const Read& read, const Values& unit, BatchRoom& roo
 absl::Status Gatherer::CopyReady(BatchRoom& room) {
   absl::Status status;
   resources_.cache.UseReady(keys_, [&](std::span<const Values* const> units) {
+    const auto row = [&](size_t i) {
+      const bool is_ready = i < units.size() && units[i] != nullptr;
+      return is_ready ? units[i]->elements.span().subspan(cached_[i].offset, cached_[i].size) : std::span<std::byte>();
+    };
     for (size_t i = 0; i < units.size() && status.ok(); ++i) {
-      if (const size_t later = i + kRowsAhead; later < units.size() && units[later] != nullptr) {
-        for (uint64_t at = 0; at < std::min(cached_[later].size, kBytesAhead); at += Buffer::kAlignment) {
-          __builtin_prefetch(units[later]->elements.data() + cached_[later].offset + at);
-        }
-      }
+      __builtin_prefetch(row(i + kPagesAhead).data());
+      const std::span<const std::byte> later = row(i + kRowsAhead);
+      for (size_t at = 0; at < std::min(later.size(), kBytesAhead); at += Buffer::kAlignment)
+        __builtin_prefetch(&later[at]);
       if (units[i] == nullptr) continue;
       status = Copy(cached_[i], *units[i], room, arena_);
       cached_[i].out = nullptr;
@@ -178,39 +185,38 @@ absl::Status Gatherer::RunTasks(BatchRoom& room) {
   });
 
   // So that the reads of one unit, and neighbours on disk, come together.
-  const auto unit_of = [](const Read& read) { return std::tuple(read.piece.column, read.track, read.unit); };
-  const auto place = [this](const Read& read) {
-    const Shard* const file = ColumnOf(read).file;
-    if (!read.plan.place) {
-      return std::tuple(file, uint64_t{0}, size_t{0}, size_t{0}, read.piece.rows.first, uint64_t{0});
-    }
-    return std::tuple(file, *read.plan.place, read.track, read.piece.column, read.piece.rows.first, read.offset);
+  const auto unit_of = [](const CachedRead& read) { return std::tuple(read.piece.column, read.track, read.unit); };
+  const auto place = [](const FileRead& read) {
+    if (!read.plan.place) return std::tuple(uint64_t{0}, size_t{0}, size_t{0}, read.piece.rows.first, uint64_t{0});
+    return std::tuple(*read.plan.place, read.track, read.piece.column, read.piece.rows.first, read.offset);
   };
-  std::sort(cached_.begin(), cached_.end(), [&](const Read& a, const Read& b) {
+  std::sort(cached_.begin(), cached_.end(), [&](const CachedRead& a, const CachedRead& b) {
     return std::pair(ColumnOf(a).files_identity(), unit_of(a)) < std::pair(ColumnOf(b).files_identity(), unit_of(b));
   });
-  std::sort(direct_.begin(), direct_.end(), [&](const Read& a, const Read& b) { return place(a) < place(b); });
+  std::sort(direct_.begin(), direct_.end(), [&](const FileRead& a, const FileRead& b) {
+    return a.file != b.file ? std::less()(a.file, b.file) : place(a) < place(b);
+  });
 
   const Tickets tickets = FetchAtOnce();
 
-  std::vector<std::span<const Read>> tasks;
+  std::vector<std::span<const CachedRead>> tasks;
   for (size_t first = 0, end = 0; first < cached_.size(); first = end) {
     while (end < cached_.size() && unit_of(cached_[end]) == unit_of(cached_[first])) ++end;
     tasks.emplace_back(&cached_[first], end - first);
   }
   // Read-ahead goes through these from the front. Following it would mean waiting for each unit in turn.
   std::reverse(tasks.begin(), tasks.end());
-  const size_t unit_tasks = tasks.size();
-  ShareOutDirect(tasks);
-  return resources_.threads.ForEach(tasks.size(), [&](size_t i) {
-    return i < unit_tasks ? ReadFromUnit(tasks[i], room) : ReadDirectly(tasks[i], room);
+  const std::vector<std::span<const FileRead>> portions = ShareOutDirect();
+  return resources_.threads.ForEach(tasks.size() + portions.size(), [&](size_t i) {
+    return i < tasks.size() ? ReadFromUnit(tasks[i], room) : ReadDirectly(portions[i - tasks.size()], room);
   });
 }
 
 // The portions shrink towards the end, so that no thread waits long for another's last.
-void Gatherer::ShareOutDirect(std::vector<std::span<const Read>>& tasks) const {
+std::vector<std::span<const Gatherer::FileRead>> Gatherer::ShareOutDirect() const {
+  std::vector<std::span<const FileRead>> portions;
   uint64_t left = 0;
-  for (const Read& read : direct_) left += kCallCost + read.plan.cost;
+  for (const FileRead& read : direct_) left += kCallCost + read.plan.cost;
 
   const uint64_t least = left > kPortion ? kLeastPortion : kPortion;
   for (size_t first = 0, end = 0; first < direct_.size(); first = end) {
@@ -218,16 +224,17 @@ void Gatherer::ShareOutDirect(std::vector<std::span<const Read>>& tasks) const {
     uint64_t work = 0;
     while (end < direct_.size() && work < portion) work += kCallCost + direct_[end++].plan.cost;
     left -= work;
-    tasks.emplace_back(&direct_[first], end - first);
+    portions.emplace_back(&direct_[first], end - first);
   }
+  return portions;
 }
 
-absl::Status Gatherer::ReadDirectly(std::span<const Read> reads, BatchRoom& room) {
+absl::Status Gatherer::ReadDirectly(std::span<const FileRead> reads, BatchRoom& room) {
   while (!reads.empty()) {
-    const Shard& file = *ColumnOf(reads[0]).file;
+    const Shard& file = *reads[0].file;
     const std::unique_ptr<RowReader> reader = file.NewReader();
-    for (; !reads.empty() && &ColumnOf(reads[0]).file->format() == &file.format(); reads = reads.subspan(1)) {
-      const Read& read = reads[0];
+    for (; !reads.empty() && &reads[0].file->format() == &file.format(); reads = reads.subspan(1)) {
+      const FileRead& read = reads[0];
       SF_RETURN_IF_ERROR(read.is_part ? reader->QueueBytes(ColumnOf(read), read.offset, {read.out, read.size})
                                       : reader->Queue(ColumnOf(read), tracks_[read.track].view->projection,
                                                       read.piece.rows, read.out));
@@ -256,8 +263,8 @@ absl::Status Gatherer::UseUnit(const Unit& unit, const UnitLoader& loader, absl:
   return status;
 }
 
-absl::Status Gatherer::ReadFromUnit(std::span<const Read> reads, BatchRoom& room) {
-  const Read& first = reads.front();
+absl::Status Gatherer::ReadFromUnit(std::span<const CachedRead> reads, BatchRoom& room) {
+  const CachedRead& first = reads.front();
   const Unit unit = TrackUnits(tracks_[first.track], first.piece.column).UnitOf(first.unit);
   Arena arena;
   absl::Status status;

@@ -53,22 +53,30 @@ class Gatherer {
     uint64_t size;
     uint64_t offset;  // In its unit, or if it `is_part` in its array.
     Access access;
-    uint64_t unit = 0;  // If it is cached: its unit, and its first row's place in that.
-    uint64_t row_in_unit = 0;
-    DirectRead plan;       // If it is direct.
+  };
+
+  // Within one unit.
+  struct CachedRead : Read {
+    uint64_t unit;
+    uint64_t row_in_unit;
+  };
+
+  struct FileRead : Read {
     bool is_part = false;  // It takes only some of the piece's bytes.
+    const Shard* file = nullptr;
+    DirectRead plan;
   };
 
   const Column& ColumnOf(const Read& read) const { return tracks_[read.track].field->columns[read.piece.column]; }
-  void AddDirect(Read read);
+  void AddDirect(const Read& whole);
   absl::Status CheckFiles();
-  absl::Status Copy(const Read& read, const Values& unit, BatchRoom& room, Arena& arena) const;
+  absl::Status Copy(const CachedRead& read, const Values& unit, BatchRoom& room, Arena& arena) const;
   absl::Status CopyReady(BatchRoom& room);
   absl::Status RunTasks(BatchRoom& room);
   Tickets FetchAtOnce() const;
-  void ShareOutDirect(std::vector<std::span<const Read>>& tasks) const;
-  absl::Status ReadDirectly(std::span<const Read> reads, BatchRoom& room);
-  absl::Status ReadFromUnit(std::span<const Read> reads, BatchRoom& room);
+  std::vector<std::span<const FileRead>> ShareOutDirect() const;
+  absl::Status ReadDirectly(std::span<const FileRead> reads, BatchRoom& room);
+  absl::Status ReadFromUnit(std::span<const CachedRead> reads, BatchRoom& room);
   absl::Status UseUnit(const Unit& unit, const UnitLoader& loader, absl::FunctionRef<void(const Values&)> use);
   void Keep(Arena arena);
 
@@ -80,9 +88,9 @@ class Gatherer {
   std::shared_ptr<DecodeMeter> meter_;
   std::vector<std::shared_ptr<const UnitLoader>> loaders_;
   std::vector<const Column*> columns_;
-  std::vector<Read> direct_;
-  std::vector<Read> cached_;   // Each within one unit,
-  std::vector<UnitKey> keys_;  // which has this key.
+  std::vector<FileRead> direct_;
+  std::vector<CachedRead> cached_;
+  std::vector<UnitKey> keys_;  // Of their units.
   uint64_t bytes_missed_ = 0;  // By all readers of remote files, as of the last batch.
   bool expects_misses_ = true;
   std::mutex damage_mutex_;

@@ -28,6 +28,7 @@ class TrackUnits : public Units {
  public:
   TrackUnits(const Track& track, size_t column);
 
+  size_t column() const { return place_; }
   uint64_t row_bytes() const { return row_bytes_; }
 
   UnitKey Key(uint64_t number) const { return {column_.files_identity(), column_.number(), projection_id_, number}; }

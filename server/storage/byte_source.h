@@ -56,6 +56,9 @@ class ByteSource {
   // Succeeds only if all the bytes are of this version. Ranges in rising order may be merged into fewer reads.
   virtual absl::Status Read(std::span<const ByteRange> ranges) const = 0;
 
+  // The same for rows that lie uncompressed, and so are read again in each epoch.
+  virtual absl::Status ReadRows(std::span<const ByteRange> ranges) const { return Read(ranges); }
+
   // Fails if the name now stands for another version. A check made after `since` is not repeated. A remote file is
   // checked in the background, so it tells only what is known by now.
   virtual absl::Status CheckUnchanged(std::chrono::steady_clock::time_point since) const = 0;

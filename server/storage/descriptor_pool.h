@@ -10,6 +10,7 @@
 
 #include "common/handle.h"
 #include "server/base/histogram.h"
+#include "server/storage/mapped_file.h"
 
 namespace shardfeed::server {
 
@@ -17,7 +18,7 @@ namespace shardfeed::server {
 // Thread-safe.
 class DescriptorPool {
  public:
-  explicit DescriptorPool(size_t capacity) : capacity_(capacity) {}
+  explicit DescriptorPool(size_t capacity, uint64_t mapped_bytes = 0) : mappings(mapped_bytes), capacity_(capacity) {}
 
   // Raises the process's limit on descriptors as far as it goes, and returns the share of it that files may have.
   static size_t RaiseProcessLimit();
@@ -28,6 +29,7 @@ class DescriptorPool {
   void Erase(const void* owner);
 
   Histogram reads;  // Of its files.
+  MappingPool mappings;
 
  private:
   using Entries = std::list<std::pair<const void*, std::shared_ptr<const Descriptor>>>;

@@ -14,10 +14,10 @@ namespace shardfeed::server {
 // What the files of all datasets share. Thread-safe, and must outlive them.
 class FileResources {
  public:
-  // `cache_folder` may be empty. `buffer_bytes` is as for Network.
+  // `cache_folder` may be empty. `buffer_bytes` is as for Network, and `mapped_bytes` as for MappingPool.
   FileResources(size_t open_files, const std::filesystem::path& cache_folder, uint64_t cache_bytes,
-                uint64_t buffer_bytes)
-      : descriptors(open_files - open_files / 4),
+                uint64_t buffer_bytes, uint64_t mapped_bytes = 0)
+      : descriptors(open_files - open_files / 4, mapped_bytes),
         disk(cache_folder.empty() ? cache_folder : cache_folder / "data", cache_bytes, open_files / 4),
         network(disk, cache_folder, buffer_bytes) {}
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
@@ -11,6 +12,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <mutex>
 
 #include "common/posix_io.h"
 #include "common/status.h"
@@ -25,6 +27,9 @@ using Clock = std::chrono::steady_clock;
 // Reading through a gap up to this size costs less than another system call.
 constexpr size_t kLargestGap = 4096;
 constexpr size_t kMostVectors = 256;
+
+// A file is taken to be in the page cache after so many reads in a row that needed no disk.
+constexpr int kReadsToBeCached = 16;
 
 absl::Status CannotOpen(const std::string& path, int error) {
   const std::string what = absl::StrCat(Printable(path), ": ", ErrnoText(error));
@@ -55,8 +60,14 @@ size_t ReadNeighbours(int descriptor, std::span<const ByteRange> ranges) {
   return ReadAllAt(descriptor, ranges[0].offset, ranges[0].out) ? 1 : 0;
 }
 
-// Network file systems refuse a lease in the same way when they have none from their server.
-bool HasLocalLeases(int descriptor) {
+// Rises when the thread reads what is not in the page cache.
+int64_t DiskReadsOfThread() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_inblock + usage.ru_majflt;
+}
+
+bool IsOnLocalDisk(int descriptor) {
   struct statfs info {};
   const std::array<uint64_t, 5> local = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC,
                                          OVERLAYFS_SUPER_MAGIC};
@@ -67,7 +78,10 @@ class LocalFile : public ByteSource {
  public:
   LocalFile(std::string path, const struct stat& info, DescriptorPool& pool)
       : path_(std::move(path)), size_(info.st_size), modified_(info.st_mtim), changed_(info.st_ctim), pool_(pool) {}
-  ~LocalFile() override { pool_.Erase(this); }
+  ~LocalFile() override {
+    pool_.Erase(this);
+    pool_.mappings.Erase(this);
+  }
 
   const std::string& name() const override { return path_; }
   uint64_t size() const override { return size_; }
@@ -78,9 +92,59 @@ class LocalFile : public ByteSource {
                         changed_.tv_nsec);
   }
 
-  absl::Status Read(std::span<const ByteRange> ranges) const override {
+  absl::Status Read(std::span<const ByteRange> ranges) const override { return Read(ranges, false); }
+
+  // A mapping is quicker only within the page cache. Outside it a fault reads other pages than the row's.
+  absl::Status ReadRows(std::span<const ByteRange> ranges) const override {
+    const int64_t before = DiskReadsOfThread();
+    const bool is_cached = cached_reads_ >= kReadsToBeCached;
+    absl::Status status = Read(ranges, is_cached);
+    if (DiskReadsOfThread() != before) {
+      cached_reads_ = 0;
+    } else if (!is_cached) {
+      ++cached_reads_;
+    }
+    return status;
+  }
+
+  absl::Status CheckUnchanged(Clock::time_point since) const override {
+    if (checked_.load(std::memory_order_relaxed) > since) return absl::OkStatus();
+    const Clock::time_point now = Clock::now();
+    struct stat info {};
+    if (stat(path_.c_str(), &info) != 0) return Lost(errno);
+    if (!IsThisVersion(info)) return Changed("changed");
+    checked_.store(now, std::memory_order_relaxed);
+    return absl::OkStatus();
+  }
+
+  std::optional<int64_t> modified() const override { return NanosecondsOf(modified_); }
+
+  // The kernel grants no lease on such a file. It tells only the file's owner, and knows only of this host's writers.
+  // Network file systems refuse a lease in the same way when they have none from their server.
+  bool IsOpenForWriting() const override {
+    const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    // A writer that comes before the descriptor is closed raises a signal, and this one does nothing.
+    return fcntl(file.get(), F_SETSIG, SIGURG) == 0 && fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN &&
+           IsOnLocalDisk(file.get());
+  }
+
+  absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const override {
+    if (std::shared_ptr<const Descriptor> open = pool_.Find(this)) return open;
+    Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat info {};
+    if (!file.valid() || fstat(file.get(), &info) != 0) return Lost(errno);
+    if (!IsThisVersion(info)) return Changed("changed");
+    auto shared = std::make_shared<const Descriptor>(std::move(file));
+    pool_.Insert(this, shared);
+    return shared;
+  }
+
+ private:
+  // What fails in a mapping is read again, which finds the cause.
+  absl::Status Read(std::span<const ByteRange> ranges, bool may_map) const {
     SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Descriptor> file, Open());
     const Clock::time_point start = Clock::now();
+    if (may_map && CopyFromMapping(file->get(), ranges, start)) ranges = {};
     int error = 0;
     while (!ranges.empty() && error == 0) {
       const size_t taken = ReadNeighbours(file->get(), ranges);
@@ -99,38 +163,14 @@ class LocalFile : public ByteSource {
                        false);
   }
 
-  absl::Status CheckUnchanged(Clock::time_point since) const override {
-    if (checked_.load(std::memory_order_relaxed) > since) return absl::OkStatus();
-    const Clock::time_point now = Clock::now();
-    struct stat info {};
-    if (stat(path_.c_str(), &info) != 0) return Lost(errno);
-    if (!IsThisVersion(info)) return Changed("changed");
-    checked_.store(now, std::memory_order_relaxed);
-    return absl::OkStatus();
+  // Not over a network, where a fault that waits for the server can hold up the whole process.
+  bool CopyFromMapping(int descriptor, std::span<const ByteRange> ranges, Clock::time_point now) const {
+    std::call_once(disk_checked_, [&] { is_on_local_disk_ = IsOnLocalDisk(descriptor); });
+    if (!is_on_local_disk_) return false;
+    const std::shared_ptr<const MappedFile> mapped = pool_.mappings.Use(this, descriptor, size_, now);
+    return mapped != nullptr && mapped->Copy(ranges);
   }
 
-  std::optional<int64_t> modified() const override { return NanosecondsOf(modified_); }
-
-  // The kernel grants no lease on such a file. It tells only the file's owner, and knows only of this host's writers.
-  bool IsOpenForWriting() const override {
-    const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    // A writer that comes before the descriptor is closed raises a signal, and this one does nothing.
-    return fcntl(file.get(), F_SETSIG, SIGURG) == 0 && fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN &&
-           HasLocalLeases(file.get());
-  }
-
-  absl::StatusOr<std::shared_ptr<const Descriptor>> Open() const override {
-    if (std::shared_ptr<const Descriptor> open = pool_.Find(this)) return open;
-    Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    struct stat info {};
-    if (!file.valid() || fstat(file.get(), &info) != 0) return Lost(errno);
-    if (!IsThisVersion(info)) return Changed("changed");
-    auto shared = std::make_shared<const Descriptor>(std::move(file));
-    pool_.Insert(this, shared);
-    return shared;
-  }
-
- private:
   // Not the change time, which chmod or a new hard link moves too.
   bool IsThisVersion(const struct stat& info) const {
     return static_cast<uint64_t>(info.st_size) == size_ && info.st_mtim.tv_sec == modified_.tv_sec &&
@@ -147,6 +187,9 @@ class LocalFile : public ByteSource {
   const timespec changed_;
   DescriptorPool& pool_;
   mutable std::atomic<Clock::time_point> checked_{};
+  mutable std::atomic<int> cached_reads_ = 0;
+  mutable std::once_flag disk_checked_;
+  mutable bool is_on_local_disk_ = false;
 };
 
 }  // namespace

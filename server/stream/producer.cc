@@ -15,9 +15,10 @@ constexpr uint64_t kSmallQueueBytes = 1 << 20;
 constexpr uint64_t kMostSlots = 64;
 
 // Shared slots are the client's whole prefetch, and it holds some. So as memory allows there are more of them: up to
-// this many, or this many bytes.
-constexpr uint64_t kWantedSlots = 6;
-constexpr uint64_t kWantedBytes = 8 << 20;
+// 6, 12 if those fit in 48 MiB, or as many as fit in 8 MiB. With more, a client takes more at a time.
+uint64_t WantedSlots(uint64_t batch_bytes) {
+  return std::clamp((8 << 20) / batch_bytes, std::clamp<uint64_t>((48 << 20) / batch_bytes, 6, 12), kMostSlots);
+}
 
 // How far ahead units are claimed, where that is done batch by batch.
 constexpr uint64_t kLookAheadBytes = 24 << 20;
@@ -29,8 +30,7 @@ constexpr std::chrono::seconds kPauseAfter(2);
 constexpr int kMostSlowWaits = 5;
 
 void AddSpareSlots(BatchQueue::Room& room, uint64_t batch_bytes, const StreamContext& context, Admission& admission) {
-  const uint64_t wanted =
-      std::clamp(kWantedBytes / batch_bytes, std::max<uint64_t>(kWantedSlots, room.slots), kMostSlots);
+  const uint64_t wanted = std::max<uint64_t>(WantedSlots(batch_bytes), room.slots);
   room.spare = admission.Spare(batch_bytes, wanted - room.slots, context.streams_in_job,
                                context.seat->Allowance(context.streams_in_job));
   context.seat->ChargeSpare(room.spare.bytes());

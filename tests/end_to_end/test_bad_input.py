@@ -6,12 +6,13 @@ import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
-from harness import CLIENT, PATIENCE, SERVER, error_line, run, write
+from harness import CLIENT, PATIENCE, SERVER, Batch, error_line, run, write
 
 
 def assert_names(text, *parts):
@@ -223,6 +224,21 @@ def test_a_file_that_changes_while_it_is_served(lab, shards, options, change):
     assert client.returncode == 1
     assert_names(error, "a.h5", "while it was being served")
     assert_names(daemon.refusal("changing"), "a.h5", "while it was being served")
+    assert daemon.pull()
+
+
+def test_a_file_that_is_cut_under_its_mapping(lab, shards):
+    path = write(lab.folder / "a.h5", x=np.ones((500, 4096), "int32"))
+    daemon = lab.serve(shards, config=f"[dataset.changing]\nfiles = '{path}'")
+    client = daemon.start_pull("changing", epochs=10**9, batch_size=8)
+    mappings = Path(f"/proc/{daemon.process.pid}/maps")
+    lines = [client.stdout.readline() for _ in range(200)]
+    assert str(path) in mappings.read_text()
+    os.truncate(path, path.stat().st_size // 2)
+    lines += client.stdout
+    assert_names(client.stderr.read(), "a.h5", "while it was being served")
+    for batch in map(Batch, lines):
+        assert batch.json["fields"]["x"]["crc32"] == zlib.crc32(np.ones((len(batch.ids), 4096), "int32"))
     assert daemon.pull()
 
 

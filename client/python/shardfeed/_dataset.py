@@ -5,11 +5,11 @@ import json
 import operator
 import sys
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any, Callable, ClassVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 import numpy as np
 
-from ._decoder import Decoder
+from ._decoder import Decoder, Framework
 from ._errors import InvalidArgumentError
 from ._options import DatasetOptions, check_options, to_flags
 from ._placement import Placer
@@ -33,7 +33,7 @@ class Dataset:
     It keeps the version of the dataset that it first gets.
     """
 
-    _convert: ClassVar[Callable[[NDArray[Any]], Any] | None] = None
+    _framework: ClassVar[type[Framework]] = Framework
 
     def __init__(self, dataset: str = "default", **options: Unpack[DatasetOptions]) -> None:
         if not isinstance(dataset, str):
@@ -45,7 +45,7 @@ class Dataset:
         if "token" in self._options and "token_file" in self._options:
             raise InvalidArgumentError("both token and token_file are set; keep one")
         self._decode = Decoder(
-            type(self)._convert, self._options.pop("valid_mask", False), self._options.pop("sample_ids", False)
+            self._framework, self._options.pop("valid_mask", False), self._options.pop("sample_ids", False)
         )
         self._schema: tuple[str, Schema] | None = None  # Of these versions, as the idle relays are.
         self._idle: list[Relay] = []

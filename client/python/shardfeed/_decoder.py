@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 import numpy as np
 
@@ -20,21 +21,61 @@ if TYPE_CHECKING:
 
 # numpy has no bfloat16. Its bits come in a record, so that they are not taken for integers.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
-_NOT_NUMPYS = {"str": "str", "bytes": "bytes", "bfloat16": BFLOAT16}
+_OBJECT, _INT64 = np.dtype(object), np.dtype(np.int64)
+_NOT_NUMPYS = {"str": _OBJECT, "bytes": _OBJECT, "bfloat16": BFLOAT16}
+
+# A batch's numbers start with so many of its own. Each tensor then has an offset, the step's tokens and a shape.
+_COUNTS = 8
+
+
+class Framework:
+    """Whose arrays a batch holds. This one's are numpy's."""
+
+    @staticmethod
+    def converter(dtype: np.dtype[Any]) -> Callable[[NDArray[Any]], Any] | None:
+        return None
+
+    @staticmethod
+    def is_in_plain_mode() -> bool:
+        """Whether an array that is made now will do for a later step, whatever mode that is in."""
+        return True
+
+
+class _Field(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    is_text: bool
+    offset: int  # The places of these two among a batch's numbers.
+    shape: slice
+    convert: Callable[[NDArray[Any]], Any] | None
+
+
+class _Layout(NamedTuple):
+    """What a stream's batches have in common."""
+
+    numbers: struct.Struct
+    fields: list[_Field]
+    step_tokens: dict[str, int]  # Their places.
+    first_ids: list[int]
+    has_blobs: bool
 
 
 @lru_cache(maxsize=256)
-def _parse(layout: bytes) -> tuple[list[tuple[str, Any, list[int], int]], dict[str, int], list[int]]:
-    """The tensors, the step's tokens, and a mixture's first ids."""
-    tensors, first_ids = json.loads(layout)
-    places = [
-        (name, _NOT_NUMPYS[dtype] if dtype in _NOT_NUMPYS else np.dtype(dtype), shape, offset)
-        for name, dtype, shape, offset, _ in tensors
-    ]
-    return places, {name: tokens for name, _, _, _, tokens in tensors if tokens is not None}, first_ids
+def _parse(text: bytes, framework: type[Framework]) -> _Layout:
+    tensors, first_ids = json.loads(text)
+    fields, step_tokens, place = [], {}, _COUNTS
+    for name, type_name, rank, has_step_tokens in tensors:
+        dtype = np.dtype(_NOT_NUMPYS.get(type_name, type_name))
+        shape = slice(place + 2, place + 2 + rank)
+        fields.append(_Field(name, dtype, type_name == "str", place, shape, framework.converter(dtype)))
+        if has_step_tokens:
+            step_tokens[name] = place + 1
+        place = shape.stop
+    has_blobs = any(field.dtype.hasobject for field in fields)
+    return _Layout(struct.Struct(f"<{place}Q"), fields, step_tokens, first_ids, has_blobs)
 
 
-def _blobs(data: NDArray[np.uint8], is_text: bool, shape: list[int], offset: int) -> NDArray[np.object_]:
+def _blobs(data: NDArray[np.uint8], is_text: bool, shape: tuple[int, ...], offset: int) -> NDArray[np.object_]:
     count = math.prod(shape)
     ends: list[int] = np.ndarray(count, np.uint64, data, offset).tolist()
     rest = data[offset + 8 * count :].data
@@ -46,37 +87,43 @@ def _blobs(data: NDArray[np.uint8], is_text: bool, shape: list[int], offset: int
 
 @dataclass(frozen=True)
 class Decoder:
-    convert: Callable[[NDArray[Any]], Any] | None  # From numpy's arrays to a framework's.
+    framework: type[Framework]
     valid_mask: bool
     sample_ids: bool
 
     def __call__(self, raw: RawBatch, seed: int | None = None) -> Batch:
         """A batch with no seed has no place in an order."""
-        batch, data = Batch(), raw.data
-        tensors, step_tokens, first_ids = _parse(raw.layout)
-        for name, dtype, shape, offset in tensors:
-            if isinstance(dtype, str):
-                batch[name] = _blobs(data, dtype == "str", shape, offset)
+        data, text, description = raw
+        head, fields, step_tokens, first_ids, _ = _parse(text, self.framework)
+        numbers = head.unpack_from(description)
+        batch = Batch.__new__(Batch)
+        for name, dtype, is_text, offset, shape, convert in fields:
+            if dtype is _OBJECT:
+                values: NDArray[Any] = _blobs(data, is_text, numbers[shape], numbers[offset])
             else:
-                batch[name] = np.ndarray(shape, dtype, data, offset)
-        ids = np.frombuffer(raw.ids, np.int64)
+                values = np.ndarray(numbers[shape], dtype, data, numbers[offset])
+            batch[name] = values if convert is None else convert(values)
+        epoch, step, steps, is_last, valid, left_out, samples, draws = numbers[:_COUNTS]
+        ids = np.ndarray(samples, _INT64, description, head.size)
         if self.valid_mask:
-            _add(batch, "valid_mask", np.arange(len(ids)) < raw.valid)
+            self._add(batch, "valid_mask", np.arange(samples) < valid)
         if self.sample_ids:
-            _add(batch, "sample_ids", ids.copy())
-        if self.convert is not None:
-            for name, values in batch.items():
-                batch[name] = self.convert(values)
-        place = (
-            None
-            if seed is None
-            else Place(seed, raw.epoch, raw.step, raw.steps_in_epoch, raw.state, raw.is_last, raw.left_out)
-        )
-        batch._facts = Facts(ids, raw.valid, place, step_tokens, first_ids, raw.draws)
+            self._add(batch, "sample_ids", ids.copy())
+        ids_end = head.size + 8 * samples
+        state = ids_end + 8 * draws
+        place = None
+        if seed is not None:
+            place = Place(seed, epoch, step, steps, description[state:].decode(), is_last > 0, left_out)
+        tokens = {name: numbers[at] for name, at in step_tokens.items()} if step_tokens else step_tokens
+        batch._facts = Facts(ids, valid, place, tokens, first_ids, bytes(description[ids_end:state]) if draws else b"")
         return batch
 
+    def may_run_ahead(self, raw: RawBatch) -> bool:
+        """Whether to decode batches like this one before they are asked for. Text gains nothing, and takes long."""
+        return not _parse(raw.layout, self.framework).has_blobs and self.framework.is_in_plain_mode()
 
-def _add(batch: Batch, name: str, values: NDArray[Any]) -> None:
-    if name in batch:
-        raise InvalidArgumentError(f"{name}=True would replace the dataset's own field '{name}'; rename that field")
-    batch[name] = values
+    def _add(self, batch: Batch, name: str, values: NDArray[Any]) -> None:
+        if name in batch:
+            raise InvalidArgumentError(f"{name}=True would replace the dataset's own field '{name}'; rename that field")
+        convert = self.framework.converter(values.dtype)
+        batch[name] = values if convert is None else convert(values)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import weakref
+from contextlib import suppress
 from typing import TYPE_CHECKING, Callable
 
 import numpy as np
@@ -22,6 +24,10 @@ _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _MAP_FIXED = 0x10
 _MAP_NORESERVE = 0x4000
+_BYTE = np.dtype(np.uint8)
+
+# With no more slots than this to hold, each goes back as soon as it is let go.
+_FEW_HELD = 2
 
 
 def _map(address: int | None, size: int, flags: int, descriptor: int) -> int:
@@ -48,30 +54,36 @@ class _Region:
             self._unmap(self.address, self.size)
 
 
-class _Lease:
-    """The base of every view of one batch, so that it ends with the last of them."""
+def _bytes_of(region: _Region, slots: Slots | None = None) -> ctypes.Array[ctypes.c_uint8]:
+    """They keep it mapped, and keep the slots that look after them in a fork."""
+    view = (ctypes.c_uint8 * region.size).from_address(region.address)
+    view.region, view.slots = region, slots  # type: ignore[attr-defined]
+    return view
 
-    __slots__ = ("__array_interface__", "_number", "_slots")
 
-    def __init__(self, slots: Slots, number: int, address: int, size: int) -> None:
-        self.__array_interface__ = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
-        self._slots, self._number = slots, number
+def map_number(descriptor: int) -> memoryview:
+    """One number of 64 bits that another process reads."""
+    return memoryview(_bytes_of(_Region(descriptor, 8))).cast("B").cast("Q")
 
-    def __del__(self) -> None:
-        self._slots.release(self._number)
+
+class _Lease(weakref.ref):  # type: ignore[type-arg]
+    """Refers to a batch's bytes. They are the base of every view of it, and so end with the last of those."""
+
+    __slots__ = ("number",)
+    number: int
 
 
 class Slots(_fork.ForkAware):
     """One relay's regions, and the batches in them that are in use. Leases may end on any thread."""
 
     def __init__(self) -> None:
-        self.released: list[int] = []  # The batches that the relay has yet to be told of.
+        # Called when a batch of a stream with very few slots is let go.
         self.on_release: Callable[[], None] | None = None
-        self.pin: Callable[[int, int], Callable[[], None] | None] | None = (
-            None  # Of each new region; gives its undoing.
-        )
-        self._regions: dict[int, _Region] = {}
-        self._held: dict[int, tuple[_Region, int, int]] = {}
+        # Called for each new region. It gives its undoing.
+        self.pin: Callable[[int, int], Callable[[], None] | None] | None = None
+        self._regions: dict[int, ctypes.Array[ctypes.c_uint8]] = {}
+        self._leases: dict[int, _Lease] = {}
+        self._ended: list[_Lease] = []
         self._copies: list[tuple[_Region, int, bytes]] = []
         self._is_shared = True
         super().__init__()
@@ -79,36 +91,47 @@ class Slots(_fork.ForkAware):
     def add_region(self, number: int, descriptor: int, size: int, unused: list[int]) -> None:
         for old in unused:
             del self._regions[old]
-        region = self._regions[number] = _Region(descriptor, size)
+        region = _Region(descriptor, size)
+        self._regions[number] = _bytes_of(region, self)
         if self.pin is not None:
             region.unpin = self.pin(region.address, size)
 
-    def take(self, number: int, region_number: int, offset: int, size: int, most_held: int) -> NDArray[np.uint8]:
-        """A batch's bytes: a view, or a copy if keeping one more slot would stall the stream."""
-        with _fork.lock:
-            region = self._regions[region_number]
-            self._held[number] = (region, region.address + offset, size)
-        view = np.asarray(_Lease(self, number, region.address + offset, size))
-        return view.copy() if len(self._held) > most_held else view
+    def count_held(self) -> int:
+        return len(self._leases) - len(self._ended)
 
-    def release(self, number: int) -> None:
-        del self._held[number]
-        self.released.append(number)
-        if (on_release := self.on_release) is not None:
-            on_release()
+    def take(self, number: int, region: int, offset: int, size: int, most_held: int) -> NDArray[np.uint8]:
+        """A batch's bytes: a view, or a copy if keeping one more slot would stall the stream."""
+        is_copied = self.count_held() >= most_held
+        is_urgent = is_copied or most_held <= _FEW_HELD
+        with _fork.lock:
+            view: NDArray[np.uint8] = np.ndarray(size, _BYTE, self._regions[region], offset)
+            lease = self._leases[number] = _Lease(view, self._end_at_once if is_urgent else self._ended.append)
+        lease.number = number
+        return view.copy() if is_copied else view
+
+    def take_ended(self) -> list[int]:
+        """The batches that have been let go since the last call."""
+        numbers = []
+        with suppress(IndexError):  # Another thread may be taking them too.
+            while self._ended:
+                numbers.append(self._leases.pop(self._ended.pop().number).number)
+        return numbers
 
     def close(self) -> None:
         """A region stays mapped while a batch in it is in use."""
         self.on_release = None
         self._regions.clear()
 
+    def _end_at_once(self, lease: _Lease) -> None:
+        self._ended.append(lease)
+        if (on_release := self.on_release) is not None:
+            on_release()
+
     # The parent may give a slot back at any time after a fork, so the child gets private copies at the same addresses.
     def _before_fork(self) -> None:
         if self._is_shared:
-            held = self._held.copy().values()
-            self._copies = [
-                (region, start, bytes((ctypes.c_char * size).from_address(start))) for region, start, size in held
-            ]
+            views = [lease() for lease in self._leases.copy().values()]
+            self._copies = [(view.base.region, view.ctypes.data, view.tobytes()) for view in views if view is not None]
 
     def _in_parent(self) -> None:
         self._copies = []

@@ -23,37 +23,26 @@ from ._errors import (
     error_for,
     with_keywords,
 )
-from ._memory import Slots
+from ._memory import Slots, map_number
 from ._programs import program
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     import numpy as np
     from numpy.typing import NDArray
 
-_RETURN, _ASK, _FETCH, _JSON, _NUMBERS, _MEMORY, _BATCH, _WARNING, _ERROR, _REQUEST = range(1, 11)
+_REQUEST, _RETURN, _FETCH, _JSON, _NUMBERS, _MEMORY, _BATCH, _WARNING, _ERROR, _LAYOUT, _ASKS = range(1, 12)
 _HEADER = struct.Struct("<2Q")
-_BATCH_HEAD = struct.Struct("<14Q")
+_LOAN = struct.Struct("<6Q")  # The start of a batch's message.
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_SPACE(4)
 _CLOSE_ON_EXEC, _TRUNCATED, _NO_SIGNAL = map(int, (socket.MSG_CMSG_CLOEXEC, socket.MSG_CTRUNC, socket.MSG_NOSIGNAL))
-
-# With no more slots than this to hold, each goes back at once, and not with the next ask.
-_FEW_SLOTS = 4
 
 
 class RawBatch(NamedTuple):
     data: NDArray[np.uint8]
     layout: bytes
-    ids: bytearray
-    valid: int
-    epoch: int
-    step: int
-    steps_in_epoch: int
-    is_last: bool
-    state: str
-    draws: bytes
-    left_out: int
+    description: bytearray  # What differs from batch to batch.
 
 
 class _Link(_fork.ForkAware):
@@ -63,6 +52,7 @@ class _Link(_fork.ForkAware):
         self.slots = Slots()
         self.descriptors: deque[int] = deque()
         self.is_inherited = False
+        self.is_open = True
         with _fork.lock:
             self.socket, theirs = socket.socketpair()
             with theirs:
@@ -86,18 +76,15 @@ class _Link(_fork.ForkAware):
         with suppress(OSError):
             self.socket.sendall(_HEADER.pack(kind, len(body)) + body, _NO_SIGNAL)
 
-    def send_released(self, kind: int = _RETURN) -> None:
-        numbers = array.array("Q")
-        with suppress(IndexError):  # Another thread may be sending them too.
-            while self.slots.released:
-                numbers.append(self.slots.released.pop())
-        self.send(kind, numbers.tobytes())
+    def send_released(self) -> None:
+        self.send(_RETURN, array.array("Q", self.slots.take_ended()).tobytes())
 
     def interrupt(self) -> None:
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
+        self.is_open = False
         self.interrupt()
         self._let_go()
         if self.is_inherited:
@@ -116,7 +103,7 @@ class _Link(_fork.ForkAware):
             os.close(self.descriptors.pop())
 
     def _in_child(self) -> None:
-        self.is_inherited = True
+        self.is_open, self.is_inherited = False, True
         self.process.returncode = 0  # It is not this process's to wait for.
         self._let_go()
 
@@ -144,9 +131,13 @@ class Relay:
         message = b"".join(os.fsencode(word) + b"\0" for word in request)
         self._link = _Link()
         self._buffer = bytearray()
+        self._layout = b""
+        self._most_held = self._group = 0
+        self.asks = memoryview(array.array("Q", [0]))  # Count each batch here before the trainer gets or waits for it.
         self.close = weakref.finalize(self, self._link.close)
         self.interrupt = self._link.interrupt
         self.slots = self._link.slots
+        self.slots.on_release = self._link.send_released
         self.request = request
         self.end_reason: str | None = None
         with _fork.lock:
@@ -155,66 +146,65 @@ class Relay:
 
     @property
     def is_usable(self) -> bool:
-        return self.close.alive and not self._link.is_inherited
+        return self._link.is_open
 
     def answer(self) -> bytearray:
         """The next message that is JSON or numbers."""
         return self._receive()
 
     def next_batch(self) -> RawBatch:
-        self._link.send_released(_ASK)
-        return self._batch()
+        self._link.send_released()
+        return self._batch(self._receive())
+
+    def spare_batches(self) -> Iterator[RawBatch]:
+        """The rest of the last one's group, as far as it has come and can be held without a copy."""
+        buffer = self._buffer
+        for _ in range(min(self._group - 1, self._most_held - self.slots.count_held())):
+            kind, size = _HEADER.unpack_from(buffer) if len(buffer) >= _HEADER.size else (None, 0)
+            if kind != _BATCH or len(buffer) < _HEADER.size + size:
+                return
+            yield self._batch(self._cut(size))
 
     def fetch(self, indexes: bytes) -> RawBatch:
         self._link.send_released()
         self._link.send(_FETCH, indexes)
-        return self._batch()
+        return self._batch(self._receive())
 
-    def _batch(self) -> RawBatch:
-        body = self._receive()
-        number, region, offset, size, most_held, epoch, step, steps, is_last, *counts = _BATCH_HEAD.unpack_from(body)
-        valid, left_out, samples, draws, state_size = counts
-        self.slots.on_release = self._link.send_released if most_held <= _FEW_SLOTS else None
-        ids_end = _BATCH_HEAD.size + 8 * samples
-        state = ids_end + 8 * draws
-        layout = state + state_size
-        data = self.slots.take(number, region, offset, size, most_held)
-        ids = body[_BATCH_HEAD.size : ids_end]
-        return RawBatch(
-            data,
-            bytes(body[layout:]),
-            ids,
-            valid,
-            epoch,
-            step,
-            steps,
-            bool(is_last),
-            body[state:layout].decode(),
-            bytes(body[ids_end:state]),
-            left_out,
-        )
+    def _batch(self, body: bytearray) -> RawBatch:
+        number, region, offset, size, self._most_held, self._group = _LOAN.unpack_from(body)
+        del body[: _LOAN.size]
+        return RawBatch(self.slots.take(number, region, offset, size, self._most_held), self._layout, body)
 
     def _receive(self) -> bytearray:
         while True:
             self._fill(_HEADER.size)
             kind, size = _HEADER.unpack_from(self._buffer)
-            end = _HEADER.size + size
-            self._fill(end)
-            body = self._buffer[_HEADER.size : end]
-            del self._buffer[:end]
-            if kind == _MEMORY:
-                self._add_region(*array.array("Q", body))
+            self._fill(_HEADER.size + size)
+            body = self._cut(size)
+            if kind in (_BATCH, _JSON, _NUMBERS):
+                return body
+            if kind == _LAYOUT:
+                self._layout = bytes(body)
             elif kind == _WARNING:
                 warnings.warn(with_keywords(body.decode(errors="replace")), ShardfeedWarning, stacklevel=1)
             elif kind == _ERROR:
                 raise error_for(int.from_bytes(body[:8], "little"), body[8:].decode(errors="replace"))
             else:
-                return body
+                self._map(kind, array.array("Q", body).tolist())
 
-    def _add_region(self, number: int, size: int, *unused: int) -> None:
+    def _cut(self, size: int) -> bytearray:
+        """Takes the first message out of the buffer."""
+        body = self._buffer[_HEADER.size : _HEADER.size + size]
+        del self._buffer[: _HEADER.size + size]
+        return body
+
+    def _map(self, kind: int, numbers: list[int]) -> None:
         descriptor = self._link.descriptors.popleft()
         try:
-            self.slots.add_region(number, descriptor, size, list(unused))
+            if kind == _ASKS:
+                self.asks = map_number(descriptor)
+            else:
+                self.slots.add_region(numbers[0], descriptor, numbers[1], numbers[2:])
         finally:
             os.close(descriptor)
 

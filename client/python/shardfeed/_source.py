@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import weakref
+from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -78,12 +79,24 @@ class Stream:
             relay.close()
             raise
         self._seed = self.start.settings["seed"]
+        self._ready: deque[Batch] = deque()
+        self._asked = 0
 
     def next(self) -> Batch:
         """Until one ends the stream, if `start.batches` is not 0."""
-        return self._decode(self.relay.next_batch(), self._seed)
+        self.relay.asks[0] = self._asked = self._asked + 1
+        return self._ready.popleft() if self._ready else self._take_group()
+
+    # After a training step nothing of this code is in the processor's caches, so a second batch costs far less.
+    def _take_group(self) -> Batch:
+        raw = self.relay.next_batch()
+        batch = self._decode(raw, self._seed)
+        if self._decode.may_run_ahead(raw):
+            self._ready.extend([self._decode(spare, self._seed) for spare in self.relay.spare_batches()])
+        return batch
 
     def close(self) -> None:
+        self._ready.clear()
         self.relay.close()
 
 

@@ -56,7 +56,7 @@ absl::Status ArrayReader::Queue(const Column& column, const Projection& projecti
 
 absl::Status ArrayReader::Flush() {
   if (queued_.empty()) return absl::OkStatus();
-  absl::Status status = queued_source_->Read(queued_);
+  absl::Status status = queued_source_->ReadRows(queued_);
   queued_.clear();
   return status;
 }

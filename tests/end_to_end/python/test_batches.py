@@ -11,7 +11,7 @@ import pytest
 
 import shardfeed
 from batches import assert_right, checked, python, summary
-from harness import assert_same, in_namespaces, succeed, write
+from harness import assert_same, in_namespaces, succeed, wait_until, write
 from shardfeed import Batch, Dataset, Loader
 
 both_transports = pytest.mark.parametrize("transport", ["auto", "grpc"])
@@ -37,6 +37,15 @@ def test_arrays_are_views_of_the_daemons_own_slots(daemon):
 @both_transports
 def test_every_batch_can_be_kept(daemon, transport):
     assert checked(list(Loader(batch_size=3, transport=transport))) == summary(daemon.pull(batch_size=3))
+
+
+@pytest.mark.parametrize("transport", ["auto", "grpc"])
+def test_the_status_counts_what_the_trainer_took_and_not_what_is_ready(daemon, transport):
+    batches, taken = iter(shardfeed.Loader(batch_size=1, job="slow", transport=transport)), 0
+    for count in (1, 2, 20):
+        taken += len([next(batches) for _ in range(count)])
+        wait_until(lambda least=taken: int(daemon.streams("slow")[0].get("samples", 0)) >= least, "it has reported")
+        assert int(daemon.streams("slow")[0]["samples"]) == taken
 
 
 def test_keeping_batches_does_not_stall_a_stream_with_two_slots(lab):

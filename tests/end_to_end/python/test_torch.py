@@ -33,6 +33,14 @@ def test_tensors_keep_their_slots_and_text_is_a_list(daemon):
     assert (batch["y"].dtype, batch["source_file"]) == (torch.int64, ["part-1.h5"] * 2)
 
 
+def test_taking_a_batch_in_inference_mode_leaves_the_next_fit_for_training(daemon):
+    batches = iter(Loader(batch_size=1))
+    for _ in range(300):
+        with torch.inference_mode():
+            next(batches)
+        assert not any(next(batches)["x"].is_inference() for _ in range(2))
+
+
 @pytest.mark.parametrize("kind", [shardfeed.Loader, Loader])
 def test_to_moves_the_tensors_and_keeps_the_rest(daemon, kind):
     batch = next(iter(kind(sources=True, transform=lambda batch: {**batch, "nested": {"y": [batch["y"]]}})))

@@ -1,3 +1,11 @@
+#include <fcntl.h>
+
+#include <fstream>
+#include <random>
+#include <sstream>
+#include <thread>
+
+#include "common/status.h"
 #include "server/format/detection.h"
 #include "server/storage/file_system.h"
 #include "server/storage/listing.h"
@@ -59,6 +67,79 @@ TEST(LocalFile, RefusesAnotherVersionButNotOtherPermissions) {
   EXPECT_THAT(ErrorOf(file->ReadAt(0, {&byte, 1})), HasSubstr("changed"));
   std::filesystem::remove(path);
   EXPECT_THAT(ErrorOf(file->CheckUnchanged(std::chrono::steady_clock::now())), HasSubstr("was removed"));
+}
+
+bool IsMapped(const std::string& path) {
+  std::ostringstream mappings;
+  mappings << std::ifstream("/proc/self/maps").rdbuf();
+  return mappings.str().find(path) != std::string::npos;
+}
+
+std::string RandomBytes(size_t size, std::mt19937_64& random) {
+  std::string bytes(size, '\0');
+  std::generate(bytes.begin(), bytes.end(), [&] { return static_cast<char>(random() | 1); });
+  return bytes;
+}
+
+absl::StatusOr<std::string> ReadRow(const ByteSource& file, ByteSpan row, size_t misalignment = 0) {
+  std::string out(misalignment + row.size, '\0');
+  const ByteRange range{row.offset, std::as_writable_bytes(std::span(out)).subspan(misalignment)};
+  SF_RETURN_IF_ERROR(file.ReadRows({&range, 1}));
+  return out.substr(misalignment);
+}
+
+TEST(LocalFile, GivesTheSameRowsOnceItIsMapped) {
+  const TemporaryFolder folder;
+  std::mt19937_64 random(1);
+  const std::string bytes = RandomBytes(100'001, random);
+  const std::string path = folder.Write("file", bytes);
+  DescriptorPool pool(1, bytes.size());
+  auto file = OpenLocalFile(path, pool).value();
+  for (int i = 0; i < 500; ++i) {
+    const uint64_t offset = random() % bytes.size();
+    const uint64_t size = (random() % (bytes.size() - offset + 1)) >> (random() % 8);
+    ASSERT_EQ(ReadRow(*file, {offset, size}, random() % 64).value(), bytes.substr(offset, size));
+  }
+  EXPECT_TRUE(IsMapped(path));
+  EXPECT_THAT(ErrorOf(ReadRow(*file, {bytes.size() - 1, 2})), HasSubstr("truncated"));
+  file.reset();
+  EXPECT_FALSE(IsMapped(path));
+}
+
+TEST(LocalFile, NamesAFileThatIsTruncatedUnderItsMapping) {
+  const TemporaryFolder folder;
+  std::mt19937_64 random(2);
+  const std::string bytes = RandomBytes(1 << 18, random);
+  for (int i = 0; i < 50; ++i) {
+    const std::string path = folder.Write("file", bytes);
+    DescriptorPool pool(1, bytes.size());
+    const auto file = OpenLocalFile(path, pool).value();
+    for (int reads = 0; reads < 100; ++reads) ASSERT_TRUE(ReadRow(*file, {0, 1}).ok());
+    ASSERT_TRUE(IsMapped(path));
+    // Within the last page there is no signal, only zeros.
+    const uint64_t left = i % 2 == 0 ? bytes.size() - 1 - random() % 100 : random() % bytes.size();
+    std::thread truncating([&] { std::filesystem::resize_file(path, left); });
+    absl::StatusOr<std::string> row = bytes;
+    while (row.ok() && *row == bytes) row = ReadRow(*file, {0, bytes.size()});
+    truncating.join();
+    EXPECT_THAT(ErrorOf(row), HasSubstr(path + ": the file changed"));
+  }
+}
+
+TEST(MappingPool, TakesRoomOnlyFromFilesThatAreIdle) {
+  const TemporaryFolder folder;
+  const Descriptor file(open(folder.Write("file", "12345").c_str(), O_RDONLY | O_CLOEXEC));
+  MappingPool pool(12);
+  const std::array<char, 3> owners{};
+  const auto maps = [&, start = MappingPool::Clock::now()](size_t owner, int seconds) {
+    return pool.Use(&owners[owner], file.get(), 5, start + std::chrono::seconds(seconds)) != nullptr;
+  };
+  EXPECT_TRUE(maps(0, 0) && maps(1, 0) && maps(1, 50));
+  EXPECT_FALSE(maps(2, 50));
+  EXPECT_TRUE(maps(2, 70));
+  EXPECT_FALSE(maps(0, 80));
+  pool.Erase(&owners[1]);
+  EXPECT_TRUE(maps(0, 80));
 }
 
 }  // namespace

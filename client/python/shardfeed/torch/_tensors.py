@@ -2,10 +2,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, Dict
 
+import numpy as np
 import torch
 
 from .. import _dataset, _loader
-from .._decoder import BFLOAT16
+from .._decoder import BFLOAT16, Framework
 from .._options import DatasetOptions
 from ._board import Board
 from ._device import TensorMover
@@ -19,16 +20,22 @@ if TYPE_CHECKING:
     from .._transformer import Mover
 
 
-def _to_tensor(values: NDArray[Any]) -> Any:
-    if values.dtype is BFLOAT16:
-        return torch.from_numpy(values.view("int16")).view(torch.bfloat16)
-    return values.tolist() if values.dtype.hasobject else torch.from_numpy(values)
+class _Torch(Framework):
+    @staticmethod
+    def converter(dtype: np.dtype[Any]) -> Callable[[NDArray[Any]], Any]:
+        if dtype == BFLOAT16:
+            return lambda values: torch.from_numpy(values.view("int16")).view(torch.bfloat16)
+        return np.ndarray.tolist if dtype.hasobject else torch.from_numpy
+
+    @staticmethod
+    def is_in_plain_mode() -> bool:
+        return not torch.is_inference_mode_enabled()  # Autograd refuses the tensors that are made in it.
 
 
 class MapDataset(_dataset.Dataset, torch.utils.data.Dataset[Dict[str, Any]]):
     """A shardfeed.Dataset of tensors, for a DataLoader with a sampler of your own. Each batch is one request."""
 
-    _convert = _to_tensor
+    _framework = _Torch
 
     def __init__(self, dataset: str = "default", **options: Unpack[DatasetOptions]) -> None:
         super().__init__(dataset, **options)
