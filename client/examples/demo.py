@@ -1,4 +1,4 @@
-"""Serves Fashion-MNIST to four ranks, shows from the ids that each image came once, and trains on it.
+"""Packs raw text, then serves Fashion-MNIST to four ranks, shows that each image came once, and trains on it.
 
 `./dev demo` runs this.
 """
@@ -16,9 +16,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import fashion_data
+import manual_text
 
 RANKS = 4
 BATCH_SIZE = 64
+ROW_TOKENS = 64
 
 
 def announce(*command: object) -> list[str]:
@@ -33,6 +35,38 @@ def start(stack: ExitStack, command: list[str]) -> IO[str]:
     stack.callback(process.kill)
     assert process.stdout is not None
     return process.stdout
+
+
+def serve(stack: ExitStack, args: argparse.Namespace, *arguments: object) -> str:
+    """Returns the daemon's address."""
+    own = ["--listen", "127.0.0.1:0", "--cache-dir", args.folder / "cache"]
+    ready = start(stack, announce(args.programs / "shardfeed-server", *arguments, *own)).readline()
+    if not ready.startswith("listening on "):
+        sys.exit("the daemon did not start")
+    print(ready, end="")
+    return ready.split()[-1]
+
+
+def show_text(args: argparse.Namespace) -> None:
+    print("Tokenising the manual's lines as they stream, and packing them into rows")
+    tokenizer = args.folder / "tokenizer.json"
+    words = manual_text.write_tokenizer(tokenizer)
+    with ExitStack() as stack:
+        address = serve(stack, args, manual_text.PAGES / "*.md", "--format", "lines", "--tokenizer", tokenizer)
+        packing = ["--tokenize", "text", "--pack", ROW_TOKENS, "--end-token", 0, "--overlong", "split"]
+        pull = announce(
+            args.programs / "shardfeed", "pull", "default", "--server", address, *packing, "--json", "--values"
+        )
+        batches = [json.loads(line) for line in start(stack, pull)]
+    rows = [row for batch in batches for row in manual_text.rows_of(batch, words)]
+    print("One row:", *max(rows, key=lambda row: (row.count(manual_text.END) == 3, len(row))))
+    served = Counter(word for row in rows for word in row if word != manual_text.END)
+    if served != manual_text.count_words():
+        sys.exit("FAILED: the rows' words differ from the manual's")
+    filled = sum(map(len, rows)) / (len(rows) * ROW_TOKENS)
+    print(
+        f"Each of its {served.total():,} words came exactly once, in {len(rows):,} rows that are {filled:.1%} full.\n"
+    )
 
 
 def verdict(ranks: list[list[dict[str, Any]]], columns: fashion_data.Columns) -> list[str]:
@@ -56,23 +90,12 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True, help="where to write the shards")
     parser.add_argument("--trainer", type=Path, help="train_fashion, to train with at the end")
     args = parser.parse_args()
+    show_text(args)
     print(f"Writing Fashion-MNIST to {args.folder / 'data'} as gzip shards of {fashion_data.SHARD_ROWS} images")
     columns = fashion_data.write(args.folder)
 
     with ExitStack() as stack:
-        serve = [
-            "--config",
-            args.folder / "fashion.toml",
-            "--listen",
-            "127.0.0.1:0",
-            "--cache-dir",
-            args.folder / "cache",
-        ]
-        ready = start(stack, announce(args.programs / "shardfeed-server", *serve)).readline()
-        if not ready.startswith("listening on "):
-            sys.exit("the daemon did not start")
-        print(ready, end="")
-        address = ready.split()[-1]
+        address = serve(stack, args, "--config", args.folder / "fashion.toml")
         client = args.programs / "shardfeed"
         subprocess.run(announce(client, "datasets", "--server", address), check=True)
 

@@ -20,6 +20,7 @@ cp -r --no-preserve=mode "$programs/../lib/shardfeed/tokens" root/usr/lib/shardf
 install -Dm644 -t root/lib/systemd/system "$here/../systemd/shardfeed.service"
 install -Dm644 -t root/etc/shardfeed "$here/shardfeed.toml"
 install -Dm644 -t root/usr/share/doc/shardfeed "$here"/../../docs/*.md "$here"/../{prometheus,grafana}/*
+install -Dm644 -t root/usr/share/doc/shardfeed/guides "$here"/../../docs/guides/*.md
 mkdir -p root/etc/shardfeed/conf.d root/usr/share/{man/man1,bash-completion/completions}
 for name in shardfeed shardfeed-server; do
   "$programs/$name" --man | gzip -9n >"root/usr/share/man/man1/$name.1.gz"

@@ -63,6 +63,7 @@ def assert_same_training(output, expected):
 
 def test_the_demo_ends_with_at_least_85_percent(demo):
     assert result(demo[1].splitlines()[-1])[0] >= 8500
+    assert "words came exactly once" in demo[1]
 
 
 def test_any_ranks_and_nodes_give_the_same_loss_curve(lab, daemon):

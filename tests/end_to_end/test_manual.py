@@ -7,12 +7,15 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
+import guide_data
 import shardfeed
 import shardfeed.torch
 from harness import ROOT, need_program, succeed, write
 from service.site_kit import Host
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -43,9 +46,10 @@ def run_blocks(lab, page):
     """With the installed wheel, on a network of their own. A block of text is part of the output before it."""
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     variables = {"PATH": path, "XDG_CACHE_HOME": str(lab.cache), "GLOO_SOCKET_IFNAME": "lo"}
+    variables |= {"HOME": str(lab.folder), "HF_HUB_OFFLINE": "1"}
     host, said, commands = Host(lab, "127.0.0.1 localhost\n"), "", 0
     for kind, text in BLOCK.findall(page.read_text()):
-        if kind == "python":
+        if kind in ("python", "toml", "cpp", "cmake"):  # Its first line is a comment with its name.
             (lab.folder / text.split()[1]).write_text(text)
         elif kind == "text":
             assert text in said
@@ -59,6 +63,14 @@ def run_blocks(lab, page):
 
 def test_the_tutorial(lab):
     assert run_blocks(lab, ROOT / "docs/tutorial.md") >= 10
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/guides/*.md")), ids=lambda page: page.stem)
+def test_a_guide(lab, rng, page):
+    getattr(guide_data, page.stem)(lab.folder, rng)
+    assert run_blocks(lab, page) > 0
+    assert "text" in dict(BLOCK.findall(page.read_text()))
 
 
 def test_the_readmes_commands(lab, rng):
