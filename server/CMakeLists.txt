@@ -22,7 +22,7 @@ shardfeed_library(shardfeed_view view shardfeed_transform)
 shardfeed_library(shardfeed_batch batch shardfeed_view)
 shardfeed_library(shardfeed_stream "stream;stream/job;stream/source" shardfeed_batch)
 shardfeed_library(shardfeed_rpc rpc shardfeed_stream absl::time shardfeed_proto shardfeed_standard_services PkgConfig::tls)
-shardfeed_program(shardfeed-server app shardfeed_rpc shardfeed_standard_services CLI11::CLI11
+shardfeed_program(shardfeed-server "config;inspection;app" shardfeed_rpc shardfeed_standard_services CLI11::CLI11
                   tomlplusplus::tomlplusplus PkgConfig::metrics)
 foreach(kind html js)
   file(READ app/page/page.${kind} page_${kind})

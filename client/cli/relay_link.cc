@@ -1,7 +1,5 @@
 #include "client/cli/relay_link.h"
 
-#include <google/protobuf/util/json_util.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -10,6 +8,7 @@
 #include "common/message_socket.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "proto/json.h"
 
 namespace shardfeed {
 namespace {
@@ -47,10 +46,7 @@ void RelayLink::Send(RelayMessage kind, absl::string_view body) {
 }
 
 void RelayLink::SendJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  if (google::protobuf::util::MessageToJsonString(message, &json, options).ok()) return Send(RelayMessage::kJson, json);
+  if (const auto json = ToJson(message, JsonKeys::kAsDeclared)) return Send(RelayMessage::kJson, *json);
   SendError(absl::InternalError("the server's answer can't be read; check that it is a shardfeed daemon"));
 }
 

@@ -1,13 +1,12 @@
 #include "client/cli/statistics.h"
 
-#include <google/protobuf/util/json_util.h>
-
 #include <iostream>
 
 #include "absl/strings/str_format.h"
 #include "client/replicas/connection.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "proto/json.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
 
 namespace shardfeed {
@@ -25,8 +24,8 @@ absl::Status PrintStatistics(const ClientOptions& client_options, const StreamOp
     channel.Authorize(context);
     return Outcome::Of(v1::Feed::Stub(channel.grpc).GetStatistics(&context, request, &statistics), context);
   }));
-  if (std::string json; as_json && google::protobuf::util::MessageToJsonString(statistics, &json).ok()) {
-    std::cout << json << "\n";
+  if (const auto json = as_json ? ToJson(statistics, JsonKeys::kCamelCase) : std::nullopt) {
+    std::cout << *json << "\n";
     return absl::OkStatus();
   }
   std::vector<std::vector<std::string>> rows = {{"CHANNEL", "VALUES", "MEAN", "DEVIATION", "MINIMUM", "MAXIMUM"}};

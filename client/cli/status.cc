@@ -1,6 +1,5 @@
 #include "client/cli/status.h"
 
-#include <google/protobuf/util/json_util.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "common/text.h"
 #include "proto/convert.h"
 #include "proto/job_summary.h"
+#include "proto/json.h"
 
 namespace shardfeed {
 namespace {
@@ -144,10 +144,7 @@ std::string FormatStatus(const std::vector<ReplicaStatus>& replicas, const Statu
 }
 
 std::string MessageJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  return google::protobuf::util::MessageToJsonString(message, &json, options).ok() ? json : "null";
+  return ToJson(message, JsonKeys::kAsDeclared).value_or("null");
 }
 
 std::string StatusJson(const std::vector<ReplicaStatus>& replicas, const StatusOptions& options) {

@@ -6,14 +6,14 @@
 #include "common/address.h"
 #include "common/command_line.h"
 #include "common/status.h"
-#include "server/app/catalog_report.h"
-#include "server/app/deep_check.h"
-#include "server/app/inspect.h"
 #include "server/app/lease.h"
 #include "server/app/reload_requests.h"
 #include "server/app/serve.h"
 #include "server/app/systemd.h"
 #include "server/format/formats.h"
+#include "server/inspection/catalog_report.h"
+#include "server/inspection/deep_check.h"
+#include "server/inspection/inspect.h"
 
 namespace shardfeed::server {
 namespace {

@@ -10,7 +10,6 @@
 
 #include "common/status.h"
 #include "common/tuning.h"
-#include "server/app/catalog_report.h"
 #include "server/app/http_port.h"
 #include "server/app/job_log.h"
 #include "server/app/metrics.h"
@@ -18,6 +17,7 @@
 #include "server/app/status_page.h"
 #include "server/app/systemd.h"
 #include "server/base/log.h"
+#include "server/inspection/catalog_report.h"
 #include "server/rpc/server.h"
 #include "server/rpc/status.h"
 

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "server/app/indexing.h"
 #include "server/app/setup.h"
+#include "server/inspection/indexing.h"
 
 namespace shardfeed::server {
 

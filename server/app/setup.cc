@@ -4,8 +4,8 @@
 
 #include "common/status.h"
 #include "common/text.h"
-#include "server/app/token_file.h"
 #include "server/base/machine.h"
+#include "server/config/token_file.h"
 #include "server/rpc/listen_address.h"
 #include "server/view/selection.h"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "server/app/config.h"
 #include "server/app/file_watch.h"
+#include "server/config/config.h"
 #include "server/rpc/authenticator.h"
 #include "server/rpc/tls.h"
 

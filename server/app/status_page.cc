@@ -1,18 +1,16 @@
 #include "server/app/status_page.h"
 
-#include <google/protobuf/util/json_util.h>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "page_files.h"
+#include "proto/json.h"
 #include "server/rpc/status.h"
 
 namespace shardfeed::server {
 namespace {
 
 std::string JsonOf(const google::protobuf::Message& message) {
-  std::string json;
-  return google::protobuf::util::MessageToJsonString(message, &json).ok() ? json : "{}";
+  return ToJson(message, JsonKeys::kCamelCase).value_or("{}");
 }
 
 }  // namespace

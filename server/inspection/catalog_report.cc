@@ -1,4 +1,4 @@
-#include "server/app/catalog_report.h"
+#include "server/inspection/catalog_report.h"
 
 #include <malloc.h>
 
@@ -7,8 +7,8 @@
 
 #include "common/status.h"
 #include "common/text.h"
-#include "server/app/summary.h"
 #include "server/base/log.h"
+#include "server/inspection/summary.h"
 
 namespace shardfeed::server {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/app/indexing.h"
+#include "server/inspection/indexing.h"
 
 #include <sys/auxv.h>
 

@@ -1,4 +1,4 @@
-#include "server/app/label_mixing.h"
+#include "server/inspection/label_mixing.h"
 
 #include <array>
 #include <atomic>

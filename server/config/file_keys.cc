@@ -1,4 +1,4 @@
-#include "server/app/file_keys.h"
+#include "server/config/file_keys.h"
 
 #include <algorithm>
 #include <cmath>

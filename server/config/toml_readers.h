@@ -1,6 +1,6 @@
 // Reading TOML values into settings. Errors give the line, the key and the way out.
-#ifndef SHARDFEED_SERVER_APP_TOML_READERS_H_
-#define SHARDFEED_SERVER_APP_TOML_READERS_H_
+#ifndef SHARDFEED_SERVER_CONFIG_TOML_READERS_H_
+#define SHARDFEED_SERVER_CONFIG_TOML_READERS_H_
 
 #include <toml++/toml.h>
 
@@ -80,4 +80,4 @@ Reader PathFrom(const std::filesystem::path& folder, std::optional<std::string>&
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_TOML_READERS_H_
+#endif  // SHARDFEED_SERVER_CONFIG_TOML_READERS_H_

@@ -1,4 +1,4 @@
-#include "server/app/settings.h"
+#include "server/config/settings.h"
 
 #include <algorithm>
 #include <utility>

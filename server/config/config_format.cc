@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/text.h"
-#include "server/app/config.h"
+#include "server/config/config.h"
 #include "server/format/formats.h"
 #include "server/storage/url.h"
 

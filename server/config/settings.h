@@ -1,6 +1,6 @@
 // The daemon's own settings, from flags or the [server] and [limits] tables. docs/configuration.md explains each.
-#ifndef SHARDFEED_SERVER_APP_SETTINGS_H_
-#define SHARDFEED_SERVER_APP_SETTINGS_H_
+#ifndef SHARDFEED_SERVER_CONFIG_SETTINGS_H_
+#define SHARDFEED_SERVER_CONFIG_SETTINGS_H_
 
 #include <array>
 #include <cstdint>
@@ -80,4 +80,4 @@ Limits LimitsOf(const LimitSettings& given, const ServerSettings& server);
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_SETTINGS_H_
+#endif  // SHARDFEED_SERVER_CONFIG_SETTINGS_H_

@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_APP_TOKEN_FILE_H_
-#define SHARDFEED_SERVER_APP_TOKEN_FILE_H_
+#ifndef SHARDFEED_SERVER_CONFIG_TOKEN_FILE_H_
+#define SHARDFEED_SERVER_CONFIG_TOKEN_FILE_H_
 
 #include <string>
 
@@ -14,4 +14,4 @@ absl::StatusOr<std::vector<Token>> ReadTokenFile(const std::string& path, std::v
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_TOKEN_FILE_H_
+#endif  // SHARDFEED_SERVER_CONFIG_TOKEN_FILE_H_

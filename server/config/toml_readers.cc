@@ -1,4 +1,4 @@
-#include "server/app/toml_readers.h"
+#include "server/config/toml_readers.h"
 
 #include <algorithm>
 #include <sstream>

@@ -1,11 +1,11 @@
 // The configuration's keys that say where files are and how they are written.
-#ifndef SHARDFEED_SERVER_APP_FILE_KEYS_H_
-#define SHARDFEED_SERVER_APP_FILE_KEYS_H_
+#ifndef SHARDFEED_SERVER_CONFIG_FILE_KEYS_H_
+#define SHARDFEED_SERVER_CONFIG_FILE_KEYS_H_
 
 #include <filesystem>
 #include <optional>
 
-#include "server/app/toml_readers.h"
+#include "server/config/toml_readers.h"
 #include "server/format/formats.h"
 #include "server/storage/file_system.h"
 
@@ -21,4 +21,4 @@ absl::Status ReadRemote(const toml::node& node, const std::filesystem::path& fol
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_FILE_KEYS_H_
+#endif  // SHARDFEED_SERVER_CONFIG_FILE_KEYS_H_

@@ -1,4 +1,4 @@
-#include "server/app/token_file.h"
+#include "server/config/token_file.h"
 
 #include <algorithm>
 #include <optional>
@@ -7,7 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "common/small_file.h"
 #include "common/text.h"
-#include "server/app/toml_readers.h"
+#include "server/config/toml_readers.h"
 
 namespace shardfeed::server {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/app/config.h"
+#include "server/config/config.h"
 
 #include <toml++/toml.h>
 
@@ -12,8 +12,8 @@
 #include "common/small_file.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/app/file_keys.h"
-#include "server/app/toml_readers.h"
+#include "server/config/file_keys.h"
+#include "server/config/toml_readers.h"
 
 namespace shardfeed::server {
 namespace {

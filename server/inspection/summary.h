@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_APP_SUMMARY_H_
-#define SHARDFEED_SERVER_APP_SUMMARY_H_
+#ifndef SHARDFEED_SERVER_INSPECTION_SUMMARY_H_
+#define SHARDFEED_SERVER_INSPECTION_SUMMARY_H_
 
 #include <memory>
 #include <optional>
@@ -20,4 +20,4 @@ absl::StatusOr<DatasetSummary> Summarize(const std::shared_ptr<const Dataset>& d
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_SUMMARY_H_
+#endif  // SHARDFEED_SERVER_INSPECTION_SUMMARY_H_

@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_APP_LABEL_MIXING_H_
-#define SHARDFEED_SERVER_APP_LABEL_MIXING_H_
+#ifndef SHARDFEED_SERVER_INSPECTION_LABEL_MIXING_H_
+#define SHARDFEED_SERVER_INSPECTION_LABEL_MIXING_H_
 
 #include <optional>
 #include <string>
@@ -16,4 +16,4 @@ absl::StatusOr<std::optional<std::string>> DescribeLabelMixing(const Dataset& da
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_LABEL_MIXING_H_
+#endif  // SHARDFEED_SERVER_INSPECTION_LABEL_MIXING_H_

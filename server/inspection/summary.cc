@@ -1,4 +1,4 @@
-#include "server/app/summary.h"
+#include "server/inspection/summary.h"
 
 #include "common/status.h"
 #include "common/text.h"

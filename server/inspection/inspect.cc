@@ -1,4 +1,4 @@
-#include "server/app/inspect.h"
+#include "server/inspection/inspect.h"
 
 #include <future>
 
@@ -7,12 +7,12 @@
 #include "absl/strings/strip.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/app/config.h"
-#include "server/app/label_mixing.h"
-#include "server/app/summary.h"
 #include "server/base/log.h"
+#include "server/config/config.h"
 #include "server/convention/layout_guess.h"
 #include "server/format/detection.h"
+#include "server/inspection/label_mixing.h"
+#include "server/inspection/summary.h"
 #include "server/storage/url.h"
 
 namespace shardfeed::server {

@@ -1,6 +1,6 @@
 // The configuration file. docs/configuration.md lists its keys.
-#ifndef SHARDFEED_SERVER_APP_CONFIG_H_
-#define SHARDFEED_SERVER_APP_CONFIG_H_
+#ifndef SHARDFEED_SERVER_CONFIG_CONFIG_H_
+#define SHARDFEED_SERVER_CONFIG_CONFIG_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/app/settings.h"
+#include "server/config/settings.h"
 #include "server/dataset/dataset_config.h"
 #include "server/transform/encoder.h"
 
@@ -34,4 +34,4 @@ std::string FormatDatasetConfig(const DatasetConfig& config);
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_CONFIG_H_
+#endif  // SHARDFEED_SERVER_CONFIG_CONFIG_H_

@@ -1,6 +1,6 @@
 // Telling people how the opening of datasets goes.
-#ifndef SHARDFEED_SERVER_APP_CATALOG_REPORT_H_
-#define SHARDFEED_SERVER_APP_CATALOG_REPORT_H_
+#ifndef SHARDFEED_SERVER_INSPECTION_CATALOG_REPORT_H_
+#define SHARDFEED_SERVER_INSPECTION_CATALOG_REPORT_H_
 
 #include <chrono>
 #include <map>
@@ -37,4 +37,4 @@ void PrintError(const absl::Status& status);
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_CATALOG_REPORT_H_
+#endif  // SHARDFEED_SERVER_INSPECTION_CATALOG_REPORT_H_

@@ -1,11 +1,11 @@
-#ifndef SHARDFEED_SERVER_APP_INSPECT_H_
-#define SHARDFEED_SERVER_APP_INSPECT_H_
+#ifndef SHARDFEED_SERVER_INSPECTION_INSPECT_H_
+#define SHARDFEED_SERVER_INSPECTION_INSPECT_H_
 
 #include <ostream>
 
 #include "absl/status/status.h"
-#include "server/app/indexing.h"
 #include "server/dataset/dataset_config.h"
+#include "server/inspection/indexing.h"
 
 namespace shardfeed::server {
 
@@ -15,4 +15,4 @@ absl::Status Inspect(const DatasetConfig& config, bool list_all, Indexing& index
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_INSPECT_H_
+#endif  // SHARDFEED_SERVER_INSPECTION_INSPECT_H_

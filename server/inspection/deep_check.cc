@@ -1,4 +1,4 @@
-#include "server/app/deep_check.h"
+#include "server/inspection/deep_check.h"
 
 #include <algorithm>
 #include <iostream>
@@ -6,8 +6,8 @@
 
 #include "common/status.h"
 #include "common/text.h"
-#include "server/app/catalog_report.h"
 #include "server/base/log.h"
+#include "server/inspection/catalog_report.h"
 #include "server/stream/feed.h"
 
 namespace shardfeed::server {

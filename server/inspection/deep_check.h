@@ -1,8 +1,8 @@
-#ifndef SHARDFEED_SERVER_APP_DEEP_CHECK_H_
-#define SHARDFEED_SERVER_APP_DEEP_CHECK_H_
+#ifndef SHARDFEED_SERVER_INSPECTION_DEEP_CHECK_H_
+#define SHARDFEED_SERVER_INSPECTION_DEEP_CHECK_H_
 
-#include "server/app/config.h"
-#include "server/app/indexing.h"
+#include "server/config/config.h"
+#include "server/inspection/indexing.h"
 #include "server/view/catalog.h"
 
 namespace shardfeed::server {
@@ -12,4 +12,4 @@ bool PrintDeepCheck(const Config& config, const Catalog& catalog, Indexing& inde
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_DEEP_CHECK_H_
+#endif  // SHARDFEED_SERVER_INSPECTION_DEEP_CHECK_H_

@@ -1,11 +1,11 @@
-#ifndef SHARDFEED_SERVER_APP_INDEXING_H_
-#define SHARDFEED_SERVER_APP_INDEXING_H_
+#ifndef SHARDFEED_SERVER_INSPECTION_INDEXING_H_
+#define SHARDFEED_SERVER_INSPECTION_INDEXING_H_
 
 #include <filesystem>
 #include <memory>
 
-#include "server/app/settings.h"
 #include "server/base/thread_pool.h"
+#include "server/config/settings.h"
 #include "server/format/index_store.h"
 #include "server/transform/encoder.h"
 
@@ -24,4 +24,4 @@ struct Indexing {
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_APP_INDEXING_H_
+#endif  // SHARDFEED_SERVER_INSPECTION_INDEXING_H_
