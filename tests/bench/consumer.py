@@ -22,6 +22,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     made.add_argument("--most-warm-seconds", type=float, default=math.inf, help="but stop those after this long")
     made.add_argument("--step-seconds", type=float, default=0, help="sleep this long in each step, as for a GPU")
     made.add_argument("--on-cue", action="store_true", help="print a line and wait for one, before and after")
+    made.add_argument("--daemon", type=int, help="a process whose time for each batch to report")
     return made
 
 
@@ -56,6 +57,7 @@ def consume(batches: Iterator[Batch], args: argparse.Namespace) -> None:
             break
     steps = samples = size = 0
     getting = waiting = 0.0
+    served = machine.seconds_of(args.daemon) if args.daemon else 0
     busy, start = machine.busy_seconds(), time.perf_counter()
     while not steps or time.perf_counter() - start < args.seconds or steps % args.whole_steps:
         if args.step_seconds:
@@ -73,6 +75,8 @@ def consume(batches: Iterator[Batch], args: argparse.Namespace) -> None:
     run = {"samples_per_second": samples / elapsed, "cpu_seconds_per_gb": (machine.busy_seconds() - busy) * 1e9 / size}
     if args.step_seconds:
         run |= {"seconds_to_get_a_batch": getting / steps, "share_waited": waiting / elapsed}
+    if args.daemon:
+        run["daemon_seconds_for_a_batch"] = (machine.seconds_of(args.daemon) - served) / steps
     print(json.dumps(run), flush=True)
     if args.on_cue:
         sys.stdin.readline()

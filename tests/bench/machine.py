@@ -15,6 +15,20 @@ def busy_seconds() -> float:
     return (user + nice + system + interrupts + soft) / os.sysconf("SC_CLK_TCK")
 
 
+def seconds_of(process_id: int) -> float:
+    """The processor time of all its threads."""
+    user, system = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def evict(paths: list[Path]) -> None:
+    """Takes files that nobody has mapped out of the page cache."""
+    for path in paths:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def _memory(*kinds: str) -> int:
     text = Path("/proc/meminfo").read_text()
     return 1024 * sum(int(size) for size in re.findall(rf"^(?:{'|'.join(kinds)}): *(\d+)", text, re.MULTILINE))

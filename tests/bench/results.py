@@ -18,6 +18,7 @@ class Run:
     cpu_seconds_per_gb: float | None = None  # Of the whole machine, for each GB of batches.
     peak_memory: int | None = None  # Of the whole machine.
     seconds_to_get_a_batch: float | None = None
+    daemon_seconds_for_a_batch: float | None = None
     share_waited: float | None = None
     decodes_per_chunk: float | None = None
     daemon_memory: int | None = None

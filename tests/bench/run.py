@@ -22,7 +22,7 @@ import weights
 from results import Report
 from workloads import WORKLOADS, Data
 
-PARTS = ["throughput", "jobs", "waiting", "streams", "first_batch", "scaling", "cores"]
+PARTS = ["throughput", "jobs", "cold", "waiting", "streams", "first_batch", "scaling", "cores"]
 PARTS += ["remote", "remote_published", "json_lines"]
 PARTS += ["web", "web_tokens", "parquet_starts", "photos", "weather", "weights", "mixing", "batching", "all_reduce"]
 
@@ -52,6 +52,7 @@ def main() -> None:
     parts = {
         "throughput": lambda: throughput.report([*map(bench, args.workloads)], out),
         "jobs": lambda: scenarios.report_jobs(bench("images_gzip"), out),
+        "cold": lambda: scenarios.report_cold([*map(bench, args.workloads)], out),
         "waiting": lambda: scenarios.report_waiting([*map(bench, args.workloads)], out),
         "streams": lambda: scenarios.report_streams(bench("tokens"), out),
         "first_batch": lambda: scenarios.report_first_batch([*map(bench, args.workloads)], out),

@@ -1,15 +1,17 @@
-"""Several jobs, a trainer with time to spare, many streams, and the first batch."""
+"""Several jobs, files outside the page cache, a trainer with time to spare, many streams, and the first batch."""
 
 import json
 import statistics
 import subprocess
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import limits
+import machine
 import shardfeed
 from results import Report, Run, median, rate, run_script, script, spread
-from throughput import SHARED, Bench
+from throughput import DATA_LOADER, SHARED, WORKERS, Bench
 
 JOBS = 4
 MANY_STREAMS, FEW_STREAMS = 256, 4
@@ -56,27 +58,51 @@ def report_jobs(bench: Bench, out: Report) -> None:
     out.at_least(f"{JOBS} jobs", f"{JOBS} DataLoaders", 6, rate(ours) / rate(theirs))
 
 
+def report_cold(benches: list[Bench], out: Report) -> None:
+    def ours(bench: Bench) -> Run:
+        with bench.serving("--memory", bench.memory) as running:
+            machine.evict(bench.data.paths)
+            options = json.dumps({"server": running.address, **bench.order})
+            return first_epochs(bench, [script("trainer.py", options, "--check", bench.data.folder)])
+
+    def theirs(bench: Bench, workers: int) -> Run:
+        machine.evict(bench.data.paths)
+        return first_epochs(bench, [script("torch_peers.py", bench.data.folder, "--way=tuned", "--workers", workers)])
+
+    for bench in benches:
+        contenders = {"shardfeed": partial(ours, bench)}
+        contenders |= {f"{DATA_LOADER}, {words}": partial(theirs, bench, count) for count, words in WORKERS.items()}
+        case, title = f"{bench.data.name}, cold", "Samples a second in a first epoch, with no file in the page cache."
+        out.race(case, title, contenders, bench.args.rounds)
+        out.beat(case, DATA_LOADER, 1)
+
+
+def microseconds(seconds: float) -> str:
+    return f"{1e6 * seconds:,.0f} µs"
+
+
 def report_waiting(benches: list[Bench], out: Report) -> None:
     rows = []
     for bench in benches:
-        name = bench.data.name
+        name, runs, released = bench.data.name, [], []
         top = out.runs.get(name, {}).get(SHARED) or [bench.loader() for _ in range(bench.args.rounds)]
-        runs = [bench.loader("--step-seconds", 2 * bench.data.batch_size / rate(top)) for _ in range(bench.args.rounds)]
-        waited = median(runs, "share_waited")
-        out.runs.setdefault("waiting", {})[name] = runs
-        times = [bench.data.batch_size / rate(runs), median(runs, "seconds_to_get_a_batch")]
-        rows.append(
-            [
-                f"`{name}`",
-                *(f"{1e6 * each:,.0f} µs" for each in times),
-                f"{waited:.1%}",
-                f"{waited + times[1] / times[0]:.1%}",
-            ]
-        )
+        step = 2 * bench.data.batch_size / rate(top)
+        for _ in range(bench.args.rounds):
+            runs.append(bench.loader("--step-seconds", step))
+            if (bench.args.peers / "release").exists():
+                released.append(bench.released_loader("--step-seconds", step))
+        out.runs.setdefault("waiting", {}).update({name: runs, f"{name}, the first release": released})
+        waited, taking = median(runs, "share_waited"), median(runs, "seconds_to_get_a_batch")
         out.at_most(f"`{name}`, at half the top rate", "of the time waiting", 0.01, waited, "{:.1%}")
-    out.table(
-        "A trainer that needs half of the top rate.", ["Workload", "A step", "Taking a batch", "Waiting", "Both"], rows
-    )
+        rows.append(
+            [f"`{name}`", microseconds(bench.data.batch_size / rate(runs)), f"{waited:.1%}", microseconds(taking), ""]
+        )
+        if released:
+            before = median(released, "seconds_to_get_a_batch")
+            rows[-1][-1] = microseconds(before)
+            out.at_most(f"`{name}`, taking a batch", "of the first release's time", 1 / 3, taking / before, "{:.0%}")
+    heads = ["Workload", "A step", "Waiting", "Taking a batch", "In the first release"]
+    out.table("A trainer that needs half of the top rate.", heads, rows)
 
 
 def report_streams(bench: Bench, out: Report) -> None:
@@ -87,11 +113,17 @@ def report_streams(bench: Bench, out: Report) -> None:
                 options = json.dumps({"server": running.address, "batch_size": bench.data.batch_size})
                 # Longer than the others, since 256 streams hold several epochs ready.
                 timing = ["--seconds", 2 * bench.args.seconds, "--warm-steps", 4 * bench.data.steps]
+                timing += ["--daemon", running.process.pid]
                 each.append(run_script("trainer.py", options, "--ranks", count, *timing, "--check", bench.data.folder))
     few, many = runs.values()
-    title = f"Samples a second of all ranks together on `{bench.data.name}`, with `--memory 1G`."
-    out.table(title, list(runs), [[spread(few), spread(many)]])
-    out.at_least(f"{MANY_STREAMS} streams", f"of the rate of {FEW_STREAMS}", 0.8, rate(many) / rate(few), "{:.0%}")
+    costs = [median(each, "daemon_seconds_for_a_batch") for each in (few, many)]
+    rows = [
+        ["Samples a second", spread(few), spread(many)],
+        ["The daemon's time for a batch", *map(microseconds, costs)],
+    ]
+    out.table(f"All ranks together on `{bench.data.name}`, with `--memory 1G`.", ["", *runs], rows)
+    what = f"the daemon's time for a batch at {FEW_STREAMS}"
+    out.at_most(f"{MANY_STREAMS} streams", what, 1.25, costs[1] / costs[0], "{:.2f}x")
 
 
 def first_batch(bench: Bench, **origin: object) -> tuple[float, str]:

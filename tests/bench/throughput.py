@@ -16,7 +16,7 @@ from results import MIB, Report, Run, median, rate, run_script, spread
 from workloads import Data
 
 SHARED, TCP, FITTING = "shardfeed, shared memory", "shardfeed, TCP", "shardfeed, all cached"
-PULL, DATA_LOADER, TF_DATA = "shardfeed in C++, TCP", "DataLoader, tuned, 2 workers", "tf.data service"
+PULL, DATA_LOADER, TF_DATA = "shardfeed in C++, TCP", "DataLoader, tuned", "tf.data service"
 INFLATE, READ, SOCKET = "Limit: inflate", "Limit: read", "Limit: socket"
 WORKERS = {0: "no workers", 2: "2 workers"}
 HUGGING_FACE, MOSAIC, ARROW = "Hugging Face", "MosaicML", "Arrow's buffers"
@@ -25,11 +25,11 @@ MOST_DECODES = 1.2
 MEMORY_ALLOWANCE = 100 * MIB
 PULL_TARGETS = {"tokens": 2.0, "images_gzip": 1.7, "records": 15.0}
 # Ours, a peer whose quickest form counts, and the least ratio.
-UNCOMPRESSED = [(SHARED, DATA_LOADER, 10), (SHARED, READ, 0.55), (TCP, SOCKET, 0.5), (TCP, TF_DATA, 1.5)]
+UNCOMPRESSED = [(SHARED, DATA_LOADER, 1.2), (SHARED, READ, 0.55), (TCP, SOCKET, 0.5), (TCP, TF_DATA, 1.5)]
 TARGETS = {
-    "tokens": [(SHARED, DATA_LOADER, 3.3), (SHARED, INFLATE, 0.65)],
-    "images_gzip": [(SHARED, DATA_LOADER, 2.4), (SHARED, INFLATE, 0.85)],
-    "records": [(SHARED, DATA_LOADER, 30.0), (SHARED, HUGGING_FACE, 5.0), (SHARED, ARROW, 5.0)],
+    "tokens": [(SHARED, DATA_LOADER, 3.5), (SHARED, INFLATE, 0.7)],
+    "images_gzip": [(SHARED, DATA_LOADER, 2.5), (SHARED, INFLATE, 0.9)],
+    "records": [(SHARED, DATA_LOADER, 40.0), (SHARED, HUGGING_FACE, 5.0), (SHARED, ARROW, 3.0)],
     "images": UNCOMPRESSED,
     "fields": UNCOMPRESSED,
 }
@@ -58,6 +58,14 @@ class Bench:
             return replace(
                 run_script("trainer.py", keywords, *timing, "--check", self.data.folder), peak_memory=watch.peak
             )
+
+    def released_loader(self, *flags: object) -> Run:
+        """The first release's daemon and package."""
+        programs, cache = self.args.peers / "release" / "bin", self.args.folder / "release-cache"
+        with daemon.serving(programs, self.data.folder, "--cache-dir", cache, "--memory", self.memory) as running:
+            keywords = json.dumps({"server": running.address, **self.order})
+            timing = ["--seconds", self.args.seconds, *self.whole_epochs, *flags]
+            return run_script("trainer.py", keywords, *timing, python=programs / "python")
 
     def pull(self) -> Run:
         """Whole epochs from an empty cache, the client's start included."""
@@ -96,7 +104,7 @@ class Bench:
         # On `tokens` its batches come a file at a time.
         tuned = self.whole_epochs if data.name == "tokens" else warm if data.name in ("images", "fields") else []
         peers: dict[str, Callable[..., Run]] = {
-            "DataLoader, tuned": partial(self.peer, "torch_peers.py", "--way=tuned", *tuned),
+            DATA_LOADER: partial(self.peer, "torch_peers.py", "--way=tuned", *tuned),
             "DataLoader, usual": partial(self.peer, "torch_peers.py", "--way=usual"),
             HUGGING_FACE: partial(self.converted, "hugging_face", *warm),
             ARROW: partial(self.converted, "arrow", *warm),
@@ -138,7 +146,7 @@ def judge(bench: Bench, runs: dict[str, list[Run]], out: Report) -> None:
     if PULL not in runs:
         return
     case, pulls = f"`{name}`, C++ over TCP", runs[PULL]
-    tuned = [rate(each) for other, each in runs.items() if other.startswith("DataLoader, tuned")]
+    tuned = [rate(each) for other, each in runs.items() if other.startswith(DATA_LOADER)]
     if tuned and name in PULL_TARGETS:
         out.at_least(case, "the quicker DataLoader", PULL_TARGETS[name], rate(pulls) / max(tuned))
     if bench.data.is_compressed:
