@@ -1,4 +1,4 @@
-// The memory through which batches pass between processes on one host. docs/client.md has the protocol.
+// The memory through which batches pass between processes on one host. docs/protocol.md has the steps.
 #ifndef SHARDFEED_COMMON_SHARED_SLOTS_H_
 #define SHARDFEED_COMMON_SHARED_SLOTS_H_
 

@@ -32,7 +32,7 @@ struct Weights {
   Table<uint64_t> group_sums;  // Those of every kGroup-th sample, and the total last. They fit the processor's cache.
 };
 
-// One epoch's draws, numbered so that an order can permute them as it would samples. docs/sampling.md defines them,
+// One epoch's draws, numbered so that an order can permute them as it would samples. docs/algorithms.md defines them,
 // and stored states depend on every detail. Thread-safe.
 //
 // A draw's sample is searched for in the weights, which waits for memory. Once that has cost a part as much as listing

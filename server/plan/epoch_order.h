@@ -19,7 +19,7 @@
 
 namespace shardfeed::server {
 
-// One epoch's permutation of a range of ids, as docs/order.md defines it. Stored states depend on every detail.
+// One epoch's permutation of a range of ids, as docs/algorithms.md defines it. Stored states depend on every detail.
 // It keeps only its pools' bounds, and works out a pool's blocks when they are needed. Thread-safe.
 class EpochOrder {
   struct PoolRuns;

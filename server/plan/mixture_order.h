@@ -21,7 +21,7 @@ std::vector<uint64_t> WholeWeights(std::span<const double> given, std::span<cons
 // Equal shares, except that a source with fewer `bytes` than its share leaves the rest to the others. None is 0.
 std::vector<uint64_t> DivideShuffleBytes(std::span<const uint64_t> bytes, uint64_t shuffle_bytes);
 
-// Which source each position takes its sample from, as docs/batching.md defines it. A source goes through passes of its
+// Which source each position takes its sample from, as in docs/algorithms.md. A source goes through passes of its
 // own, on across the mixture's epochs. Stored states depend on every detail. Immutable.
 class MixtureOrder {
  public:

@@ -11,7 +11,7 @@
 namespace shardfeed::server {
 
 // An epoch's permuted files, end to end, cut into lanes and those into groups of a few files. Each group's blocks are
-// permuted among themselves. docs/order.md defines it, and stored states depend on every detail. Immutable.
+// permuted among themselves. docs/algorithms.md defines it, and stored states depend on every detail. Immutable.
 class ShardLine {
  public:
   struct Group {

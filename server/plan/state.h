@@ -1,4 +1,4 @@
-// Resume states. Every later release must open one and resume the same order: docs/order.md gives the format.
+// Resume states. Every later release must open one and resume the same order: docs/algorithms.md gives the format.
 #ifndef SHARDFEED_SERVER_PLAN_STATE_H_
 #define SHARDFEED_SERVER_PLAN_STATE_H_
 

@@ -225,7 +225,7 @@ TEST(Promises, AWorkerThatReconnectsGoesOnWithItsOwnSteps) {
   });
 }
 
-// The pools of one lane as docs/order.md defines them, with every run written out.
+// The pools of one lane as docs/algorithms.md defines them, with every run written out.
 void CutPoolsPlainly(const Blocks& blocks, const std::vector<IdRange>& runs, uint64_t limit,
                      std::vector<std::vector<IdRange>>& pools) {
   std::vector<size_t> earliest_starts;
