@@ -139,7 +139,7 @@ class Receiver::Attempt {
     std::unique_lock lock(receiver_.mutex_);
     receiver_.consumption_.NoteArrival(batch->ids.size(), batch->header.size_bytes());
     receiver_.has_last_ = batch->header.is_last();
-    receiver_.is_lent_slots_ = batch->header.has_slot();
+    receiver_.relays_slots_ = batch->header.has_slot() && &receiver_.asks_ != &receiver_.own_asks_;
     receiver_.left_out_ = batch->header.left_out();
     receiver_.queue_.push_back(*std::move(batch));
     lock.unlock();
@@ -257,6 +257,7 @@ absl::Status Receiver::Receive() {
       has_started = attempt.has_started();
     }
     if (outcome.status.ok()) return outcome.status;
+    WaitForRoomAfterBreak();
     // After a break, the daemon may still hold this very stream's memory.
     const bool may_pass = start_ && !has_started && absl::IsResourceExhausted(outcome.status);
     SF_ASSIGN_OR_RETURN(const Clock::duration pause, route.AfterFailure(outcome, may_pass));
@@ -265,15 +266,21 @@ absl::Status Receiver::Receive() {
   }
 }
 
+// So that an outage does not count against a trainer that is busy elsewhere, with a full prefetch in hand.
+void Receiver::WaitForRoomAfterBreak() {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(relays_slots_, false)) for_thread_.wait(lock, [this] { return cancelled_ || HasRoom(); });
+}
+
 bool Receiver::IsCancelled() {
   std::lock_guard lock(mutex_);
   return cancelled_;
 }
 
-// The daemon's slots take no memory here, and are a bound themselves.
+// A relay passes on all of the daemon's slots, which take no memory here, so that its trainer can take them in groups.
 bool Receiver::HasRoom() const {
   const uint64_t batches = consumption_.unconsumed_batches();
-  return batches == 0 || is_lent_slots_ ||
+  return batches == 0 || relays_slots_ ||
          (batches < most_ahead_ &&
           consumption_.unconsumed_bytes() + batches * kBatchOverhead < connection_->options().prefetch_bytes);
 }

@@ -68,6 +68,7 @@ class Receiver {
   absl::Status ReceiveEpochs();
   absl::Status Receive();
   bool IsInLastRequest() const { return requests_left_ == 1 || steps_left_ == 0; }
+  void WaitForRoomAfterBreak();
   bool IsCancelled();
   bool HasRoom() const;
 
@@ -97,7 +98,7 @@ class Receiver {
   Consumption consumption_;
   std::optional<absl::Status> end_;
   bool has_last_ = false;
-  bool is_lent_slots_ = false;  // Going by the latest batch.
+  bool relays_slots_ = false;  // Going by the latest batch.
   bool cancelled_ = false;
   FrameCall* call_ = nullptr;
   std::thread thread_;

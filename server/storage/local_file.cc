@@ -134,6 +134,8 @@ class LocalFile : public ByteSource {
     struct stat info {};
     if (!file.valid() || fstat(file.get(), &info) != 0) return Lost(errno);
     if (!IsThisVersion(info)) return Changed("changed");
+    cached_reads_ = 0;
+    pool_.mappings.Erase(this);  // The name may now lead to a copy, and the version is checked by the descriptor.
     auto shared = std::make_shared<const Descriptor>(std::move(file));
     pool_.Insert(this, shared);
     return shared;

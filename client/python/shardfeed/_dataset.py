@@ -33,7 +33,7 @@ class Dataset:
     It keeps the version of the dataset that it first gets.
     """
 
-    _framework: ClassVar[type[Framework]] = Framework
+    _framework: ClassVar[Framework] = Framework()
 
     def __init__(self, dataset: str = "default", **options: Unpack[DatasetOptions]) -> None:
         if not isinstance(dataset, str):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from ._relay import RawBatch
 
+    Convert = Callable[[NDArray[Any]], Any]
+
 # numpy has no bfloat16. Its bits come in a record, so that they are not taken for integers.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 _OBJECT, _INT64 = np.dtype(object), np.dtype(np.int64)
@@ -28,17 +30,20 @@ _NOT_NUMPYS = {"str": _OBJECT, "bytes": _OBJECT, "bfloat16": BFLOAT16}
 _COUNTS = 8
 
 
-class Framework:
-    """Whose arrays a batch holds. This one's are numpy's."""
+def _leave_as_it_is(dtype: np.dtype[Any]) -> None:
+    return None
 
-    @staticmethod
-    def converter(dtype: np.dtype[Any]) -> Callable[[NDArray[Any]], Any] | None:
-        return None
 
-    @staticmethod
-    def is_in_plain_mode() -> bool:
-        """Whether an array that is made now will do for a later step, whatever mode that is in."""
-        return True
+def _never() -> bool:
+    return False
+
+
+class Framework(NamedTuple):
+    """Whose arrays a batch holds. By default they are numpy's."""
+
+    converter: Callable[[np.dtype[Any]], Convert | None] = _leave_as_it_is
+    # Whether an array that is made now would not do for a later step.
+    is_in_special_mode: Callable[[], bool] = _never
 
 
 class _Field(NamedTuple):
@@ -47,7 +52,7 @@ class _Field(NamedTuple):
     is_text: bool
     offset: int  # The places of these two among a batch's numbers.
     shape: slice
-    convert: Callable[[NDArray[Any]], Any] | None
+    convert: Convert | None
 
 
 class _Layout(NamedTuple):
@@ -61,7 +66,7 @@ class _Layout(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _parse(text: bytes, framework: type[Framework]) -> _Layout:
+def _parse(text: bytes, framework: Framework) -> _Layout:
     tensors, first_ids = json.loads(text)
     fields, step_tokens, place = [], {}, _COUNTS
     for name, type_name, rank, has_step_tokens in tensors:
@@ -87,7 +92,7 @@ def _blobs(data: NDArray[np.uint8], is_text: bool, shape: tuple[int, ...], offse
 
 @dataclass(frozen=True)
 class Decoder:
-    framework: type[Framework]
+    framework: Framework
     valid_mask: bool
     sample_ids: bool
 
@@ -120,7 +125,7 @@ class Decoder:
 
     def may_run_ahead(self, raw: RawBatch) -> bool:
         """Whether to decode batches like this one before they are asked for. Text gains nothing, and takes long."""
-        return not _parse(raw.layout, self.framework).has_blobs and self.framework.is_in_plain_mode()
+        return not _parse(raw.layout, self.framework).has_blobs and not self.framework.is_in_special_mode()
 
     def _add(self, batch: Batch, name: str, values: NDArray[Any]) -> None:
         if name in batch:

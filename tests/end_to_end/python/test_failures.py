@@ -13,6 +13,7 @@ import pytest
 import shardfeed
 from batches import checked, python, summary
 from harness import PATIENCE, children_of, parent_of, wait_until, write
+from service.site_kit import metrics
 from shardfeed import Loader
 
 
@@ -98,6 +99,19 @@ def test_a_restart_of_the_daemon_loses_no_batch_and_spoils_none_that_is_held(lab
     daemon.stop(signal.SIGKILL)
     lab.serve(shards, listen=daemon.address)
     assert checked([*held, *batches]) == expected
+
+
+def test_an_outage_does_not_count_while_the_trainer_has_a_full_prefetch(lab):
+    path = write(lab.folder / "a.h5", x=np.zeros((30, 1 << 20), "int32"))
+    daemon = lab.serve(path, metrics="127.0.0.1:0")
+    batches = iter(Loader(server=daemon.address, batch_size=1, retry_timeout=1))
+    ids = list(next(batches).ids)
+    wait_until(lambda: metrics(daemon)['shardfeed_samples_total{dataset="default"}'] >= 10, "it is far ahead")
+    daemon.stop(signal.SIGKILL)
+    with pytest.raises(shardfeed.UnavailableError):  # Which takes longer than the first would have waited.
+        next(iter(Loader(server=daemon.address, connect_timeout=2)))
+    lab.serve(path, listen=daemon.address)
+    assert sorted(ids + [batch.ids[0] for batch in batches]) == list(range(30))
 
 
 @pytest.mark.parametrize("options", [{}, {"worker_id": 1, "num_workers": 3}], ids=str)

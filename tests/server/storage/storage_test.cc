@@ -126,6 +126,21 @@ TEST(LocalFile, NamesAFileThatIsTruncatedUnderItsMapping) {
   }
 }
 
+TEST(LocalFile, ForgetsItsMappingWhenItIsOpenedAgain) {
+  const TemporaryFolder folder;
+  DescriptorPool pool(1, 100);
+  const std::string path = folder.Write("file", "old");
+  const auto file = OpenLocalFile(path, pool).value();
+  for (int reads = 0; reads < 100; ++reads) ASSERT_TRUE(ReadRow(*file, {0, 3}).ok());
+  ASSERT_TRUE(IsMapped(path));
+  ASSERT_TRUE(ReadRow(*OpenLocalFile(folder.Write("other", "x"), pool).value(), {0, 1}).ok());
+  std::filesystem::rename(path, folder.path() / "moved");
+  std::filesystem::last_write_time(folder.Write("file", "old"),
+                                   std::filesystem::last_write_time(folder.path() / "moved"));
+  std::fstream(folder.path() / "moved") << "new";
+  EXPECT_EQ(ReadRow(*file, {0, 3}).value(), "old");
+}
+
 TEST(MappingPool, TakesRoomOnlyFromFilesThatAreIdle) {
   const TemporaryFolder folder;
   const Descriptor file(open(folder.Write("file", "12345").c_str(), O_RDONLY | O_CLOEXEC));

@@ -20,22 +20,25 @@ if TYPE_CHECKING:
     from .._transformer import Mover
 
 
-class _Torch(Framework):
-    @staticmethod
-    def converter(dtype: np.dtype[Any]) -> Callable[[NDArray[Any]], Any]:
-        if dtype == BFLOAT16:
-            return lambda values: torch.from_numpy(values.view("int16")).view(torch.bfloat16)
-        return np.ndarray.tolist if dtype.hasobject else torch.from_numpy
+def _from_bits(values: NDArray[Any]) -> torch.Tensor:
+    return torch.from_numpy(values.view("int16")).view(torch.bfloat16)
 
-    @staticmethod
-    def is_in_plain_mode() -> bool:
-        return not torch.is_inference_mode_enabled()  # Autograd refuses the tensors that are made in it.
+
+def _converter(dtype: np.dtype[Any]) -> Callable[[NDArray[Any]], Any]:
+    if dtype.hasobject:
+        return np.ndarray.tolist
+    return _from_bits if dtype == BFLOAT16 else torch.from_numpy
+
+
+# Autograd refuses the tensors that are made in it.
+def _is_in_inference_mode() -> bool:
+    return torch.is_inference_mode_enabled()
 
 
 class MapDataset(_dataset.Dataset, torch.utils.data.Dataset[Dict[str, Any]]):
     """A shardfeed.Dataset of tensors, for a DataLoader with a sampler of your own. Each batch is one request."""
 
-    _framework = _Torch
+    _framework = Framework(_converter, _is_in_inference_mode)
 
     def __init__(self, dataset: str = "default", **options: Unpack[DatasetOptions]) -> None:
         super().__init__(dataset, **options)
