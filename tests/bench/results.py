@@ -71,7 +71,10 @@ class Report:
         print(markdown(title, heads, rows), flush=True)
 
     def at_least(self, case: str, what: str, goal: float, measured: float, form: str = "{:,.1f}x") -> None:
-        self.targets.append(Target(case, f"{form.format(goal)} {what}", form.format(measured), measured >= goal))
+        shown = form.format(measured)
+        if measured < goal and shown == form.format(goal):
+            shown = f"just under {shown}"
+        self.targets.append(Target(case, f"{form.format(goal)} {what}", shown, measured >= goal))
 
     def at_most(self, case: str, what: str, goal: float, measured: float, form: str = "{:,.1f}x") -> None:
         goal_text = f"at most {form.format(goal)} {what}"

@@ -70,14 +70,15 @@ class Bench:
     def pull(self) -> Run:
         """Whole epochs from an empty cache, the client's start included."""
         flags = ["--batch-size", self.data.batch_size, "--shuffle-bytes", self.order["shuffle_bytes"]]
-        with self.serving("--memory", self.memory) as running:
+        # Watching takes some time, so it is done in the run that only finds how many epochs to time.
+        with self.serving("--memory", self.memory) as running, running.watching_own_memory() as sizes:
             start = time.perf_counter()
             running.pull(*flags, "--seed", 1)
             epochs = max(2, math.ceil(self.args.seconds / (time.perf_counter() - start)))
         with self.serving("--memory", self.memory) as running:
             start = time.perf_counter()
             running.pull(*flags, "--epochs", epochs)
-            run = Run(self.data.samples * epochs / (time.perf_counter() - start), daemon_memory=running.peak_memory())
+            run = Run(self.data.samples * epochs / (time.perf_counter() - start), daemon_memory=max(sizes))
             chunks, decoded = (int(running.dataset()[key]) for key in ("chunks", "chunksdecoded"))
             run.decodes_per_chunk = decoded / (chunks * epochs) if chunks else None
             return run
