@@ -167,8 +167,9 @@ absl::Status Gatherer::CopyReady(BatchRoom& room) {
     for (size_t i = 0; i < units.size() && status.ok(); ++i) {
       __builtin_prefetch(row(i + kPagesAhead).data());
       const std::span<const std::byte> later = row(i + kRowsAhead);
-      for (size_t at = 0; at < std::min(later.size(), kBytesAhead); at += Buffer::kAlignment)
+      for (size_t at = 0; at < std::min(later.size(), kBytesAhead); at += Buffer::kAlignment) {
         __builtin_prefetch(&later[at]);
+      }
       if (units[i] == nullptr) continue;
       status = Copy(cached_[i], *units[i], room, arena_);
       cached_[i].out = nullptr;
