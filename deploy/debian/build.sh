@@ -39,5 +39,5 @@ sed -e "s/@VERSION@/$version/" -e "s/@ARCHITECTURE@/$architecture/" -e "s/@SIZE@
   -e "s/@LIBRARIES@/${libraries#*=}/" "$here/control" >root/DEBIAN/control
 
 package=$out/shardfeed_${version}_$architecture.deb
-dpkg-deb --root-owner-group --build root "$package" >/dev/null
+dpkg-deb --root-owner-group -z1 --build root "$package" >/dev/null # The default level takes a minute.
 echo "$package"
