@@ -29,9 +29,11 @@ struct Guard {
 // A signal's handler has no other way to its context.
 constinit thread_local std::atomic<Guard*> guard_of_thread = nullptr;
 
-void OnBusError(int number, siginfo_t* info, void* /*context*/) {
+void OnBusError(int number, siginfo_t* info, void* context) {
   Guard* const guard = guard_of_thread.load();
   if (guard != nullptr && info->si_code > 0 && info->si_addr >= guard->first && info->si_addr < guard->end) {
+    // Restored here, since to have the jump do it would cost each copy a system call.
+    pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
     siglongjmp(guard->escape, 1);
   }
   signal(number, SIG_DFL);
@@ -41,7 +43,7 @@ void OnBusError(int number, siginfo_t* info, void* /*context*/) {
 bool HandleBusErrors() {
   struct sigaction action {};
   action.sa_sigaction = OnBusError;
-  action.sa_flags = SA_SIGINFO | SA_NODEFER;  // So that the jump need not restore the signal mask.
+  action.sa_flags = SA_SIGINFO;
   return sigaction(SIGBUS, &action, nullptr) == 0;
 }
 
