@@ -18,6 +18,7 @@ absl::StatusOr<std::string> ReadSettingFile(const std::filesystem::path& path, a
 
 // Empty if it is not set.
 std::string Variable(const char* name);
+inline bool IsSet(const char* variable) { return !Variable(variable).empty(); }
 
 // Replaces a leading "~/" with the home folder.
 std::string ExpandHome(const std::string& path);

@@ -20,8 +20,6 @@ constexpr uint64_t kMostRanksOnNode = 1024;
 constexpr uint64_t kMostNodes = 65536;
 constexpr uint16_t kMasterPort = 29500;  // torchrun's.
 
-bool IsSet(const char* name) { return !Variable(name).empty(); }
-
 absl::Status Validate(const LaunchOptions& options) {
   if (options.command.empty()) return InvalidArgument("there is nothing to run; give the ranks' command after --");
   if (options.ranks == 0 || options.ranks > kMostRanksOnNode) {
@@ -61,7 +59,7 @@ Variables CommonVariables(const LaunchOptions& options, const Address& master) {
   const std::string node = absl::StrCat(options.node_rank.value_or(0));
   const std::string world_size = absl::StrCat(options.ranks * options.nodes);
   // Nodes can't agree on a random id.
-  const std::string scheduled = IsSet("SLURM_JOB_ID") ? absl::StrCat("slurm-", std::getenv("SLURM_JOB_ID")) : "none";
+  const std::string scheduled = IsSet("SLURM_JOB_ID") ? "slurm-" + Variable("SLURM_JOB_ID") : "none";
   const std::string run = options.nodes > 1 ? scheduled : absl::StrFormat("%08x", std::random_device()());
   Variables variables = {
       {"WORLD_SIZE", world_size},

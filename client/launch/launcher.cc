@@ -43,8 +43,6 @@ constexpr Launcher kLaunchers[] = {
     {kJobIndex, kWorldSize, "LOCAL_RANK"},
 };
 
-bool IsSet(const char* name) { return !Variable(name).empty(); }
-
 absl::StatusOr<std::optional<uint64_t>> Number(const char* name) {
   if (!IsSet(name)) return std::nullopt;
   const absl::StatusOr<uint64_t> value = ParseCount(Variable(name));

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/address.h"
 #include "common/small_file.h"
-#include "common/text.h"
 #include "shardfeed/v1/feed.grpc.pb.h"
 
 namespace shardfeed {

@@ -2,6 +2,8 @@
 
 #include <cerrno>
 #include <csignal>
+#include <iostream>
+#include <utility>
 
 #include "common/status.h"
 #include "common/text.h"
@@ -14,14 +16,22 @@ std::shared_future<absl::Status> ReloadRequests::Ask() {
   return asked_->outcome;
 }
 
-bool ReloadRequests::Begin() {
-  std::lock_guard lock(mutex_);
-  if (begun_ || !asked_) return false;
-  begun_.swap(asked_);
+bool ReloadRequests::Begin(int signal) {
+  std::unique_lock lock(mutex_);
+  const bool was_asked = asked_ && !begun_;
+  if (was_asked) begun_.swap(asked_);
+  lock.unlock();
+  if (!was_asked && signal != SIGHUP && signal != ReloadSignal()) return false;
+  owes_line_ = is_private_;
+  if (is_private_) std::cout << "reload began" << std::endl;
   return true;
 }
 
 void ReloadRequests::Answer(const absl::Status& outcome) {
+  if (std::exchange(owes_line_, false)) {
+    std::cout << absl::StrCat("reload ended with code ", outcome.raw_code(), ": ", Printable(outcome.message()), "\n")
+              << std::flush;
+  }
   std::lock_guard lock(mutex_);
   if (begun_) begun_->promise.set_value(outcome);
   begun_.reset();

@@ -14,11 +14,14 @@ namespace shardfeed::server {
 // Those who wait for a reload's outcome. Any thread may ask, and the main one does the rest.
 class ReloadRequests {
  public:
+  // Python's Server.reload() follows a private daemon's reloads on its standard output.
+  explicit ReloadRequests(bool is_private) : is_private_(is_private) {}
+
   // Of a reload that begins after this call.
   std::shared_future<absl::Status> Ask();
 
-  // Whether any have asked since the last call, and no answer is still owed. If so, reload.
-  bool Begin();
+  // Whether to reload: the signal says so, or some have asked since the last call and no answer is still owed.
+  bool Begin(int signal);
   void Answer(const absl::Status& outcome);
 
  private:
@@ -27,6 +30,8 @@ class ReloadRequests {
     std::shared_future<absl::Status> outcome = promise.get_future().share();
   };
 
+  const bool is_private_;
+  bool owes_line_ = false;
   std::mutex mutex_;
   std::optional<Round> asked_;
   std::optional<Round> begun_;

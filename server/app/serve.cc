@@ -91,7 +91,8 @@ class Daemon {
         feed_({budget_, cache_, threads_, indexing.helpers}, catalog_, registry_, shares_),
         authenticator_(settings().tls_client_ca.has_value()),
         http_([this](const std::string& path, const Proof& proof) { return AnswerHttp(path, proof); }),
-        systemd_(!flags.lease) {}
+        systemd_(!flags.lease),
+        reload_requests_(flags.lease.has_value()) {}
 
   // Returns the exit code.
   int Run(const std::function<void(const absl::Status&)>& on_failure) {
@@ -121,8 +122,7 @@ class Daemon {
       const bool has_waited = is_settled || Clock::now() - start >= kLongestFirstIndexing;
       if (has_waited && std::ranges::none_of(listings, HasFailed) && failed_mixtures_.empty()) can_stand_in_ = true;
       if (is_settled) AnswerReload(listings);
-      const bool was_asked = reload_requests_.Begin();
-      ReloadIfDue(was_asked || signal == SIGHUP || signal == ReloadSignal());
+      ReloadIfDue(reload_requests_.Begin(signal));
       if (signal == ReloadSignal() && received.si_code == SI_QUEUE) {
         AnswerReloadSignal(received.si_pid, reload_refusal_.ok());
       }
@@ -193,8 +193,6 @@ class Daemon {
   }
 
   void ReloadIfDue(bool was_told) {
-    if (was_told && flags_.lease) std::cout << "reload began" << std::endl;
-    owes_answer_ |= was_told && flags_.lease;
     if (was_told || (!flags_.lease && watching_.IsDue() && watch_.HasSettledAfterChange())) {
       Reload(was_told ? Catalog::Reopen::kAll : Catalog::Reopen::kFailed);
     }
@@ -218,10 +216,6 @@ class Daemon {
     }
     for (const absl::Status& failure : failed_mixtures_) status.Update(failure);
     reload_requests_.Answer(status);
-    if (!std::exchange(owes_answer_, false)) return;
-    // Python's Server.reload() waits for this line.
-    std::cout << absl::StrCat("reload ended with code ", status.raw_code(), ": ", Printable(status.message()), "\n")
-              << std::flush;
   }
 
   void Maintain() {
@@ -257,10 +251,7 @@ class Daemon {
       setup_ = *std::move(next);
     } else {
       // One bad file must not keep a token from being revoked, or a certificate from being renewed.
-      if (auto tokens = LoadTokens(settings(), watch_, setup_.warnings); tokens.ok()) {
-        setup_.tokens = *std::move(tokens);
-      }
-      if (auto tls = LoadTls(settings(), watch_); tls.ok()) setup_.tls = *std::move(tls);
+      RenewSecrets(setup_, watch_);
       status = absl::StrCat("the reload is refused, and the old configuration stays: ", next.status().message());
     }
     Apply();
@@ -334,7 +325,6 @@ class Daemon {
   absl::Status reload_refusal_;
   std::vector<absl::Status> failed_mixtures_;
   std::optional<uint64_t> mixtures_checked_at_;  // The catalog's revision.
-  bool owes_answer_ = false;
   std::unique_ptr<Server> server_;
   Every watching_{milliseconds(500)};
   Every scanning_{milliseconds(500)};

@@ -101,8 +101,6 @@ void WarnOfTokens(Setup& setup) {
   }
 }
 
-}  // namespace
-
 absl::StatusOr<Tokens> LoadTokens(const ServerSettings& settings, FileWatch& watch,
                                   std::vector<std::string>& warnings) {
   if (!settings.tokens) return std::nullopt;
@@ -115,8 +113,10 @@ absl::StatusOr<std::optional<Tls>> LoadTls(const ServerSettings& settings, FileW
   for (const auto& path : {settings.tls_cert, settings.tls_key, settings.tls_client_ca}) {
     if (path) watch.Add(*path);
   }
-  return LoadTls(*settings.tls_cert, *settings.tls_key, settings.tls_client_ca);
+  return server::LoadTls(*settings.tls_cert, *settings.tls_key, settings.tls_client_ca);
 }
+
+}  // namespace
 
 absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* running, FileWatch& watch) {
   Setup setup;
@@ -155,6 +155,13 @@ absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* runnin
   WarnOfTokens(setup);
   WarnOfMemory(setup);
   return setup;
+}
+
+void RenewSecrets(Setup& setup, FileWatch& watch) {
+  if (auto tokens = LoadTokens(setup.config.server, watch, setup.warnings); tokens.ok()) {
+    setup.tokens = *std::move(tokens);
+  }
+  if (auto tls = LoadTls(setup.config.server, watch); tls.ok()) setup.tls = *std::move(tls);
 }
 
 }  // namespace shardfeed::server

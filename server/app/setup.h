@@ -31,10 +31,11 @@ struct Setup {
   std::vector<std::string> warnings;
 };
 
-// Each adds the files that it reads to `watch`. `running` is set for a reload.
+// Both add the files that they read to `watch`. `running` is set for a reload.
 absl::StatusOr<Setup> LoadSetup(const Flags& flags, const ServerSettings* running, FileWatch& watch);
-absl::StatusOr<Tokens> LoadTokens(const ServerSettings& settings, FileWatch& watch, std::vector<std::string>& warnings);
-absl::StatusOr<std::optional<Tls>> LoadTls(const ServerSettings& settings, FileWatch& watch);
+
+// Reads the tokens and the certificate again, and keeps those that can't be read.
+void RenewSecrets(Setup& setup, FileWatch& watch);
 
 }  // namespace shardfeed::server
 

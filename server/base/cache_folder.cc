@@ -4,7 +4,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/text.h"
 #include "server/base/cache_file.h"
 #include "server/base/hash.h"
 #include "server/base/log.h"

@@ -20,6 +20,7 @@
 #include "server/dataset/fingerprint.h"
 #include "server/dataset/subset/rule_subsets.h"
 #include "server/dataset/subset/timeline.h"
+#include "server/format/data_folder_rule.h"
 #include "server/format/detection.h"
 #include "server/storage/listing.h"
 

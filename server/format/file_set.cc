@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
+#include "server/format/data_folder_rule.h"
 #include "server/format/detection.h"
 #include "server/format/formats.h"
 #include "server/storage/url.h"

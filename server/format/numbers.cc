@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "server/format/array/tiles.h"
+#include "server/format/tiles.h"
 #include "server/format/wide_vectors.h"
 #include "server/storage/decoding.h"
 

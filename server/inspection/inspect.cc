@@ -10,7 +10,7 @@
 #include "server/base/log.h"
 #include "server/config/config.h"
 #include "server/convention/layout_guess.h"
-#include "server/format/detection.h"
+#include "server/format/data_folder_rule.h"
 #include "server/inspection/label_mixing.h"
 #include "server/inspection/summary.h"
 #include "server/storage/url.h"

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "common/address.h"
-#include "common/posix_io.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "proto/convert.h"

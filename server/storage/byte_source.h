@@ -59,6 +59,9 @@ class ByteSource {
   // The same for rows that lie uncompressed, and so are read again in each epoch.
   virtual absl::Status ReadRows(std::span<const ByteRange> ranges) const { return Read(ranges); }
 
+  // Says that these scattered rows are about to be read, so that a disk can look for them all at once.
+  virtual void ExpectRows(std::span<const ByteRange> /*ranges*/) const {}
+
   // Fails if the name now stands for another version. A check made after `since` is not repeated. A remote file is
   // checked in the background, so it tells only what is known by now.
   virtual absl::Status CheckUnchanged(std::chrono::steady_clock::time_point since) const = 0;

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "server/storage/disk_cache.h"
-#include "server/storage/remote/fetch_queue.h"
+#include "server/storage/fetch_queue.h"
 
 namespace shardfeed::server {
 

@@ -22,14 +22,19 @@ std::shared_ptr<const Descriptor> DescriptorPool::Find(const void* owner) {
   return found->second->second;
 }
 
-void DescriptorPool::Insert(const void* owner, std::shared_ptr<const Descriptor> descriptor) {
+std::shared_ptr<const Descriptor> DescriptorPool::Insert(const void* owner, Descriptor descriptor) {
+  std::shared_ptr<const Descriptor> shared(new Descriptor(std::move(descriptor)), [this](const Descriptor* last) {
+    mappings.Erase(*last);
+    delete last;
+  });
   Entries closing;  // After the lock is released: closing can block on a network file system.
   std::lock_guard lock(mutex_);
-  if (places_.contains(owner)) return;
-  places_[owner] = entries_.emplace(entries_.end(), owner, std::move(descriptor));
-  if (entries_.size() <= capacity_) return;
-  places_.erase(entries_.front().first);
-  closing.splice(closing.end(), entries_, entries_.begin());
+  if (!places_.contains(owner)) places_[owner] = entries_.emplace(entries_.end(), owner, shared);
+  if (entries_.size() > capacity_) {
+    places_.erase(entries_.front().first);
+    closing.splice(closing.end(), entries_, entries_.begin());
+  }
+  return shared;
 }
 
 void DescriptorPool::Erase(const void* owner) {

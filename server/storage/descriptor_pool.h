@@ -25,11 +25,11 @@ class DescriptorPool {
 
   // Null if `owner` has none in the pool. A descriptor stays open while it is held.
   std::shared_ptr<const Descriptor> Find(const void* owner);
-  void Insert(const void* owner, std::shared_ptr<const Descriptor> descriptor);
+  std::shared_ptr<const Descriptor> Insert(const void* owner, Descriptor descriptor);
   void Erase(const void* owner);
 
-  Histogram reads;  // Of its files.
-  MappingPool mappings;
+  Histogram reads;       // Of its files.
+  MappingPool mappings;  // One of its descriptors takes its mapping with it when it closes.
 
  private:
   using Entries = std::list<std::pair<const void*, std::shared_ptr<const Descriptor>>>;

@@ -28,6 +28,9 @@ using Clock = std::chrono::steady_clock;
 constexpr size_t kLargestGap = 4096;
 constexpr size_t kMostVectors = 256;
 
+// A longer row is read sooner by the kernel's own read-ahead than by asking for it.
+constexpr size_t kLongestExpectedRow = 128 << 10;
+
 // A file is taken to be in the page cache after so many reads in a row that needed no disk.
 constexpr int kReadsToBeCached = 16;
 
@@ -78,10 +81,7 @@ class LocalFile : public ByteSource {
  public:
   LocalFile(std::string path, const struct stat& info, DescriptorPool& pool)
       : path_(std::move(path)), size_(info.st_size), modified_(info.st_mtim), changed_(info.st_ctim), pool_(pool) {}
-  ~LocalFile() override {
-    pool_.Erase(this);
-    pool_.mappings.Erase(this);
-  }
+  ~LocalFile() override { pool_.Erase(this); }
 
   const std::string& name() const override { return path_; }
   uint64_t size() const override { return size_; }
@@ -105,6 +105,18 @@ class LocalFile : public ByteSource {
       ++cached_reads_;
     }
     return status;
+  }
+
+  void ExpectRows(std::span<const ByteRange> ranges) const override {
+    if (cached_reads_ >= kReadsToBeCached) return;
+    const std::shared_ptr<const Descriptor> file = Open().value_or(nullptr);
+    if (file == nullptr) return;
+    const int64_t before = DiskReadsOfThread();
+    for (const auto& [offset, out] : ranges) {
+      if (out.size() > kLongestExpectedRow) continue;
+      posix_fadvise(file->get(), static_cast<off_t>(offset), static_cast<off_t>(out.size()), POSIX_FADV_WILLNEED);
+    }
+    if (DiskReadsOfThread() != before) cached_reads_ = 0;
   }
 
   absl::Status CheckUnchanged(Clock::time_point since) const override {
@@ -135,10 +147,7 @@ class LocalFile : public ByteSource {
     if (!file.valid() || fstat(file.get(), &info) != 0) return Lost(errno);
     if (!IsThisVersion(info)) return Changed("changed");
     cached_reads_ = 0;
-    pool_.mappings.Erase(this);  // The name may now lead to a copy, and the version is checked by the descriptor.
-    auto shared = std::make_shared<const Descriptor>(std::move(file));
-    pool_.Insert(this, shared);
-    return shared;
+    return pool_.Insert(this, std::move(file));
   }
 
  private:
@@ -146,7 +155,7 @@ class LocalFile : public ByteSource {
   absl::Status Read(std::span<const ByteRange> ranges, bool may_map) const {
     SF_ASSIGN_OR_RETURN(const std::shared_ptr<const Descriptor> file, Open());
     const Clock::time_point start = Clock::now();
-    if (may_map && CopyFromMapping(file->get(), ranges, start)) ranges = {};
+    if (may_map && CopyFromMapping(*file, ranges, start)) ranges = {};
     int error = 0;
     while (!ranges.empty() && error == 0) {
       const size_t taken = ReadNeighbours(file->get(), ranges);
@@ -166,10 +175,10 @@ class LocalFile : public ByteSource {
   }
 
   // Not over a network, where a fault that waits for the server can hold up the whole process.
-  bool CopyFromMapping(int descriptor, std::span<const ByteRange> ranges, Clock::time_point now) const {
-    std::call_once(disk_checked_, [&] { is_on_local_disk_ = IsOnLocalDisk(descriptor); });
+  bool CopyFromMapping(const Descriptor& file, std::span<const ByteRange> ranges, Clock::time_point now) const {
+    std::call_once(disk_checked_, [&] { is_on_local_disk_ = IsOnLocalDisk(file.get()); });
     if (!is_on_local_disk_) return false;
-    const std::shared_ptr<const MappedFile> mapped = pool_.mappings.Use(this, descriptor, size_, now);
+    const std::shared_ptr<const MappedFile> mapped = pool_.mappings.Use(file, size_, now);
     return mapped != nullptr && mapped->Copy(ranges);
   }
 

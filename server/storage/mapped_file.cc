@@ -113,13 +113,12 @@ uint64_t MappingPool::RoomFor(uint64_t memory) {
   return space.rlim_cur == RLIM_INFINITY ? std::min(SaturatingMultiply(memory, 16), UsableMemory()) : 0;
 }
 
-std::shared_ptr<const MappedFile> MappingPool::Use(const void* owner, int descriptor, uint64_t size,
-                                                   Clock::time_point now) {
+std::shared_ptr<const MappedFile> MappingPool::Use(const Descriptor& descriptor, uint64_t size, Clock::time_point now) {
   constexpr size_t kMostFiles = 16384;  // A quarter of the mappings that Linux allows a process.
   constexpr std::chrono::minutes kIdle(1);
   std::vector<Entry> idle;  // Unmapped after the lock is released.
   std::lock_guard lock(mutex_);
-  if (const auto found = entries_.find(owner); found != entries_.end()) {
+  if (const auto found = entries_.find(descriptor.get()); found != entries_.end()) {
     found->second.used = now;
     return found->second.file;
   }
@@ -132,16 +131,16 @@ std::shared_ptr<const MappedFile> MappingPool::Use(const void* owner, int descri
       return is_idle;
     });
   }
-  std::shared_ptr<const MappedFile> file = fits() ? MappedFile::Map(descriptor, size) : nullptr;
+  std::shared_ptr<const MappedFile> file = fits() ? MappedFile::Map(descriptor.get(), size) : nullptr;
   if (file == nullptr) return nullptr;
   room_ -= size;
-  entries_[owner] = {file, now};
+  entries_[descriptor.get()] = {file, now};
   return file;
 }
 
-void MappingPool::Erase(const void* owner) {
+void MappingPool::Erase(const Descriptor& descriptor) {
   std::unique_lock lock(mutex_);
-  const auto entry = entries_.extract(owner);
+  const auto entry = entries_.extract(descriptor.get());
   if (entry) room_ += entry.mapped().file->size();
   lock.unlock();
 }

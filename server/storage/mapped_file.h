@@ -45,9 +45,10 @@ class MappingPool {
 
   explicit MappingPool(uint64_t room) : room_(room) {}
 
-  // Maps the owner's file if it is not yet. Null if there is no room, even without those that have been idle a minute.
-  std::shared_ptr<const MappedFile> Use(const void* owner, int descriptor, uint64_t size, Clock::time_point now);
-  void Erase(const void* owner);
+  // Maps the file if it is not yet. Null if there is no room, even without those that have been idle a minute.
+  std::shared_ptr<const MappedFile> Use(const Descriptor& descriptor, uint64_t size, Clock::time_point now);
+  // Call before the descriptor closes.
+  void Erase(const Descriptor& descriptor);
 
  private:
   struct Entry {
@@ -57,7 +58,7 @@ class MappingPool {
 
   std::mutex mutex_;
   uint64_t room_;  // That is left.
-  std::unordered_map<const void*, Entry> entries_;
+  std::unordered_map<int, Entry> entries_;
   Clock::time_point next_sweep_;
 };
 

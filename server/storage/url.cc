@@ -10,7 +10,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "server/storage/stores.h"
 
 namespace shardfeed::server {

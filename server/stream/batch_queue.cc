@@ -54,11 +54,14 @@ std::byte* BatchQueue::Allocate(uint64_t size, BatchRoom& room, ReadyBatch& batc
   const uint64_t slot = free_slots_.back();
   free_slots_.pop_back();
   lock.unlock();
-  if (room_.shared != nullptr && size <= room_.shared->slot_bytes()) batch.shared_slot = slot;
-  std::vector<MemoryBudget::Reservation> taken = room.TakeExtra();
-  auto extra = taken.empty() ? nullptr : std::make_shared<decltype(taken)>(std::move(taken));
+  std::shared_ptr<std::vector<MemoryBudget::Reservation>> extra;
   std::shared_ptr<Buffer> buffer;
-  if (!batch.shared_slot) buffer = extra == nullptr ? recycler_.Take(size) : std::make_shared<Buffer>(size);
+  if (room_.shared != nullptr && size <= room_.shared->slot_bytes()) {
+    batch.shared_slot = slot;  // What was borrowed ends with collating, since a client may keep the slot for long.
+  } else {
+    extra = std::make_shared<std::vector<MemoryBudget::Reservation>>(room.TakeExtra());
+    buffer = extra->empty() ? recycler_.Take(size) : std::make_shared<Buffer>(size);
+  }
   std::byte* const bytes = batch.shared_slot ? room_.shared->slot(slot) : buffer->data();
   batch.size = size;
   batch.bytes = {bytes, [self = shared_from_this(), slot, buffer = std::move(buffer),

@@ -72,8 +72,7 @@ class BatchQueue : public std::enable_shared_from_this<BatchQueue> {
   size_t free_slots() const;
 
   // Collates a batch in a free slot, and leaves the ids to the caller. An unusually large one waits for room, or
-  // without
-  // `may_borrow` is Aborted: a later batch must not hold room that an earlier one is waiting for.
+  // without `may_borrow` is Aborted: a later batch must not hold room that an earlier one is waiting for.
   absl::StatusOr<ReadyBatch> Fill(const BatchParts& parts, const Step& step, bool may_borrow = true);
 
   void Push(absl::StatusOr<ReadyBatch> batch);

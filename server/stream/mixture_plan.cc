@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "common/status.h"
-#include "common/text.h"
 #include "server/base/damage.h"
 #include "server/base/weak_map.h"
 #include "server/plan/permutation.h"

@@ -15,9 +15,9 @@ constexpr uint64_t kSmallQueueBytes = 1 << 20;
 constexpr uint64_t kMostSlots = 64;
 
 // Shared slots are the client's whole prefetch, and it holds some. So as memory allows there are more of them: up to
-// 6, 12 if those fit in 48 MiB, or as many as fit in 8 MiB. With more, a client takes more at a time.
+// 6, 12 if those fit in 96 MiB, or as many as fit in 8 MiB. With more, a client takes more at a time.
 uint64_t WantedSlots(uint64_t batch_bytes) {
-  return std::clamp((8 << 20) / batch_bytes, std::clamp<uint64_t>((48 << 20) / batch_bytes, 6, 12), kMostSlots);
+  return std::clamp((8 << 20) / batch_bytes, std::clamp<uint64_t>((96 << 20) / batch_bytes, 6, 12), kMostSlots);
 }
 
 // How far ahead units are claimed, where that is done batch by batch.

@@ -7,7 +7,6 @@
 #include "common/text.h"
 #include "server/base/hash.h"
 #include "server/format/numbers.h"
-#include "server/view/view_field.h"
 
 namespace shardfeed::server {
 namespace {

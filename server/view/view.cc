@@ -1,9 +1,9 @@
 #include "server/view/view.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
-#include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/base/hash.h"
@@ -61,6 +61,41 @@ void AddTensors(const ViewField& field, std::vector<FieldSchema>& tensors) {
 }
 
 }  // namespace
+
+std::vector<size_t> ViewField::RaggedDimensions() const {
+  std::vector<size_t> ragged;
+  for (size_t d = 0; d < padded_rank(); ++d) {
+    if (shape[d].ragged) ragged.push_back(d);
+  }
+  return ragged;
+}
+
+const ViewField& ViewField::tensor() const { return pictures == nullptr ? *this : pictures->tensor; }
+
+bool ViewField::has_many_variable_rows() const {
+  return field->is_variable_row && !is_rendered && !rows_to_blobs && shape.back().ragged &&
+         std::count(dropped.begin(), dropped.end() - 1, false) > 0;
+}
+
+bool ViewField::has_one_length() const {
+  const auto ragged = std::find_if(shape.begin(), shape.end(), std::mem_fn(&Dimension::ragged));
+  if (field->is_list) return !field->is_variable_row && ragged != shape.end();
+  const bool is_variable = field->is_variable_row && ragged + 1 == shape.end();
+  return ragged != shape.end() && (!is_variable || shape.size() == 1);
+}
+
+uint64_t ViewField::shortest() const {
+  if (has_rows) return shape[0].ragged && rows_pick.IsAll() ? field->rows.least : 0;
+  return is_one_variable_row() && last_pick.IsAll() ? value_length.least : 0;
+}
+
+bool IsReadInPlace(const ViewField& view) {
+  const Field& field = *view.field;
+  const auto takes_all = [](const Pick& pick) { return pick.IsAll(); };
+  return field.elements_are_values && field.sparse_indices == nullptr && view.transforms.empty() &&
+         view.labels == nullptr && view.pictures == nullptr && view.dtype == field.dtype &&
+         view.RaggedDimensions().empty() && std::all_of(view.member_picks.begin(), view.member_picks.end(), takes_all);
+}
 
 absl::StatusOr<std::shared_ptr<const ResolvedView>> ResolvedView::Resolve(std::shared_ptr<const Dataset> dataset,
                                                                           const View& view, const Shaping& shaping) {
@@ -127,10 +162,6 @@ std::string ResolvedView::FinalName(std::string tensor) const {
 bool ResolvedView::has_window_mask() const {
   const WindowsLayout* windows = samples_->windows();
   return windows != nullptr && windows->shape().pad_before + windows->shape().pad_after > 0;
-}
-
-bool ResolvedView::has_encoders() const {
-  return std::ranges::any_of(fields_, [](const ViewField& field) { return field.encoder != nullptr; });
 }
 
 bool ResolvedView::has_pictures() const {

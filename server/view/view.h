@@ -141,7 +141,6 @@ class ResolvedView {
   bool is_packed() const { return is_packed_; }
   bool is_mixed() const { return is_mixed_; }
   bool has_window_mask() const;
-  bool has_encoders() const;
   bool has_pictures() const;
 
   // Every tensor of a batch, in order.

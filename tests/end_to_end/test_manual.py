@@ -1,5 +1,6 @@
 """The manual's links and commands, and what keeps the code readable."""
 
+import importlib
 import inspect
 import os
 import re
@@ -10,8 +11,6 @@ from pathlib import Path
 import pytest
 
 import guide_data
-import shardfeed
-import shardfeed.torch
 from harness import ROOT, need_program, succeed, write
 from service.site_kit import Host
 
@@ -54,7 +53,7 @@ def run_blocks(lab, page):
         elif kind == "text":
             assert text in said
         elif kind == "sh":
-            lines = [line for line in text.splitlines() if "./dev" not in line and "export PATH" not in line]
+            lines = [line for line in text.splitlines() if not re.search(r"\./dev|export PATH|pip install", line)]
             script = "\n".join([f"cd {lab.folder}", "trap 'jobs -p | xargs -r kill || true' EXIT", *lines])
             said = succeed(*host.enter, "bash", "-ec", script, env=variables)
             commands += len(lines)
@@ -79,9 +78,20 @@ def test_the_readmes_commands(lab, rng):
     assert run_blocks(lab, ROOT / "README.md") >= 5
 
 
+def test_the_readmes_loop_trains_on_every_sample_in_each_epoch(lab, rng):
+    write(lab.folder / "data/a.h5", image=rng.random((128, 4), "float32"), label=rng.integers(0, 3, 128))
+    change = dict(BLOCK.findall(PAGES[0].read_text()))["diff"]
+    lines = ["import os, torch", f"os.chdir({str(lab.folder)!r})", "model = torch.nn.Linear(4, 3)"]
+    lines += ["criterion = torch.nn.CrossEntropyLoss()", *re.findall(r"^[+ ](.*)", change, re.MULTILINE)]
+    lines += ["        print(epoch, batch.epoch, batch.valid, loss.isfinite().item())"]
+    said = succeed(sys.executable, "-c", "\n".join(lines), env={"XDG_CACHE_HOME": str(lab.cache)})
+    assert said.splitlines() == [f"{epoch} {epoch} 64 True" for epoch in range(10) for _ in range(2)]
+
+
 def test_pythons_public_names_have_docstrings():
     bare = []
-    for module in (shardfeed, shardfeed.torch):
+    for part in ("", ".torch", ".jax", ".lightning", ".accelerate", ".transformers"):
+        module = importlib.import_module(f"shardfeed{part}")
         for name in module.__all__:
             value = getattr(module, name)
             members = [f"{name}.{each}" for each in dir(value) if lacks_docstring(value, each)]
@@ -90,10 +100,13 @@ def test_pythons_public_names_have_docstrings():
 
 
 def lacks_docstring(owner, name):
+    """A framework's hooks are documented by the framework."""
     member = inspect.getattr_static(owner, name, None)
     function = getattr(member, "fget", member)
     is_ours = inspect.isfunction(function) and function.__module__.startswith("shardfeed")
-    return is_ours and not name.startswith("_") and not function.__doc__
+    bases = [base for base in getattr(owner, "__mro__", ()) if not base.__module__.startswith("shardfeed")]
+    is_hook = any(hasattr(base, name) for base in bases)
+    return is_ours and not name.startswith("_") and not function.__doc__ and not is_hook
 
 
 def test_no_two_headers_define_a_type_of_one_name():

@@ -14,9 +14,8 @@ class MemoryShards {
  public:
   explicit MemoryShards(FormatOptions options = {}) : options_(std::move(options)) {}
 
-  Opening Prepare(std::string bytes) {
-    return store_.Prepare(std::make_shared<MemorySource>(std::move(bytes)), options_);
-  }
+  Opening Prepare(std::string bytes) { return Prepare(std::make_shared<MemorySource>(std::move(bytes))); }
+  Opening Prepare(std::shared_ptr<const ByteSource> source) { return store_.Prepare(std::move(source), options_); }
 
  private:
   const FormatOptions options_;

@@ -77,8 +77,7 @@ class Slots(_fork.ForkAware):
     """One relay's regions, and the batches in them that are in use. Leases may end on any thread."""
 
     def __init__(self) -> None:
-        # Whether to give each batch back as soon as it is let go, as is done anyway where slots are very few.
-        self.is_urgent = False
+        # Called when a batch is let go whose slot is needed at once.
         self.on_release: Callable[[], None] | None = None
         # Called for each new region. It gives its undoing.
         self.pin: Callable[[int, int], Callable[[], None] | None] | None = None
@@ -103,7 +102,7 @@ class Slots(_fork.ForkAware):
     def take(self, number: int, region: int, offset: int, size: int, most_held: int) -> NDArray[np.uint8]:
         """A batch's bytes: a view, or a copy if keeping one more slot would stall the stream."""
         is_copied = self.count_held() >= most_held
-        is_urgent = self.is_urgent or is_copied or most_held <= _FEW_HELD
+        is_urgent = is_copied or most_held <= _FEW_HELD
         with _fork.lock:
             view: NDArray[np.uint8] = np.ndarray(size, _BYTE, self._regions[region], offset)
             lease = self._leases[number] = _Lease(view, self._end_at_once if is_urgent else self._ended.append)

@@ -50,8 +50,6 @@ class Transformer:
 
         if mover is not None and function is None:
             mover.read_straight_from(stream.relay.slots)
-        # A thread may be waiting for a batch that needs the daemon's memory which an earlier one still has.
-        stream.relay.slots.is_urgent = True
         self._mover = mover
         self._work = work = _Work(stream, ends, prepare, ahead=threads + 1)
         self._pool = [threading.Thread(target=run, name="shardfeed-transform", daemon=True) for _ in range(threads)]

@@ -31,11 +31,13 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
         super().__init__(*args, **kwargs)
 
     def prepare(self, *args: Any, device_placement: list[bool] | None = None) -> Any:
+        """As Accelerate's, but a shardfeed Loader is not sharded again."""
         placements = [self.device_placement] * len(args) if device_placement is None else device_placement
         taken = [self._take(each, moves) if isinstance(each, Loader) else each for each, moves in zip(args, placements)]
         return super().prepare(*taken, *args[len(taken) :], device_placement=device_placement)
 
     def gather_for_metrics(self, input_data: Any, use_gather_object: bool = False) -> Any:
+        """As Accelerate's, but it leaves out a shardfeed batch's fillers."""
         loader = self.gradient_state.active_dataloader
         if not isinstance(loader, _Prepared):
             return super().gather_for_metrics(input_data, use_gather_object)

@@ -7,8 +7,8 @@
 #include "server/base/damage.h"
 #include "server/base/hash.h"
 #include "server/dataset/derived/derived_shard.h"
-#include "server/format/array/tiles.h"
 #include "server/format/numbers.h"
+#include "server/format/tiles.h"
 
 namespace shardfeed::server {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "absl/strings/match.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "server/dataset/subset/filter.h"
 #include "server/plan/permutation.h"
 

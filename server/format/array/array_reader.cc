@@ -12,6 +12,7 @@ namespace shardfeed::server {
 namespace {
 
 constexpr size_t kMostQueued = 4096;
+constexpr size_t kLeastScattered = 4;
 
 // Pieces of an unfiltered tile that are smaller than this are cut from larger reads, not read one by one.
 constexpr uint64_t kSmallPiece = 256;
@@ -42,6 +43,7 @@ absl::Status ArrayReader::Queue(const Column& column, const Projection& projecti
   const uint64_t row_bytes = projection.RowElements(ref.shape()) * encoding.element_size;
   const std::span<std::byte> output(out, rows.count * row_bytes);
   if (output.empty()) return absl::OkStatus();
+  queued_rows_ += rows.count;
   if (encoding.storage == Storage::kUnwritten) {
     Fill(encoding, output);
     return absl::OkStatus();
@@ -55,16 +57,23 @@ absl::Status ArrayReader::Queue(const Column& column, const Projection& projecti
 }
 
 absl::Status ArrayReader::Flush() {
-  if (queued_.empty()) return absl::OkStatus();
-  absl::Status status = queued_source_->ReadRows(queued_);
-  queued_.clear();
-  return status;
+  const auto queued = std::exchange(queued_, {});
+  const size_t ranges = std::exchange(queued_ranges_, 0);
+  // Rows that follow each other are left to the kernel's read-ahead.
+  if (ranges > std::exchange(queued_rows_, 0) / 2 && ranges >= kLeastScattered) {
+    for (const auto& [source, rows] : queued) source->ExpectRows(rows);
+  }
+  for (const auto& [source, rows] : queued) SF_RETURN_IF_ERROR(source->ReadRows(rows));
+  return absl::OkStatus();
 }
 
 absl::Status ArrayReader::QueueRange(const ByteSource& source, uint64_t offset, std::span<std::byte> out) {
-  if (&source != queued_source_ || queued_.size() == kMostQueued) SF_RETURN_IF_ERROR(Flush());
-  queued_source_ = &source;
-  AppendRange({offset, out}, queued_);
+  if (queued_ranges_ == kMostQueued) SF_RETURN_IF_ERROR(Flush());
+  if (queued_.empty() || queued_.back().first != &source) queued_.emplace_back().first = &source;
+  std::vector<ByteRange>& ranges = queued_.back().second;
+  const size_t before = ranges.size();
+  AppendRange({offset, out}, ranges);
+  queued_ranges_ += ranges.size() - before;
   return absl::OkStatus();
 }
 

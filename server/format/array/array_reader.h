@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "common/buffer.h"
 #include "server/format/array/array_shard.h"
 #include "server/format/array/filters.h"
-#include "server/format/array/tiles.h"
+#include "server/format/tiles.h"
 
 namespace shardfeed::server {
 
@@ -34,8 +35,9 @@ class ArrayReader : public RowReader {
   absl::Status ReadChunk(const ArrayRef& ref, const Chunk& chunk, const TileWalk& walk, std::span<std::byte> out);
   absl::Status ReadByHelper(const ArrayRef& ref, const std::vector<Runs>& selection, size_t axis, std::byte* out);
 
-  const ByteSource* queued_source_ = nullptr;
-  std::vector<ByteRange> queued_;
+  std::vector<std::pair<const ByteSource*, std::vector<ByteRange>>> queued_;
+  size_t queued_ranges_ = 0;
+  uint64_t queued_rows_ = 0;
   Buffer stored_;
   Buffer tile_;
   ChunkDecoder decoder_;

@@ -7,8 +7,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "server/format/array/array_shard.h"
-#include "server/format/array/tiles.h"
 #include "server/format/projection.h"
+#include "server/format/tiles.h"
 #include "server/storage/range_set.h"
 
 namespace shardfeed::server {

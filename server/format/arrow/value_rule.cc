@@ -4,7 +4,6 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/format/arrow/column_types.h"

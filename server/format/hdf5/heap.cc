@@ -7,7 +7,6 @@
 #include "common/arithmetic.h"
 #include "common/buffer.h"
 #include "common/status.h"
-#include "common/text.h"
 
 namespace shardfeed::server {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "server/format/zarr/pipeline.h"
+#include "server/storage/fetch_queue.h"
 #include "server/storage/key_store.h"
-#include "server/storage/remote/fetch_queue.h"
 
 namespace shardfeed::server {
 

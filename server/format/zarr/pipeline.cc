@@ -10,7 +10,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array/tiles.h"
+#include "server/format/tiles.h"
 #include "server/format/zarr/data_type.h"
 
 namespace shardfeed::server {

@@ -14,9 +14,9 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array/tiles.h"
 #include "server/format/numbers.h"
 #include "server/format/options.h"
+#include "server/format/tiles.h"
 #include "server/format/zarr/data_type.h"
 
 namespace shardfeed::server {

@@ -5,7 +5,7 @@
 #include "common/arithmetic.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/format/array/tiles.h"
+#include "server/format/tiles.h"
 #include "server/storage/file_resources.h"
 
 namespace shardfeed::server {

@@ -7,7 +7,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "server/base/hash.h"
 #include "server/storage/remote/credentials.h"
 #include "server/storage/remote/store_client.h"

@@ -10,7 +10,6 @@
 #include "absl/strings/str_split.h"
 #include "common/small_file.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "server/base/cache_file.h"
 #include "server/base/wire.h"
 #include "server/storage/hub/hub_access.h"

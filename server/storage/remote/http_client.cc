@@ -12,7 +12,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "server/base/log.h"
 #include "server/storage/remote/stragglers.h"
 

@@ -8,7 +8,7 @@
 #include "absl/time/clock.h"
 #include "server/base/cache_folder.h"
 #include "server/storage/disk_cache.h"
-#include "server/storage/remote/fetch_queue.h"
+#include "server/storage/fetch_queue.h"
 #include "server/storage/remote/http_client.h"
 #include "server/storage/remote/spare_pages.h"
 

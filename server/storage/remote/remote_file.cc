@@ -12,7 +12,6 @@
 #include "server/base/cache_folder.h"
 #include "server/base/hash.h"
 #include "server/base/log.h"
-#include "server/storage/range_set.h"
 #include "server/storage/remote/store.h"
 
 namespace shardfeed::server {

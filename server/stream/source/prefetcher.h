@@ -15,9 +15,8 @@
 
 namespace shardfeed::server {
 
-// Has what one stream will read from remote files fetched ahead, in its order. Where the
-// order takes whole blocks it asks for a pool at a time, which makes for long ranges, and elsewhere for some batches.
-// One thread at a time.
+// Has what one stream will read from remote files fetched ahead, in its order. Where the order takes whole blocks it
+// asks for a pool at a time, which makes for long ranges, and elsewhere for some batches. One thread at a time.
 class Prefetcher {
  public:
   // `schedule` has a batch, and outlives this. The room for what is fetched is shared among `streams_in_job`.

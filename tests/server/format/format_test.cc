@@ -90,6 +90,50 @@ TEST(Pick, FollowsNumpy) {
   EXPECT_FALSE((Pick{.list = {-6}}).Fits(5));
 }
 
+// Logs what is asked of it.
+class LoggedSource : public MemorySource {
+ public:
+  LoggedSource(std::string bytes, std::string name, std::string& log)
+      : MemorySource(std::move(bytes), std::move(name)), log_(log) {}
+
+  void ExpectRows(std::span<const ByteRange> ranges) const override { Log("expect", ranges); }
+  absl::Status ReadRows(std::span<const ByteRange> ranges) const override {
+    Log("read", ranges);
+    return Read(ranges);
+  }
+
+ private:
+  void Log(absl::string_view what, std::span<const ByteRange> ranges) const {
+    absl::StrAppend(&log_, what, " ", ranges.size(), " of ", name(), "; ");
+  }
+
+  std::string& log_;
+};
+
+TEST(ArrayReader, AnnouncesScatteredRowsOfAllFilesBeforeItReadsAny) {
+  const auto read = [](uint64_t rows) {
+    std::string log;
+    MemoryShards shards;
+    const ArrayIndex index =
+        ArrayIndex::OfOne("letters", {8}, {0}, {{1, {{.kind = ValueKind::kNumber, .size = 1}}}, Storage::kContiguous});
+    const ArrayShard a(Hdf5Format(), shards.Prepare(std::make_shared<LoggedSource>("abcdefgh", "a", log)), index);
+    const ArrayShard b(Hdf5Format(), shards.Prepare(std::make_shared<LoggedSource>("ABCDEFGH", "b", log)), index);
+    std::string out(4 * rows, '?');
+    auto* place = reinterpret_cast<std::byte*>(out.data());
+    ArrayReader reader;
+    for (const ArrayShard* file : {&a, &b}) {
+      for (const uint64_t first : {0, 5}) {
+        const Column column{file, file->tree().arrays.data()};
+        EXPECT_EQ(ErrorOf(reader.Queue(column, Projection(), {first, rows}, std::exchange(place, place + rows))), "");
+      }
+    }
+    EXPECT_EQ(ErrorOf(reader.Flush()), "");
+    return log + out;
+  };
+  EXPECT_EQ(read(1), "expect 2 of a; expect 2 of b; read 2 of a; read 2 of b; afAF");
+  EXPECT_EQ(read(3), "read 2 of a; read 2 of b; abcfghABCFGH");
+}
+
 // A 3 x 3 array of letters in 2 x 2 chunks, of which the last was never written.
 class LettersTest : public ::testing::Test {
  protected:

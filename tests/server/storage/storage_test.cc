@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "common/status.h"
-#include "server/format/detection.h"
+#include "server/format/data_folder_rule.h"
 #include "server/storage/file_system.h"
 #include "server/storage/listing.h"
 #include "server/storage/local_file.h"
@@ -138,22 +138,23 @@ TEST(LocalFile, ForgetsItsMappingWhenItIsOpenedAgain) {
   std::filesystem::last_write_time(folder.Write("file", "old"),
                                    std::filesystem::last_write_time(folder.path() / "moved"));
   std::fstream(folder.path() / "moved") << "new";
-  EXPECT_EQ(ReadRow(*file, {0, 3}).value(), "old");
+  for (int reads = 0; reads < 100; ++reads) ASSERT_EQ(ReadRow(*file, {0, 3}).value(), "old");
+  EXPECT_TRUE(IsMapped(path));
 }
 
 TEST(MappingPool, TakesRoomOnlyFromFilesThatAreIdle) {
   const TemporaryFolder folder;
-  const Descriptor file(open(folder.Write("file", "12345").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<Descriptor, 3> files;
+  for (Descriptor& file : files) file = Descriptor(open(folder.Write("file", "12345").c_str(), O_RDONLY | O_CLOEXEC));
   MappingPool pool(12);
-  const std::array<char, 3> owners{};
-  const auto maps = [&, start = MappingPool::Clock::now()](size_t owner, int seconds) {
-    return pool.Use(&owners[owner], file.get(), 5, start + std::chrono::seconds(seconds)) != nullptr;
+  const auto maps = [&, start = MappingPool::Clock::now()](size_t file, int seconds) {
+    return pool.Use(files[file], 5, start + std::chrono::seconds(seconds)) != nullptr;
   };
   EXPECT_TRUE(maps(0, 0) && maps(1, 0) && maps(1, 50));
   EXPECT_FALSE(maps(2, 50));
   EXPECT_TRUE(maps(2, 70));
   EXPECT_FALSE(maps(0, 80));
-  pool.Erase(&owners[1]);
+  pool.Erase(files[1]);
   EXPECT_TRUE(maps(0, 80));
 }
 

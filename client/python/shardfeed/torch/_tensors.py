@@ -30,7 +30,7 @@ def _converter(dtype: np.dtype[Any]) -> Callable[[NDArray[Any]], Any]:
     return _from_bits if dtype == BFLOAT16 else torch.from_numpy
 
 
-# Autograd refuses the tensors that are made in it.
+# Autograd refuses the tensors that are made in inference mode.
 def _is_in_inference_mode() -> bool:
     return torch.is_inference_mode_enabled()
 

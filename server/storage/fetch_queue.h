@@ -1,5 +1,5 @@
-#ifndef SHARDFEED_SERVER_STORAGE_REMOTE_FETCH_QUEUE_H_
-#define SHARDFEED_SERVER_STORAGE_REMOTE_FETCH_QUEUE_H_
+#ifndef SHARDFEED_SERVER_STORAGE_FETCH_QUEUE_H_
+#define SHARDFEED_SERVER_STORAGE_FETCH_QUEUE_H_
 
 #include <condition_variable>
 #include <cstdint>
@@ -75,4 +75,4 @@ class FetchQueues {
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_STORAGE_REMOTE_FETCH_QUEUE_H_
+#endif  // SHARDFEED_SERVER_STORAGE_FETCH_QUEUE_H_

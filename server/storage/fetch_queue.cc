@@ -1,4 +1,4 @@
-#include "server/storage/remote/fetch_queue.h"
+#include "server/storage/fetch_queue.h"
 
 namespace shardfeed::server {
 

@@ -1,6 +1,6 @@
 // The geometry of copying a selection out of an array that is stored in equal tiles.
-#ifndef SHARDFEED_SERVER_FORMAT_ARRAY_TILES_H_
-#define SHARDFEED_SERVER_FORMAT_ARRAY_TILES_H_
+#ifndef SHARDFEED_SERVER_FORMAT_TILES_H_
+#define SHARDFEED_SERVER_FORMAT_TILES_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -67,4 +67,4 @@ void RunCopy(const StridedCopy& copy, const std::byte* tile, std::byte* out);
 
 }  // namespace shardfeed::server
 
-#endif  // SHARDFEED_SERVER_FORMAT_ARRAY_TILES_H_
+#endif  // SHARDFEED_SERVER_FORMAT_TILES_H_

@@ -1,4 +1,4 @@
-#include "server/format/array/tiles.h"
+#include "server/format/tiles.h"
 
 #include <algorithm>
 #include <cstring>
