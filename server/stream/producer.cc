@@ -15,9 +15,11 @@ constexpr uint64_t kSmallQueueBytes = 1 << 20;
 constexpr uint64_t kMostSlots = 64;
 
 // Shared slots are the client's whole prefetch, and it holds some. So as memory allows there are more of them: up to
-// 6, 12 if those fit in 96 MiB, or as many as fit in 8 MiB. With more, a client takes more at a time.
-uint64_t WantedSlots(uint64_t batch_bytes) {
-  return std::clamp((8 << 20) / batch_bytes, std::clamp<uint64_t>((96 << 20) / batch_bytes, 6, 12), kMostSlots);
+// 6, or as many as fit in 8 MiB. With more, a client takes more at a time, which saves wake-ups. Beside decoding those
+// cost little, so only other streams get up to 24 within 96 MiB.
+uint64_t WantedSlots(uint64_t batch_bytes, bool decodes_by_batch) {
+  const uint64_t least = decodes_by_batch ? 6 : std::clamp<uint64_t>((96 << 20) / batch_bytes, 6, 24);
+  return std::clamp((8 << 20) / batch_bytes, least, kMostSlots);
 }
 
 // How far ahead units are claimed, where that is done batch by batch.
@@ -29,9 +31,9 @@ constexpr uint64_t kMostBatchesAhead = 16;
 constexpr std::chrono::seconds kPauseAfter(2);
 constexpr int kMostSlowWaits = 5;
 
-void AddSpareSlots(BatchQueue::Room& room, uint64_t batch_bytes, const StreamContext& context, Admission& admission) {
-  const uint64_t wanted = std::max<uint64_t>(WantedSlots(batch_bytes), room.slots);
-  room.spare = admission.Spare(batch_bytes, wanted - room.slots, context.streams_in_job,
+void AddSpareSlots(BatchQueue::Room& room, uint64_t batch_bytes, uint64_t wanted, const StreamContext& context,
+                   Admission& admission) {
+  room.spare = admission.Spare(batch_bytes, wanted - std::min<uint64_t>(wanted, room.slots), context.streams_in_job,
                                context.seat->Allowance(context.streams_in_job));
   context.seat->ChargeSpare(room.spare.bytes());
   room.slots += room.spare.bytes() / batch_bytes;
@@ -76,7 +78,9 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Start(const Resources& resou
   BatchQueue::Room room{.slots = slots, .for_one_batch = bounds.reserved(), .largest_batch = context.largest_batch};
   SF_ASSIGN_OR_RETURN(room.reservation, admission.Admit(need));
   SF_RETURN_IF_ERROR(context.seat->Charge(need));
-  if (context.shares_memory) AddSpareSlots(room, batch, context, admission);
+  if (context.shares_memory) {
+    AddSpareSlots(room, batch, WantedSlots(batch, source->works_by_batch()), context, admission);
+  }
   const size_t workers =
       1 + AddWorkers(room, batch, bounds.working_bytes, resources.threads.size() + 1, context, admission);
   if (context.shares_memory) Share(room, batch);

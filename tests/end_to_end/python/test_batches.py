@@ -243,9 +243,9 @@ def test_the_package_loads_neither_torch_nor_grpc(daemon):
 
 
 def test_a_kept_batch_keeps_none_of_the_memory_that_its_long_sample_needed(lab):
-    rows = [[i] * (1_000_000 if i % 50 == 0 else 2) for i in range(600)]
+    rows = [[i % 7] * (1_000_000 if i % 50 == 0 and i < 1500 else 2) for i in range(100_000)]
     (lab.folder / "a.jsonl").write_text("".join(f'{{"x": {row}}}\n' for row in rows))
     daemon = lab.serve(lab.folder / "a.jsonl", memory="64M")
-    batches = list(Loader(server=daemon.address, batch_size=50, shuffle=False, fields="x", pad={"truncate": 2}))
+    batches = list(Loader(server=daemon.address, batch_size=50, shuffle=False, steps=30, pad={"truncate": 2}))
     assert all("memfd" in mapping_of(batch["x"]) for batch in batches[:4])
-    assert [row for batch in batches for row in batch["x"].tolist()] == [row[:2] for row in rows]
+    assert [row for batch in batches for row in batch["x"].tolist()] == [row[:2] for row in rows[:1500]]
