@@ -1,6 +1,7 @@
 #include "server/app/serve.h"
 
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -56,6 +57,10 @@ void TuneProcess(size_t threads) {
   TuneForGrpc(16 << 20);
   // One thread frees what another allocates, so each further arena costs memory; but all who share one share its lock.
   mallopt(M_ARENA_MAX, static_cast<int>(std::max<size_t>(1, threads / 4)));
+  // From 6.17 Linux sizes a process's table of sleeping threads by its cores, though each stream has several threads.
+  constexpr int kFutexHash = 78;
+  constexpr uint64_t kSetSlots = 1;
+  prctl(kFutexHash, kSetSlots, uint64_t{4096}, uint64_t{0}, uint64_t{0});
 }
 
 class Every {
