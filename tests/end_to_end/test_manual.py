@@ -90,23 +90,22 @@ def test_the_readmes_loop_trains_on_every_sample_in_each_epoch(lab, rng):
 
 def test_pythons_public_names_have_docstrings():
     bare = []
-    for part in ("", ".torch", ".jax", ".lightning", ".accelerate", ".transformers"):
+    adapters = (".lightning", ".accelerate", ".transformers")  # Their frameworks document the hooks that they override.
+    for part in ("", ".torch", ".jax", *adapters):
         module = importlib.import_module(f"shardfeed{part}")
         for name in module.__all__:
             value = getattr(module, name)
-            members = [f"{name}.{each}" for each in dir(value) if lacks_docstring(value, each)]
+            hooks = dir(value.__base__) if part in adapters else ()
+            members = [f"{name}.{each}" for each in dir(value) if each not in hooks and lacks_docstring(value, each)]
             bare += members if value.__doc__ and not value.__doc__.startswith(f"{name}(") else [name, *members]
     assert bare == []
 
 
 def lacks_docstring(owner, name):
-    """A framework's hooks are documented by the framework."""
     member = inspect.getattr_static(owner, name, None)
     function = getattr(member, "fget", member)
     is_ours = inspect.isfunction(function) and function.__module__.startswith("shardfeed")
-    bases = [base for base in getattr(owner, "__mro__", ()) if not base.__module__.startswith("shardfeed")]
-    is_hook = any(hasattr(base, name) for base in bases)
-    return is_ours and not name.startswith("_") and not function.__doc__ and not is_hook
+    return is_ours and not name.startswith("_") and not function.__doc__
 
 
 def test_no_two_headers_define_a_type_of_one_name():
